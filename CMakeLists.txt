@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.20)
+project(ranksieve LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+option(RANKSIEVE_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+include_directories(csrc)
+# A fused multiply-add rounds differently from a multiply and an add, which breaks exact ties.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno)
+if(RANKSIEVE_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+file(GLOB_RECURSE portable_sources CONFIGURE_DEPENDS csrc/*.cpp)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS csrc/*.simd.cpp)
+list(REMOVE_ITEM portable_sources ${simd_sources})
+
+pybind11_add_module(_core NO_EXTRAS ${portable_sources})
+target_link_libraries(_core PRIVATE Threads::Threads)
+target_compile_definitions(_core PRIVATE RANKSIEVE_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+
+# Each *.simd.cpp is compiled once per instruction set; core/cpu.h picks one at run time.
+function(add_instruction_set name)
+  add_library(simd_${name} OBJECT ${simd_sources})
+  target_compile_definitions(simd_${name} PRIVATE RANKSIEVE_ISA=${name})
+  target_compile_options(simd_${name} PRIVATE ${ARGN})
+  target_link_libraries(_core PRIVATE simd_${name})
+endfunction()
+
+add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  target_compile_definitions(_core PRIVATE RANKSIEVE_X86)
+endif()
+
+install(TARGETS _core DESTINATION ranksieve)

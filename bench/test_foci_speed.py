@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import ranksieve as rs
+import shapes
+from baselines import kd_tree_seconds, seconds
+from ranksieve._runtime import thread_count
+
+
+def search(x, y, steps=4, n_threads=1):
+    return lambda: rs.foci(x, y, max_features=steps, stop=False, n_threads=n_threads)
+
+
+def pace(ours, x, steps):
+    return f"{ours:.2f} s, {ours / x.size / steps * 1e9:.2f} ns per value and step"
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "steps", "target"),
+    [
+        (200, 20_000, 4, None),
+        (2000, 10_000, 4, 30),
+        (20_000, 2000, 4, None),
+        (1_000_000, 5, 3, 1.5),
+    ],
+)
+def test_continuous_against_kd_trees(fastest, figure, n, p, steps, target):
+    x, y = shapes.interaction(0, n, p)
+    result, ours = fastest(search(x, y, steps))
+    theirs = kd_tree_seconds(x, y, result, n_timed=max(2, 200_000 // n))
+    figure(theirs / ours, "times faster", at_least=target, detail=pace(ours, x, steps))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_genotypes_against_kd_trees(fastest, figure, order):
+    n, p, n_timed = 10_000, 20_000, 30
+    rng = np.random.default_rng(0)
+    x = np.empty((n, p), np.int8, order=order)
+    for column, frequency in enumerate(rng.uniform(0.05, 0.5, p)):
+        x[:, column] = (rng.random((2, n)) < frequency).sum(axis=0)
+    y = x[:, 0] * x[:, 1] + x[:, 0] - x[:, 2] + rng.normal(size=n)
+    _, ours = fastest(search(x, y))
+
+    # Ties would slow the trees, so they get continuous columns, a subset scaled up to p.
+    subset, y = shapes.interaction(0, n, 1000)
+    theirs = kd_tree_seconds(subset, y, search(subset, y)(), n_timed) * p / 1000
+    figure(theirs / ours, "times faster", at_least=500, detail=pace(ours, x, 4))
+
+
+@pytest.mark.parametrize("kind", ["counts", "zero_heavy", "rounded"])
+def test_ties_against_continuous(fastest, figure, kind):
+    continuous, y = shapes.interaction(0, 2000, 10_000)
+    rng = np.random.default_rng(0)
+    x = np.ascontiguousarray(shapes.columns(rng, kind, *continuous.shape))
+    z = x[:, :3] / x[:, :3].std(axis=0)
+    _, ours = fastest(search(x, z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=len(x))))
+    figure(ours / seconds(search(continuous, y)), "times the cost", detail=pace(ours, x, 4))
+
+
+@pytest.mark.skipif(thread_count() < 2, reason="needs two CPUs")
+def test_two_threads_against_one(fastest, figure):
+    x, y = shapes.interaction(0, 2000, 10_000)
+    _, two = fastest(search(x, y, n_threads=2), rounds=5)
+    figure(seconds(search(x, y), rounds=5) / two, "times faster", at_least=1.7)

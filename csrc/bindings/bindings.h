@@ -1,0 +1,51 @@
+// The bindings check their arguments, release the GIL and call. Python allocates; C++ fills.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <stdexcept>
+
+#include "columns/loader.h"
+
+namespace ranksieve {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+template <class T>
+T* output(Array<T>& array, py::ssize_t size) {
+  require(array.size() == size, "an output array has the wrong size");
+  return array.mutable_data();
+}
+
+inline int checked_threads(int n_threads) {
+  require(n_threads >= 1, "n_threads must be at least 1");
+  return n_threads;
+}
+
+// A Block that keeps its arrays alive, with the report that kernels write about its columns.
+struct BoundBlock {
+  Block block;
+  py::array data;
+  std::optional<Array<int32_t>> rows;
+  Array<uint8_t> status;
+  Array<int32_t> n_missing;
+
+  ColumnReport report() {
+    return {reinterpret_cast<ColumnStatus*>(status.mutable_data()), n_missing.mutable_data()};
+  }
+};
+
+void bind_columns(py::module_& module);
+void bind_dependence(py::module_& module);
+
+}  // namespace ranksieve

@@ -1,0 +1,118 @@
+#include <cmath>
+
+#include "bindings/bindings.h"
+#include "foci/step.h"
+#include "neighbors/codec.h"
+#include "rank/rank.h"
+#include "rank/xi.h"
+
+namespace ranksieve {
+namespace {
+
+// `columns` is (d, n).
+Points points_of(const Array<double>& columns, std::vector<double> weights) {
+  require(columns.ndim() == 2 && columns.shape(0) == std::ssize(weights),
+          "points need one weight per column");
+  require(columns.shape(1) >= 2 && columns.shape(1) < INT32_MAX, "points need at least 2 rows");
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  require(std::all_of(columns.data(), columns.data() + columns.size(), is_finite) &&
+              std::all_of(weights.begin(), weights.end(), is_finite),
+          "points must be finite");
+  return {columns.data(), static_cast<int32_t>(columns.shape(1)), std::move(weights)};
+}
+
+void require_same_rows(int32_t a, int32_t b) { require(a == b, "the row counts differ"); }
+
+template <class Rank>
+void rank(BoundBlock& bound, RankMethod method, int n_threads, Array<Rank> out) {
+  Rank* ranks = output(out, bound.block.n_columns * bound.block.n_samples);
+  const ColumnReport report = bound.report();
+  py::gil_scoped_release released;
+  rank_columns(bound.block, method, checked_threads(n_threads), ranks, report);
+}
+
+void xi(BoundBlock& bound, const Response& y, Ties ties, uint64_t seed, int n_threads,
+        Array<double> out) {
+  require_same_rows(bound.block.n_samples, y.size());
+  double* scores = output(out, bound.block.n_columns);
+  const ColumnReport report = bound.report();
+  py::gil_scoped_release released;
+  xi_columns(bound.block, y, ties, seed, checked_threads(n_threads), scores, report);
+}
+
+double codec_of(Array<double> columns, std::vector<double> weights, const Response& y, Ties ties,
+                uint64_t seed, int n_threads) {
+  const Points points = points_of(columns, std::move(weights));
+  require_same_rows(points.n, y.size());
+  py::gil_scoped_release released;
+  return codec(points, y, ties, seed, checked_threads(n_threads));
+}
+
+void neighbors_of(Array<double> columns, std::vector<double> weights, int n_threads,
+                  Array<int64_t> out) {
+  const Points points = points_of(columns, std::move(weights));
+  int64_t* nearest = output(out, points.n);
+  py::gil_scoped_release released;
+  nearest_neighbors(points, checked_threads(n_threads), nearest);
+}
+
+std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weights,
+                                const Response& y, Scaling scaling, Ties ties, uint64_t seed,
+                                int64_t n_candidates, int n_threads, Algorithm algorithm,
+                                int32_t list_length) {
+  const Points base = points_of(columns, std::move(weights));
+  require_same_rows(base.n, y.size());
+  require(n_candidates >= 0 && list_length >= 0, "counts must not be negative");
+  py::gil_scoped_release released;
+  const StepOptions options{scaling, ties, seed, n_candidates, algorithm, list_length};
+  return std::make_unique<Step>(base, y, options, checked_threads(n_threads));
+}
+
+void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out) {
+  require_same_rows(bound.block.n_samples, step.n_samples());
+  double* scores = output(out, bound.block.n_columns);
+  const ColumnReport report = bound.report();
+  py::gil_scoped_release released;
+  step.score(bound.block, checked_threads(n_threads), scores, report);
+}
+
+}  // namespace
+
+void bind_dependence(py::module_& module) {
+  py::enum_<RankMethod>(module, "RankMethod")
+      .value("max", RankMethod::max)
+      .value("min", RankMethod::min)
+      .value("average", RankMethod::average)
+      .value("dense", RankMethod::dense)
+      .value("ordinal", RankMethod::ordinal);
+  py::enum_<Ties>(module, "Ties").value("mean", Ties::mean).value("random", Ties::random);
+  py::enum_<Algorithm>(module, "Algorithm")
+      .value("automatic", Algorithm::automatic)
+      .value("genotypes", Algorithm::genotypes)
+      .value("lists", Algorithm::lists)
+      .value("cells", Algorithm::cells)
+      .value("tree", Algorithm::tree);
+
+  py::class_<Response>(module, "Response")
+      .def(py::init([](Array<int32_t> ranks, bool nominal) {
+             return Response({ranks.data(), ranks.data() + ranks.size()}, nominal);
+           }),
+           "ranks"_a.noconvert(), "nominal"_a)
+      .def_readonly("null_loss", &Response::null_loss);
+
+  module.def("rank", &rank<int64_t>, "block"_a, "method"_a, "n_threads"_a, "out"_a.noconvert());
+  module.def("rank", &rank<double>, "block"_a, "method"_a, "n_threads"_a, "out"_a.noconvert());
+  module.def("xi", &xi, "block"_a, "y"_a, "ties"_a, "seed"_a, "n_threads"_a, "out"_a.noconvert());
+  module.def("codec", &codec_of, "columns"_a.noconvert(), "weights"_a, "y"_a, "ties"_a, "seed"_a,
+             "n_threads"_a);
+  module.def("nearest_neighbors", &neighbors_of, "columns"_a.noconvert(), "weights"_a,
+             "n_threads"_a, "out"_a.noconvert());
+
+  py::class_<Step>(module, "Step")
+      .def(py::init(&make_step), "columns"_a.noconvert(), "weights"_a, "y"_a, "scaling"_a, "ties"_a,
+           "seed"_a, "n_candidates"_a, "n_threads"_a, "algorithm"_a = Algorithm::automatic,
+           "list_length"_a = 0)
+      .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert());
+}
+
+}  // namespace ranksieve

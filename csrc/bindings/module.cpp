@@ -1,0 +1,27 @@
+#include "bindings/bindings.h"
+#include "core/cpu.h"
+#include "core/parallel.h"
+
+using namespace ranksieve;
+
+PYBIND11_MODULE(_core, module) {
+  module.doc() = "ranksieve's CPU kernels. Private: the Python layer checks the values.";
+
+  set_signal_check([] {
+    py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  });
+
+  py::enum_<Isa>(module, "Isa")
+      .value("baseline", Isa::baseline)
+      .value("avx2", Isa::avx2)
+      .value("avx512", Isa::avx512);
+  module.def("is_supported", &is_supported, "isa"_a);
+  module.def("active_isa", &active_isa);
+  module.def("set_active_isa", &set_active_isa, "isa"_a);
+  module.attr("version") = RANKSIEVE_VERSION;
+  module.attr("compiler") = __VERSION__;
+
+  bind_columns(module);
+  bind_dependence(module);
+}

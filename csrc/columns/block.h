@@ -1,0 +1,76 @@
+// A view of some columns of the user's matrix, in their own type and layout.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+namespace ranksieve {
+
+enum class Element { f64, f32, i64, i32, i16, i8, u64, u32, u16, u8, bed };
+
+struct Block {
+  const uint8_t* data;
+  Element element;
+  int64_t row_stride, column_stride;  // in bytes; `bed` packs four rows into a byte
+  int32_t n_stored_rows;
+  int64_t n_columns;
+  int64_t first_column;  // the first column's index in the whole matrix, which keys its draws
+  const int32_t* rows;   // the stored row of each sample, none twice; null for all rows in order
+  int32_t n_samples;
+
+  int32_t stored_row(int32_t sample) const { return rows ? rows[sample] : sample; }
+  bool is_row_major() const {
+    return element != Element::bed && std::abs(column_stride) < std::abs(row_stride);
+  }
+};
+
+// The order in which a kernel wants the samples.
+struct RowOrder {
+  std::vector<int32_t> sample_at, position_of;
+
+  RowOrder() = default;
+  explicit RowOrder(std::vector<int32_t> samples)
+      : sample_at(std::move(samples)), position_of(sample_at.size()) {
+    for (int32_t position = 0; position < size(); ++position) {
+      position_of[sample_at[position]] = position;
+    }
+  }
+
+  int32_t size() const { return static_cast<int32_t>(sample_at.size()); }
+};
+
+// Calls `use(value_at)`, where `value_at(column_start, stored_row)` gives a double, NaN if missing.
+template <class Use>
+void with_value_reader(const Block& block, Use use) {
+  const auto typed = [&]<class T>(T) {
+    use([stride = block.row_stride](const uint8_t* column, int64_t row) {
+      T value;
+      std::memcpy(&value, column + row * stride, sizeof value);
+      return static_cast<double>(value);
+    });
+  };
+  switch (block.element) {
+    case Element::f64: return typed(double{});
+    case Element::f32: return typed(float{});
+    case Element::i64: return typed(int64_t{});
+    case Element::i32: return typed(int32_t{});
+    case Element::i16: return typed(int16_t{});
+    case Element::i8: return typed(int8_t{});
+    case Element::u64: return typed(uint64_t{});
+    case Element::u32: return typed(uint32_t{});
+    case Element::u16: return typed(uint16_t{});
+    case Element::u8: return typed(uint8_t{});
+    case Element::bed:
+      return use([](const uint8_t* column, int64_t row) {
+        // Copies of the first allele, by PLINK's two-bit code.
+        static constexpr double kCopies[] = {2, std::numeric_limits<double>::quiet_NaN(), 1, 0};
+        return kCopies[(column[row >> 2] >> (2 * (row & 3))) & 3];
+      });
+  }
+}
+
+}  // namespace ranksieve

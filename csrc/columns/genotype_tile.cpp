@@ -1,0 +1,219 @@
+#include "columns/genotype_tile.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "columns/loader.h"
+
+namespace ranksieve {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint8_t kMissing = 3, kOther = 4;
+constexpr int kSide = 16;
+typedef uint8_t Bytes __attribute__((vector_size(kSide)));
+
+uint8_t code_of(double value) {
+  // Arithmetic, since branches on genotypes are unpredictable.
+  return kOther - 4 * (value == 0) - 3 * (value == 1) - 2 * (value == 2) - (value != value);
+}
+
+Bytes codes_of_bytes(Bytes values) { return values > 2 ? Bytes{} + kOther : values; }
+
+// PLINK's 0, 1, 2 and 3 mean two copies, missing, one copy and none.
+Bytes codes_of_bed(Bytes bits) { return bits ^ 2 ^ ((bits >> 1) & 1); }
+
+Bytes load_bytes(const uint8_t* from, int64_t available = kSide) {
+  Bytes bytes{};
+  if (available >= kSide) {
+    std::memcpy(&bytes, from, kSide);
+  } else if (available > 0) {
+    std::memcpy(&bytes, from, available);
+  }
+  return bytes;
+}
+
+void store_bytes(uint8_t* to, Bytes bytes) { std::memcpy(to, &bytes, kSide); }
+
+// Four perfect shuffles transpose a 16 by 16 square.
+void transpose(Bytes (&square)[kSide]) {
+#pragma GCC unroll 4
+  for (int round = 0; round < 4; ++round) {
+    Bytes mixed[kSide];
+    for (int i = 0; i < kSide / 2; ++i) {
+      const Bytes a = square[i], b = square[i + kSide / 2];
+      mixed[2 * i] =
+          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
+                                                 14, 30, 15, 31);
+    }
+    for (int i = 0; i < kSide; ++i) square[i] = mixed[i];
+  }
+}
+
+constexpr uint64_t kLowBits = 0x0101010101010101;
+
+// A bit for each byte of `word` that holds kMissing.
+uint64_t missing_bits(uint64_t word) {
+  return ((word & (word >> 1) & kLowBits) * 0x0102040810204080) >> 56;
+}
+
+}  // namespace
+
+uint64_t GenotypeTile::load(int64_t first, int count, uint64_t seed) {
+  const bool is_bed = block_.element == Element::bed;
+  const bool is_byte = block_.element == Element::i8 || block_.element == Element::u8;
+  if (!is_bed && !starts_like_genotypes(first, count)) return 0;
+
+  // One spare row takes the stored rows that are not samples.
+  codes_.reserve((static_cast<size_t>(order_.size()) + 1) * kLanes);
+  if (is_byte && block_.column_stride == 1) {
+    copy_byte_rows(first, count);
+  } else if (is_bed || (is_byte && block_.row_stride == 1)) {
+    transpose_columns(first, count);
+  } else {
+    convert_values(first, count);
+  }
+  std::fill_n(n_missing_, kLanes, 0);
+  const uint64_t lanes = find_genotype_lanes(count);
+  return is_byte ? lanes : fill_missing(first, lanes, seed);
+}
+
+bool GenotypeTile::starts_like_genotypes(int64_t first, int count) const {
+  const int32_t n_rows = std::min(block_.n_samples, 32);
+  bool found = false;
+  with_value_reader(block_, [&](auto value_at) {
+    for (int lane = 0; lane < count && !found; ++lane) {
+      const uint8_t* column = block_.data + (first + lane) * block_.column_stride;
+      int32_t sample = 0;
+      while (sample < n_rows && code_of(value_at(column, block_.stored_row(sample))) != kOther) {
+        ++sample;
+      }
+      found = sample == n_rows;
+    }
+  });
+  return found;
+}
+
+void GenotypeTile::copy_byte_rows(int64_t first, int count) {
+  constexpr int32_t kRowsAhead = 24;
+  const int32_t n = order_.size();
+  const auto source = [&](int32_t sample) {
+    return block_.data + first + block_.stored_row(sample) * block_.row_stride;
+  };
+  for (int32_t sample = 0; sample < n; ++sample) {
+    const uint8_t* ahead = source(sample < n - kRowsAhead ? sample + kRowsAhead : sample);
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + count - 1);
+    const uint8_t* from = source(sample);
+    uint8_t* to = row(order_.position_of[sample]);
+    for (int lane = 0; lane < kLanes; lane += kSide) {
+      store_bytes(to + lane, codes_of_bytes(load_bytes(from + lane, count - lane)));
+    }
+  }
+}
+
+void GenotypeTile::transpose_columns(int64_t first, int count) {
+  const bool is_bed = block_.element == Element::bed;
+  const int64_t n_bytes = is_bed ? (int64_t{block_.n_stored_rows} + 3) / 4 : block_.n_stored_rows;
+  if (position_of_stored_.empty()) {
+    position_of_stored_.assign(static_cast<size_t>(block_.n_stored_rows) + 4 * kSide, order_.size());
+    for (int32_t sample = 0; sample < order_.size(); ++sample) {
+      position_of_stored_[block_.stored_row(sample)] = order_.position_of[sample];
+    }
+  }
+  const int32_t* const position_of = position_of_stored_.data();
+  const uint8_t* const columns = block_.data + first * block_.column_stride;
+  const int64_t stride = block_.column_stride;
+  uint8_t* const codes = codes_.data();
+
+  for (int64_t offset = 0; offset < n_bytes; offset += kSide) {
+    for (int lane = 0; lane < kLanes; lane += kSide) {
+      Bytes square[kSide];
+      for (int i = 0; i < kSide; ++i) {
+        square[i] = lane + i < count
+                        ? load_bytes(columns + (lane + i) * stride + offset, n_bytes - offset)
+                        : Bytes{};
+      }
+      transpose(square);
+      const auto put = [&](int64_t stored, Bytes bytes) {
+        store_bytes(codes + int64_t{position_of[stored]} * kLanes + lane, bytes);
+      };
+      for (int i = 0; i < kSide; ++i) {
+        if (!is_bed) {
+          put(offset + i, codes_of_bytes(square[i]));
+          continue;
+        }
+        for (int part = 0; part < 4; ++part) {
+          put(4 * (offset + i) + part, codes_of_bed((square[i] >> (2 * part)) & 3));
+        }
+      }
+    }
+  }
+}
+
+void GenotypeTile::convert_values(int64_t first, int count) {
+  with_value_reader(block_, [&](auto value_at) {
+    const int64_t stride = block_.column_stride;
+    const uint8_t* const columns = block_.data + first * stride;
+    for (int32_t sample = 0; sample < order_.size(); ++sample) {
+      uint8_t* to = row(order_.position_of[sample]);
+      const int32_t stored = block_.stored_row(sample);
+      for (int lane = 0; lane < count; ++lane) {
+        to[lane] = code_of(value_at(columns + lane * stride, stored));
+      }
+      std::fill(to + count, to + kLanes, 0);
+    }
+  });
+}
+
+uint64_t GenotypeTile::find_genotype_lanes(int count) const {
+  Bytes seen[kLanes / kSide] = {};
+  if (block_.element != Element::bed) {
+    for (int32_t position = 0; position < order_.size(); ++position) {
+      for (int v = 0; v < kLanes / kSide; ++v) seen[v] |= load_bytes(row(position) + v * kSide);
+    }
+  }
+  uint64_t lanes = 0;
+  for (int lane = 0; lane < count; ++lane) {
+    lanes |= uint64_t{!(seen[lane / kSide][lane % kSide] & kOther)} << lane;
+  }
+  return lanes;
+}
+
+uint64_t GenotypeTile::fill_missing(int64_t first, uint64_t lanes, uint64_t seed) {
+  const int32_t n = order_.size();
+  holes_.clear();
+  for (int32_t position = 0; position < n; ++position) {
+    uint64_t words[kLanes / 8], any = 0;
+    std::memcpy(words, row(position), kLanes);
+    for (uint64_t word : words) any |= word & (word >> 1);
+    if (!(any & kLowBits)) continue;
+    uint64_t missing = 0;
+    for (int w = 0; w < kLanes / 8; ++w) missing |= missing_bits(words[w]) << (8 * w);
+    for (missing &= lanes; missing; missing &= missing - 1) {
+      const auto lane = static_cast<uint8_t>(std::countr_zero(missing));
+      holes_.push_back({position, lane, 0});
+      ++n_missing_[lane];
+    }
+  }
+  if (holes_.empty()) return lanes;
+
+  std::vector<RandomKey> keys;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    keys.push_back(missing_key(seed, block_, first + lane));
+    if (!can_draw_by_rejection(n_missing_[lane], n)) lanes &= ~(uint64_t{1} << lane);
+  }
+  // All are drawn before any is written, so that only observed values are donors.
+  for (Hole& hole : holes_) {
+    if (!(lanes >> hole.lane & 1)) continue;
+    const auto is_missing = [&](int32_t position) { return row(position)[hole.lane] == kMissing; };
+    const int32_t sample = order_.sample_at[hole.position];
+    hole.code = row(draw_by_rejection(keys[hole.lane], sample, order_, is_missing))[hole.lane];
+  }
+  for (const Hole& hole : holes_) row(hole.position)[hole.lane] = hole.code;
+  return lanes;
+}
+
+}  // namespace ranksieve

@@ -1,0 +1,83 @@
+// Columns of a block as complete float64 values, in the row order a kernel asks for.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "columns/block.h"
+#include "core/aligned.h"
+#include "core/random.h"
+
+namespace ranksieve {
+
+enum class Scaling { none, deviation, range };
+
+enum class ColumnStatus : uint8_t { usable, constant, empty, infinite, out_of_range };
+
+// Per-column outputs that every kernel over a block fills, for Python to turn into messages.
+struct ColumnReport {
+  ColumnStatus* status;
+  int32_t* n_missing;
+};
+
+struct Column {
+  double* values;
+  ColumnStatus status;
+  int32_t n_missing;
+  // Set for usable columns by `measure`. Differences are multiplied by `weight`; scaling the values
+  // instead would make equal steps on a grid unequal.
+  double low, high, centre = 0, weight = 0;
+};
+
+// Redrawing until an observed row turns up is fast unless nearly all are missing.
+inline bool can_draw_by_rejection(int32_t n_missing, int32_t n) { return n_missing <= n - n / 8 - 1; }
+
+// The position of the observed value that fills `sample`.
+template <class IsMissing>
+int32_t draw_by_rejection(RandomKey column_key, int32_t sample, const RowOrder& order,
+                          IsMissing is_missing) {
+  for (RandomKey key = column_key.with(sample);; key = key.with(0)) {
+    const int32_t donor = order.position_of[key.below(order.size())];
+    if (!is_missing(donor)) return donor;
+  }
+}
+
+inline RandomKey missing_key(uint64_t seed, const Block& block, int64_t column) {
+  return RandomKey(seed).with(kMissingDraws).with(block.first_column + column);
+}
+
+class ColumnLoader {
+ public:
+  static constexpr int kMaxBatch = 16;
+
+  ColumnLoader(const Block& block, const RowOrder& order);
+
+  // How many columns to load at once: enough to use whole cache lines of a row-major matrix, within
+  // a bound on memory, and few enough to give each thread some.
+  static int batch_size(const Block& block, int n_threads);
+
+  // Loads up to kMaxBatch columns, which stay valid until the next call. Missing values are NaN.
+  std::span<Column> load(std::span<const int64_t> columns);
+  std::span<Column> load_range(int64_t begin, int64_t end);
+
+  // Replaces the missing values of the block's column `index` by draws from its observed ones.
+  void fill(Column& column, int64_t index, uint64_t seed);
+
+  // Sets the centre and weight of a filled, usable column, or marks it out of range.
+  void measure(Column& column, Scaling scaling) const;
+
+ private:
+  const Block& block_;
+  const RowOrder& order_;
+  std::vector<int32_t> stored_at_, holes_, donors_;
+  AlignedBuffer<double> values_;
+  Column columns_[kMaxBatch];
+};
+
+// Copies a block to `out`, column by column in sample order, and gives each column's weight.
+void read_columns(const Block& block, bool fill, Scaling scaling, uint64_t seed, double* out,
+                  double* weights, ColumnReport report);
+
+RowOrder natural_order(int32_t n);
+
+}  // namespace ranksieve

@@ -1,0 +1,71 @@
+// Vectors of the native width, for *.simd.cpp files only.
+// Everything here has internal linkage, and those files use no standard-library templates: the
+// linker could otherwise keep an AVX copy of a shared inline function and crash an older CPU.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cpu.h"
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+namespace ranksieve {
+namespace {
+
+constexpr Isa kIsa = Isa::RANKSIEVE_ISA;
+constexpr int kVectorBytes = kIsa == Isa::avx512 ? 64 : kIsa == Isa::avx2 ? 32 : 16;
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(kVectorBytes)));
+};
+template <class T>
+using Vec = typename VectorOf<T>::type;
+template <class T>
+constexpr int kWidth = kVectorBytes / sizeof(T);
+
+template <class T>
+inline Vec<T> load(const T* from) {
+  Vec<T> vector;
+  __builtin_memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class T>
+inline void store(T* to, Vec<T> vector) {
+  __builtin_memcpy(to, &vector, sizeof vector);
+}
+
+template <class T>
+inline Vec<T> splat(T value) {
+  return value - Vec<T>{};
+}
+
+template <class V>
+inline V lesser(V a, V b) {
+  return a < b ? a : b;
+}
+
+template <class V>
+inline V greater(V a, V b) {
+  return a > b ? a : b;
+}
+
+// Bit i is set where a[i] <= b[i].
+inline uint32_t lanes_at_most(Vec<float> a, Vec<float> b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ));
+#elif defined(__SSE2__)
+  return _mm_movemask_ps(_mm_cmple_ps(a, b));
+#else
+  const Vec<int32_t> bits = (a <= b) & Vec<int32_t>{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+}  // namespace
+}  // namespace ranksieve

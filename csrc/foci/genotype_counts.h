@@ -1,0 +1,33 @@
+// One pass over 64 genotype columns that counts each cell's rows by genotype, and sums the loss of
+// every group of two or more. No distances are needed: such rows are each other's neighbours.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cpu.h"
+
+namespace ranksieve {
+
+constexpr int kGenotypeLanes = 64, kGenotypeLevels = 3;
+
+// Consecutive rows of one cell, in rank order, few enough for their sums to fit 32 bits.
+struct RowRun {
+  int32_t end;
+  uint32_t span;  // the sum of the rows' gaps
+  bool ends_class, ends_cell;
+};
+
+// The kernel unpacks bytes by shifting words, which interleaves the lanes in its outputs.
+static constexpr int slot_of(int lane) { return lane % 4 * (kGenotypeLanes / 4) + lane / 4; }
+
+struct CellCounts {
+  int32_t by_level[kGenotypeLevels][kGenotypeLanes];  // by slot
+};
+
+// `gaps` gives each row's step in rank to the next row of its cell: all zero for nominal y.
+// Fills `counts` for each cell, and `losses` by slot.
+template <Isa>
+void count_genotypes(const uint8_t* codes, const uint32_t* gaps, const RowRun* runs, int64_t n_runs,
+                     CellCounts* counts, double* losses);
+
+}  // namespace ranksieve

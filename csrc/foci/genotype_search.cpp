@@ -1,0 +1,98 @@
+#include "foci/genotype_search.h"
+
+#include <cmath>
+
+#include "core/exact_sum.h"
+#include "core/parallel.h"
+
+namespace ranksieve {
+
+static_assert(GenotypeTile::kLanes == kGenotypeLanes);
+
+RankRuns::RankRuns(const Cells& cells, const Response& y) : gaps(y.size()) {
+  constexpr int64_t kMaxRows = 256;  // a run's codes stay in the first-level cache
+  int64_t n_rows = 0, span = 0;
+  for (int32_t row = 0; row < y.size(); ++row) {
+    const bool ends_cell = row + 1 == cells.starts[cells.cell_of[row] + 1];
+    const int32_t step = ends_cell ? 0 : y.ranks[row + 1] - y.ranks[row];
+    const bool ends_class = y.nominal && step != 0;
+    gaps[row] = y.nominal ? 0 : step;
+    if (n_rows == kMaxRows || (span + gaps[row]) * (n_rows + 1) * (n_rows + 1) > INT32_MAX) {
+      runs.push_back({row, static_cast<uint32_t>(span), false, false});
+      n_rows = span = 0;
+    }
+    ++n_rows;
+    span += gaps[row];
+    if (ends_class || ends_cell) {
+      runs.push_back({row + 1, static_cast<uint32_t>(span), ends_class, ends_cell});
+      n_rows = span = 0;
+    }
+  }
+}
+
+void GenotypeSearch::count(const GenotypeTile& tile) {
+  codes_ = tile.codes();
+  counts_.resize(space_.cells.size());
+  RANKSIEVE_DISPATCH(count_genotypes)(codes_, runs_.gaps.data(), runs_.runs.data(),
+                                      std::ssize(runs_.runs), counts_.data(), group_losses_);
+}
+
+double GenotypeSearch::loss(int lane, Scaling scaling) {
+  const double weight = weight_of(lane, scaling);
+  if (std::isnan(weight)) return NAN;
+  ExactSum sum;
+  sum.add(group_losses_[slot_of(lane)]);
+  for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
+    if (cell % 1024 == 1023) poll_interrupt();
+    for (int level = 0; level < kGenotypeLevels; ++level) {
+      if (count_of(cell, level, lane) == 1) sum.add(lone_row_loss(cell, level, lane, weight));
+    }
+  }
+  return sum.value();
+}
+
+double GenotypeSearch::weight_of(int lane, Scaling scaling) const {
+  double totals[kGenotypeLevels] = {};
+  for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
+    for (int level = 0; level < kGenotypeLevels; ++level) totals[level] += count_of(cell, level, lane);
+  }
+  const double n = space_.n_rows();
+  const double pair_squares = totals[1] * (totals[0] + totals[2]) + 4 * totals[0] * totals[2];
+  if (pair_squares == 0) return NAN;
+  if (scaling == Scaling::deviation) return std::sqrt(n * (n - 1) / pair_squares);
+  return scaling == Scaling::range && totals[0] > 0 && totals[2] > 0 ? 0.5 : 1;
+}
+
+double GenotypeSearch::lone_row_loss(int32_t cell, int level, int lane, double weight) {
+  const auto visit = [&](int32_t other_cell, double base) {
+    for (int other = 0; other < kGenotypeLevels; ++other) {
+      if (count_of(other_cell, other, lane) == 0 || (other_cell == cell && other == level)) continue;
+      nearest_.offer(base + squared_gap(level - other, weight), {other_cell, other});
+    }
+  };
+  const auto limit = [&] { return nearest_.limit(); };
+  nearest_.reset();
+  visit(cell, 0);
+  if (!lists_.walk(cell, limit, visit)) {
+    const double horizon = lists_.horizon(cell);
+    space_.tree.search(cell, limit, [&](int32_t other_cell, double base) {
+      if (base >= horizon) visit(other_cell, base);
+    });
+  }
+
+  int32_t row = space_.cells.starts[cell];
+  while (code(row, lane) != level) ++row;
+  int64_t total = 0, count = 0;
+  nearest_.for_each([&](Group group) {
+    const Span rows = space_.cells.span(group.cell);
+    // Rows are in rank order, and those above an ordered row cost it nothing.
+    for (int32_t other = rows.begin;
+         other < rows.end && (y_.nominal || y_.ranks[other] < y_.ranks[row]); ++other) {
+      total += y_.pair_loss(row, other) & -int32_t{code(other, lane) == group.level};
+    }
+    count += count_of(group.cell, group.level, lane);
+  });
+  return static_cast<double>(total) / static_cast<double>(count);
+}
+
+}  // namespace ranksieve

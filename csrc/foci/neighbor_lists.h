@@ -1,0 +1,57 @@
+// Neighbours in the columns so far, nearest first. Adding a column can only lengthen distances, so
+// every candidate finds its own neighbours by walking the start of the same lists.
+#pragma once
+
+#include <span>
+
+#include "core/aligned.h"
+#include "foci/screen.h"
+#include "neighbors/space.h"
+
+namespace ranksieve {
+
+struct NearCell {
+  double distance;
+  int32_t cell;
+};
+
+// For each cell, every other cell that is strictly nearer than its horizon.
+class CellLists {
+ public:
+  CellLists(const Space& space, int32_t length, int n_threads);
+
+  // Calls `visit(other, distance)` for the listed cells within `limit()`. False if unlisted cells
+  // could be within it too.
+  template <class Limit, class Visit>
+  bool walk(int32_t cell, const Limit& limit, const Visit& visit) const {
+    const NearCell* entry = list(cell);
+    for (; entry->distance <= limit() && entry->cell >= 0; ++entry) visit(entry->cell, entry->distance);
+    return entry->distance > limit() || entry->distance == kInfinity;
+  }
+
+  double nearest_distance(int32_t cell) const { return list(cell)->distance; }
+  double horizon(int32_t cell) const { return list(cell)[length_].distance; }
+
+ private:
+  // Padded to length_ + 1 entries with {horizon, -1}.
+  const NearCell* list(int32_t cell) const { return &entries_[int64_t{cell} * (length_ + 1)]; }
+
+  int32_t length_;
+  std::vector<NearCell> entries_;
+};
+
+// For each row, its nearest other rows in the form that the float32 screen reads.
+class RowLists {
+ public:
+  // `length` is a multiple of kWalkStep, up to kMaxListLength.
+  RowLists(const Space& space, int32_t length, int n_threads);
+
+  int32_t length() const { return length_; }
+  const ListEntry* list(int32_t row) const { return entries_.data() + int64_t{row} * (length_ + 1); }
+
+ private:
+  int32_t length_;
+  AlignedBuffer<ListEntry> entries_;
+};
+
+}  // namespace ranksieve

@@ -1,0 +1,165 @@
+#include "foci/step.h"
+
+#include <cmath>
+
+#include "core/bits.h"
+#include "core/parallel.h"
+#include "foci/cell_search.h"
+#include "foci/list_search.h"
+#include "neighbors/loss.h"
+
+namespace ranksieve {
+namespace {
+
+constexpr int64_t kListBytes = 128 << 20;
+constexpr int64_t kMinCandidatesForLists = 8;
+constexpr int64_t kCellListLength = 48;
+// Row lists visit every row of a cell, so they only suit small cells.
+constexpr double kMaxCrowdingForLists = 16;
+// With fewer rows to a cell, most genotype groups are lone rows, which the lists find faster.
+constexpr int32_t kMinRowsPerGenotypeCell = 6;
+
+// The size of the cell that a random row is in.
+double crowding(const Cells& cells) {
+  double sum = 0;
+  for (int32_t cell = 0; cell < cells.size(); ++cell) sum += std::pow(cells.span(cell).size(), 2);
+  return sum / cells.starts.back();
+}
+
+bool fits_screen(const KdTree& tree) {
+  return tree.diagonal() < kMaxScreenExtent * kMaxScreenExtent;
+}
+
+int32_t row_list_length(int32_t n, const StepOptions& options) {
+  const int64_t wanted =
+      options.list_length
+          ? options.list_length
+          : std::min<int64_t>(4 * options.n_candidates, kListBytes / sizeof(ListEntry) / n);
+  const int64_t length = std::clamp<int64_t>(std::min<int64_t>(wanted, n - 1), 1, kMaxListLength);
+  return static_cast<int32_t>((length + kWalkStep - 1) / kWalkStep * kWalkStep);
+}
+
+int32_t cell_list_length(int32_t n_cells, const StepOptions& options) {
+  const int64_t wanted = options.list_length
+                             ? options.list_length
+                             : std::min<int64_t>({kCellListLength, 2 * options.n_candidates,
+                                                  kListBytes / int64_t{sizeof(NearCell)} / n_cells});
+  return static_cast<int32_t>(std::min<int64_t>(wanted, n_cells - 1));
+}
+
+}  // namespace
+
+Step::Step(const Points& base, const Response& y, const StepOptions& options, int n_threads)
+    : options_(options), space_(Space::of(base, y.ascending)), y_(y.reordered(space_.order)) {
+  const int32_t n = space_.n_rows(), n_cells = space_.cells.size();
+  const auto uses = [&](Algorithm algorithm, bool suits) {
+    return options.algorithm == Algorithm::automatic ? suits : options.algorithm == algorithm;
+  };
+  const bool has_small_cells = n_cells > 1 && crowding(space_.cells) <= kMaxCrowdingForLists;
+
+  if (uses(Algorithm::lists, has_small_cells && options.n_candidates >= kMinCandidatesForLists) &&
+      fits_screen(space_.tree)) {
+    row_lists_.emplace(space_, row_list_length(n, options), n_threads);
+  }
+  if (uses(Algorithm::genotypes, n_cells <= n / kMinRowsPerGenotypeCell) &&
+      options.ties == Ties::mean) {
+    rank_runs_.emplace(space_.cells, y_);
+  }
+  searches_cells_ = uses(Algorithm::cells, !has_small_cells);
+  if (searches_cells_ || rank_runs_) {
+    cell_lists_.emplace(space_, cell_list_length(n_cells, options), n_threads);
+  }
+}
+
+// One thread's scratch space. Each column goes to the first algorithm that takes it: genotypes,
+// lists, cells, then a tree of its own.
+class Step::Worker {
+ public:
+  Worker(const Step& step, const Block& block, double* scores, ColumnReport report)
+      : step_(step),
+        block_(block),
+        scores_(scores),
+        report_(report),
+        loader_(block, step.space_.order),
+        tile_(block, step.space_.order),
+        cells_(step.space_) {
+    if (step.row_lists_) lists_.emplace(step.space_, *step.row_lists_);
+    if (step.rank_runs_) genotypes_.emplace(step.space_, *step.cell_lists_, step.y_, *step.rank_runs_);
+  }
+
+  void operator()(int64_t begin, int64_t end) {
+    const auto count = static_cast<int>(end - begin);
+    const uint64_t scored = genotypes_ ? score_genotypes(begin, count) : 0;
+    int64_t rest[kGenotypeLanes];
+    size_t n_rest = 0;
+    for (int lane = 0; lane < count; ++lane) {
+      if (!(scored >> lane & 1)) rest[n_rest++] = begin + lane;
+    }
+    const size_t batch = lists_ ? kScreenLanes : ColumnLoader::batch_size(block_, 1);
+    for (size_t first = 0; first < n_rest; first += batch) {
+      score_batch({rest + first, std::min(batch, n_rest - first)});
+    }
+  }
+
+ private:
+  uint64_t score_genotypes(int64_t first, int count) {
+    const uint64_t lanes = tile_.load(first, count, step_.options_.seed);
+    if (lanes) genotypes_->count(tile_);
+    for_each_bit(lanes, [&](int lane) {
+      const double loss = genotypes_->loss(lane, step_.options_.scaling);
+      scores_[first + lane] = step_.y_.score(loss);
+      report_.status[first + lane] = std::isnan(loss) ? ColumnStatus::constant : ColumnStatus::usable;
+      report_.n_missing[first + lane] = tile_.n_missing(lane);
+    });
+    return lanes;
+  }
+
+  void score_batch(std::span<const int64_t> indices) {
+    const StepOptions& options = step_.options_;
+    const std::span<Column> columns = loader_.load(indices);
+    uint32_t usable = 0;
+    for (size_t lane = 0; lane < columns.size(); ++lane) {
+      Column& column = columns[lane];
+      loader_.fill(column, indices[lane], options.seed);
+      loader_.measure(column, options.scaling);
+      scores_[indices[lane]] = NAN;
+      report_.status[indices[lane]] = column.status;
+      report_.n_missing[indices[lane]] = column.n_missing;
+      usable |= uint32_t{column.status == ColumnStatus::usable} << lane;
+    }
+
+    const uint32_t listed = lists_ ? lists_->search(columns, usable) : 0;
+    const CellLists* cell_lists = step_.searches_cells_ ? &*step_.cell_lists_ : nullptr;
+    const RandomKey key = RandomKey(options.seed).with(kTieDraws).with(step_.space_.tree.dims());
+    for_each_bit(usable, [&](int lane) {
+      poll_interrupt();
+      const NeighborGraph& graph =
+          listed >> lane & 1 ? lists_->graph(lane) : cells_.search(columns[lane], cell_lists);
+      const RandomKey column_key = key.with(block_.first_column + indices[lane]);
+      scores_[indices[lane]] = step_.y_.score(evaluator_.loss(graph, step_.y_, options.ties, column_key));
+    });
+  }
+
+  const Step& step_;
+  const Block& block_;
+  double* scores_;
+  ColumnReport report_;
+  ColumnLoader loader_;
+  GenotypeTile tile_;
+  std::optional<GenotypeSearch> genotypes_;
+  std::optional<ListSearch> lists_;
+  CellSearch cells_;
+  LossEvaluator evaluator_;
+};
+
+void Step::score(const Block& block, int n_threads, double* scores, ColumnReport report) const {
+  n_threads = threads_for(block.n_samples * block.n_columns, n_threads);
+  const int64_t share = (block.n_columns + n_threads - 1) / n_threads;
+  const int64_t widest = rank_runs_   ? kGenotypeLanes
+                         : row_lists_ ? kScreenLanes
+                                      : ColumnLoader::batch_size(block, n_threads);
+  parallel_chunks(block.n_columns, std::clamp<int64_t>(share, 1, widest), n_threads,
+                  [&] { return Worker(*this, block, scores, report); });
+}
+
+}  // namespace ranksieve

@@ -1,0 +1,79 @@
+#include "neighbors/loss.h"
+
+namespace ranksieve {
+namespace {
+
+uint64_t untied_loss(const NeighborGraph& graph, const Response& y) {
+  uint64_t total = 0;
+  for (int32_t row = 0; row < y.size(); ++row) total += y.pair_loss(row, graph.nearest[row]);
+  return total;
+}
+
+int32_t total_size(std::span<const Span> spans) {
+  int32_t size = 0;
+  for (Span span : spans) size += span.size();
+  return size;
+}
+
+}  // namespace
+
+double LossEvaluator::mean_loss(const NeighborGraph& graph, const Response& y) {
+  ExactSum sum;
+  sum.add_whole(untied_loss(graph, y));
+  if (!graph.cliques.empty()) add_cliques(graph, y, sum);
+  for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
+    const int32_t row = graph.ties.rows[tie];
+    int64_t total = 0, count = 0;
+    for (Span span : graph.ties.spans_of(tie)) {
+      for (int32_t m = span.begin; m < span.end; ++m) total += y.pair_loss(row, graph.members[m]);
+      count += span.size();
+    }
+    sum.add(static_cast<double>(total) / static_cast<double>(count));
+  }
+  return sum.value();
+}
+
+// One pass in rank order sums over all pairs of every clique.
+void LossEvaluator::add_cliques(const NeighborGraph& graph, const Response& y, ExactSum& sum) {
+  const auto n_cliques = static_cast<int32_t>(graph.cliques.size());
+  // Rows in no clique share a spare one, which costs less than a branch.
+  clique_of_.assign(y.size(), n_cliques);
+  cliques_.assign(n_cliques + 1, {RisingSteps(y.nominal)});
+  for (int32_t c = 0; c < n_cliques; ++c) {
+    const Span span = graph.cliques[c];
+    for (int32_t m = span.begin; m < span.end; ++m) clique_of_[graph.members[m]] = c;
+  }
+  for (int32_t row : y.ascending) {
+    Clique& clique = cliques_[clique_of_[row]];
+    clique.total += clique.steps.to(y.ranks[row]);
+    clique.steps.add(y.ranks[row]);
+  }
+  // An unequal nominal pair costs both of its rows; an ordered pair only the higher.
+  const double sides = y.nominal ? 2 : 1;
+  for (int32_t c = 0; c < n_cliques; ++c) {
+    sum.add(sides * to_double(cliques_[c].total) / (graph.cliques[c].size() - 1));
+  }
+}
+
+double LossEvaluator::drawn_loss(const NeighborGraph& graph, const Response& y,
+                                 RandomKey key) const {
+  uint64_t total = untied_loss(graph, y);
+  for (Span span : graph.cliques) {
+    for (int32_t m = span.begin; m < span.end; ++m) {
+      const int32_t row = graph.members[m];
+      const int32_t other = span.begin + key.with(row).below(span.size() - 1);
+      total += y.pair_loss(row, graph.members[other + (other >= m)]);
+    }
+  }
+  for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
+    const int32_t row = graph.ties.rows[tie];
+    const auto spans = graph.ties.spans_of(tie);
+    int32_t pick = key.with(row).below(total_size(spans));
+    auto span = spans.begin();
+    for (; pick >= span->size(); ++span) pick -= span->size();
+    total += y.pair_loss(row, graph.members[span->begin + pick]);
+  }
+  return static_cast<double>(total);
+}
+
+}  // namespace ranksieve

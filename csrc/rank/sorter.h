@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace ranksieve {
+
+// A stable sort of doubles that keeps its buffers from one column to the next.
+// A radix sort on short keys orders nearly everything; runs of equal keys are then sorted exactly.
+class Sorter {
+ public:
+  // `values` holds no NaN, and lies in [low, high].
+  void sort(const double* values, int32_t n, double low, double high);
+
+  const int32_t* order() const { return order_.data(); }
+  const double* sorted() const { return sorted_.data(); }
+
+ private:
+  template <class KeyOf>
+  void sort_by_keys(int32_t begin, int32_t end, KeyOf key_of);
+  void sort_exactly(int32_t begin, int32_t end);
+
+  const double* values_ = nullptr;
+  std::vector<int32_t> order_;
+  std::vector<double> sorted_;
+  std::vector<uint64_t> items_, spare_;  // a key in the high half, an index in the low
+};
+
+// Calls `use(begin, end)` for each run of equal values.
+template <class Use>
+void for_each_run(const double* sorted, int32_t n, Use use) {
+  for (int32_t begin = 0, end; begin < n; begin = end) {
+    for (end = begin + 1; end < n && sorted[end] == sorted[begin];) ++end;
+    use(begin, end);
+  }
+}
+
+}  // namespace ranksieve

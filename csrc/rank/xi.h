@@ -1,0 +1,14 @@
+#pragma once
+
+#include "columns/loader.h"
+#include "rank/response.h"
+
+namespace ranksieve {
+
+// Chatterjee's xi of each column with the response; NaN for an empty or infinite column.
+// For nominal y, the steps |R_a - R_b| / 2 become [y_a != y_b], which changes nothing for two
+// classes.
+void xi_columns(const Block& block, const Response& response, Ties ties, uint64_t seed,
+                int n_threads, double* out, ColumnReport report);
+
+}  // namespace ranksieve

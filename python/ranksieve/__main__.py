@@ -1,0 +1,3 @@
+from ranksieve.cli.main import main
+
+main()

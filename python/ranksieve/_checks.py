@@ -1,0 +1,84 @@
+"""Checks of arguments, and the ways ranksieve tells the user something."""
+
+import logging
+import os
+import secrets
+import sys
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ranksieve._types import Seed
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class InputError(ValueError):
+    """The data or an option can't be used. The message names the cause."""
+
+
+class RanksieveWarning(UserWarning):
+    """A result is undefined, or may mislead."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RanksieveWarning, stacklevel=level)
+
+
+def notice(message: str) -> None:
+    """Say how input was read. Unless logging is set up otherwise, this goes to standard error."""
+    logging.getLogger("ranksieve").warning(message)
+
+
+def check_choice(name: str, value: Key, choices: Collection[Key]) -> Key:
+    if not (isinstance(value, str | int | None) and value in choices):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+    return value
+
+
+def look_up(name: str, value: Key, choices: Mapping[Key, Value]) -> Value:
+    return choices[check_choice(name, value, choices)]
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    return int(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
+
+
+def seed_from(random_state: Seed) -> int:
+    """A 64-bit seed. None draws a fresh one, without touching any global random state."""
+    if random_state is None:
+        return secrets.randbits(63)
+    if isinstance(random_state, Integral) or not hasattr(random_state, "bytes"):
+        return check_count("random_state", random_state, least=0) % 2**64
+    return int.from_bytes(random_state.bytes(8), "little") >> 1
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """isinstance, without importing a library that the caller hasn't."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and isinstance(value, kind)
+
+
+def listing(items: Sequence[object], most: int = 5) -> str:
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

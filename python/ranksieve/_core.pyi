@@ -1,0 +1,100 @@
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+version: str
+compiler: str
+
+class Isa(Enum):
+    baseline = 0
+    avx2 = 1
+    avx512 = 2
+
+class Scaling(Enum):
+    none = 0
+    deviation = 1
+    range = 2
+
+class ColumnStatus(Enum):
+    usable = 0
+    constant = 1
+    empty = 2
+    infinite = 3
+    out_of_range = 4
+
+class RankMethod(Enum):
+    max = 0
+    min = 1
+    average = 2
+    dense = 3
+    ordinal = 4
+
+class Ties(Enum):
+    mean = 0
+    random = 1
+
+class Algorithm(Enum):
+    automatic = 0
+    genotypes = 1
+    lists = 2
+    cells = 3
+    tree = 4
+
+def is_supported(isa: Isa) -> bool: ...
+def active_isa() -> Isa: ...
+def set_active_isa(isa: Isa) -> None: ...
+
+class Block:
+    n_samples: int
+    n_columns: int
+    status: NDArray[np.uint8]
+    n_missing: NDArray[np.int32]
+    def __init__(
+        self,
+        data: NDArray[Any],
+        first_column: int = 0,
+        rows: NDArray[np.int32] | None = None,
+        n_packed_rows: int | None = None,
+    ) -> None: ...
+    def read(
+        self, fill: bool, scaling: Scaling, seed: int, out: _Floats, weights: _Floats
+    ) -> None: ...
+
+class Response:
+    null_loss: float
+    def __init__(self, ranks: NDArray[np.int32], nominal: bool) -> None: ...
+
+class Step:
+    def __init__(
+        self,
+        columns: _Floats,
+        weights: Sequence[float] | _Floats,
+        y: Response,
+        scaling: Scaling,
+        ties: Ties,
+        seed: int,
+        n_candidates: int,
+        n_threads: int,
+        algorithm: Algorithm = ...,
+        list_length: int = 0,
+    ) -> None: ...
+    def score(self, block: Block, n_threads: int, out: _Floats) -> None: ...
+
+def rank(block: Block, method: RankMethod, n_threads: int, out: NDArray[Any]) -> None: ...
+def xi(block: Block, y: Response, ties: Ties, seed: int, n_threads: int, out: _Floats) -> None: ...
+def codec(
+    columns: _Floats,
+    weights: Sequence[float] | _Floats,
+    y: Response,
+    ties: Ties,
+    seed: int,
+    n_threads: int,
+) -> float: ...
+def nearest_neighbors(
+    columns: _Floats, weights: Sequence[float] | _Floats, n_threads: int, out: NDArray[np.int64]
+) -> None: ...

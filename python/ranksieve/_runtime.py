@@ -1,0 +1,29 @@
+"""The thread count and instruction set that kernels run with."""
+
+import os
+
+from ranksieve import _core
+from ranksieve._checks import check_count, look_up
+
+_MAX_THREADS = 1024
+
+
+def thread_count(n_threads: int | None = None) -> int:
+    """The argument, else OMP_NUM_THREADS, else the CPUs this process may use (as -1 asks)."""
+    if n_threads is None:
+        outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        n_threads = int(outermost) if outermost.isdecimal() and int(outermost) else -1
+    if n_threads != -1:
+        return min(check_count("n_threads", n_threads), _MAX_THREADS)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def instruction_sets() -> dict[str, _core.Isa]:
+    """Those that this build and this CPU share."""
+    return {name: isa for name, isa in _core.Isa.__members__.items() if _core.is_supported(isa)}
+
+
+if _requested := os.environ.get("RANKSIEVE_ISA"):
+    _core.set_active_isa(look_up("RANKSIEVE_ISA", _requested, instruction_sets()))

@@ -1,0 +1,13 @@
+"""Type names shared across the package."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Rows = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+Seed = int | np.random.Generator | np.random.RandomState | None

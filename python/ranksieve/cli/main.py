@@ -1,0 +1,74 @@
+"""The ranksieve command: results go to standard output, everything else to standard error."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from ranksieve import _core
+from ranksieve._checks import InputError, RanksieveWarning
+from ranksieve.cli.demo import demo_command
+from ranksieve.cli.foci import foci_command
+from ranksieve.cli.info import info_command
+from ranksieve.cli.xi import xi_command
+
+_BAD_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("foci")(foci_command)
+app.command("xi")(xi_command)
+app.command("demo")(demo_command)
+app.command("info")(info_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ranksieve {_core.version}")
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find which features matter."""
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _tell("note", record.getMessage())
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"{kind}: {message}", file=sys.stderr)
+
+
+def _fail(message: object) -> NoReturn:
+    _tell("error", message)
+    sys.exit(_BAD_INPUT)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    logger, notices = logging.getLogger("ranksieve"), _Notices()
+    logger.addHandler(notices)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", RanksieveWarning)
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            app(arguments, prog_name="ranksieve")
+    except InputError as error:
+        _fail(error)
+    except MemoryError:
+        _fail("out of memory; try fewer threads or fewer rows")
+    finally:
+        logger.removeHandler(notices)

@@ -1,0 +1,180 @@
+"""Opening a file, and giving its columns their roles."""
+
+import difflib
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, check_choice, counted, listing, notice
+from ranksieve._types import Array
+from ranksieve.columns.labels import Covariates, code_vector
+from ranksieve.columns.readers import plink
+from ranksieve.columns.readers.contents import Contents
+from ranksieve.columns.readers.samples import join
+from ranksieve.columns.source import ColumnSubset
+
+FilePath = str | PathLike[str]
+
+
+def read(
+    path: FilePath,
+    *,
+    target: str | None = None,
+    given: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    pheno: FilePath | None = None,
+    id_column: str | None = None,
+    decimal: str | None = None,
+    y_type: str = "auto",
+) -> "Dataset":
+    """Open a table or a PLINK set as a matrix for `foci` and `xi`.
+
+    Parameters
+    ----------
+    path
+        A delimited text table, compressed or not, or a PLINK .bed (or the set's prefix).
+    target
+        The column that becomes `.y`. By default a PLINK set's own phenotype, or the only column of
+        `pheno`.
+    given, exclude
+        The columns that become `.given`, and those to leave out.
+    pheno
+        A table of phenotypes and covariates, joined by sample ID. In it, -9 is missing.
+    id_column
+        The column of sample IDs, if it is not recognised as one.
+    decimal : {".", ",", None}
+        The decimal mark, for a table that doesn't show it.
+    y_type
+        "nominal" accepts a target that mixes numbers and words.
+    """
+    check_choice("decimal", decimal, (".", ",", None))
+    given, exclude = _as_names(given), _as_names(exclude)
+    named = [*given, *([] if target is None else [target])]
+    if target in given:
+        raise InputError(f"{target!r} is both the target and a covariate")
+
+    data = _open(Path(path).expanduser(), decimal, id_column, named)
+    phenotypes = None
+    if pheno is not None:
+        from ranksieve.columns.readers.table import read_table
+
+        phenotypes = read_table(Path(pheno).expanduser(), decimal, id_column, named, is_pheno=True)
+    files = _Files(data, phenotypes)
+    for name in [*named, *exclude, *([] if id_column is None else [id_column])]:
+        files.require(name)
+    return Dataset(files, target, given, exclude, y_type)
+
+
+def _as_names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _open(path: Path, decimal: str | None, id_column: str | None, named: list[str]) -> Contents:
+    if path.suffix in plink.SUFFIXES:
+        return plink.PlinkSet(path.with_suffix(".bed"))
+    if not path.is_file() and (bed := Path(f"{path}.bed")).is_file():
+        return plink.PlinkSet(bed)
+    # Imported here because Arrow takes longer to load than a small run takes.
+    from ranksieve.columns.readers.table import read_table
+
+    return read_table(path, decimal, id_column, named)
+
+
+class _Files:
+    """The data, and the phenotype file whose columns extend it."""
+
+    def __init__(self, data: Contents, pheno: Contents | None) -> None:
+        self.data, self.pheno = data, pheno
+        self.pheno_rows = None if pheno is None else join(data.samples, pheno.samples)
+
+    def require(self, name: str) -> None:
+        files = [self.data] if self.pheno is None else [self.pheno, self.data]
+        if any(name in file.names() for file in files):
+            return
+        known = [known for known in files[0].names() if known]
+        by_lowered = {known.lower(): known for known in known[:50_000]}
+        close = [by_lowered[match] for match in difflib.get_close_matches(name.lower(), by_lowered)]
+        hint = (
+            f"did you mean {' or '.join(map(repr, close))}?"
+            if close
+            else f"it has {listing(known)}"
+        )
+        raise InputError(f"{files[0].path} has no column {name!r}; {hint}")
+
+    def values(self, name: str, as_labels: bool = False) -> Array:
+        file = self.pheno if self.pheno and name in self.pheno.names() else self.data
+        if file.names().count(name) > 1:
+            raise InputError(f"{file.path} has several columns named {name!r}; rename all but one")
+        values = file.values(file.names().index(name), as_labels)
+        if file is self.data:
+            return values
+        missing = None if values.dtype == object else np.nan
+        is_code = values == ("-9" if values.dtype == object else -9)
+        values[is_code] = missing
+        if is_code.any() or np.isin(values[values == values], (0, 1, 2)).all():
+            notice(
+                f"{file.path}: in {name!r}, -9 is missing ({is_code.sum():,} found); 0 is a value"
+            )
+        return np.asarray(np.append(values, np.array([missing]))[self.pheno_rows])
+
+    def only_phenotype(self, given: list[str]) -> str | None:
+        if self.pheno is None:
+            return None
+        names = [name for name in self.pheno.variable_names() if name not in given]
+        if len(names) != 1:
+            raise InputError(
+                f"{self.pheno.path} has {counted(len(names), 'phenotype')} ({listing(names)}); "
+                "name one with --target"
+            )
+        return names[0]
+
+
+class Dataset(ColumnSubset):
+    """A file's candidate columns, which `foci` takes as X.
+
+    Attributes
+    ----------
+    y : ndarray
+        The target, with NaN or None for missing.
+    given : matrix or None
+        The covariates, in a form that `foci` takes.
+    names, sample_ids, shape
+    """
+
+    def __init__(
+        self, files: _Files, target: str | None, given: list[str], exclude: list[str], y_type: str
+    ) -> None:
+        data = files.data
+        self.path = data.path
+        self._files, self._target, self._given, self._y_type = files, target, given, y_type
+        taken = {target, *given, *exclude}
+        names = data.source.names or ()
+        columns = data.candidates(np.flatnonzero([name in taken for name in names]))
+        if len(columns) == 0:
+            raise InputError(f"{self.path} has no numeric columns to select from")
+        super().__init__(data.source, columns)
+        self.given = None
+        if given:
+            self.given = Covariates({name: code_vector(files.values(name), name) for name in given})
+            self.given.sample_ids = self.sample_ids
+
+    @cached_property
+    def y(self) -> Array:
+        target = self._target or self._files.only_phenotype(self._given)
+        if target is not None:
+            return self._files.values(target, as_labels=self._y_type == "nominal")
+        if (own := self._files.data.own_phenotype()) is not None:
+            return own
+        raise InputError(
+            f"{self.path}: name the response with --target, or give a phenotype file with --pheno"
+        )
+
+    def label_of_row(self, row: int) -> str:
+        lines = self._files.data.samples.line_numbers
+        return super().label_of_row(row) if self.sample_ids or not lines else f"line {lines[row]}"
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.path}: {self.n_samples:,} samples x {self.n_features:,} features>"

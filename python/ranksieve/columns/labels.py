@@ -1,0 +1,85 @@
+"""Vectors that may hold numbers, text or categories, as responses and covariates do."""
+
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, is_instance
+from ranksieve._types import Array, Floats
+from ranksieve.columns.memory import ArraySource, as_array, as_real_array, as_source
+from ranksieve.columns.source import ColumnSource
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Numbers, with NaN for missing. They index `classes` if the input had no order."""
+
+    values: Floats
+    classes: list[Any] | None = None
+
+
+def code_vector(data: Any, role: str) -> Coded:
+    for library in ("pandas", "polars"):
+        if is_instance(data, library, "DataFrame") and data.shape[1] == 1:
+            data = data[data.columns[0]]
+    if is_instance(data, "polars", "Series"):
+        data = data.to_physical() if str(data.dtype).startswith("Enum") else data
+    elif is_instance(getattr(data, "dtype", None), "pandas", "CategoricalDtype"):
+        categorical = getattr(data, "array", data)
+        codes = np.where(categorical.codes < 0, np.nan, categorical.codes)
+        return Coded(codes, None if categorical.ordered else list(categorical.categories))
+    elif hasattr(data, "isna") and not isinstance(getattr(data, "dtype", None), np.dtype):
+        data = data.to_numpy(dtype=object, na_value=None)
+
+    values = as_array(data, role)
+    if values.dtype.kind == "U" and isinstance(data, list | tuple):
+        values = np.array(data, dtype=object)  # NumPy would turn a NaN among text into "nan"
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(f"{role} must be a vector; got shape {values.shape}")
+    if values.dtype.kind in "OSUT":
+        items = [None if _is_missing(item) else item for item in values.tolist()]
+        if not all(isinstance(item, Number | np.bool_ | None) for item in items):
+            return _code_labels(items)
+        values = np.array(items, dtype=object)
+    return Coded(np.ma.filled(as_real_array(values, role).astype(np.float64), np.nan))
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or bool(item != item)
+
+
+def _code_labels(items: list[Any]) -> Coded:
+    classes = sorted({str(item) for item in items if item is not None})
+    code_of = {label: float(code) for code, label in enumerate(classes)}
+    codes = [np.nan if item is None else code_of[str(item)] for item in items]
+    return Coded(np.array(codes), classes)
+
+
+class Covariates(ArraySource):
+    """Covariates as numbers, where a text column holds its class codes."""
+
+    def __init__(self, columns: dict[str, Coded]) -> None:
+        super().__init__(np.column_stack([c.values for c in columns.values()]), list(columns))
+        self.is_nominal = [column.classes is not None for column in columns.values()]
+
+
+def as_covariates(data: Any, role: str = "given") -> ColumnSource:
+    """Like `as_source`, but text and unordered categories are allowed."""
+    if is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "DataFrame"):
+        if len(set(data.columns)) < data.shape[1]:
+            raise InputError(f"{role} has two columns of the same name")
+        if data.shape[1]:
+            return Covariates({str(name): code_vector(data[name], role) for name in data.columns})
+    elif not isinstance(data, ColumnSource) and not hasattr(data, "tocsc"):
+        if as_array(data, role).ndim == 1:
+            return Covariates({role: code_vector(data, role)})
+    return as_source(data, role)
+
+
+def one_hot(codes: Floats) -> Array:
+    """A row of indicators for each class among `codes`."""
+    return np.asarray(np.unique(codes)[:, None] == codes, dtype=np.float64)

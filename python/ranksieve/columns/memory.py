@@ -1,0 +1,126 @@
+"""Column sources over what is already in memory. None copies or widens a matrix whole."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, is_instance
+from ranksieve._types import Array
+from ranksieve.columns.source import Columns, ColumnSource
+
+_REAL_KINDS = "biuf"
+
+
+class ArraySource(ColumnSource):
+    def __init__(self, values: Array, names: list[str] | None = None) -> None:
+        self.values, self.names = values, names
+        self.n_samples, self.n_features = values.shape
+        self.bytes_per_value = 8 if np.ma.isMaskedArray(values) else values.itemsize
+
+    def read(self, columns: Columns) -> Array:
+        block = self.values[:, columns]
+        if isinstance(block, np.ma.MaskedArray):
+            return np.asarray(block.astype(np.float64).filled(np.nan))
+        return block
+
+
+class SparseSource(ColumnSource):
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix.tocsc()
+        self.n_samples, self.n_features = matrix.shape
+        self.bytes_per_value = matrix.dtype.itemsize
+
+    def read(self, columns: Columns) -> Array:
+        return np.asarray(self.matrix[:, columns].toarray(order="F"))
+
+
+class PandasSource(ColumnSource):
+    def __init__(self, frame: Any, role: str) -> None:
+        self.frame, self.names = frame, [str(name) for name in frame.columns]
+        self.n_samples, self.n_features = frame.shape
+        for name, dtype in frame.dtypes.items():
+            _require_numbers(dtype.kind in _REAL_KINDS, role, name, dtype)
+
+    def read(self, columns: Columns) -> Array:
+        part = self.frame.iloc[:, columns]
+        dtypes = set(part.dtypes)
+        if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
+            return np.asarray(part.to_numpy())
+        return np.asarray(part.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+class PolarsSource(ColumnSource):
+    def __init__(self, frame: Any, role: str) -> None:
+        self.frame, self.names = frame, list(frame.columns)
+        self.n_samples, self.n_features = frame.shape
+        for name, dtype in frame.schema.items():
+            _require_numbers(dtype.is_numeric() or str(dtype) == "Boolean", role, name, dtype)
+
+    def read(self, columns: Columns) -> Array:
+        part = self.frame[:, columns]
+        if len(set(part.dtypes)) > 1 or not part.dtypes[0].is_integer():
+            part = part.cast(float)
+        return np.asarray(part.to_numpy())
+
+
+def _require_numbers(is_numeric: bool, role: str, name: object, dtype: object) -> None:
+    if not is_numeric:
+        raise InputError(
+            f"column {name!r} of {role} holds {dtype}, not numbers; drop it or code it as numbers"
+        )
+
+
+def as_source(data: Any, role: str = "X") -> ColumnSource:
+    """A source over any matrix that we accept. A vector becomes one column."""
+    if isinstance(data, ColumnSource):
+        return data
+    if isinstance(data, str | PathLike):
+        raise InputError(f"{role} is a path; open the file with ranksieve.read first")
+    if is_instance(data, "anndata", "AnnData"):
+        source = as_source(data.X, role)
+        source.names, source.sample_ids = list(data.var_names), list(data.obs_names)
+        return source
+    for library, frame_source in (("pandas", PandasSource), ("polars", PolarsSource)):
+        if is_instance(data, library, "Series"):
+            return frame_source(data.to_frame(), role)
+        if is_instance(data, library, "DataFrame"):
+            return frame_source(data, role)
+    if hasattr(data, "tocsc"):
+        _require_real(data.dtype, role)
+        return SparseSource(data if data.ndim == 2 else data.reshape(-1, 1))
+
+    values = as_real_array(data, role)
+    if values.ndim not in (1, 2):
+        raise InputError(f"{role} must be a vector or a matrix; got shape {values.shape}")
+    return ArraySource(values[:, None] if values.ndim == 1 else values)
+
+
+def as_array(data: Any, role: str) -> Array:
+    """An array of any type, sharing memory with `data` where it can."""
+    if is_instance(data, "torch", "Tensor"):
+        if data.device.type != "cpu":
+            raise InputError(f"{role} is on {data.device}; move it to the CPU")
+        is_numpy_type = "bfloat16" not in str(data.dtype)
+        return np.asarray((data if is_numpy_type else data.float()).detach())
+    try:
+        return data if np.ma.isMaskedArray(data) else np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"{role} has rows of unequal lengths") from error
+
+
+def as_real_array(data: Any, role: str) -> Array:
+    values = as_array(data, role)
+    if values.dtype == object and not any(isinstance(v, str | bytes) for v in values.flat):
+        try:
+            return values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{role} must hold real numbers: {error}") from error
+    _require_real(values.dtype, role)
+    return values
+
+
+def _require_real(dtype: np.dtype[Any], role: str) -> None:
+    if dtype.kind not in _REAL_KINDS:
+        found = "text" if dtype.kind in "OSUT" else dtype
+        raise InputError(f"{role} must hold real numbers, but holds {found}")

@@ -1,0 +1,110 @@
+"""Turning a table's cells into numbers, a batch of rows at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ranksieve._types import Array, Floats, Indices, Mask
+
+MISSING = (
+    *("", ".", "NA", "Na", "na", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>"),
+    *("NaN", "nan", "NAN", "-nan", "NULL", "null", "Null", "\\N"),
+)
+#: Missing among numbers, but ordinary labels among text.
+MISSING_AMONG_NUMBERS = ("-", "--", "\u2013", "\u2014", "?", "None", "none", "missing")
+
+BOOLEANS = {"true": 1.0, "false": 0.0}
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_BLANKS = " \t\u00a0\u202f\u200b"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _grouped(mark: str) -> str:
+    """Digits in threes, where `mark` is the decimal mark."""
+    return (
+        rf"^[-+]?[1-9]\d{{0,2}}([{_OTHER_MARK[mark]} '\x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?$"
+    )
+
+
+def _mask(flags: Any) -> Mask:
+    return np.asarray(flags.to_numpy(zero_copy_only=False))
+
+
+def _matches(cells: Any, pattern: str) -> Mask:
+    return _mask(pc.match_substring_regex(cells, pattern))
+
+
+def split_cells(rows: list[str], separator: str) -> Any:
+    """All the rows' cells as one flat array of trimmed strings."""
+    cells = pc.split_pattern(pa.array(rows, pa.large_string()), separator).flatten()
+    return pc.utf8_trim(cells, _BLANKS)
+
+
+def is_among(cells: Any, words: tuple[str, ...]) -> Mask:
+    return _mask(pc.is_in(cells, pa.array(words, pa.large_string())))
+
+
+@dataclass(frozen=True)
+class MarkEvidence:
+    """What a batch shows of the decimal mark. 1,234 and 1.234 could each be either."""
+
+    mark: str | None
+    is_unaffected: bool
+    first_unclear_comma: int | None
+
+
+def find_mark(cells: Any) -> MarkEvidence:
+    valid = {
+        mark: _matches(cells, rf"(?i)^[-+]?\d*[{mark}]\d+(e[-+]?\d+)?$|{_grouped(mark)}")
+        for mark in _OTHER_MARK
+    }
+    only = {mark: int((valid[mark] & ~valid[other]).sum()) for mark, other in _OTHER_MARK.items()}
+    if any(only.values()):
+        return MarkEvidence(max(only, key=only.__getitem__), False, None)
+    unclear = valid["."] & valid[","]
+    commas = unclear & _mask(pc.match_substring(cells, ","))
+    return MarkEvidence(None, not unclear.any(), int(commas.argmax()) if commas.any() else None)
+
+
+def parse_cells(cells: Any, mark: str, likely_words: Mask) -> tuple[Floats, Indices]:
+    """The cells' values, NaN where there is none, and which of the cells are words."""
+    is_missing = is_among(cells, MISSING)
+    values = np.full(len(cells), np.nan)
+    doubtful = ~is_missing
+    if mark == ".":
+        # Most batches hold nothing but plain numbers outside the text columns.
+        plain = doubtful & ~likely_words
+        try:
+            values[plain] = _to_floats(cells.filter(plain))
+            doubtful &= likely_words
+        except pa.ArrowInvalid:
+            pass
+    places = np.flatnonzero(doubtful)
+    values[places] = _parse_carefully(cells.take(places), mark)
+    return values, places[np.isnan(values[places])]
+
+
+def _to_floats(cells: Any) -> Array:
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
+
+
+def _parse_carefully(cells: Any, mark: str) -> Floats:
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    is_grouped = pc.match_substring_regex(cells, _grouped(mark))
+    if pc.any(is_grouped).as_py():
+        cells = pc.if_else(
+            is_grouped, pc.replace_substring_regex(cells, rf"[^-+\d{mark}]", ""), cells
+        )
+    # Under a decimal comma, a number with a point is not trusted.
+    is_trusted = ~_mask(pc.match_substring(cells, _OTHER_MARK[mark]))
+    cells = pc.replace_substring(cells, mark, ".")
+    is_number = _matches(cells, _NUMBER) & is_trusted
+    values = np.full(len(cells), np.nan)
+    values[is_number] = _to_floats(cells.filter(is_number))
+    lowered = pc.ascii_lower(cells)
+    for word, value in BOOLEANS.items():
+        values[is_among(lowered, (word,))] = value
+    return values

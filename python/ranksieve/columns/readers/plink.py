@@ -1,0 +1,116 @@
+"""PLINK 1 sets. The .bed stays packed: the kernels read its two-bit genotypes directly."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, notice
+from ranksieve._types import Array, Floats
+from ranksieve.columns.readers.contents import Contents
+from ranksieve.columns.readers.samples import Samples
+from ranksieve.columns.readers.text import Lines, first_bytes, parse_lines
+from ranksieve.columns.source import Columns, ColumnSource
+
+SUFFIXES = (".bed", ".bim", ".fam")
+_MAGIC = b"\x6c\x1b\x01"
+_MISSING_WORDS = ("na", "nan", ".")
+
+
+class BedSource(ColumnSource):
+    """Each value counts the copies of the variant's first allele."""
+
+    bytes_per_value = 1
+    is_packed = True
+
+    def __init__(self, path: Path, n_samples: int, names: list[str]) -> None:
+        self.path, self.names = path.absolute(), names
+        self.n_samples, self.n_features = n_samples, len(names)
+        self.column_bytes = (n_samples + 3) // 4
+        magic = first_bytes(path, len(_MAGIC))
+        if magic == _MAGIC[:2] + b"\0":
+            raise InputError(
+                f"{path} is in the old sample-major layout; rewrite it with plink --make-bed"
+            )
+        if not _MAGIC.startswith(magic):
+            raise InputError(f"{path} is not a PLINK .bed file: its first bytes are wrong")
+        size, expected = path.stat().st_size, len(_MAGIC) + self.n_features * self.column_bytes
+        if size != expected:
+            raise InputError(
+                f"{path} is {'truncated' if size < expected else 'too long'}: it has {size:,} bytes, but "
+                f"{counted(n_samples, 'sample')} and {counted(self.n_features, 'variant')} need "
+                f"{expected:,}; copy it again, with its own .bim and .fam"
+            )
+
+    def read(self, columns: Columns) -> Array:
+        if not isinstance(columns, slice):
+            first = int(columns.min())
+            return self.read(slice(first, int(columns.max()) + 1)).T[columns - first].T
+        count = (columns.stop - columns.start) * self.column_bytes
+        offset = len(_MAGIC) + columns.start * self.column_bytes
+        packed = np.fromfile(self.path, np.uint8, count, offset=offset)
+        if len(packed) < count:
+            raise InputError(f"{self.path} was truncated while it was being read")
+        return packed.reshape(-1, self.column_bytes).T
+
+
+class PlinkSet(Contents):
+    def __init__(self, bed: Path) -> None:
+        first_bytes(bed, 1)
+        fam = bed.with_suffix(".fam")
+        lines, (fids, iids, self.phenotypes) = read_fields(fam, 6, (0, 1, 5))
+        _, (names,) = read_fields(bed.with_suffix(".bim"), 6, (1,))
+        super().__init__(
+            bed, BedSource(bed, len(iids), names), Samples(fam, len(iids), iids, fids, lines)
+        )
+        self.samples.require_unique()
+        self.source.sample_ids = iids
+
+    def own_phenotype(self) -> Array:
+        return fam_phenotype(self.samples, self.phenotypes)
+
+
+def read_fields(
+    path: Path, least: int, wanted: tuple[int, ...]
+) -> tuple[list[int], list[list[str]]]:
+    """The line numbers and some columns of a file of blank-separated fields."""
+
+    def parse(lines: Lines) -> tuple[list[int], list[list[str]]]:
+        numbers: list[int] = []
+        columns: list[list[str]] = [[] for _ in wanted]
+        for number, line in lines:
+            fields = line.split("\t") if line.count("\t") >= least - 1 else line.split()
+            if len(fields) < least:
+                raise InputError(
+                    f"{path}, line {number}: {len(fields)} fields, where {least} are needed"
+                )
+            numbers.append(number)
+            for column, index in zip(columns, wanted, strict=True):
+                column.append(fields[index].strip())
+        if not numbers:
+            raise InputError(f"{path} is empty")
+        return numbers, columns
+
+    return parse_lines(path, parse)
+
+
+def fam_phenotype(samples: Samples, texts: list[str]) -> Floats:
+    values = np.full(len(texts), np.nan)
+    for row, text in enumerate(texts):
+        try:
+            values[row] = np.nan if text.lower() in _MISSING_WORDS else float(text)
+        except ValueError:
+            line = (samples.line_numbers or range(1, len(texts) + 1))[row]
+            raise InputError(
+                f"{samples.path}, line {line}: the phenotype {text!r} is not a number; "
+                "correct it, or give a phenotype file with --pheno"
+            ) from None
+    values[values == -9] = np.nan
+    if np.isnan(values).all():
+        raise InputError(f"{samples.path} has no phenotype; give one with --pheno")
+    if set(values[~np.isnan(values)].tolist()) - {0} == {1, 2}:
+        values[values == 0] = np.nan
+        reading = "case/control (1 = control, 2 = case; 0 and -9 are missing)"
+    else:
+        reading = "quantitative (-9 is missing; 0 is a value)"
+    notice(f"{samples.path}: read the phenotype as {reading}")
+    return values

@@ -1,0 +1,80 @@
+"""Sample IDs, and matching the samples of two files. IDs are text: 02003 is not 2003."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._types import Indices
+
+
+@dataclass(frozen=True)
+class Samples:
+    path: Path
+    count: int
+    iids: Sequence[str] | None = None
+    fids: Sequence[str] | None = None
+    line_numbers: Sequence[int] | None = None
+
+    def require_unique(self) -> None:
+        if self.iids is not None:
+            self.row_by(self.pairs() if self.fids is not None else self.iids)
+
+    def pairs(self, joint: str = "\t") -> list[str]:
+        return [joint.join(pair) for pair in zip(self.fids or (), self.iids or (), strict=True)]
+
+    def row_by(self, keys: Sequence[str]) -> dict[Hashable, int]:
+        rows: dict[Hashable, int] = {}
+        for row, key in enumerate(keys):
+            if (first := rows.setdefault(key, row)) != row:
+                lines = self.line_numbers
+                place = (
+                    f"lines {lines[first]} and {lines[row]}"
+                    if lines
+                    else f"samples {first + 1} and {row + 1}"
+                )
+                shown = key.replace("\t", " ")
+                raise InputError(
+                    f"{self.path}, {place}: the sample ID {shown!r} is repeated; "
+                    "remove or rename one of them"
+                )
+        return rows
+
+
+def join(data: Samples, pheno: Samples) -> Indices:
+    """For each sample of `data`, its row in `pheno`, or -1."""
+    if data.iids is None or pheno.iids is None:
+        without = data.path if data.iids is None else pheno.path
+        if data.count != pheno.count:
+            raise InputError(
+                f"{without} has no sample IDs, so rows must match in order, but {data.path} has "
+                f"{data.count:,} and {pheno.path} has {pheno.count:,}; add an ID column"
+            )
+        notice(f"{without} has no sample IDs, so the files are joined by row order")
+        return np.arange(data.count)
+
+    keys, data_keys, pheno_keys = "IID", data.iids, pheno.iids
+    if data.fids is not None and pheno.fids is not None:
+        keys, data_keys, pheno_keys = "FID and IID", data.pairs(), pheno.pairs()
+    elif set(data_keys).isdisjoint(pheno_keys):
+        keys = "FID_IID"
+        data_keys = data.iids if data.fids is None else data.pairs("_")
+        pheno_keys = pheno.iids if pheno.fids is None else pheno.pairs("_")
+    data.row_by(data_keys)
+    row_of = pheno.row_by(pheno_keys)
+    rows = np.array([row_of.get(key, -1) for key in data_keys], dtype=np.int64)
+
+    n_matched = int((rows >= 0).sum())
+    if n_matched == 0:
+        shown = [s.iids if s.fids is None else s.pairs(" ") for s in (data, pheno)]
+        raise InputError(
+            f"{data.path} and {pheno.path} share no sample ID: one has {listing(shown[0] or (), 3)}"
+            f", the other {listing(shown[1] or (), 3)}; make the IDs agree"
+        )
+    notice(
+        f"joined {counted(n_matched, 'sample')} on {keys}; {data.count - n_matched:,} only in "
+        f"{data.path.name}, {pheno.count - n_matched:,} only in {pheno.path.name}"
+    )
+    return rows

@@ -1,0 +1,148 @@
+"""Feature ordering by conditional independence: the forward search."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import check_count, check_flag
+from ranksieve._runtime import thread_count
+from ranksieve._types import Seed
+from ranksieve.search.duplicates import warn_of_duplicates
+from ranksieve.search.progress import Progress, Report, reporting
+from ranksieve.search.result import FOCIResult
+from ranksieve.search.scorer import LocalScorer, Scan
+from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
+
+
+def foci(
+    X: Any,
+    y: Any,
+    *,
+    given: Any = None,
+    max_features: int | None = None,
+    stop: bool = True,
+    standardize: str | None = "scale",
+    ties: str = "mean",
+    missing: str = "draw",
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+    progress: Report | bool | None = None,
+) -> FOCIResult:
+    """Select, one at a time, the columns that y depends on in any way.
+
+    Each step adds the column that maximises T(y, given + selected + column).
+
+    Parameters
+    ----------
+    X : matrix, shape (n, p)
+        An array or memmap, a pandas or polars frame, a SciPy sparse matrix, a CPU tensor, an
+        AnnData, or what `read` returns. It is never changed.
+    y : array_like, shape (n,)
+        Numbers, booleans, text or categories. Rows where it is missing are dropped.
+    given : array_like, shape (n,) or (n, d), optional
+        Covariates, in the model from the start. Text columns are one-hot coded.
+    max_features : int, optional
+    stop : bool
+        Whether to stop once no column raises the score.
+    standardize : {"scale", "bounded", None}
+        Scale each column by its standard deviation, by its range, or not at all.
+    ties : {"mean", "random"}
+        Average over equally near neighbours exactly, or draw one as the paper does.
+    missing : {"draw", "drop", "error"}
+        Fill a missing value by a draw from its column, drop its row, or raise.
+    y_type : {"auto", "ordered", "nominal"}
+        "auto" takes text and unordered categories as nominal, and the rest as ordered.
+    n_threads : int, optional
+        By default OMP_NUM_THREADS, else all available CPUs. It never changes the result.
+    random_state : int, Generator or None
+        Seeds the draws for missing values and for random ties.
+    progress : bool or callable, optional
+        True shows a bar. A function is called with a `Progress` after each block of columns.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 20))
+    >>> foci(X, np.abs(X[:, 3]) + X[:, 7] ** 2).names
+    ['x7', 'x3']
+    """
+    limit = None if max_features is None else check_count("max_features", max_features)
+    stop = check_flag("stop", stop)
+    threads = thread_count(n_threads)
+    problem = make_problem(
+        X,
+        y,
+        given,
+        role="X",
+        y_type=y_type,
+        ties=ties,
+        missing=missing,
+        random_state=random_state,
+        standardize=standardize,
+        drops_missing_y=True,
+    )
+    problem.require_varying_y()
+    warn_of_duplicates(problem)
+    with reporting(progress) as report:
+        return _search(problem, LocalScorer(problem, threads), limit, stop, report)
+
+
+@dataclass(frozen=True)
+class _Pick:
+    index: int
+    score: float
+    gain: float
+    equivalents: list[int]
+
+
+def _search(
+    problem: Problem, scorer: LocalScorer, limit: int | None, stop: bool, report: Report
+) -> FOCIResult:
+    n_features = problem.features.source.n_features
+    picks: list[_Pick] = []
+
+    def on_columns(done: int) -> None:
+        report(Progress(len(picks) + 1, done, n_features))
+
+    base, score = problem.given, problem.given_score(scorer.n_threads)
+    first = scorer.scan(base, on_columns)
+    is_open = ~np.isnan(first.scores)
+    while True:
+        if score >= 1 - SCORE_TOLERANCE:
+            return _result(problem, first, picks, "perfect_fit")
+        if len(picks) == limit:
+            return _result(problem, first, picks, "max_features")
+        if not is_open.any():
+            return _result(problem, first, picks, "exhausted")
+
+        scores = (scorer.scan(base, on_columns) if picks else first).scores
+        is_best = is_open & (scores >= scores[is_open].max() - SCORE_TOLERANCE)
+        best, *equivalents = np.flatnonzero(is_best).tolist()
+        pick = _Pick(best, float(scores[best]), float(scores[best]) - score, equivalents)
+        if stop and pick.gain <= SCORE_TOLERANCE:
+            return _result(problem, first, picks, "no_gain")
+
+        picks.append(pick)
+        is_open[best] = False
+        base, score = base + problem.features.points(slice(best, best + 1)), pick.score
+
+
+def _result(problem: Problem, first: Scan, picks: list[_Pick], stop_reason: str) -> FOCIResult:
+    source = problem.features.source
+    return FOCIResult(
+        indices=np.array([pick.index for pick in picks], dtype=np.int64),
+        names=[source.name_of(pick.index) for pick in picks],
+        scores=np.array([pick.score for pick in picks]),
+        gains=np.array([pick.gain for pick in picks]),
+        p_values=None,
+        equivalents=[pick.equivalents for pick in picks],
+        equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in picks],
+        marginal_scores=first.scores,
+        stop_reason=stop_reason,
+        n_samples=problem.features.n_samples,
+        n_features=source.n_features,
+        n_dropped=problem.n_dropped,
+        n_skipped=int(np.isnan(first.scores).sum()),
+        n_filled=first.n_filled,
+    )

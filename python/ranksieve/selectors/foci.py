@@ -1,0 +1,75 @@
+"""FOCI as a scikit-learn selector."""
+
+from typing import Any, Self
+
+from sklearn.utils.validation import validate_data
+
+from ranksieve._types import Seed
+from ranksieve.search.foci import foci
+from ranksieve.search.progress import Report
+from ranksieve.selectors.base import Selector, check_target
+
+
+class FOCISelector(Selector):
+    """Keep the features that `ranksieve.foci` selects. The parameters are those of `foci`.
+
+    Attributes
+    ----------
+    result_ : FOCIResult
+        The search, with the order of selection. `transform` keeps the input's column order.
+    support_ : ndarray of bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(500, 20))
+    >>> FOCISelector().fit(X, np.abs(X[:, 3]) + X[:, 7] ** 2).get_support(indices=True)
+    array([3, 7])
+    """
+
+    def __init__(
+        self,
+        max_features: int | None = None,
+        *,
+        stop: bool = True,
+        standardize: str | None = "scale",
+        ties: str = "mean",
+        missing: str = "draw",
+        y_type: str = "auto",
+        n_threads: int | None = None,
+        random_state: Seed = 0,
+        progress: Report | bool | None = None,
+    ) -> None:
+        self.max_features = max_features
+        self.stop = stop
+        self.standardize = standardize
+        self.ties = ties
+        self.missing = missing
+        self.y_type = y_type
+        self.n_threads = n_threads
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
+        """Run the search, with `given` as covariates."""
+        # A frame goes through as it is: converting it would widen all its columns at once.
+        X = validate_data(
+            self,
+            X,
+            "no_validation",
+            skip_check_array=hasattr(X, "columns"),
+            accept_sparse=True,
+            ensure_all_finite=False,
+        )
+        check_target(self, y, self.y_type)
+        self.result_ = foci(X, y, given=given, **self.get_params(deep=False))
+        self._set_support(self.result_.indices)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "error"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

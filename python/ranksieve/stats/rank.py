@@ -1,0 +1,69 @@
+"""Ranks."""
+
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError, look_up
+from ranksieve._runtime import thread_count
+from ranksieve._types import Array
+from ranksieve.columns.memory import ArraySource, as_real_array
+
+_EXACT_IN_FLOAT64 = 2**53
+
+
+def rank(
+    x: Any, method: str = "max", axis: int | None = 0, *, n_threads: int | None = None
+) -> Array:
+    """Rank values from 1, as `scipy.stats.rankdata` does.
+
+    Parameters
+    ----------
+    x : array_like
+        Real values without NaN.
+    method : {"max", "min", "average", "dense", "ordinal"}
+        The rank that equal values get.
+    axis : int or None
+        The axis to rank along. None ranks the flattened values.
+    n_threads : int, optional
+        By default OMP_NUM_THREADS, else all available CPUs.
+
+    Returns
+    -------
+    ndarray
+        Of the shape of `x`: float64 for "average", else int64.
+
+    Examples
+    --------
+    >>> rank([10, 30, 20, 30])
+    array([1, 4, 2, 4])
+    """
+    kernel_method = look_up("method", method, _core.RankMethod.__members__)
+    threads = thread_count(n_threads)
+    values = as_real_array(x, "x")
+    if axis is None:
+        values, axis = values.ravel(), 0
+    if not isinstance(axis, int | np.integer) or not -values.ndim <= axis < values.ndim:
+        raise InputError(f"axis {axis!r} doesn't exist in x, of shape {values.shape}")
+
+    along = np.moveaxis(_keep_large_integers_apart(values), axis, 0)
+    dtype = np.float64 if method == "average" else np.int64
+    if values.size == 0:
+        return np.empty(values.shape, dtype)
+    source = ArraySource(along.reshape(len(along), -1))
+    ranks = np.empty(source.shape[::-1], dtype)
+    for span in source.spans():
+        block = source.block(span)
+        _core.rank(block, kernel_method, threads, ranks[span])
+        if block.n_missing.any():
+            raise InputError("x holds missing values (NaN), which have no rank; drop or fill them")
+    return np.moveaxis(ranks.T.reshape(along.shape), 0, axis)
+
+
+def _keep_large_integers_apart(values: Array) -> Array:
+    if values.dtype.kind not in "iu" or values.itemsize < 8 or values.size == 0:
+        return values
+    if max(int(values.max()), -int(values.min())) <= _EXACT_IN_FLOAT64 or np.ma.is_masked(values):
+        return values
+    return np.unique(values, return_inverse=True)[1].reshape(values.shape)

@@ -1,0 +1,56 @@
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from ranksieve import _core
+from ranksieve._runtime import instruction_sets
+from ranksieve.cli.main import main
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=int(os.environ.get("RANKSIEVE_EXAMPLES", "60")),
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=list(_core.Isa.__members__))
+def isa(request):
+    """Runs a test on each instruction set."""
+    if request.param not in instruction_sets():
+        pytest.skip(f"this CPU has no {request.param}")
+    before = _core.active_isa()
+    _core.set_active_isa(instruction_sets()[request.param])
+    yield request.param
+    _core.set_active_isa(before)
+
+
+@pytest.fixture
+def real_data():
+    """Public data sets, which keep their own licences and so are not in the repository."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("RANKSIEVE_DATA", default))
+    if not folder.is_dir():
+        pytest.skip("set RANKSIEVE_DATA to the folder of public data sets")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit_info:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        status = exit_info.value.code or 0
+        parsed = json.loads(out) if "--json" in arguments and status == 0 else None
+        names = parsed and [entry["name"] for entry in parsed.get("selected", ())]
+        return SimpleNamespace(status=status, out=out, err=err, json=parsed, names=names)
+
+    return run

@@ -1,0 +1,96 @@
+"""The definitions, computed the slow and obvious way. Nothing here uses ranksieve."""
+
+from itertools import pairwise
+
+import numpy as np
+
+
+def as_matrix(x):
+    x = np.asarray(x, dtype=float)
+    return x.reshape(len(x), -1)
+
+
+def neighbor_sets(x, weights=None):
+    """A boolean matrix whose row i marks the rows nearest to row i."""
+    x = as_matrix(x)
+    weights = np.ones(x.shape[1]) if weights is None else weights
+    distances = np.zeros((len(x), len(x)))
+    for column, weight in zip(x.T, weights, strict=True):
+        distances += ((column[:, None] - column) * weight) ** 2
+    np.fill_diagonal(distances, np.inf)
+    return distances <= distances.min(axis=1, keepdims=True) * (1 + 1e-9)
+
+
+def ranks_and_spread(y):
+    y = np.asarray(y)
+    at_most, at_least = (y <= y[:, None]).sum(axis=1), (y >= y[:, None]).sum(axis=1)
+    return at_most, at_least, (at_least * (len(y) - at_least)).sum()
+
+
+def coefficient_of_shares(shares, y, nominal=False):
+    """T, where row i spreads a total weight of 1 over its neighbours."""
+    y, n = np.asarray(y), len(y)
+    if nominal:
+        same = y[:, None] == y
+        chance = same.sum() / n
+        return ((shares * same).sum() - chance) / (n - chance)
+    at_most, at_least, spread = ranks_and_spread(y)
+    agreement = (shares * np.minimum(at_most[:, None], at_most)).sum()
+    return (n * agreement - (at_least**2).sum()) / spread
+
+
+def coefficient(x, y, weights=None, nominal=False):
+    sets = neighbor_sets(x, weights)
+    return coefficient_of_shares(sets / sets.sum(axis=1, keepdims=True), y, nominal)
+
+
+def codec(x, y, given=None, nominal=False):
+    if given is None:
+        return coefficient(x, y, nominal=nominal)
+    before = coefficient(given, y, nominal=nominal)
+    joint = coefficient(np.hstack([as_matrix(given), as_matrix(x)]), y, nominal=nominal)
+    return (joint - before) / (1 - before)
+
+
+def xi_in_order(y_by_x, nominal=False):
+    y, n = np.asarray(y_by_x), len(y_by_x)
+    if nominal:
+        return 1 - (y[1:] != y[:-1]).sum() / (n - (y[:, None] == y).sum() / n)
+    at_most, _, spread = ranks_and_spread(y)
+    return 1 - n * np.abs(np.diff(at_most)).sum() / (2 * spread)
+
+
+def xi(x, y):
+    at_most, _, spread = ranks_and_spread(y)
+    groups = [at_most[x == value] for value in np.unique(x)]
+    total = sum(np.abs(g[:, None] - g).sum() / len(g) for g in groups)
+    total += sum(np.abs(a[:, None] - b).mean() for a, b in pairwise(groups))
+    return 1 - len(y) * total / (2 * spread)
+
+
+def weights_of(x, standardize):
+    spread = {"scale": x.std(axis=0), "bounded": np.ptp(x, axis=0), None: np.ones(x.shape[1])}
+    return 1 / np.where(np.ptp(x, axis=0) > 0, spread[standardize], np.inf)
+
+
+def step_scores(base, candidates, y, standardize="scale", nominal=False):
+    scores = np.full(candidates.shape[1], np.nan)
+    for index, column in enumerate(candidates.T):
+        if np.ptp(column) > 0:
+            x = np.column_stack([base, column]).astype(float)
+            scores[index] = coefficient(x, y, weights_of(x, standardize), nominal)
+    return scores
+
+
+def foci(x, y, steps, given=None, standardize="scale", nominal=False):
+    base = np.empty((len(x), 0)) if given is None else as_matrix(given)
+    order, path = [], []
+    while len(order) < steps and not (path and path[-1] > 1 - 1e-12):
+        scores = step_scores(base, x, y, standardize, nominal)
+        scores[order] = np.nan
+        if np.isnan(scores).all():
+            break
+        order.append(int(np.argmax(scores >= np.nanmax(scores) - 1e-12)))
+        path.append(scores[order[-1]])
+        base = np.column_stack([base, x[:, order[-1]]])
+    return order, path
