@@ -15,18 +15,18 @@ test: install $(VENV)/.test
 	$(BIN)/python -m pytest
 
 bench: install $(VENV)/.test
-	$(BIN)/python -m pytest bench
+	$(BIN)/python -m pytest bench --benchmark-quiet --benchmark-columns=min,median
 
 lint: install $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+	@$(BIN)/clang-format --dry-run --Werror $(KERNELS)
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	$(BIN)/clang-format -i $(KERNELS)
+	@$(BIN)/clang-format -i $(KERNELS)
 
 install: $(VENV)/.installed
 

@@ -26,7 +26,7 @@ def kd_tree_scores(base, candidates, y):
 
 
 def kd_tree_seconds(x, y, result, n_timed):
-    """The time to repeat `result`'s search, from `n_timed` columns a step. Checks that it agrees."""
+    """The time to repeat a search, from `n_timed` columns a step. Checks that it agrees."""
     total = 0.0
     for step, winner in enumerate(result.indices):
         chosen = result.indices[:step]

@@ -8,11 +8,11 @@ constexpr int64_t kMaxRows = 2'000'000'000;
 
 Element element_of(const py::dtype& dtype) {
   const std::pair<py::dtype, Element> known[] = {
-      {py::dtype::of<double>(), Element::f64},   {py::dtype::of<float>(), Element::f32},
-      {py::dtype::of<int8_t>(), Element::i8},    {py::dtype::of<uint8_t>(), Element::u8},
-      {py::dtype::of<int16_t>(), Element::i16},  {py::dtype::of<uint16_t>(), Element::u16},
-      {py::dtype::of<int32_t>(), Element::i32},  {py::dtype::of<uint32_t>(), Element::u32},
-      {py::dtype::of<int64_t>(), Element::i64},  {py::dtype::of<uint64_t>(), Element::u64}};
+      {py::dtype::of<double>(), Element::f64},  {py::dtype::of<float>(), Element::f32},
+      {py::dtype::of<int8_t>(), Element::i8},   {py::dtype::of<uint8_t>(), Element::u8},
+      {py::dtype::of<int16_t>(), Element::i16}, {py::dtype::of<uint16_t>(), Element::u16},
+      {py::dtype::of<int32_t>(), Element::i32}, {py::dtype::of<uint32_t>(), Element::u32},
+      {py::dtype::of<int64_t>(), Element::i64}, {py::dtype::of<uint64_t>(), Element::u64}};
   for (const auto& [candidate, element] : known) {
     if (dtype.equal(candidate)) return element;
   }

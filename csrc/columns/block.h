@@ -54,16 +54,26 @@ void with_value_reader(const Block& block, Use use) {
     });
   };
   switch (block.element) {
-    case Element::f64: return typed(double{});
-    case Element::f32: return typed(float{});
-    case Element::i64: return typed(int64_t{});
-    case Element::i32: return typed(int32_t{});
-    case Element::i16: return typed(int16_t{});
-    case Element::i8: return typed(int8_t{});
-    case Element::u64: return typed(uint64_t{});
-    case Element::u32: return typed(uint32_t{});
-    case Element::u16: return typed(uint16_t{});
-    case Element::u8: return typed(uint8_t{});
+    case Element::f64:
+      return typed(double{});
+    case Element::f32:
+      return typed(float{});
+    case Element::i64:
+      return typed(int64_t{});
+    case Element::i32:
+      return typed(int32_t{});
+    case Element::i16:
+      return typed(int16_t{});
+    case Element::i8:
+      return typed(int8_t{});
+    case Element::u64:
+      return typed(uint64_t{});
+    case Element::u32:
+      return typed(uint32_t{});
+    case Element::u16:
+      return typed(uint16_t{});
+    case Element::u8:
+      return typed(uint8_t{});
     case Element::bed:
       return use([](const uint8_t* column, int64_t row) {
         // Copies of the first allele, by PLINK's two-bit code.

@@ -118,7 +118,8 @@ void GenotypeTile::transpose_columns(int64_t first, int count) {
   const bool is_bed = block_.element == Element::bed;
   const int64_t n_bytes = is_bed ? (int64_t{block_.n_stored_rows} + 3) / 4 : block_.n_stored_rows;
   if (position_of_stored_.empty()) {
-    position_of_stored_.assign(static_cast<size_t>(block_.n_stored_rows) + 4 * kSide, order_.size());
+    position_of_stored_.assign(static_cast<size_t>(block_.n_stored_rows) + 4 * kSide,
+                               order_.size());
     for (int32_t sample = 0; sample < order_.size(); ++sample) {
       position_of_stored_[block_.stored_row(sample)] = order_.position_of[sample];
     }

@@ -65,7 +65,8 @@ std::span<Column> ColumnLoader::load(std::span<const int64_t> columns) {
 
   for (size_t c = 0; c < count; ++c) {
     const Extent extent = RANKSIEVE_DISPATCH(column_extent)(out + c * stride, n);
-    columns_[c] = {out + c * stride, status_of(extent, n), extent.n_missing, extent.low, extent.high};
+    columns_[c] = {out + c * stride, status_of(extent, n), extent.n_missing, extent.low,
+                   extent.high};
   }
   return {columns_, count};
 }

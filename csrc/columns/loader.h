@@ -30,7 +30,9 @@ struct Column {
 };
 
 // Redrawing until an observed row turns up is fast unless nearly all are missing.
-inline bool can_draw_by_rejection(int32_t n_missing, int32_t n) { return n_missing <= n - n / 8 - 1; }
+inline bool can_draw_by_rejection(int32_t n_missing, int32_t n) {
+  return n_missing <= n - n / 8 - 1;
+}
 
 // The position of the observed value that fills `sample`.
 template <class IsMissing>

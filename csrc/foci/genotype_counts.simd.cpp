@@ -66,7 +66,8 @@ void count_genotypes<kIsa>(const uint8_t* codes, const uint32_t* gaps, const Row
       const double added = static_cast<int32_t>(sums.count[i]);
       const double first = static_cast<int32_t>(sums.first[i]);
       const double second = static_cast<int32_t>(sums.second[i]);
-      among[i] += (added * first - second) + added * against_next[i] + size[i] * (added * span - first);
+      among[i] +=
+          (added * first - second) + added * against_next[i] + size[i] * (added * span - first);
       against_next[i] += size[i] * span + first;
       size[i] += added;
     }

@@ -54,7 +54,8 @@ double GenotypeSearch::loss(int lane, Scaling scaling) {
 double GenotypeSearch::weight_of(int lane, Scaling scaling) const {
   double totals[kGenotypeLevels] = {};
   for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
-    for (int level = 0; level < kGenotypeLevels; ++level) totals[level] += count_of(cell, level, lane);
+    for (int level = 0; level < kGenotypeLevels; ++level)
+      totals[level] += count_of(cell, level, lane);
   }
   const double n = space_.n_rows();
   const double pair_squares = totals[1] * (totals[0] + totals[2]) + 4 * totals[0] * totals[2];
@@ -66,7 +67,8 @@ double GenotypeSearch::weight_of(int lane, Scaling scaling) const {
 double GenotypeSearch::lone_row_loss(int32_t cell, int level, int lane, double weight) {
   const auto visit = [&](int32_t other_cell, double base) {
     for (int other = 0; other < kGenotypeLevels; ++other) {
-      if (count_of(other_cell, other, lane) == 0 || (other_cell == cell && other == level)) continue;
+      if (count_of(other_cell, other, lane) == 0 || (other_cell == cell && other == level))
+        continue;
       nearest_.offer(base + squared_gap(level - other, weight), {other_cell, other});
     }
   };

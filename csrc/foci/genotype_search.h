@@ -20,7 +20,8 @@ struct RankRuns {
 
 class GenotypeSearch {
  public:
-  GenotypeSearch(const Space& space, const CellLists& lists, const Response& y, const RankRuns& runs)
+  GenotypeSearch(const Space& space, const CellLists& lists, const Response& y,
+                 const RankRuns& runs)
       : space_(space), lists_(lists), y_(y), runs_(runs) {}
 
   void count(const GenotypeTile& tile);

@@ -62,19 +62,28 @@ void ListSearch::fill_tile(std::span<const Column> columns, uint32_t lanes) {
   }
 }
 
-// With large n, lists can be too short for most rows. A few rows tell before the work is done.
+// A few rows show, before the work is done, whether the lists are too short for a column (large n)
+// or full of rows that tie in it (crowded cells), which sorting handles better.
 uint32_t ListSearch::lanes_that_suit_lists(uint32_t lanes) {
-  constexpr int32_t kProbes = 64;
+  constexpr int32_t kProbes = 64, kLargeN = 4096, kMaxContenders = 4;
   const int32_t step = space_.n_rows() / kProbes;
-  if (step < kProbes) return lanes;
-  int n_unfinished[kScreenLanes] = {};
-  for (int32_t probe = 0; probe < kProbes; ++probe) {
-    const int32_t row = probe * step + step / 2;
-    RANKSIEVE_DISPATCH(screen_row)(tile_.data(), row, lists_.list(row), lists_.length(), lanes, screened_);
-    for_each_bit(screened_.unfinished, [&](int lane) {
-      if (++n_unfinished[lane] > kProbes / 3) lanes &= ~(1u << lane);
+  if (step < 4 || (space_.n_rows() < kLargeN && !avoids_ties_)) return lanes;
+  int n_unfinished[kScreenLanes] = {}, n_contenders[kScreenLanes] = {};
+  const auto screen = RANKSIEVE_DISPATCH(screen_row);
+  for (int32_t row = step / 2; row < kProbes * step; row += step) {
+    screen(tile_.data(), row, lists_.list(row), lists_.length(), lanes, screened_);
+    for_each_bit(screened_.unfinished, [&](int lane) { ++n_unfinished[lane]; });
+    for_each_bit(avoids_ties_ ? screened_.close_calls : 0, [&](int lane) {
+      for (int32_t i = 0; i < screened_.n_walked; ++i) {
+        n_contenders[lane] += screened_.contenders[i] >> lane & 1;
+      }
     });
   }
+  for_each_bit(lanes, [&](int lane) {
+    if (n_unfinished[lane] > kProbes / 3 || n_contenders[lane] > kProbes * kMaxContenders) {
+      lanes &= ~(1u << lane);
+    }
+  });
   return lanes;
 }
 

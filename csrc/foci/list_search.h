@@ -11,7 +11,9 @@ namespace ranksieve {
 
 class ListSearch {
  public:
-  ListSearch(const Space& space, const RowLists& lists) : space_(space), lists_(lists), far_(space) {}
+  // With `avoids_ties`, columns in which most rows tie many ways are left to another algorithm.
+  ListSearch(const Space& space, const RowLists& lists, bool avoids_ties)
+      : space_(space), lists_(lists), avoids_ties_(avoids_ties), far_(space) {}
 
   // Searches the columns whose bit is set in `lanes`, and returns the bits of those it finished.
   // The rest need another algorithm. What happens to a column never depends on the others.
@@ -33,6 +35,7 @@ class ListSearch {
 
   const Space& space_;
   const RowLists& lists_;
+  bool avoids_ties_;
   FarSearch far_;
   NearestSet nearest_;
   Screened screened_;

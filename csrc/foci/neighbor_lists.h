@@ -25,7 +25,8 @@ class CellLists {
   template <class Limit, class Visit>
   bool walk(int32_t cell, const Limit& limit, const Visit& visit) const {
     const NearCell* entry = list(cell);
-    for (; entry->distance <= limit() && entry->cell >= 0; ++entry) visit(entry->cell, entry->distance);
+    for (; entry->distance <= limit() && entry->cell >= 0; ++entry)
+      visit(entry->cell, entry->distance);
     return entry->distance > limit() || entry->distance == kInfinity;
   }
 
@@ -47,7 +48,9 @@ class RowLists {
   RowLists(const Space& space, int32_t length, int n_threads);
 
   int32_t length() const { return length_; }
-  const ListEntry* list(int32_t row) const { return entries_.data() + int64_t{row} * (length_ + 1); }
+  const ListEntry* list(int32_t row) const {
+    return entries_.data() + int64_t{row} * (length_ + 1);
+  }
 
  private:
   int32_t length_;

@@ -69,7 +69,8 @@ void screen_row<kIsa>(const float* tile, int32_t row, const ListEntry* list, int
   out.unfinished = unfinished;
   out.close_calls = lanes_within_limit([&](int v) { return (Floats)second[v]; }) & ~unfinished;
   out.n_walked = walked;
-  for (int v = 0; v < kVectors; ++v) store(out.best_entry + v * kWidth<float>, best[v] & kEntryMask);
+  for (int v = 0; v < kVectors; ++v)
+    store(out.best_entry + v * kWidth<float>, best[v] & kEntryMask);
   if (!out.close_calls) return;
   for (int32_t i = 0; i < walked; ++i) {
     out.contenders[i] = lanes_within_limit([&](int v) { return distance_to(list[i], v); });

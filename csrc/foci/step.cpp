@@ -13,11 +13,12 @@ namespace {
 
 constexpr int64_t kListBytes = 128 << 20;
 constexpr int64_t kMinCandidatesForLists = 8;
-constexpr int64_t kCellListLength = 48;
-// Row lists visit every row of a cell, so they only suit small cells.
-constexpr double kMaxCrowdingForLists = 16;
+constexpr int64_t kCellListLength = 256;
+// Row lists visit every row of a cell, so they only suit small cells. Between these bounds, the
+// choice is made column by column.
+constexpr double kMinCrowdingForCells = 4, kMaxCrowdingForLists = 16;
 // With fewer rows to a cell, most genotype groups are lone rows, which the lists find faster.
-constexpr int32_t kMinRowsPerGenotypeCell = 6;
+constexpr int32_t kMinRowsPerGenotypeCell = 2;
 
 // The size of the cell that a random row is in.
 double crowding(const Cells& cells) {
@@ -40,10 +41,10 @@ int32_t row_list_length(int32_t n, const StepOptions& options) {
 }
 
 int32_t cell_list_length(int32_t n_cells, const StepOptions& options) {
-  const int64_t wanted = options.list_length
-                             ? options.list_length
-                             : std::min<int64_t>({kCellListLength, 2 * options.n_candidates,
-                                                  kListBytes / int64_t{sizeof(NearCell)} / n_cells});
+  const int64_t wanted =
+      options.list_length ? options.list_length
+                          : std::min<int64_t>({kCellListLength, 8 + options.n_candidates / 8,
+                                               kListBytes / int64_t{sizeof(NearCell)} / n_cells});
   return static_cast<int32_t>(std::min<int64_t>(wanted, n_cells - 1));
 }
 
@@ -55,7 +56,8 @@ Step::Step(const Points& base, const Response& y, const StepOptions& options, in
   const auto uses = [&](Algorithm algorithm, bool suits) {
     return options.algorithm == Algorithm::automatic ? suits : options.algorithm == algorithm;
   };
-  const bool has_small_cells = n_cells > 1 && crowding(space_.cells) <= kMaxCrowdingForLists;
+  const double cell_size = crowding(space_.cells);
+  const bool has_small_cells = n_cells > 1 && cell_size <= kMaxCrowdingForLists;
 
   if (uses(Algorithm::lists, has_small_cells && options.n_candidates >= kMinCandidatesForLists) &&
       fits_screen(space_.tree)) {
@@ -65,7 +67,7 @@ Step::Step(const Points& base, const Response& y, const StepOptions& options, in
       options.ties == Ties::mean) {
     rank_runs_.emplace(space_.cells, y_);
   }
-  searches_cells_ = uses(Algorithm::cells, !has_small_cells);
+  searches_cells_ = uses(Algorithm::cells, n_cells == 1 || cell_size > kMinCrowdingForCells);
   if (searches_cells_ || rank_runs_) {
     cell_lists_.emplace(space_, cell_list_length(n_cells, options), n_threads);
   }
@@ -83,8 +85,9 @@ class Step::Worker {
         loader_(block, step.space_.order),
         tile_(block, step.space_.order),
         cells_(step.space_) {
-    if (step.row_lists_) lists_.emplace(step.space_, *step.row_lists_);
-    if (step.rank_runs_) genotypes_.emplace(step.space_, *step.cell_lists_, step.y_, *step.rank_runs_);
+    if (step.row_lists_) lists_.emplace(step.space_, *step.row_lists_, step.searches_cells_);
+    if (step.rank_runs_)
+      genotypes_.emplace(step.space_, *step.cell_lists_, step.y_, *step.rank_runs_);
   }
 
   void operator()(int64_t begin, int64_t end) {
@@ -108,7 +111,8 @@ class Step::Worker {
     for_each_bit(lanes, [&](int lane) {
       const double loss = genotypes_->loss(lane, step_.options_.scaling);
       scores_[first + lane] = step_.y_.score(loss);
-      report_.status[first + lane] = std::isnan(loss) ? ColumnStatus::constant : ColumnStatus::usable;
+      report_.status[first + lane] =
+          std::isnan(loss) ? ColumnStatus::constant : ColumnStatus::usable;
       report_.n_missing[first + lane] = tile_.n_missing(lane);
     });
     return lanes;
@@ -136,7 +140,8 @@ class Step::Worker {
       const NeighborGraph& graph =
           listed >> lane & 1 ? lists_->graph(lane) : cells_.search(columns[lane], cell_lists);
       const RandomKey column_key = key.with(block_.first_column + indices[lane]);
-      scores_[indices[lane]] = step_.y_.score(evaluator_.loss(graph, step_.y_, options.ties, column_key));
+      scores_[indices[lane]] =
+          step_.y_.score(evaluator_.loss(graph, step_.y_, options.ties, column_key));
     });
   }
 

@@ -91,7 +91,8 @@ double KdTree::choose_cut(Span points, int dim, bool exact, Scratch& scratch) co
   auto& sample = scratch.sample;
   sample.resize(count);
   const int32_t step = points.size() / count;
-  for (int32_t i = 0; i < count; ++i) sample[i] = coordinates(points.begin + step / 2 + i * step)[dim];
+  for (int32_t i = 0; i < count; ++i)
+    sample[i] = coordinates(points.begin + step / 2 + i * step)[dim];
   std::nth_element(sample.begin(), sample.begin() + count / 2, sample.end());
   const double median = sample[count / 2];
   int32_t below_less_above = 0;

@@ -25,7 +25,9 @@ class KdTree {
   const std::vector<double>& weights() const { return weights_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   int32_t id(int32_t point) const { return ids_[point]; }  // the row it was given in
-  const double* coordinates(int32_t point) const { return coordinates_.data() + int64_t{point} * dims_; }
+  const double* coordinates(int32_t point) const {
+    return coordinates_.data() + int64_t{point} * dims_;
+  }
 
   double distance(int32_t a, int32_t b) const {
     const double *from = coordinates(a), *to = coordinates(b);
@@ -91,7 +93,8 @@ class KdTree {
     const double *at = coordinates(point), *low = box(node), *high = low + dims_;
     double margin = kInfinity;
     for (int d = 0; d < dims_; ++d) {
-      margin = std::min(margin, squared_gap(std::min(at[d] - low[d], high[d] - at[d]), weights_[d]));
+      margin =
+          std::min(margin, squared_gap(std::min(at[d] - low[d], high[d] - at[d]), weights_[d]));
     }
     return margin > radius;
   }

@@ -17,10 +17,14 @@ void write_ranks(const Sorter& sorter, int32_t n, RankMethod method, Rank* out) 
   };
   int32_t n_runs = 0;
   switch (method) {
-    case RankMethod::max: return share([](int32_t, int32_t end) { return end; });
-    case RankMethod::min: return share([](int32_t begin, int32_t) { return begin + 1; });
-    case RankMethod::average: return share([](double begin, double end) { return (begin + 1 + end) / 2; });
-    case RankMethod::dense: return share([&](int32_t, int32_t) { return ++n_runs; });
+    case RankMethod::max:
+      return share([](int32_t, int32_t end) { return end; });
+    case RankMethod::min:
+      return share([](int32_t begin, int32_t) { return begin + 1; });
+    case RankMethod::average:
+      return share([](double begin, double end) { return (begin + 1 + end) / 2; });
+    case RankMethod::dense:
+      return share([&](int32_t, int32_t) { return ++n_runs; });
     case RankMethod::ordinal:
       for (int32_t i = 0; i < n; ++i) out[order[i]] = i + 1;
   }

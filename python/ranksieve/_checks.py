@@ -64,7 +64,7 @@ def seed_from(random_state: Seed) -> int:
     """A 64-bit seed. None draws a fresh one, without touching any global random state."""
     if random_state is None:
         return secrets.randbits(63)
-    if isinstance(random_state, Integral) or not hasattr(random_state, "bytes"):
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState):
         return check_count("random_state", random_state, least=0) % 2**64
     return int.from_bytes(random_state.bytes(8), "little") >> 1
 

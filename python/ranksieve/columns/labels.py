@@ -74,9 +74,10 @@ def as_covariates(data: Any, role: str = "given") -> ColumnSource:
             raise InputError(f"{role} has two columns of the same name")
         if data.shape[1]:
             return Covariates({str(name): code_vector(data[name], role) for name in data.columns})
-    elif not isinstance(data, ColumnSource) and not hasattr(data, "tocsc"):
-        if as_array(data, role).ndim == 1:
-            return Covariates({role: code_vector(data, role)})
+    elif isinstance(data, ColumnSource) or hasattr(data, "tocsc"):
+        return as_source(data, role)
+    elif as_array(data, role).ndim == 1:
+        return Covariates({role: code_vector(data, role)})
     return as_source(data, role)
 
 

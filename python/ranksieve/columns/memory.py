@@ -21,7 +21,7 @@ class ArraySource(ColumnSource):
     def read(self, columns: Columns) -> Array:
         block = self.values[:, columns]
         if isinstance(block, np.ma.MaskedArray):
-            return np.asarray(block.astype(np.float64).filled(np.nan))
+            return np.asarray(np.ma.filled(block.astype(np.float64), np.nan))
         return block
 
 

@@ -45,7 +45,7 @@ class ColumnSource(ABC):
         return f"row {row}" if self.sample_ids is None else f"sample {self.sample_ids[row]!r}"
 
     def spans(self, widened: bool = False) -> Iterator[slice]:
-        """Consecutive blocks that cover the matrix, sized as stored or, if `widened`, as float64."""
+        """Consecutive blocks that cover the matrix, sized as float64 if `widened`."""
         column_bytes = (8 if widened else self.bytes_per_value) * max(self.n_samples, 1)
         width = max(1, int(_BLOCK_BYTES / column_bytes))
         if width > _TILE_WIDTH:

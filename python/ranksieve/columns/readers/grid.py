@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, notice
 from ranksieve._types import Floats, Indices
 from ranksieve.columns.readers import cells as cell_parser
 from ranksieve.columns.readers.layout import Layout, find_layout, is_number, split
@@ -19,6 +18,7 @@ from ranksieve.columns.readers.text import Lines, parse_lines
 
 _LINES_EXAMINED = 30
 _CELLS_PER_BATCH = 1 << 20
+_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 # Stands in for the separator once quotes are gone.
 _FIELD_BREAK = "\x1f"
 
@@ -61,7 +61,7 @@ def read_grid(path: Path, decimal: str | None, id_column: str | None, is_pheno: 
             layout = Layout(layout.separator, names, layout.header_index - 1)
         body = itertools.chain(start[layout.header_index + 1 :], lines)
         builder = _GridBuilder(path, layout, decimal, id_column)
-        rows = _rows(path, layout, body)
+        rows = _without_summary(path, _rows(path, layout, body))
         while batch := list(itertools.islice(rows, _CELLS_PER_BATCH // len(layout.header) + 1)):
             builder.add(batch)
         return builder.finish()
@@ -82,7 +82,7 @@ def _names_if_headerless(first_row: list[str]) -> list[str] | None:
     return ["FID", "IID", *(f"PHENO{i}" for i in range(1, len(values) + 1))]
 
 
-def _rows(path: Path, layout: Layout, lines: Lines) -> Iterator[tuple[int, str]]:
+def _rows(path: Path, layout: Layout, lines: Lines) -> Lines:
     """Each row with its fields unquoted and joined by _FIELD_BREAK."""
     separator, width = layout.separator, len(layout.header)
     for number, line in lines:
@@ -107,6 +107,20 @@ def _rows(path: Path, layout: Layout, lines: Lines) -> Iterator[tuple[int, str]]
                 "give every row one field per column"
             )
         yield number, row
+
+
+def _without_summary(path: Path, rows: Lines) -> Lines:
+    """Drops a spreadsheet's closing row of totals, unless such words are labels in other rows."""
+    held, n_found = None, 0
+    for row in rows:
+        if held:
+            yield held
+        is_summary = row[1][:16].partition(_FIELD_BREAK)[0].strip(" :").lower() in _SUMMARY_ROWS
+        held, n_found = row, n_found + is_summary
+    if held and is_summary and n_found == 1:
+        notice(f"{path}: skipped line {held[0]}, which summarises the rows above it")
+    elif held:
+        yield held
 
 
 def _ends_inside_quotes(line: str, separator: str) -> bool:

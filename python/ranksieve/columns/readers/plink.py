@@ -35,8 +35,9 @@ class BedSource(ColumnSource):
             raise InputError(f"{path} is not a PLINK .bed file: its first bytes are wrong")
         size, expected = path.stat().st_size, len(_MAGIC) + self.n_features * self.column_bytes
         if size != expected:
+            fault = "truncated" if size < expected else "too long"
             raise InputError(
-                f"{path} is {'truncated' if size < expected else 'too long'}: it has {size:,} bytes, but "
+                f"{path} is {fault}: it has {size:,} bytes, but "
                 f"{counted(n_samples, 'sample')} and {counted(self.n_features, 'variant')} need "
                 f"{expected:,}; copy it again, with its own .bim and .fam"
             )

@@ -67,7 +67,8 @@ class Table(Contents):
             raise InputError(
                 f"{grid.path}, line {lines[ids[-1].index('')]}: the sample ID is empty"
             )
-        samples = Samples(grid.path, len(lines), *reversed(ids), line_numbers=lines)
+        iids, fids = ids[-1] if ids else None, ids[0] if len(ids) == 2 else None
+        samples = Samples(grid.path, len(lines), iids, fids, lines)
         samples.require_unique()
         super().__init__(grid.path, ArraySource(grid.values, grid.header), samples)
         self.source.sample_ids = samples.iids
@@ -85,6 +86,8 @@ class Table(Contents):
             raise InputError(
                 f"{self.grid.path}: column {self.grid.header[column]!r} holds sample IDs"
             )
+        if self.is_text[column] and not as_labels:
+            self._require_one_decimal_mark(column)
         if self.is_text[column] or (as_labels and self.n_words[column]):
             return np.array(self.grid.labels(column), dtype=object)
         self._require_numbers(np.array([column]))
@@ -94,13 +97,14 @@ class Table(Contents):
         header = self.grid.header
         is_padding = (np.array(header) == "") & (self.n_words + self.n_numbers == 0)
         columns = super().candidates(np.r_[taken, self.id_columns, np.flatnonzero(is_padding)])
+        for column in columns[self.is_text[columns]]:
+            self._require_one_decimal_mark(column)
         if skipped := [header[column] for column in columns[self.is_text[columns]]]:
-            notice(
-                f"{self.grid.path}: skipped {counted(len(skipped), 'text column')}: {listing(skipped)}"
-            )
+            count = counted(len(skipped), "text column")
+            notice(f"{self.path}: skipped {count}: {listing(skipped)}")
         columns = columns[~self.is_text[columns]]
         self._require_numbers(columns)
-        return columns
+        return np.asarray(columns)
 
     def _require_numbers(self, columns: Indices) -> None:
         grid = self.grid
@@ -109,13 +113,22 @@ class Table(Contents):
             row, column = word_rows[strays[0]], int(word_columns[strays[0]])
             raise InputError(
                 f"{self._place(row, column)}: {grid.labels(column)[row]!r} is not a number, though "
-                "most of the column is; correct it, write NA, or leave the column out with --exclude"
+                "most of the column is; correct it, write NA, or --exclude the column"
             )
         for row, column in np.argwhere(np.isinf(grid.values)):
             if column in columns:
                 raise InputError(
                     f"{self._place(row, column)}: the value is infinite; correct it or write NA"
                 )
+
+    def _require_one_decimal_mark(self, column: int) -> None:
+        labels = self.grid.labels(column)
+        if all(label is None or is_number(label) for label in labels):
+            row = next(i for i, v in enumerate(self.grid.values[:, column]) if v != v and labels[i])
+            raise InputError(
+                f"{self._place(row, column)}: {labels[row]!r} has another decimal mark than the "
+                "rest of the file; use one throughout, or --exclude the column"
+            )
 
     def _place(self, row: int, column: int) -> str:
         grid = self.grid
