@@ -2,6 +2,8 @@
 
 import pytest
 
+from baselines import seconds
+
 _lines = []
 
 
@@ -12,6 +14,18 @@ def fastest(benchmark):
     def run(function, rounds=3):
         result = benchmark.pedantic(function, rounds=rounds)
         return result, benchmark.stats["min"]
+
+    return run
+
+
+@pytest.fixture
+def in_turns(benchmark):
+    """The least seconds of two functions that take turns, so that drift affects both alike."""
+
+    def run(ours, theirs, rounds=5):
+        times = []
+        benchmark.pedantic(ours, setup=lambda: times.append(seconds(theirs, 1)), rounds=rounds)
+        return benchmark.stats["min"], min(times)
 
     return run
 

@@ -3,7 +3,7 @@ import pytest
 
 import ranksieve as rs
 import shapes
-from baselines import kd_tree_seconds, seconds
+from baselines import kd_tree_seconds
 from ranksieve._runtime import thread_count
 
 
@@ -48,17 +48,18 @@ def test_genotypes_against_kd_trees(fastest, figure, order):
 
 
 @pytest.mark.parametrize("kind", ["counts", "zero_heavy", "rounded"])
-def test_ties_against_continuous(fastest, figure, kind):
+def test_ties_against_continuous(in_turns, figure, kind):
     continuous, y = shapes.interaction(0, 2000, 10_000)
     rng = np.random.default_rng(0)
     x = np.ascontiguousarray(shapes.columns(rng, kind, *continuous.shape))
     z = x[:, :3] / x[:, :3].std(axis=0)
-    _, ours = fastest(search(x, z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=len(x))))
-    figure(ours / seconds(search(continuous, y)), "times the cost", detail=pace(ours, x, 4))
+    tied_y = z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=len(x))
+    tied, untied = in_turns(search(x, tied_y), search(continuous, y), rounds=3)
+    figure(tied / untied, "times the cost", detail=pace(tied, x, 4))
 
 
 @pytest.mark.skipif(thread_count() < 2, reason="needs two CPUs")
-def test_two_threads_against_one(fastest, figure):
+def test_two_threads_against_one(in_turns, figure):
     x, y = shapes.interaction(0, 2000, 10_000)
-    _, two = fastest(search(x, y, n_threads=2), rounds=5)
-    figure(seconds(search(x, y), rounds=5) / two, "times faster", at_least=1.7)
+    two, one = in_turns(search(x, y, n_threads=2), search(x, y), rounds=10)
+    figure(one / two, "times faster", at_least=1.7)
