@@ -1,5 +1,7 @@
 """What ranksieve is compared with."""
 
+import subprocess
+import sys
 import timeit
 
 import numpy as np
@@ -41,3 +43,14 @@ def kd_tree_seconds(x, y, result, n_timed):
             (once if once > 1 else min(once, seconds(scan, 2))) / len(timed) * (x.shape[1] - step)
         )
     return total
+
+
+def extra_megabytes(setup, statement):
+    """How far `statement` takes a new process's peak resident size above its size after `setup`."""
+    code = (
+        f"{setup}\n"
+        "def size(key): return int(open('/proc/self/status').read().split(key)[1].split()[0])\n"
+        "open('/proc/self/clear_refs', 'w').write('5')\n"
+        f"before = size('VmRSS:')\n{statement}\nprint((size('VmHWM:') - before) / 1024)"
+    )
+    return float(subprocess.check_output([sys.executable, "-c", code]))

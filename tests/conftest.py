@@ -54,3 +54,13 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err, json=parsed, names=names)
 
     return run
+
+
+@pytest.fixture(params=["kernel", "portable"])
+def backend(request, monkeypatch):
+    """Runs a test on the C++ kernels, and on what other devices use, in small chunks."""
+    from ranksieve.ops import _arguments, _library
+
+    if request.param == "portable":
+        monkeypatch.setattr(_arguments, "_CHUNK_VALUES", 2000)
+        monkeypatch.setattr(_library, "portable_on_cpu", True)

@@ -94,3 +94,33 @@ def foci(x, y, steps, given=None, standardize="scale", nominal=False):
         path.append(scores[order[-1]])
         base = np.column_stack([base, x[:, order[-1]]])
     return order, path
+
+
+def soft_codec(z, y, given=None, beta=5.0, estimator="expected", nominal=False):
+    """Dense, in float64 torch, so that autograd gives the reference gradient."""
+    import torch
+
+    n, labels = len(y), np.asarray(y.double())
+    at_most, at_least, spread = ranks_and_spread(labels)
+    ranks = torch.tensor(at_most, dtype=torch.float64)
+
+    def coefficient_of(points):
+        squared = (points[:, None] - points).square().sum(2)
+        distances = torch.where(squared > 0, squared, 1).sqrt() * (squared > 0)
+        shares = (-beta * distances).masked_fill(torch.eye(n, dtype=bool), -np.inf).softmax(1)
+        if nominal:
+            same = torch.tensor(labels[:, None] == labels)
+            chance = same.sum().item() / n
+            return ((shares * same).sum() - chance) / (n - chance)
+        if estimator == "paper":
+            agreement = torch.minimum(ranks, shares @ ranks).sum()
+        else:
+            agreement = (shares * torch.minimum(ranks[:, None], ranks)).sum()
+        return (n * agreement - (at_least**2).sum()) / spread
+
+    z = z.double().reshape(n, -1)
+    if given is None:
+        return coefficient_of(z)
+    given = given.double().reshape(n, -1)
+    before = coefficient_of(given)
+    return (coefficient_of(torch.cat([given, z], 1)) - before) / (1 - before)

@@ -5,16 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ranksieve as rs
 import shapes
-
-
-@pytest.mark.filterwarnings("ignore::ranksieve.RanksieveWarning", "ignore:No features")
-@parametrize_with_checks([rs.FOCISelector()])
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def test_in_a_pipeline_with_a_frame():

@@ -47,5 +47,6 @@ struct BoundBlock {
 
 void bind_columns(py::module_& module);
 void bind_dependence(py::module_& module);
+void bind_soft_codec(py::module_& module);
 
 }  // namespace ranksieve

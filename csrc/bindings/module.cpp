@@ -24,4 +24,5 @@ PYBIND11_MODULE(_core, module) {
 
   bind_columns(module);
   bind_dependence(module);
+  bind_soft_codec(module);
 }

@@ -14,10 +14,15 @@ from ranksieve.stats.rank import rank
 from ranksieve.stats.xi import xi
 
 if TYPE_CHECKING:
+    from ranksieve import nn as nn
+    from ranksieve import ops as ops
+    from ranksieve.selectors.diffoci import DifFOCISelector as DifFOCISelector
+    from ranksieve.selectors.diffoci import DifFOCITransformer as DifFOCITransformer
     from ranksieve.selectors.foci import FOCISelector
 
 __version__: str = _core.version
 
+# What needs torch is left out, so that `import *` works without it.
 __all__ = [
     "Dataset",
     "FOCIResult",
@@ -33,14 +38,21 @@ __all__ = [
 ]
 
 # These import scikit-learn or torch, which takes seconds, so they load on first use.
-_LAZY = {"FOCISelector": "selectors.foci"}
+_ESTIMATORS = {
+    "DifFOCISelector": "diffoci",
+    "DifFOCITransformer": "diffoci",
+    "FOCISelector": "foci",
+}
+_TORCH_PACKAGES = ("nn", "ops")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(import_module(f"ranksieve.{_LAZY[name]}"), name)
+    if name in _TORCH_PACKAGES:
+        return import_module(f"ranksieve.{name}")
+    if name in _ESTIMATORS:
+        return getattr(import_module(f"ranksieve.selectors.{_ESTIMATORS[name]}"), name)
     raise AttributeError(f"module 'ranksieve' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY})
+    return sorted({*globals(), *_ESTIMATORS, *_TORCH_PACKAGES})

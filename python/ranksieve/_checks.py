@@ -1,12 +1,13 @@
 """Checks of arguments, and the ways ranksieve tells the user something."""
 
 import logging
+import math
 import os
 import secrets
 import sys
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,6 +53,23 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}")
     return int(value)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    below: float = math.inf,
+    at_most: float = math.inf,
+) -> float:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and above < value < below and at_least <= value <= at_most):
+        bounds = {"above": above, "at least": at_least, "below": below, "at most": at_most}
+        wanted = " and ".join(f"{k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
+        raise InputError(f"{name} must be a number {wanted}".rstrip() + f"; got {value!r}")
+    return float(value)
 
 
 def check_flag(name: str, value: Any) -> bool:

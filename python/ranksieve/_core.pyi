@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_Array = NDArray[Any]
 _Floats = NDArray[np.float64]
 
 version: str
@@ -97,4 +98,23 @@ def codec(
 ) -> float: ...
 def nearest_neighbors(
     columns: _Floats, weights: Sequence[float] | _Floats, n_threads: int, out: NDArray[np.int64]
+) -> None: ...
+
+class PairValue(Enum):
+    excess = 0
+    difference = 1
+    mismatch = 2
+
+def soft_neighbors(
+    z: _Array, ranks: _Array, beta: float, value: PairValue, state: _Array, n_threads: int
+) -> None: ...
+def soft_neighbors_backward(
+    z: _Array,
+    ranks: _Array,
+    beta: float,
+    value: PairValue,
+    state: _Array,
+    grad_mean: _Array,
+    n_threads: int,
+    out: _Array,
 ) -> None: ...

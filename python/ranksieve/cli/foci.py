@@ -11,48 +11,37 @@ from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, show
 from ranksieve.search.foci import foci
 from ranksieve.search.result import STOP_REASONS, FOCIResult
+from ranksieve.stats.response import warn_of_class_codes
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "none": None}
 
 
 def foci_command(
-    data: options.Data,
-    target: options.Target = None,
-    pheno: options.Pheno = None,
+    common: options.Common,
     given: options.Given = None,
-    exclude: options.Exclude = None,
-    id_column: options.IdColumn = None,
-    decimal: options.Decimal = None,
-    y_type: options.YType = "auto",
-    missing: options.Missing = "draw",
-    max_features: Annotated[
-        int | None, Option(help="Select at most this many.", metavar="K")
-    ] = None,
+    max_features: options.MaxFeatures = None,
     stop: Annotated[bool, Option(help="Stop once no column raises the score.")] = True,
     standardize: Annotated[
-        str,
-        Option(help="Scale columns by deviation, by range, or not.", metavar="scale|bounded|none"),
+        str, Option(help="scale (by deviation), bounded (by range) or none.", metavar="HOW")
     ] = "scale",
     ties: options.Ties = "mean",
-    seed: options.Seed = 0,
-    threads: options.Threads = None,
-    as_json: options.Json = False,
 ) -> None:
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
-    with opened(data, target, pheno, given, exclude, id_column, decimal, y_type) as dataset:
+    with opened(common, given) as data:
+        warn_of_class_codes(data.y, common.y_type)
         result = foci(
-            dataset,
-            dataset.y,
-            given=dataset.given,
+            data,
+            data.y,
+            given=data.given,
             max_features=max_features,
             stop=stop,
             standardize=scaling,
             ties=ties,
-            missing=missing,
-            y_type=y_type,
-            n_threads=threads,
-            random_state=seed,
+            missing=common.missing,
+            y_type=common.y_type,
+            n_threads=common.threads,
+            random_state=common.seed,
             progress=sys.stderr.isatty(),
         )
     if result.n_dropped:
@@ -60,8 +49,10 @@ def foci_command(
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
     if result.n_filled:
-        notice(f"filled {counted(result.n_filled, 'missing value')} by draws with seed {seed}")
-    show(outcome_of(result), as_json)
+        notice(
+            f"filled {counted(result.n_filled, 'missing value')} by draws with seed {common.seed}"
+        )
+    show(outcome_of(result), common)
 
 
 def outcome_of(result: FOCIResult) -> Outcome:

@@ -2,15 +2,16 @@
 
 import json
 import platform
+from typing import Annotated
 
 import numpy as np
+from typer import Option
 
 from ranksieve import _core
 from ranksieve._runtime import instruction_sets, thread_count
-from ranksieve.cli import options
 
 
-def info_command(as_json: options.Json = False) -> None:
+def info_command(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
     """Show what was built, and what this machine will use."""
     facts = {
         "version": _core.version,

@@ -2,41 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from ranksieve._checks import InputError, check_choice, notice
-from ranksieve.cli.options import names_in
+from ranksieve._checks import InputError, check_choice
+from ranksieve.cli.options import Common, names_in
 from ranksieve.columns.dataset import Dataset, read
-from ranksieve.stats.response import Y_TYPES, class_code_advice
+from ranksieve.stats.response import Y_TYPES
 
 
 @contextmanager
-def opened(
-    path: Path,
-    target: str | None,
-    pheno: Path | None,
-    given: list[str] | None,
-    exclude: list[str] | None,
-    id_column: str | None,
-    decimal: str | None,
-    y_type: str,
-) -> Iterator[Dataset]:
+def opened(options: Common, given: list[str] | None = None) -> Iterator[Dataset]:
     """The data, in a context where errors about its values name the file."""
-    check_choice("--y-type", y_type, Y_TYPES)
+    check_choice("--y-type", options.y_type, Y_TYPES)
     data = read(
-        path,
-        target=target,
+        options.data,
+        target=options.target,
         given=names_in(given),
-        exclude=names_in(exclude),
-        pheno=pheno,
-        id_column=id_column,
-        decimal=decimal,
-        y_type=y_type,
+        exclude=names_in(options.exclude),
+        pheno=options.pheno,
+        id_column=options.id_column,
+        decimal=options.decimal,
+        y_type=options.y_type,
     )
-    y = data.y
     try:
-        if y_type == "auto" and (advice := class_code_advice(y, y_type)):
-            notice(advice)
         yield data
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        if any(str(error).startswith(str(path)) for path in data.paths):
+            raise
+        raise InputError(f"{options.data}: {error}") from error

@@ -10,9 +10,12 @@ import typer
 
 from ranksieve import _core
 from ranksieve._checks import InputError, RanksieveWarning
+from ranksieve._extras import MissingExtraError
 from ranksieve.cli.demo import demo_command
 from ranksieve.cli.foci import foci_command
 from ranksieve.cli.info import info_command
+from ranksieve.cli.neural import diffoci_command
+from ranksieve.cli.options import with_common_options
 from ranksieve.cli.xi import xi_command
 
 _BAD_INPUT = 2
@@ -23,8 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("foci")(foci_command)
-app.command("xi")(xi_command)
+app.command("foci")(with_common_options(foci_command))
+app.command("xi")(with_common_options(xi_command))
+app.command("diffoci")(with_common_options(diffoci_command))
 app.command("demo")(demo_command)
 app.command("info")(info_command)
 
@@ -66,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.simplefilter("default", RanksieveWarning)
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
             app(arguments, prog_name="ranksieve")
-    except InputError as error:
+    except (InputError, MissingExtraError) as error:
         _fail(error)
     except MemoryError:
         _fail("out of memory; try fewer threads or fewer rows")

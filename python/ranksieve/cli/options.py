@@ -1,7 +1,11 @@
 """The options that several commands share."""
 
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,28 +14,43 @@ def _input(help: str, metavar: str) -> object:
     return Option(help=help, metavar=metavar, rich_help_panel="Input", show_default=False)
 
 
-Data = Annotated[Path, Argument(help="A CSV or TSV table, gzipped or not, or a PLINK .bed.")]
-Target = Annotated[str | None, _input("The response. A PLINK set has its own.", "NAME")]
-Pheno = Annotated[Path | None, _input("Phenotypes and covariates, joined by sample ID.", "FILE")]
+@dataclasses.dataclass(frozen=True)
+class Common:
+    data: Annotated[Path, Argument(help="A CSV or TSV table, gzipped or not, or a PLINK .bed.")]
+    target: Annotated[str | None, _input("The response. A PLINK set has its own.", "NAME")] = None
+    pheno: Annotated[Path | None, _input("Phenotypes and covariates, joined by ID.", "FILE")] = None
+    exclude: Annotated[list[str] | None, _input("Columns to leave out.", "A,B")] = None
+    id_column: Annotated[str | None, _input("The column of sample IDs.", "NAME")] = None
+    decimal: Annotated[str | None, _input("The decimal mark, if it is unclear.", "MARK")] = None
+    y_type: Annotated[str, _input("auto (text is nominal), ordered or nominal.", "TYPE")] = "auto"
+    missing: Annotated[str, _input("draw (fill from the column), drop or error.", "RULE")] = "draw"
+    seed: Annotated[int, Option(help="Seeds every random draw.", metavar="S")] = 0
+    threads: Annotated[int | None, Option(help="By default, all CPUs.", metavar="N")] = None
+    as_json: Annotated[
+        bool, Option("--json", help="Print JSON, not a table.", rich_help_panel="Output")
+    ] = False
+
+
 Given = Annotated[list[str] | None, _input("Covariates, in the model from the start.", "A,B")]
-Exclude = Annotated[list[str] | None, _input("Columns to leave out.", "A,B")]
-IdColumn = Annotated[str | None, _input("The column of sample IDs.", "NAME")]
-Decimal = Annotated[str | None, _input("The decimal mark, if the table doesn't show it.", ".|,")]
-YType = Annotated[
-    str, _input("auto takes text as nominal, and numbers as ordered.", "auto|ordered|nominal")
-]
-Missing = Annotated[
-    str,
-    _input("Fill missing values by a draw (default), drop their rows, or stop.", "draw|drop|error"),
-]
+Ties = Annotated[str, Option(help="mean (exact) or random.", metavar="RULE")]
+MaxFeatures = Annotated[int | None, Option(help="Keep at most this many.", metavar="K", min=1)]
+Steps = Annotated[int | None, Option(help="Training steps.", metavar="N")]
+LearningRate = Annotated[float | None, Option(help="The optimiser's step size.", metavar="RATE")]
 
-Ties = Annotated[str, Option(help="Average over ties exactly, or draw one.", metavar="mean|random")]
-Seed = Annotated[int, Option(help="Seeds every random draw.", metavar="S")]
-Threads = Annotated[
-    int | None, Option(help="By default, all CPUs.", metavar="N", show_default=False)
-]
 
-Json = Annotated[bool, Option("--json", help="Print JSON, not a table.", rich_help_panel="Output")]
+def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Common` in place of the command's first parameter."""
+    shared = inspect.signature(Common).parameters
+    _, *own = inspect.signature(command).parameters.values()
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        command(Common(**{name: options.pop(name) for name in shared}), **options)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def names_in(options: list[str] | None) -> list[str]:

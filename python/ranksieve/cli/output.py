@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranksieve._checks import counted, listing
+from ranksieve.cli.options import Common
 
 #: The version of the JSON layout. Keys may be added within a version; none changes or goes.
 JSON_FORMAT = 1
@@ -69,5 +70,5 @@ def _table(entries: list[dict[str, Any]]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
 
 
-def show(outcome: Outcome, as_json: bool) -> None:
-    print(outcome.to_json() if as_json else outcome.to_text())
+def show(outcome: Outcome, options: Common) -> None:
+    print(outcome.to_json() if options.as_json else outcome.to_text())

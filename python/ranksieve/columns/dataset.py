@@ -149,6 +149,7 @@ class Dataset(ColumnSubset):
     ) -> None:
         data = files.data
         self.path = data.path
+        self.paths = [data.path, data.samples.path, *([files.pheno.path] if files.pheno else [])]
         self._files, self._target, self._given, self._y_type = files, target, given, y_type
         taken = {target, *given, *exclude}
         names = data.source.names or ()

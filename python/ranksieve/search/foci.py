@@ -11,8 +11,8 @@ from ranksieve._types import Seed
 from ranksieve.search.duplicates import warn_of_duplicates
 from ranksieve.search.progress import Progress, Report, reporting
 from ranksieve.search.result import FOCIResult
-from ranksieve.search.scorer import LocalScorer, Scan
 from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
+from ranksieve.stats.step import Scan, scan
 
 
 def foci(
@@ -85,7 +85,7 @@ def foci(
     problem.require_varying_y()
     warn_of_duplicates(problem)
     with reporting(progress) as report:
-        return _search(problem, LocalScorer(problem, threads), limit, stop, report)
+        return _search(problem, threads, limit, stop, report)
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _Pick:
 
 
 def _search(
-    problem: Problem, scorer: LocalScorer, limit: int | None, stop: bool, report: Report
+    problem: Problem, n_threads: int, limit: int | None, stop: bool, report: Report
 ) -> FOCIResult:
     n_features = problem.features.source.n_features
     picks: list[_Pick] = []
@@ -105,8 +105,8 @@ def _search(
     def on_columns(done: int) -> None:
         report(Progress(len(picks) + 1, done, n_features))
 
-    base, score = problem.given, problem.given_score(scorer.n_threads)
-    first = scorer.scan(base, on_columns)
+    base, score = problem.given, problem.given_score(n_threads)
+    first = scan(problem, base, n_threads, on_columns)
     is_open = ~np.isnan(first.scores)
     while True:
         if score >= 1 - SCORE_TOLERANCE:
@@ -116,7 +116,7 @@ def _search(
         if not is_open.any():
             return _result(problem, first, picks, "exhausted")
 
-        scores = (scorer.scan(base, on_columns) if picks else first).scores
+        scores = (scan(problem, base, n_threads, on_columns) if picks else first).scores
         is_best = is_open & (scores >= scores[is_open].max() - SCORE_TOLERANCE)
         best, *equivalents = np.flatnonzero(is_best).tolist()
         pick = _Pick(best, float(scores[best]), float(scores[best]) - score, equivalents)

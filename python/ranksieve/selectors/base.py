@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ranksieve._checks import InputError, warn
+from ranksieve._checks import InputError, is_instance
 from ranksieve._types import Indices, Mask
-from ranksieve.stats.response import class_code_advice
+from ranksieve.columns.source import ColumnSource
+from ranksieve.stats.response import warn_of_class_codes
 
 
 class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -23,10 +24,32 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.support_
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = getattr(self, "missing", "error") != "error"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def checked_features(estimator: BaseEstimator, X: Any) -> Any:
+    """Record X's width and names on the estimator, and return it as a matrix."""
+    if isinstance(X, ColumnSource) or is_instance(X, "anndata", "AnnData"):
+        estimator.n_features_in_ = X.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        return X
+    # A frame goes through as it is: converting it would widen all its columns at once.
+    return validate_data(
+        estimator,
+        X,
+        skip_check_array=hasattr(X, "columns"),
+        accept_sparse=True,
+        ensure_all_finite=False,
+    )
+
 
 def check_target(estimator: BaseEstimator, y: Any, y_type: str) -> None:
     if y is None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None")
-    if advice := class_code_advice(y, y_type):
-        warn(advice)
+    warn_of_class_codes(y, y_type)

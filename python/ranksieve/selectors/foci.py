@@ -2,12 +2,10 @@
 
 from typing import Any, Self
 
-from sklearn.utils.validation import validate_data
-
 from ranksieve._types import Seed
 from ranksieve.search.foci import foci
 from ranksieve.search.progress import Report
-from ranksieve.selectors.base import Selector, check_target
+from ranksieve.selectors.base import Selector, check_target, checked_features
 
 
 class FOCISelector(Selector):
@@ -52,15 +50,7 @@ class FOCISelector(Selector):
 
     def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
         """Run the search, with `given` as covariates."""
-        # A frame goes through as it is: converting it would widen all its columns at once.
-        X = validate_data(
-            self,
-            X,
-            "no_validation",
-            skip_check_array=hasattr(X, "columns"),
-            accept_sparse=True,
-            ensure_all_finite=False,
-        )
+        X = checked_features(self, X)
         check_target(self, y, self.y_type)
         self.result_ = foci(X, y, given=given, **self.get_params(deep=False))
         self._set_support(self.result_.indices)
@@ -69,7 +59,4 @@ class FOCISelector(Selector):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing != "error"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

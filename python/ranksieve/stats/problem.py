@@ -92,24 +92,26 @@ class Features:
         first = int(mask.argmax())
         return self.source.label_of_row(first if self.rows is None else int(self.rows[first]))
 
-    def points(self, span: slice | None = None) -> Points:
-        """The columns (all, by default), filled, without the constant and empty ones."""
-        span = span or slice(0, self.source.n_features)
+    def filled(self, span: slice) -> tuple[Points, Mask]:
+        """The columns that are neither constant nor empty, filled, and which those are."""
         block = self.block(span)
         columns, weights = np.empty((block.n_columns, block.n_samples)), np.empty(block.n_columns)
         block.read(True, self.scaling, self.seed, columns, weights)
         self.check(block, span)
         usable = block.status == _Status.usable.value
+        keep = slice(None) if usable.all() else usable
+        return Points(columns[keep], weights[keep]), usable
+
+    def points(self, span: slice | None = None) -> Points:
+        """The filled columns (all, by default), with nominal ones one-hot coded."""
+        span = span or slice(0, self.source.n_features)
+        filled, usable = self.filled(span)
         if not isinstance(self.source, Covariates):
-            return (
-                Points(columns, weights)
-                if usable.all()
-                else Points(columns[usable], weights[usable])
-            )
+            return filled
         # Classes are filled before they are spread out, so that each row is in exactly one.
-        nominal = np.array(self.source.is_nominal[span])
-        points = Points(columns[usable & ~nominal], weights[usable & ~nominal])
-        for codes in columns[usable & nominal]:
+        nominal = np.array(self.source.is_nominal[span])[usable]
+        points = Points(filled.columns[~nominal], filled.weights[~nominal])
+        for codes in filled.columns[nominal]:
             points += replace(self, source=ArraySource(one_hot(codes).T), rows=None).points()
         return points
 
@@ -146,9 +148,9 @@ def make_problem(
     *,
     role: str,
     y_type: str,
-    ties: str,
-    missing: str,
-    random_state: Seed,
+    ties: str = "mean",
+    missing: str = "error",
+    random_state: Seed = 0,
     standardize: str | None = None,
     drops_missing_y: bool = False,
 ) -> Problem:

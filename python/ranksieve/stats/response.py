@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import InputError, check_choice, listing, notice
+from ranksieve._checks import InputError, check_choice, listing, notice, warn
 from ranksieve._types import Floats, Rows
 from ranksieve.columns.labels import code_vector
 from ranksieve.stats.rank import rank
@@ -59,15 +59,13 @@ def response_values(y: Any, y_type: str) -> tuple[Floats, bool]:
     return values, False
 
 
-def class_code_advice(y: Any, y_type: str) -> str | None:
-    """What to tell a user whose y may be class codes, which are ranked unless declared nominal."""
+def warn_of_class_codes(y: Any, y_type: str) -> None:
+    """Class codes are ranked like any numbers unless they are declared nominal."""
     values, nominal = response_values(y, y_type)
     levels = np.unique(values[~np.isnan(values)])
-    if y_type != "auto" or nominal or not 3 <= len(levels) <= 20 or (levels % 1).any():
-        return None
-    if getattr(getattr(y, "dtype", None), "ordered", False):
-        return None
-    return (
-        f"y has {len(levels)} whole-number levels and is treated as ordered; if they are class "
-        "codes, use y_type='nominal' (--y-type nominal)"
-    )
+    is_declared = y_type != "auto" or nominal or hasattr(getattr(y, "dtype", None), "categories")
+    if not is_declared and 3 <= len(levels) <= 20 and not (levels % 1).any():
+        warn(
+            f"y has {len(levels)} whole-number levels and is treated as ordered; if they are "
+            "class codes, use y_type='nominal' (--y-type nominal)"
+        )

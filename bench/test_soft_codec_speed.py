@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from baselines import extra_megabytes
+from ranksieve import ops
+
+
+def dense_soft_codec(z, y):
+    n, ranks = len(y), y.argsort().argsort().float() + 1
+    logits = (-5.0 * torch.cdist(z, z)).fill_diagonal_(-torch.inf)
+    agreement = (logits.softmax(1) * torch.minimum(ranks[:, None], ranks)).sum()
+    return (n * agreement - ranks.square().sum()) / (ranks * (n - ranks)).sum()
+
+
+@pytest.mark.parametrize(("d", "target"), [(8, 6), (64, 2.5)])
+def test_against_dense_torch(in_turns, figure, d, target):
+    torch.manual_seed(0)
+    z = torch.randn(4096, d, requires_grad=True)
+    y = z.detach()[:, 0] + torch.randn(len(z))
+
+    def both_passes(function):
+        return lambda: torch.autograd.grad(function(z, y), z)[0]
+
+    fused, dense = both_passes(ops.soft_codec), both_passes(dense_soft_codec)
+    torch.testing.assert_close(fused(), dense(), atol=1e-6, rtol=1e-2)
+    ours, theirs = in_turns(fused, dense, rounds=10)
+    figure(theirs / ours, "times faster", at_least=target, detail=f"{ours * 1e3:.1f} ms")
+
+
+def test_memory_at_50_000_rows(figure):
+    setup = (
+        "import torch; from ranksieve import ops; y = torch.randn(50_000);"
+        "z = torch.randn(50_000, 8, requires_grad=True)"
+    )
+    figure(extra_megabytes(setup, "ops.soft_codec(z, y).backward()"), "MB extra", at_most=200)

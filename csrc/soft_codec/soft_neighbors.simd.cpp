@@ -1,0 +1,168 @@
+// A vector lane is a row i, and the rows j pass by a few at a time. So nothing is summed across
+// lanes, and each row's sums have one order whatever the thread count.
+#include "soft_codec/soft_neighbors.h"
+
+#include "core/simd_math.h"
+
+namespace ranksieve {
+namespace {
+
+constexpr int kOthers = 8;
+constexpr double kLog2E = 1.442695040888963407360;
+
+template <class T>
+Vec<T> pair_value(PairValue kind, Vec<T> difference) {
+  if (kind == PairValue::mismatch) return difference != 0 ? splat<T>(1) : Vec<T>{};
+  return kind == PairValue::excess ? greater(difference, Vec<T>{}) : difference;
+}
+
+// One vector of rows. Lanes past the last row repeat it.
+template <class T>
+class Lanes {
+ public:
+  Lanes(const SoftNeighbors<T>& problem, int64_t first, T* scratch)
+      : problem_(problem), first_(first), z_(scratch) {
+    for (int lane = 0; lane < kWidth<T>; ++lane) {
+      for (int64_t d = 0; d < problem.dims; ++d) z_[d * kWidth<T> + lane] = row(first + lane)[d];
+    }
+  }
+
+  int64_t clamped(int64_t index) const { return index < problem_.n ? index : problem_.n - 1; }
+  const T* row(int64_t index) const { return problem_.z + clamped(index) * problem_.dims; }
+  Vec<T> coordinate(int64_t d) const { return load(z_ + d * kWidth<T>); }
+
+  Vec<T> gather(const T* per_row) const {
+    Vec<T> values{};
+    for (int lane = 0; lane < kWidth<T>; ++lane) values[lane] = per_row[clamped(first_ + lane)];
+    return values;
+  }
+
+  void scatter(Vec<T> values, T* per_row, int64_t stride = 1) const {
+    for (int lane = 0; lane < kWidth<T> && first_ + lane < problem_.n; ++lane) {
+      per_row[(first_ + lane) * stride] = values[lane];
+    }
+  }
+
+  // Distances to the rows from `start`; infinite to a lane's own row and past the last.
+  // They come from differences, since |a|^2 + |b|^2 - 2ab cancels far from the origin.
+  [[gnu::always_inline]] void distances(int64_t start, const T* (&others)[kOthers],
+                                        Vec<T> (&out)[kOthers]) const {
+    Vec<T> sums[kOthers] = {};
+    for (int j = 0; j < kOthers; ++j) others[j] = row(start + j);
+    for (int64_t d = 0; d < problem_.dims; ++d) {
+      const Vec<T> own = coordinate(d);
+      for (int j = 0; j < kOthers; ++j) {
+        const Vec<T> gap = own - others[j][d];
+        sums[j] = multiply_add(gap, gap, sums[j]);
+      }
+    }
+    for (int j = 0; j < kOthers; ++j) out[j] = square_root(sums[j]);
+    const bool meets_own = start < first_ + kWidth<T> && start + kOthers > first_;
+    if (!meets_own && start + kOthers <= problem_.n) return;
+    Vec<T> lane_index{};
+    for (int lane = 0; lane < kWidth<T>; ++lane) lane_index[lane] = lane;
+    const Vec<T> infinite = splat<T>(__builtin_inf());
+    for (int j = 0; j < kOthers; ++j) {
+      out[j] = lane_index == static_cast<T>(start + j - first_) ? infinite : out[j];
+      if (start + j >= problem_.n) out[j] = infinite;
+    }
+  }
+
+ private:
+  const SoftNeighbors<T>& problem_;
+  int64_t first_;
+  T* z_;
+};
+
+template <class T>
+void forward(const SoftNeighbors<T>& problem, int64_t first, T* scratch) {
+  const Lanes<T> lanes(problem, first, scratch);
+  const T rate = problem.beta * T(kLog2E);
+  const Vec<T> rank = lanes.gather(problem.ranks);
+  Vec<T> nearest = splat<T>(__builtin_inf()), total{}, weighted{};
+  for (int64_t start = 0; start < problem.n; start += kOthers) {
+    const T* others[kOthers];
+    Vec<T> distance[kOthers];
+    lanes.distances(start, others, distance);
+    const Vec<T> before = nearest;
+    for (int j = 0; j < kOthers; ++j) nearest = lesser(nearest, distance[j]);
+    Vec<T> tile_total{}, tile_weighted{};
+#pragma GCC unroll 8
+    for (int j = 0; j < kOthers; ++j) {
+      const Vec<T> weight = exp2_of_nonpositive<T>((nearest - distance[j]) * rate);
+      const Vec<T> difference = rank - problem.ranks[lanes.clamped(start + j)];
+      tile_total += weight;
+      tile_weighted = multiply_add(weight, pair_value<T>(problem.value, difference), tile_weighted);
+    }
+    const Vec<T> rescale = exp2_of_nonpositive<T>((nearest - before) * rate);
+    total = multiply_add(total, rescale, tile_total);
+    weighted = multiply_add(weighted, rescale, tile_weighted);
+  }
+  lanes.scatter(weighted / total, problem.mean);
+  lanes.scatter(nearest, problem.nearest);
+  lanes.scatter(total, problem.total);
+}
+
+// Row i moves its own softmax and that of every row j, so each pair has two terms.
+template <class T>
+void backward(const SoftNeighbors<T>& problem, const T* scale, int64_t first, T* scratch,
+              T* grad_z) {
+  const Lanes<T> lanes(problem, first, scratch);
+  T* const grad = scratch + problem.dims * kWidth<T>;
+  for (int64_t d = 0; d < problem.dims; ++d) store(grad + d * kWidth<T>, Vec<T>{});
+  const T rate = problem.beta * T(kLog2E);
+  const Vec<T> rank = lanes.gather(problem.ranks), mean = lanes.gather(problem.mean);
+  const Vec<T> nearest = lanes.gather(problem.nearest), own_scale = lanes.gather(scale);
+
+  for (int64_t start = 0; start < problem.n; start += kOthers) {
+    const T* others[kOthers];
+    Vec<T> distance[kOthers], pull[kOthers];
+    lanes.distances(start, others, distance);
+#pragma GCC unroll 8
+    for (int j = 0; j < kOthers; ++j) {
+      const int64_t other = lanes.clamped(start + j);
+      const Vec<T> difference = rank - problem.ranks[other];
+      const Vec<T> outward = exp2_of_nonpositive<T>((nearest - distance[j]) * rate) *
+                             (pair_value<T>(problem.value, difference) - mean);
+      const Vec<T> inward = exp2_of_nonpositive<T>((problem.nearest[other] - distance[j]) * rate) *
+                            (pair_value<T>(problem.value, -difference) - problem.mean[other]);
+      const Vec<T> both = multiply_add(outward, own_scale, inward * scale[other]);
+      pull[j] = distance[j] > 0 ? both / distance[j] : Vec<T>{};
+    }
+    for (int64_t d = 0; d < problem.dims; ++d) {
+      const Vec<T> own = lanes.coordinate(d);
+      Vec<T> sum{};
+      for (int j = 0; j < kOthers; ++j) sum = multiply_add(pull[j], own - others[j][d], sum);
+      store(grad + d * kWidth<T>, load(grad + d * kWidth<T>) + sum);
+    }
+  }
+  for (int64_t d = 0; d < problem.dims; ++d) {
+    lanes.scatter(load(grad + d * kWidth<T>), grad_z + d, problem.dims);
+  }
+}
+
+}  // namespace
+
+template <Isa, class T>
+void soft_rows_forward(const SoftNeighbors<T>& problem, int64_t first, T* scratch) {
+  for (int64_t row = first; row < first + kSoftRows && row < problem.n; row += kWidth<T>) {
+    forward(problem, row, scratch);
+  }
+}
+
+template <Isa, class T>
+void soft_rows_backward(const SoftNeighbors<T>& problem, const T* scale, int64_t first, T* scratch,
+                        T* grad_z) {
+  for (int64_t row = first; row < first + kSoftRows && row < problem.n; row += kWidth<T>) {
+    backward(problem, scale, row, scratch, grad_z);
+  }
+}
+
+template void soft_rows_forward<kIsa>(const SoftNeighbors<float>&, int64_t, float*);
+template void soft_rows_forward<kIsa>(const SoftNeighbors<double>&, int64_t, double*);
+template void soft_rows_backward<kIsa>(const SoftNeighbors<float>&, const float*, int64_t, float*,
+                                       float*);
+template void soft_rows_backward<kIsa>(const SoftNeighbors<double>&, const double*, int64_t,
+                                       double*, double*);
+
+}  // namespace ranksieve

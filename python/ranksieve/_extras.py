@@ -1,0 +1,24 @@
+"""Optional libraries, and what to say when one is absent."""
+
+from importlib import import_module
+from typing import Any
+
+_EXTRA_OF = {"torch": "torch", "matplotlib": "plot"}
+
+
+class MissingExtraError(ImportError):
+    """An optional library is needed. The message says how to install it."""
+
+
+def require(module: str) -> Any:
+    library = module.partition(".")[0]
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or library).partition(".")[0] != library:
+            raise
+        raise MissingExtraError(
+            f"this part of ranksieve needs {library}: run `pip install {library}`, or "
+            f'`pip install ".[{_EXTRA_OF[library]}]"` in a clone of ranksieve',
+            name=library,
+        ) from error

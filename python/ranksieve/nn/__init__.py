@@ -1,0 +1,9 @@
+"""torch modules and losses."""
+
+from ranksieve._extras import require
+
+require("torch")
+
+from ranksieve.nn.dependence import DependencePenalty, SoftCodecLoss
+
+__all__ = ["DependencePenalty", "SoftCodecLoss"]

@@ -1,0 +1,56 @@
+"""The one training loop, for the selectors and the recipes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from ranksieve._checks import InputError
+
+
+class DivergenceError(InputError, RuntimeError):
+    """Training produced a loss that is not finite."""
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's CPU generator and enable gradients, then restore both.
+
+    Layers draw their initial weights and dropout from the global generator, so a private one would
+    not be enough.
+    """
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(seed % 2**63)
+        yield
+
+
+def batches(n: int, batch_size: int | None) -> Iterator[Tensor]:
+    """Row indices without end: full batches, without replacement within a pass."""
+    while batch_size is None or batch_size >= n:
+        yield torch.arange(n)
+    while True:
+        yield from torch.randperm(n)[: n - n % batch_size].split(batch_size)
+
+
+def train(
+    optimizer: torch.optim.Optimizer,
+    loss_of: Callable[[Tensor], Tensor],
+    n: int,
+    steps: int,
+    batch_size: int | None = None,
+    after_step: Callable[[int], bool | None] = lambda done: None,
+) -> list[float]:
+    """Minimise `loss_of(rows)`; return each step's loss. `after_step` returns True to stop."""
+    losses: list[float] = []
+    for step, rows in zip(range(1, steps + 1), batches(n, batch_size), strict=False):
+        optimizer.zero_grad()
+        loss = loss_of(rows)
+        if not loss.isfinite():
+            raise DivergenceError(f"training diverged at step {step}; lower the learning rate")
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+        if after_step(step):
+            break
+    return losses

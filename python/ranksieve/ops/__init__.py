@@ -1,0 +1,13 @@
+"""Functions over the custom ops registered as `torch.ops.ranksieve.*`."""
+
+from ranksieve._extras import require
+
+require("torch")
+
+from ranksieve.ops._codec import codec, foci_scores
+from ranksieve.ops._nearest_neighbor import nearest_neighbor
+from ranksieve.ops._rank import rank
+from ranksieve.ops._soft_codec import soft_codec
+from ranksieve.ops._xi import xi
+
+__all__ = ["codec", "foci_scores", "nearest_neighbor", "rank", "soft_codec", "xi"]

@@ -1,0 +1,73 @@
+"""Registering custom ops. `torch.library.custom_op` would cost seconds on its first call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ranksieve._types import Array
+
+Kernel = Callable[..., Any]
+
+_LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
+
+#: Lets tests run, on the CPU, what other devices use.
+portable_on_cpu = False
+
+
+def define(schema: str, *, allocate: Kernel, cpu: Kernel, portable: Kernel) -> Any:
+    """Register an op that has no gradient until `differentiate` gives it one.
+
+    `allocate` checks the arguments and returns an empty result, so it is the fake kernel too. The
+    other two take that result and the arguments, and fill it: `cpu` from NumPy views, and
+    `portable` from tensors on any device.
+    """
+    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    op = getattr(torch.ops.ranksieve, name).default
+    defaults = [argument.default_value for argument in op._schema.arguments]
+
+    def complete(arguments: tuple[Any, ...]) -> list[Any]:
+        return [*arguments, *defaults[len(arguments) :]]
+
+    def kernel(fill: Kernel, view: Callable[[Tensor], Any]) -> Kernel:
+        def run(*given: Any) -> Tensor:
+            arguments = complete(given)
+            out: Tensor = allocate(*arguments)
+            fill(*(view(a) if isinstance(a, Tensor) else a for a in (out, *arguments)))
+            return out
+
+        return run
+
+    native, anywhere = kernel(cpu, _numpy_view), kernel(portable, Tensor.detach)
+    _LIBRARY.impl(name, lambda *given: (anywhere if portable_on_cpu else native)(*given), "CPU")
+    _LIBRARY.impl(name, anywhere, "CompositeExplicitAutograd")
+    torch.library.register_fake(op, lambda *given: allocate(*complete(given)), lib=_LIBRARY)
+    return op
+
+
+def _numpy_view(tensor: Tensor) -> Array:
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return (tensor.float() if is_narrow else tensor).numpy(force=True)
+
+
+def define_constant(schema: str, **kernels: Kernel) -> Any:
+    """Register an op that is piecewise constant, so its result never requires a gradient."""
+    op = define(schema, **kernels)
+    _LIBRARY.impl(op, torch.library.fallthrough_kernel, "Autograd")
+    return op
+
+
+def define_composite(schema: str, function: Kernel) -> None:
+    """Register a function that is made of other ops."""
+    _LIBRARY.impl(_LIBRARY.define(schema), function, "CompositeImplicitAutograd")
+
+
+def differentiate(op: Any, function: type[torch.autograd.Function]) -> None:
+    """Give `op` the gradient of `function`, whose forward calls it.
+
+    Wrappers call `function.apply`, because `torch.func` transforms accept nothing else.
+    """
+    torch.library.register_autograd(
+        op, function.backward, setup_context=function.setup_context, lib=_LIBRARY
+    )

@@ -1,0 +1,51 @@
+import torch
+from torch import Tensor
+
+from ranksieve import _core
+from ranksieve._checks import InputError, check_choice
+from ranksieve._types import Array
+from ranksieve.ops._arguments import result_type
+from ranksieve.ops._library import define_constant
+from ranksieve.stats.rank import rank as rank_array
+
+
+def rank(x: Tensor, method: str = "max", dim: int = 0) -> Tensor:
+    """Ranks from 1 along `dim`, as `ranksieve.rank`: int64, or floating-point for "average"."""
+    ranks: Tensor = _op(x, method, dim)
+    return ranks
+
+
+def _allocate(x: Tensor, method: str, dim: int) -> Tensor:
+    check_choice("method", method, _core.RankMethod.__members__)
+    if not -x.ndim <= dim < x.ndim:
+        raise InputError(f"rank: dim {dim} doesn't exist in x, of shape {tuple(x.shape)}")
+    return x.new_empty(x.shape, dtype=result_type(x) if method == "average" else torch.int64)
+
+
+def _cpu(out: Array, x: Array, method: str, dim: int) -> None:
+    out[...] = rank_array(x, method, dim, n_threads=torch.get_num_threads())
+
+
+def _portable(out: Tensor, x: Tensor, method: str, dim: int) -> None:
+    if x.isnan().any():
+        raise InputError("x holds missing values (NaN), which have no rank; drop or fill them")
+    values = (x.to(torch.uint8) if x.dtype == torch.bool else x).movedim(dim, -1).contiguous()
+    rising, order = values.sort(stable=True)
+    if method in ("ordinal", "dense"):
+        steps = torch.ones_like(order)
+        if method == "dense":
+            steps[..., 1:] = rising[..., 1:] != rising[..., :-1]
+        ranks = torch.empty_like(order).scatter_(-1, order, steps.cumsum(-1))
+    else:
+        low = torch.searchsorted(rising, values) + 1
+        high = torch.searchsorted(rising, values, right=True)
+        ranks = {"min": low, "max": high, "average": (low + high).to(out.dtype) / 2}[method]
+    out.copy_(ranks.movedim(-1, dim))
+
+
+_op = define_constant(
+    'rank(Tensor x, str method="max", int dim=0) -> Tensor',
+    allocate=_allocate,
+    cpu=_cpu,
+    portable=_portable,
+)

@@ -1,0 +1,87 @@
+import math
+
+import torch
+from torch import Tensor
+
+from ranksieve._checks import InputError, check_choice
+from ranksieve.ops._arguments import as_matrix, check_samples, is_nominal, result_type
+from ranksieve.ops._library import define_composite
+from ranksieve.ops._response import ranks_and_null_loss
+from ranksieve.ops._soft_neighbors import soft_neighbor_means
+from ranksieve.stats.problem import SCORE_TOLERANCE
+
+
+def soft_codec(
+    z: Tensor,
+    y: Tensor,
+    given: Tensor | None = None,
+    beta: float = 5.0,
+    estimator: str = "expected",
+    *,
+    y_type: str = "auto",
+    undefined: float = math.nan,
+) -> Tensor:
+    """T(y, z | given) with soft neighbours: a scalar with a gradient in `z` and `given`.
+
+    Row i's neighbour is row j with probability softmax(-beta |z_i - z_j|). Time grows as n^2 d,
+    and memory as n d. A NaN or infinity in `z` gives NaN, as mixed-precision training expects.
+
+    Parameters
+    ----------
+    z, given : Tensor, shape (n,) or (n, d)
+    y : Tensor, shape (n,)
+    beta : float
+        As it grows, "expected" tends to `codec`. Nothing is scaled, so it is per unit of z.
+    estimator : {"expected", "paper"}
+        "expected" is near 0 under independence. "paper" averages the neighbours' ranks before
+        comparing them, and is near 0.25 there.
+    y_type : {"auto", "ordered", "nominal"}
+        "auto" is ordered. Class labels need "nominal".
+    undefined : float
+        The result, with a zero gradient, if y is constant or `given` fits it perfectly.
+    """
+    check_samples("soft_codec", z, y, given)
+    kind = pair_kind(beta, estimator, y_type)
+    dtype = result_type(z)
+    ranks, null_loss = ranks_and_null_loss(y, kind == "mismatch", dtype)
+
+    def loss(points: Tensor) -> Tensor:
+        means = soft_neighbor_means(points, ranks, float(beta), kind)
+        return (means.clamp(min=0) if kind == "difference" else means).sum()
+
+    z, before = as_matrix("soft_codec", "z", z).to(dtype), null_loss
+    if given is not None:
+        given = as_matrix("soft_codec", "given", given).to(dtype)
+        z, before = torch.cat([given, z], 1), loss(given)
+    is_undefined = before <= SCORE_TOLERANCE * null_loss
+    return torch.where(is_undefined, undefined, 1 - loss(z) / torch.where(is_undefined, 1, before))
+
+
+def pair_kind(beta: float, estimator: str, y_type: str) -> str:
+    """Check the options, and name the pair value that they call for."""
+    if not 0 < beta < 1e30:
+        raise InputError(f"soft_codec: beta must be positive and finite; got {beta}")
+    check_choice("estimator", estimator, ("expected", "paper"))
+    if not is_nominal(y_type):
+        return "excess" if estimator == "expected" else "difference"
+    if estimator == "paper":
+        raise InputError("soft_codec: a nominal y has no mean rank; use estimator='expected'")
+    return "mismatch"
+
+
+def _positional(
+    z: Tensor,
+    y: Tensor,
+    given: Tensor | None = None,
+    beta: float = 5.0,
+    estimator: str = "expected",
+    y_type: str = "auto",
+) -> Tensor:
+    return soft_codec(z, y, given, beta, estimator, y_type=y_type)
+
+
+define_composite(
+    'soft_codec(Tensor z, Tensor y, Tensor? given=None, float beta=5.0, str estimator="expected", '
+    'str y_type="auto") -> Tensor',
+    _positional,
+)

@@ -1,0 +1,87 @@
+import torch
+from torch import Tensor
+
+from ranksieve._checks import warn
+from ranksieve._types import Array
+from ranksieve.ops._arguments import (
+    check_samples,
+    chunks,
+    is_nominal,
+    require_finite,
+    result_type,
+    widest_float,
+)
+from ranksieve.ops._library import define_constant
+from ranksieve.ops._rank import rank
+from ranksieve.ops._response import ranks_and_null_loss
+from ranksieve.stats.xi import xi as xi_array
+
+
+def xi(x: Tensor, y: Tensor, *, y_type: str = "auto") -> Tensor:
+    """Chatterjee's xi, as `ranksieve.xi`: a scalar for x of shape (n,), and (p,) for (n, p)."""
+    scores: Tensor = _op(x, y, y_type)
+    return scores
+
+
+def _allocate(x: Tensor, y: Tensor, y_type: str) -> Tensor:
+    check_samples("xi", x, y)
+    is_nominal(y_type)
+    return x.new_empty(x.shape[1:], dtype=result_type(x))
+
+
+def _cpu(out: Array, x: Array, y: Array, y_type: str) -> None:
+    out[...] = xi_array(x, y, y_type=y_type, n_threads=torch.get_num_threads())
+
+
+def _portable(out: Tensor, x: Tensor, y: Tensor, y_type: str) -> None:
+    require_finite("xi", x, y)
+    nominal = is_nominal(y_type)
+    ranks, null_loss = ranks_and_null_loss(y, nominal, widest_float(x))
+    if null_loss == 0:
+        warn("y is constant, so xi is undefined")
+    ranks, by_rank = ranks.sort()
+    x = x.reshape(len(x), -1)
+    for columns in chunks(x.shape[1], 8 * len(x)):
+        groups = rank(x[by_rank, columns].T, "dense", 1) - 1
+        steps = _expected_steps(groups, ranks, nominal)
+        out.view(-1)[columns] = 1 - (steps if nominal else steps / 2) / null_loss
+
+
+def _expected_steps(groups: Tensor, ranks: Tensor, nominal: bool) -> Tensor:
+    """Each row of `groups` numbers a column's values from 0. The ranks rise."""
+    sizes = torch.zeros_like(groups, dtype=ranks.dtype).scatter_add_(
+        1, groups, ranks.new_ones(groups.shape)
+    )
+    within = _pair_steps(groups, ranks, nominal)
+    # The pairs between groups g and g + 1 are those of their union, less their own.
+    lower = torch.arange(groups.shape[1] - 1, device=groups.device)
+    unions = torch.where(
+        lower % 2 == 0,
+        _pair_steps(groups // 2, ranks, nominal)[:, lower // 2],
+        _pair_steps((groups + 1) // 2, ranks, nominal)[:, (lower + 1) // 2],
+    )
+    between = (unions - within[:, :-1] - within[:, 1:]) / (sizes[:, :-1] * sizes[:, 1:]).clamp(
+        min=1
+    )
+    return (2 * within / sizes.clamp(min=1)).sum(1) + between.sum(1)
+
+
+def _pair_steps(groups: Tensor, ranks: Tensor, nominal: bool) -> Tensor:
+    """Per group, the sum over its pairs of |R_i - R_j|, or of [R_i != R_j]."""
+    groups, order = groups.contiguous().sort(stable=True)
+    ranks, place = ranks[order], torch.arange(groups.shape[1], device=groups.device)
+    first = torch.searchsorted(groups, groups)
+    if nominal:
+        classes = groups * (groups.shape[1] + 1) + ranks.long()
+        terms = (torch.searchsorted(classes, classes) - first).to(ranks.dtype)
+    else:
+        terms = (2 * place + 1 - first - torch.searchsorted(groups, groups, right=True)) * ranks
+    return torch.zeros_like(terms).scatter_add_(1, groups, terms)
+
+
+_op = define_constant(
+    'xi(Tensor x, Tensor y, str y_type="auto") -> Tensor',
+    allocate=_allocate,
+    cpu=_cpu,
+    portable=_portable,
+)

@@ -1,0 +1,129 @@
+"""Unlearning a planted shortcut with difFOCI's penalty (dF2), under ERM and group DRO."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+from torch import Tensor, nn
+
+from ranksieve.nn import DependencePenalty
+from ranksieve.nn.training import seeded, train
+from ranksieve.recipes._images import Images, Source, load_images
+from ranksieve.recipes._pictures import save_image_rows
+from ranksieve.recipes._report import Picture, Results, Seeds, run
+
+# The values of lambda to try, with the penalty taken within each label, and as in the paper.
+STRENGTHS = {"dF2": (0.3, 1.0, 3.0), "dF2 across labels": (0.03, 0.1, 0.3)}
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Images labelled by the half of the classes that they are in, with a bar on one side."""
+
+    pixels: Tensor
+    labels: Tensor
+    sides: Tensor
+
+    @classmethod
+    def of(cls, images: Images, n_classes: int, agreement: float) -> "Marked":
+        labels = (images.targets >= n_classes / 2).long()
+        sides = torch.where(torch.rand(len(images)) < agreement, labels, 1 - labels)
+        width = max(1, images.pixels.shape[3] // 8)
+        pixels = nn.functional.pad(images.pixels, (width, width))
+        pixels[sides == 0, ..., :width] = pixels[sides == 1, ..., -width:] = 1
+        return cls(pixels, labels, sides)
+
+    @property
+    def groups(self) -> Tensor:
+        return 2 * self.labels + self.sides
+
+
+def group_means(values: Tensor, groups: Tensor) -> Tensor:
+    """NaN for an absent group."""
+    return torch.zeros(4).index_add(0, groups, values) / groups.bincount(minlength=4)
+
+
+def fit(data: Marked, steps: int, robust: bool, form: str = "", strength: float = 0) -> nn.Module:
+    channels, height, width = data.pixels.shape[1:]
+    body = nn.Sequential(
+        *(nn.Conv2d(channels, 8, 3, padding=1), nn.ReLU()),
+        *(nn.Conv2d(8, 16, 3, stride=2, padding=1), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(16 * ((height + 1) // 2) * ((width + 1) // 2), 16)),
+    )
+    model = nn.Sequential(body, nn.Linear(16, 2))
+    penalty, group_logits = DependencePenalty(), torch.zeros(4)
+
+    def loss_of(rows: Tensor) -> Tensor:
+        features, labels, groups = body(data.pixels[rows]), data.labels[rows], data.groups[rows]
+        losses = nn.functional.cross_entropy(model[1](features), labels, reduction="none")
+        loss = losses.mean()
+        if robust:
+            group_logits.add_(0.05 * group_means(losses.detach(), groups).nan_to_num())
+            loss = (losses * group_logits.softmax(0)[groups] / groups.bincount()[groups]).sum()
+        sides = data.sides[rows]
+        if form == "dF2":
+            # The bar nearly equals the label, so hiding it outright would hide the label too.
+            within = [
+                penalty(features[labels == label], sides[labels == label]) for label in (0, 1)
+            ]
+            return loss + strength * torch.stack(within).mean()
+        return loss + strength * penalty(features, sides) if form else loss
+
+    train(torch.optim.Adam(model.parameters(), 3e-3), loss_of, len(data.labels), steps, 256)
+    return model
+
+
+@torch.no_grad()
+def accuracies(model: nn.Module, data: Marked) -> dict[str, float]:
+    is_right = (model(data.pixels).argmax(1) == data.labels).float()
+    worst = group_means(is_right, data.groups).nan_to_num(1).min()
+    return {"accuracy": is_right.mean().item(), "worst group": worst.item()}
+
+
+def saliency(model: nn.Module, pixels: Tensor) -> Tensor:
+    pixels = pixels.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(model(pixels).diff().sum(), pixels)
+    maps = gradient.abs().sum(1, keepdim=True)
+    return maps / maps.amax((2, 3), keepdim=True).clamp(min=1e-30)
+
+
+def main(
+    images: Source = None,
+    seeds: Seeds = 5,
+    steps: Annotated[int, typer.Option(min=1)] = 400,
+    agreement: Annotated[
+        float, typer.Option(help="Of bar and label in training.", min=0, max=1)
+    ] = 0.97,
+    picture: Picture = Path("saliency.png"),
+) -> Results:
+    """Train where a bar nearly gives the label away, and test where it says nothing."""
+    loaded = load_images(images, most=6000)
+    loaded = Images(loaded.pixels, loaded.classes())
+    n_classes = int(loaded.targets.max()) + 1
+    results = Results(f"Test accuracy, {seeds} seeds; lambda chosen by validation")
+    for seed in range(seeds):
+        with seeded(seed):
+            parts = zip(loaded.split(0.55, 0.15), (agreement, 0.5, 0.5), strict=True)
+            training, validation, test = (
+                Marked.of(part, n_classes, share) for part, share in parts
+            )
+        rows = {"image": test.pixels[:8]}
+        for name, robust in (("ERM", False), ("group DRO", True)):
+            for form, strengths in {"": (0.0,), **STRENGTHS}.items():
+                models = {}
+                for strength in strengths:
+                    with seeded(seed):
+                        models[strength] = fit(training, steps, robust, form, strength)
+                worst = {s: accuracies(m, validation)["worst group"] for s, m in models.items()}
+                best, method = max(worst, key=worst.__getitem__), f"{name} + {form}".rstrip(" +")
+                results.add(method, accuracies(models[best], test) | {"lambda": best})
+                rows[method] = saliency(models[best], rows["image"])
+    results.show()
+    save_image_rows(rows, picture)
+    return results
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,91 @@
+"""Checked, complete and standardised data for the estimators that train a network."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+from torch import Tensor
+
+from ranksieve._checks import InputError
+from ranksieve._types import Floats, Indices
+from ranksieve.selectors.base import check_target, checked_features
+from ranksieve.stats.problem import Problem, make_problem
+from ranksieve.stats.response import response_values
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    problem: Problem
+    #: The columns that vary, each with mean 0 and variance 1.
+    x: Tensor
+    #: Their indices in the input, and what was taken from and then multiplied into them.
+    columns: Indices
+    mean: Floats
+    weights: Floats
+    #: As given, or class codes from 0 if nominal.
+    y: Floats
+
+    @property
+    def nominal(self) -> bool:
+        return self.problem.response.nominal
+
+    def spread(self, per_column: Floats) -> Floats:
+        """Values for the varying columns, with 0 for the others."""
+        values = np.zeros(self.problem.features.source.n_features)
+        values[self.columns] = per_column
+        return values
+
+
+def training_data(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    *,
+    y_type: str,
+    missing: str,
+    seed: int,
+    given: Any = None,
+    supervised: bool = True,
+) -> TrainingData:
+    """Unless `supervised`, y is ignored."""
+    X = checked_features(estimator, X)
+    if supervised:
+        check_target(estimator, y, y_type)
+    else:
+        y, y_type = np.zeros(X.shape[0]), "ordered"
+    problem = make_problem(
+        X,
+        y,
+        given,
+        role="X",
+        y_type=y_type,
+        missing=missing,
+        random_state=seed,
+        standardize="scale",
+        drops_missing_y=True,
+    )
+    if supervised:
+        problem.require_varying_y()
+
+    features, parts, columns, means, weights = problem.features, [], [], [], []
+    for span in features.source.spans(widened=True):
+        points, usable = features.filled(span)
+        mean = points.columns.mean(axis=1)
+        parts.append(
+            ((points.columns - mean[:, None]) * points.weights[:, None]).astype(np.float32)
+        )
+        columns.append(span.start + np.flatnonzero(usable))
+        means.append(mean)
+        weights.append(points.weights)
+    x = torch.from_numpy(np.ascontiguousarray(np.concatenate(parts).T))
+    if x.shape[1] == 0:
+        raise InputError("every column of X is constant or empty")
+
+    values, nominal = response_values(y, y_type)
+    values = values if features.rows is None else values[features.rows]
+    if nominal:
+        values = np.unique(values, return_inverse=True)[1].astype(np.float64)
+    kept, mean, weight = np.concatenate(columns), np.concatenate(means), np.concatenate(weights)
+    return TrainingData(problem, x, kept, mean, weight, values)

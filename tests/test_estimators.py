@@ -1,0 +1,49 @@
+"""What every estimator promises."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import ranksieve as rs
+import shapes
+
+pytestmark = pytest.mark.filterwarnings("ignore::ranksieve.RanksieveWarning", "ignore:No features")
+
+ESTIMATORS = [
+    rs.FOCISelector(),
+    rs.DifFOCISelector(steps=5),
+    rs.DifFOCITransformer(steps=5),
+]
+
+
+@parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def global_states():
+    return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()  # noqa: NPY002
+
+
+def fitted_numbers(estimator):
+    return {
+        k: v for k, v in vars(estimator).items() if isinstance(v, np.ndarray) or k == "loss_curve_"
+    }
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
+def test_repeats_under_a_seed_and_leaves_global_state_alone(estimator):
+    x, y = shapes.interaction(0, 200, 12)
+    before = global_states()
+    first = clone(estimator).set_params(random_state=3).fit(x, y)
+    clone(estimator).set_params(random_state=None).fit(x, y)
+    assert global_states() == before
+    torch.rand(1)
+    with torch.inference_mode():
+        again = clone(estimator).set_params(random_state=3).fit(x, y)
+    np.testing.assert_equal(fitted_numbers(again), fitted_numbers(first))
+    np.testing.assert_array_equal(again.transform(x), first.transform(x))
