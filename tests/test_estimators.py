@@ -17,6 +17,9 @@ ESTIMATORS = [
     rs.FOCISelector(),
     rs.DifFOCISelector(steps=5),
     rs.DifFOCITransformer(steps=5),
+    rs.MirrorSelector(steps=3),
+    rs.ConcreteSelector(1, steps=5),
+    rs.StabilitySelector(rs.FOCISelector(), 3),
 ]
 
 

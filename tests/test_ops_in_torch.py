@@ -15,6 +15,7 @@ CALLS = {
     "xi": lambda x, y, z: (x, y),
     "codec": lambda x, y, z: (x, y, z),
     "foci_scores": lambda x, y, z: (x, y, z),
+    "mirror_threshold": lambda x, y, z: (x[:, 0] + 1, 0.5),
     "soft_codec": lambda x, y, z: (x, y, z, 2.0),
 }
 
@@ -47,6 +48,7 @@ def test_opcheck_of_the_inner_ops():
         "excess",
     )
     for op, call in (
+        (torch.ops.ranksieve.column_sums, (x,)),
         (forward, (x, y.float(), 2.0, "excess")),
         (torch.ops.ranksieve._soft_neighbors_backward, (y.float(), *arguments)),
     ):

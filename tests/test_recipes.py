@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.recipes import diffoci_fairness, diffoci_selection, diffoci_spurious
+from ranksieve.recipes import (
+    concrete_pixels,
+    diffoci_fairness,
+    diffoci_selection,
+    diffoci_spurious,
+    mirror_fdr,
+    mirror_normality,
+)
 from ranksieve.recipes._images import load_images
 
 
@@ -31,6 +38,17 @@ def test_fairness():
         for m in ("dF3 selection", "sensitive column dropped")
     ]
     assert leaks[0] < 0.6 < 0.8 < leaks[1]
+
+
+def test_mirror_recipes(tmp_path):
+    normality = mirror_normality.main(seeds=1, picture=tmp_path / "normality.png")
+    assert all(normality.mean(body, "KS distance") < 0.08 for body in normality.values)
+    assert mirror_fdr.main(seeds=1, picture=tmp_path / "fdr.png").mean("gaussian", "power") > 0.8
+
+
+def test_concrete_pixels(tmp_path):
+    results = concrete_pixels.main(seeds=1, picture=tmp_path / "pixels.png")
+    assert results.mean("concrete", "test MSE") < results.mean("random", "test MSE")
 
 
 def test_image_sources(tmp_path):

@@ -24,5 +24,6 @@ PYBIND11_MODULE(_core, module) {
 
   bind_columns(module);
   bind_dependence(module);
+  bind_sensitivity(module);
   bind_soft_codec(module);
 }

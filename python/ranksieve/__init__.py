@@ -16,9 +16,12 @@ from ranksieve.stats.xi import xi
 if TYPE_CHECKING:
     from ranksieve import nn as nn
     from ranksieve import ops as ops
+    from ranksieve.selectors.concrete import ConcreteSelector as ConcreteSelector
     from ranksieve.selectors.diffoci import DifFOCISelector as DifFOCISelector
     from ranksieve.selectors.diffoci import DifFOCITransformer as DifFOCITransformer
     from ranksieve.selectors.foci import FOCISelector
+    from ranksieve.selectors.mirror import MirrorSelector as MirrorSelector
+    from ranksieve.selectors.stability import StabilitySelector
 
 __version__: str = _core.version
 
@@ -30,6 +33,7 @@ __all__ = [
     "InputError",
     "Progress",
     "RanksieveWarning",
+    "StabilitySelector",
     "codec",
     "foci",
     "rank",
@@ -39,9 +43,12 @@ __all__ = [
 
 # These import scikit-learn or torch, which takes seconds, so they load on first use.
 _ESTIMATORS = {
+    "ConcreteSelector": "concrete",
     "DifFOCISelector": "diffoci",
     "DifFOCITransformer": "diffoci",
     "FOCISelector": "foci",
+    "MirrorSelector": "mirror",
+    "StabilitySelector": "stability",
 }
 _TORCH_PACKAGES = ("nn", "ops")
 

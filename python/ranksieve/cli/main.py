@@ -14,7 +14,7 @@ from ranksieve._extras import MissingExtraError
 from ranksieve.cli.demo import demo_command
 from ranksieve.cli.foci import foci_command
 from ranksieve.cli.info import info_command
-from ranksieve.cli.neural import diffoci_command
+from ranksieve.cli.neural import concrete_command, diffoci_command, mirror_command
 from ranksieve.cli.options import with_common_options
 from ranksieve.cli.xi import xi_command
 
@@ -29,6 +29,8 @@ app = typer.Typer(
 app.command("foci")(with_common_options(foci_command))
 app.command("xi")(with_common_options(xi_command))
 app.command("diffoci")(with_common_options(diffoci_command))
+app.command("mirror")(with_common_options(mirror_command))
+app.command("concrete")(with_common_options(concrete_command))
 app.command("demo")(demo_command)
 app.command("info")(info_command)
 

@@ -39,6 +39,59 @@ def diffoci_command(
     show(_outcome(data, selector, selector.weights_, "The score is the column's weight."), common)
 
 
+def mirror_command(
+    common: options.Common,
+    alpha: Annotated[
+        float | None, Option(help="The target FDR; 0.1 by default.", metavar="A")
+    ] = None,
+    whiten: Annotated[bool, Option("--whiten", help="Decorrelate the columns first.")] = False,
+    splits: Annotated[int | None, Option(help="Combine this many splits.", metavar="N")] = None,
+    model: Annotated[str | None, Option(help="mlp, cnn, lstm or transformer.")] = None,
+    psi: Annotated[str | None, Option(help="sum, min or product.")] = None,
+    offset: Annotated[int | None, Option(help="1, or the paper's 0.")] = None,
+    steps: options.Steps = None,
+    learning_rate: options.LearningRate = None,
+) -> None:
+    """Select features with control of the false discovery rate. Needs torch."""
+    settings = _settings(
+        common,
+        alpha=alpha,
+        whiten=whiten,
+        n_splits=splits,
+        model=model,
+        psi=psi,
+        offset=offset,
+        steps=steps,
+        learning_rate=learning_rate,
+    )
+    with opened(common) as data:
+        selector = ranksieve.MirrorSelector(**settings).fit(data, data.y)
+    score = "mirror statistic" if selector.n_splits == 1 else "inclusion rate"
+    footer = f"The score is the {score}; the target false discovery rate is {selector.alpha:g}."
+    show(_outcome(data, selector, selector.statistics_, footer), common)
+
+
+def concrete_command(
+    common: options.Common,
+    n_features: Annotated[
+        int, Option("--max-features", "--n-features", "-k", help="How many to select.", metavar="K")
+    ] = 10,
+    loss: Annotated[str | None, Option(help="For reconstruction: mse or bce.")] = None,
+    decoder: Annotated[str | None, Option(help="linear or mlp.")] = None,
+    steps: options.Steps = None,
+    learning_rate: options.LearningRate = None,
+) -> None:
+    """Select the columns that best rebuild the rest, or predict a named response. Needs torch."""
+    settings = _settings(
+        common, loss=loss, decoder=decoder, steps=steps, learning_rate=learning_rate
+    )
+    with opened(common) as data:
+        y = data.y if common.target or common.pheno else None
+        selector = ranksieve.ConcreteSelector(n_features, **settings).fit(data, y)
+    footer = f"The score is the choice's probability after {selector.convergence_.steps:,} steps."
+    show(_outcome(data, selector, selector.probabilities_, footer), common)
+
+
 def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
     """An estimator's parameters. Those that the user left out keep the estimator's defaults."""
     require("torch").set_num_threads(thread_count(common.threads))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, is_instance
-from ranksieve._types import Array, Floats
+from ranksieve._types import Array, Floats, Rows
 from ranksieve.columns.memory import ArraySource, as_array, as_real_array, as_source
 from ranksieve.columns.source import ColumnSource
 
@@ -64,7 +64,11 @@ class Covariates(ArraySource):
 
     def __init__(self, columns: dict[str, Coded]) -> None:
         super().__init__(np.column_stack([c.values for c in columns.values()]), list(columns))
+        self.columns = columns
         self.is_nominal = [column.classes is not None for column in columns.values()]
+
+    def of_rows(self, rows: Rows) -> "Covariates":
+        return Covariates({k: Coded(v.values[rows], v.classes) for k, v in self.columns.items()})
 
 
 def as_covariates(data: Any, role: str = "given") -> ColumnSource:

@@ -29,7 +29,7 @@ class ColumnSource(ABC):
 
     @abstractmethod
     def read(self, columns: Columns) -> Array:
-        """The columns as a 2-D array of any real type and layout, with NaN for missing."""
+        """The columns as stored: a 2-D array of any real type and layout, with NaN for missing."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,6 +69,26 @@ class ColumnSource(ABC):
         values = np.empty((block.n_columns, block.n_samples))
         block.read(False, _core.Scaling.none, 0, values, np.empty(block.n_columns))
         return values.T
+
+    def of_rows(self, rows: Rows) -> "ColumnSource":
+        """Some rows, given in rising order."""
+        return RowSubset(self, rows)
+
+
+class RowSubset(ColumnSource):
+    def __init__(self, source: ColumnSource, rows: Rows) -> None:
+        self.source, self.rows, self.names = source, rows, source.names
+        self.n_samples, self.n_features = len(rows), source.n_features
+        self.bytes_per_value = source.bytes_per_value * source.n_samples / len(rows)
+
+    def read(self, columns: Columns) -> Array:
+        return self.source.read(columns)
+
+    def block(self, span: slice, rows: Rows | None = None, key_offset: int = 0) -> _core.Block:
+        return self.source.block(span, self.rows if rows is None else self.rows[rows], key_offset)
+
+    def label_of_row(self, row: int) -> str:
+        return self.source.label_of_row(int(self.rows[row]))
 
 
 class ColumnSubset(ColumnSource):

@@ -4,6 +4,7 @@ from ranksieve._extras import require
 
 require("torch")
 
+from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.nn.dependence import DependencePenalty, SoftCodecLoss
 
-__all__ = ["DependencePenalty", "SoftCodecLoss"]
+__all__ = ["ConcreteAutoencoder", "ConcreteLayer", "DependencePenalty", "SoftCodecLoss"]

@@ -40,6 +40,7 @@ def train(
     steps: int,
     batch_size: int | None = None,
     after_step: Callable[[int], bool | None] = lambda done: None,
+    max_gradient: float | None = None,
 ) -> list[float]:
     """Minimise `loss_of(rows)`; return each step's loss. `after_step` returns True to stop."""
     losses: list[float] = []
@@ -49,6 +50,9 @@ def train(
         if not loss.isfinite():
             raise DivergenceError(f"training diverged at step {step}; lower the learning rate")
         loss.backward()
+        if max_gradient is not None:
+            parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            torch.nn.utils.clip_grad_norm_(parameters, max_gradient)
         optimizer.step()
         losses.append(loss.item())
         if after_step(step):

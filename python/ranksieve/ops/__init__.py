@@ -5,9 +5,20 @@ from ranksieve._extras import require
 require("torch")
 
 from ranksieve.ops._codec import codec, foci_scores
+from ranksieve.ops._input_sensitivity import input_sensitivity
+from ranksieve.ops._mirror_threshold import mirror_threshold
 from ranksieve.ops._nearest_neighbor import nearest_neighbor
 from ranksieve.ops._rank import rank
 from ranksieve.ops._soft_codec import soft_codec
 from ranksieve.ops._xi import xi
 
-__all__ = ["codec", "foci_scores", "nearest_neighbor", "rank", "soft_codec", "xi"]
+__all__ = [
+    "codec",
+    "foci_scores",
+    "input_sensitivity",
+    "mirror_threshold",
+    "nearest_neighbor",
+    "rank",
+    "soft_codec",
+    "xi",
+]

@@ -16,7 +16,7 @@ _LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
 portable_on_cpu = False
 
 
-def define(schema: str, *, allocate: Kernel, cpu: Kernel, portable: Kernel) -> Any:
+def define(schema: str, *, allocate: Kernel, portable: Kernel, cpu: Kernel | None = None) -> Any:
     """Register an op that has no gradient until `differentiate` gives it one.
 
     `allocate` checks the arguments and returns an empty result, so it is the fake kernel too. The
@@ -39,7 +39,8 @@ def define(schema: str, *, allocate: Kernel, cpu: Kernel, portable: Kernel) -> A
 
         return run
 
-    native, anywhere = kernel(cpu, _numpy_view), kernel(portable, Tensor.detach)
+    anywhere = kernel(portable, Tensor.detach)
+    native = kernel(cpu, _numpy_view) if cpu else anywhere
     _LIBRARY.impl(name, lambda *given: (anywhere if portable_on_cpu else native)(*given), "CPU")
     _LIBRARY.impl(name, anywhere, "CompositeExplicitAutograd")
     torch.library.register_fake(op, lambda *given: allocate(*complete(given)), lib=_LIBRARY)

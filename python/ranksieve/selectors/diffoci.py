@@ -14,7 +14,7 @@ from ranksieve.nn.layers import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.search.progress import Progress, Report, reporting
 from ranksieve.selectors.base import Selector
-from ranksieve.selectors.training_data import TrainingData, training_data
+from ranksieve.selectors.training_data import TrainingData, check_training, training_data
 
 import torch  # isort: skip (after ranksieve.nn, whose error says how to install it)
 
@@ -26,11 +26,7 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, given: Any, missing: str, make_map: Callable[[int], torch.nn.Module]
     ) -> tuple[TrainingData, Indices, Any]:
         """The data, the places in it of the columns that f takes, and the trained f."""
-        steps = check_count("steps", self.steps)
-        batch_size = (
-            None if self.batch_size is None else check_count("batch_size", self.batch_size, 2)
-        )
-        rate = check_number("learning_rate", self.learning_rate, above=0)
+        check_training(self)
         decay = check_number("weight_decay", self.weight_decay, at_least=0)
         seed = seed_from(self.random_state)
         data = training_data(
@@ -58,16 +54,15 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
             )
             model = make_map(len(inputs))
             self.loss_curve_ = train(
-                torch.optim.Adam(model.parameters(), rate, weight_decay=decay),
+                torch.optim.Adam(model.parameters(), self.learning_rate, weight_decay=decay),
                 lambda rows: criterion(
                     model(x[rows]), ranks[rows], held[rows] if held.numel() else None
                 ),
                 len(x),
-                steps,
-                batch_size,
-                lambda done: report(Progress(1, done, steps)),
+                self.steps,
+                self.batch_size,
+                lambda done: report(Progress(1, done, self.steps)),
             )
-        self.n_samples_ = len(x)
         return data, inputs, model.requires_grad_(False)
 
     def _sensitive_indices(self, data: TrainingData) -> list[int]:

@@ -8,9 +8,10 @@ import torch
 from sklearn.base import BaseEstimator
 from torch import Tensor
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Floats, Indices
 from ranksieve.selectors.base import check_target, checked_features
+from ranksieve.selectors.tasks import Task
 from ranksieve.stats.problem import Problem, make_problem
 from ranksieve.stats.response import response_values
 
@@ -32,10 +33,29 @@ class TrainingData:
         return self.problem.response.nominal
 
     def spread(self, per_column: Floats) -> Floats:
-        """Values for the varying columns, with 0 for the others."""
-        values = np.zeros(self.problem.features.source.n_features)
-        values[self.columns] = per_column
+        """Values for the varying columns, along the last axis, with 0 for the others."""
+        values = np.zeros((*per_column.shape[:-1], self.problem.features.source.n_features))
+        values[..., self.columns] = per_column
         return values
+
+    def task(self) -> Task:
+        return Task.of_response(self.y, self.nominal)
+
+    def reconstruction(self, loss: str) -> Task:
+        """The task of giving back every column of X, the constant ones too."""
+        features, centre = self.problem.features, self.spread(self.mean)
+        for column in np.setdiff1d(np.arange(len(centre)), self.columns).tolist():
+            values = features.source.to_numpy(slice(column, column + 1), features.rows)
+            centre[column] = np.nan_to_num(np.fmax.reduce(values, axis=None))
+        return Task.of_features(self.spread(self.x.numpy() / self.weights), centre, loss)
+
+
+def check_training(estimator: Any) -> None:
+    """Check the parameters that every estimator passes to the training loop."""
+    check_count("steps", estimator.steps)
+    check_number("learning_rate", estimator.learning_rate, above=0)
+    if estimator.batch_size is not None:
+        check_count("batch_size", estimator.batch_size, least=2)
 
 
 def training_data(
@@ -88,4 +108,5 @@ def training_data(
     if nominal:
         values = np.unique(values, return_inverse=True)[1].astype(np.float64)
     kept, mean, weight = np.concatenate(columns), np.concatenate(means), np.concatenate(weights)
+    estimator.n_samples_ = len(x)
     return TrainingData(problem, x, kept, mean, weight, values)

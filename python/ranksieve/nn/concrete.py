@@ -1,0 +1,123 @@
+"""The concrete autoencoder (Abid, Balin and Zou, 2019)."""
+
+import torch
+from torch import Tensor, nn
+
+from ranksieve._checks import InputError, check_count, check_number
+
+_EMBEDDING_WIDTH = 128
+
+
+class ConcreteLayer(nn.Module):
+    """Learns which `n_selected` of its `n_features` inputs to pass on.
+
+    In training each output is a random mixture of the inputs, which sharpens as the temperature
+    falls geometrically over `anneal_steps` calls. In evaluation the outputs are distinct inputs.
+
+    The logits are a linear map of a learned embedding per output (indirect parametrisation: Nilsson
+    et al., 2024), which selects better, and at ordinary learning rates such as Adam's 0.002.
+    """
+
+    _version = 1
+    step: Tensor
+
+    def __init__(
+        self,
+        n_features: int,
+        n_selected: int,
+        *,
+        anneal_steps: int = 3000,
+        start_temperature: float = 10.0,
+        end_temperature: float = 0.1,
+    ) -> None:
+        super().__init__()
+        if check_count("n_selected", n_selected) > check_count("n_features", n_features):
+            raise InputError(f"can't select {n_selected} distinct features from {n_features}")
+        self.anneal_steps = check_count("anneal_steps", anneal_steps)
+        self.start_temperature = check_number("start_temperature", start_temperature, above=0)
+        self.end_temperature = check_number("end_temperature", end_temperature, above=0)
+        self.embeddings = nn.Parameter(torch.randn(n_selected, _EMBEDDING_WIDTH))
+        self.to_logits = nn.Linear(_EMBEDDING_WIDTH, n_features)
+        self.to_logits.weight.data *= 0.1
+        self.register_buffer("step", torch.tensor(0))
+
+    @property
+    def logits(self) -> Tensor:
+        logits: Tensor = self.to_logits(self.embeddings)
+        return logits
+
+    @property
+    def temperature(self) -> Tensor:
+        done = (self.step / self.anneal_steps).clamp(max=1)
+        ratio = self.end_temperature / self.start_temperature
+        return self.start_temperature * torch.pow(ratio, done)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-1] != self.to_logits.out_features:
+            raise InputError(f"expected {self.to_logits.out_features} features; got {x.shape[-1]}")
+        if not self.training:
+            return x[..., self.indices()]
+        logits = self.logits.to(self.embeddings.dtype)
+        uniform = torch.rand_like(logits).clamp_(min=torch.finfo(logits.dtype).tiny)
+        noisy = (logits - uniform.log_().neg_().log_()) / self.temperature
+        self.step += 1
+        # Weights below rounding error would be subnormal numbers, which are slow.
+        floor = noisy.detach().amax(1, keepdim=True) - 30
+        return x @ noisy.clamp(min=floor).softmax(1).T
+
+    @torch.no_grad()
+    def indices(self) -> Tensor:
+        """Each output's likeliest input, or the likeliest assignment if two outputs share one."""
+        top = self.logits.argmax(1)
+        if len(top.unique()) == len(top):
+            return top
+        from scipy.optimize import linear_sum_assignment
+
+        _, assigned = linear_sum_assignment(self.logits.float().cpu().numpy(), maximize=True)
+        return torch.as_tensor(assigned, device=top.device)
+
+    @torch.no_grad()
+    def convergence(self) -> float:
+        """The mean over outputs of the top input's probability: 1 once every choice is certain."""
+        return self.logits.softmax(1).amax(1).mean().item()
+
+    def entropy(self) -> Tensor:
+        """The outputs' mean entropy. Adding it to the loss pushes each towards one input."""
+        log_p = self.logits.log_softmax(1)
+        return -(log_p.exp() * log_p).sum(1).mean()
+
+    def extra_repr(self) -> str:
+        return f"n_features={self.to_logits.out_features}, n_selected={len(self.embeddings)}"
+
+
+class ConcreteAutoencoder(nn.Module):
+    """A `ConcreteLayer` (`selector`), then a `decoder`: by default linear, back to all features.
+
+    In evaluation, `decoder(x[:, selector.indices()])` reconstructs from the selected columns alone.
+    """
+
+    _version = 1
+
+    def __init__(
+        self,
+        n_features: int,
+        n_selected: int,
+        decoder: nn.Module | None = None,
+        *,
+        anneal_steps: int = 3000,
+        start_temperature: float = 10.0,
+        end_temperature: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.selector = ConcreteLayer(
+            n_features,
+            n_selected,
+            anneal_steps=anneal_steps,
+            start_temperature=start_temperature,
+            end_temperature=end_temperature,
+        )
+        self.decoder = nn.Linear(n_selected, n_features) if decoder is None else decoder
+
+    def forward(self, x: Tensor) -> Tensor:
+        decoded: Tensor = self.decoder(self.selector(x))
+        return decoded

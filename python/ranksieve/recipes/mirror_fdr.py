@@ -1,0 +1,51 @@
+"""The false discovery rate and power along training, and under other designs."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import ranksieve as rs
+from ranksieve._figures import new_figure
+from ranksieve._types import Floats, Mask
+from ranksieve.recipes._designs import fdr_and_power, simulate
+from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+
+CHECKPOINTS = (10, 30, 100, 300, 1000)
+DESIGNS = ("gaussian", "t(3)", "spiked")
+
+
+def measure(data: tuple[Floats, Floats, Mask], **settings: Any) -> dict[str, float]:
+    x, y, truth = data
+    with warnings.catch_warnings(action="ignore", category=rs.RanksieveWarning):
+        return fdr_and_power(rs.MirrorSelector(**settings).fit(x, y).support_, truth)
+
+
+def main(seeds: Seeds = 10, picture: Picture = Path("fdr_and_power.png")) -> Results:
+    """Run the paper's model at n = 1600, p = 400 and alpha = 0.1."""
+    along = {kind: Results("") for kind in DESIGNS}
+    results = Results(f"The paper's model, n = 1600, p = 400, alpha = 0.1, {seeds} seeds")
+    for seed in range(seeds):
+        for kind in DESIGNS:
+            data = simulate(seed, kind)
+            # One seed gives one training path, so shorter runs are its earlier checkpoints.
+            for steps in CHECKPOINTS:
+                along[kind].add(str(steps), measure(data, steps=steps, random_state=seed))
+            results.add(kind, measure(data, random_state=seed))
+        data = simulate(seed, "AR(0.5)", n_scattered=40)
+        for name, whiten in (("AR(0.5), 40 signals", False), ("the same, whitened", True)):
+            results.add(name, measure(data, whiten=whiten, random_state=seed))
+    results.show()
+
+    figure, axes = new_figure(1, 2, size=(10, 4))
+    for axis, name in zip(axes[0], ("FDR", "power"), strict=True):
+        for kind, path in along.items():
+            axis.plot(CHECKPOINTS, [path.mean(str(s), name) for s in CHECKPOINTS], "o-", label=kind)
+        axis.set(xscale="log", xlabel="SGD steps", ylabel=f"mean {name}", ylim=(0, None))
+    axes[0, 0].axhline(0.1, color="0.5", linestyle=":", label="alpha")
+    axes[0, 0].legend()
+    save_picture(figure, picture)
+    return results
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,240 @@
+"""The concrete autoencoder as a selector."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from ranksieve._checks import (
+    InputError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    seed_from,
+    warn,
+)
+from ranksieve._types import Array, Seed
+from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
+from ranksieve.nn.layers import mlp
+from ranksieve.nn.training import seeded, train
+from ranksieve.search.progress import Progress, Report, reporting
+from ranksieve.selectors.base import Selector
+from ranksieve.selectors.tasks import Task
+from ranksieve.selectors.training_data import TrainingData, check_training, training_data
+
+import torch  # isort: skip (after ranksieve.nn, whose error says how to install it)
+
+_CHECK_EVERY = 50
+_UNSETTLED_BELOW = 0.5
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How training ended."""
+
+    #: The mean, over the k choices, of the top feature's probability.
+    top_probability: float
+    #: Whether that reached `tol`, which stops training early.
+    converged: bool
+    steps: int
+    #: Choices that wanted a feature already taken, and were assigned another.
+    n_reassigned: int
+
+
+class ConcreteSelector(Selector):
+    """Select exactly `n_features` distinct columns from which X, or y, is best recovered.
+
+    Parameters
+    ----------
+    n_features : int
+    supervised : bool or None
+        Whether to predict y rather than reconstruct X. By default, if `fit` is given a y.
+    loss : {"mse", "bce"}
+        For reconstruction: squared error in X's own units, so columns that vary more count more, or
+        binary cross-entropy for X in [0, 1]. A y has squared error, or cross-entropy if nominal.
+    decoder : {"auto", "linear", "mlp"} or callable
+        "auto" is linear for X and an MLP for y. A function `(n_features, n_outputs) -> nn.Module`
+        makes your own.
+    steps, learning_rate, batch_size
+        For Adam.
+    start_temperature, end_temperature : float
+        The temperature falls geometrically between these over `steps`.
+    entropy_penalty : float
+        Weighs a term that pushes each choice towards one feature.
+    tol : float or None
+        Stop once the mean top probability reaches this.
+    missing, y_type, random_state, progress
+        As in `ranksieve.foci`.
+
+    Attributes
+    ----------
+    convergence_ : Convergence
+    probabilities_ : ndarray
+        For each selected column, the probability that its choice gave it; 0 for the others.
+    decoder_ : torch.nn.Module
+        Refitted on the selected columns, standardised.
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        *,
+        supervised: bool | None = None,
+        loss: str = "mse",
+        decoder: str | Callable[[int, int], torch.nn.Module] = "auto",
+        steps: int = 5000,
+        learning_rate: float = 0.003,
+        batch_size: int | None = 128,
+        start_temperature: float = 10.0,
+        end_temperature: float = 0.1,
+        entropy_penalty: float = 0.0,
+        tol: float | None = 0.99,
+        missing: str = "draw",
+        y_type: str = "auto",
+        random_state: Seed = 0,
+        progress: Report | bool | None = None,
+    ) -> None:
+        self.n_features = n_features
+        self.supervised = supervised
+        self.loss = loss
+        self.decoder = decoder
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.start_temperature = start_temperature
+        self.end_temperature = end_temperature
+        self.entropy_penalty = entropy_penalty
+        self.tol = tol
+        self.missing = missing
+        self.y_type = y_type
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        k = check_count("n_features", self.n_features)
+        check_training(self)
+        check_choice("loss", self.loss, ("mse", "bce"))
+        check_number("entropy_penalty", self.entropy_penalty, at_least=0)
+        if self.tol is not None:
+            check_number("tol", self.tol, above=0, at_most=1)
+        if not callable(self.decoder):
+            check_choice("decoder", self.decoder, ("auto", "linear", "mlp"))
+        supervised = (
+            y is not None if self.supervised is None else check_flag("supervised", self.supervised)
+        )
+        seed = seed_from(self.random_state)
+
+        with seeded(seed), reporting(self.progress, "updates") as report:
+            data = training_data(
+                self,
+                X,
+                y,
+                y_type=self.y_type,
+                missing=self.missing,
+                seed=seed,
+                supervised=supervised,
+            )
+            if k > self.n_features_in_:
+                raise InputError(
+                    f"can't select {k} columns: X has {self.n_features_in_} feature(s)"
+                )
+            self._task = task = data.task() if supervised else data.reconstruction(self.loss)
+            n_choices = min(k, len(data.columns))
+            model = ConcreteAutoencoder(
+                len(data.columns),
+                n_choices,
+                self._new_decoder(n_choices, task.n_outputs, supervised),
+                anneal_steps=self.steps,
+                start_temperature=self.start_temperature,
+                end_temperature=self.end_temperature,
+            )
+            self._anneal(model, data.x, task, report)
+            self._keep(model, data, k)
+            self._refit(model.decoder, data.x[:, model.selector.indices()], task)
+        self._task = task.of_rows(torch.arange(0))
+        return self
+
+    def _new_decoder(self, k: int, n_outputs: int, supervised: bool) -> torch.nn.Module:
+        if callable(self.decoder):
+            return self.decoder(k, n_outputs)
+        if self.decoder == "linear" or (self.decoder == "auto" and not supervised):
+            return torch.nn.Linear(k, n_outputs)
+        return mlp([k, 128, 128, n_outputs])
+
+    def _anneal(
+        self, model: ConcreteAutoencoder, x: torch.Tensor, task: Task, report: Report
+    ) -> None:
+        layer = model.selector
+        tol = np.inf if self.tol is None else self.tol
+
+        def loss_of(rows: torch.Tensor) -> torch.Tensor:
+            loss = task.loss(model(x[rows]), rows)
+            return loss + self.entropy_penalty * layer.entropy() if self.entropy_penalty else loss
+
+        def is_done(step: int) -> bool:
+            report(Progress(1, step, self.steps))
+            return step % _CHECK_EVERY == 0 and layer.convergence() >= tol
+
+        optimizer = torch.optim.Adam(model.parameters(), self.learning_rate, fused=True)
+        self.loss_curve_ = train(optimizer, loss_of, len(x), self.steps, self.batch_size, is_done)
+        self.convergence_ = _report_on(layer, tol, len(self.loss_curve_))
+
+    def _keep(self, model: ConcreteAutoencoder, data: TrainingData, k: int) -> None:
+        chosen = model.selector.indices().numpy()
+        columns = data.columns[chosen]
+        # Constant columns make up the number only when too few vary.
+        spare = np.setdiff1d(np.arange(self.n_features_in_), data.columns)[: k - len(columns)]
+        self._set_support(np.r_[columns, spare])
+        self.probabilities_ = np.zeros(self.n_features_in_)
+        probabilities = model.selector.logits.detach().softmax(1).numpy()
+        self.probabilities_[columns] = probabilities[np.arange(len(chosen)), chosen]
+        self._places = np.searchsorted(self.get_support(indices=True), columns)
+        self._mean, self._weights = data.mean[chosen], data.weights[chosen]
+
+    def _refit(self, decoder: torch.nn.Module, x: torch.Tensor, task: Task) -> None:
+        """Until now the decoder has seen only mixtures of columns."""
+        if isinstance(decoder, torch.nn.Linear) and task.kind == "mse" and decoder.bias is not None:
+            design = np.column_stack([x.numpy(), np.ones(len(x))])
+            solution = torch.tensor(
+                np.linalg.lstsq(design, task.targets.numpy(), rcond=1e-6)[0]
+            ).float()
+            decoder.weight.data, decoder.bias.data = solution[:-1].T.contiguous(), solution[-1]
+        else:
+            optimizer = torch.optim.Adam(decoder.parameters(), self.learning_rate)
+            steps = self.steps // 6 + 1
+            train(
+                optimizer,
+                lambda rows: task.loss(decoder(x[rows]), rows),
+                len(x),
+                steps,
+                self.batch_size,
+            )
+        self.decoder_ = decoder.eval().requires_grad_(False)
+
+    def reconstruct(self, selected: Any) -> Array:
+        """From the selected columns alone, as `transform` gives them: X, or if supervised, y.
+
+        A nominal y comes back as probabilities, for the classes in sorted order.
+        """
+        check_is_fitted(self)
+        selected = check_array(selected)
+        if selected.shape[1] != self.support_.sum():
+            raise InputError(
+                f"reconstruct takes the {self.support_.sum()} selected columns; got {selected.shape[1]}"
+            )
+        standardised = (selected[:, self._places] - self._mean) * self._weights
+        return self._task.decode(self.decoder_(torch.tensor(standardised, dtype=torch.float32)))
+
+
+def _report_on(layer: ConcreteLayer, tol: float, steps: int) -> Convergence:
+    top = layer.convergence()
+    n_reassigned = int((layer.indices() != layer.logits.argmax(1)).sum())
+    if top < _UNSETTLED_BELOW:
+        warn(
+            f"the selection has not settled (mean top probability {top:.2f}), so some columns may "
+            "be arbitrary; train for more steps, set entropy_penalty, or select fewer"
+        )
+    return Convergence(top, top >= tol, steps, n_reassigned)

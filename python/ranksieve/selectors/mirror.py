@@ -1,0 +1,251 @@
+"""Feature selection with FDR control by input sensitivity (Sawaya, 2025)."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ranksieve import ops
+from ranksieve._checks import (
+    InputError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    look_up,
+    seed_from,
+    warn,
+)
+from ranksieve._figures import new_figure
+from ranksieve._types import Floats, Indices, Seed
+from ranksieve.nn.bodies import BODIES, dense_first
+from ranksieve.nn.training import DivergenceError, seeded, train
+from ranksieve.search.progress import Progress, Report, reporting
+from ranksieve.selectors.base import Selector
+from ranksieve.selectors.correlation import warn_if_correlated, whitening
+from ranksieve.selectors.tasks import Task
+from ranksieve.selectors.training_data import TrainingData, check_training, training_data
+
+import torch  # isort: skip (after ranksieve.ops, whose error says how to install it)
+
+# Clipping the gradient's norm treats all directions alike, so null features stay symmetric.
+_MAX_GRADIENT = 2.0
+_PSI: dict[str, Any] = {"sum": np.add, "min": np.minimum, "product": np.multiply}
+
+
+class MirrorSelector(Selector):
+    """Select features so that, on average, at most a share `alpha` of them are false.
+
+    Two networks train on disjoint halves of the rows. A feature that matters moves both outputs the
+    same way; one that doesn't is as likely to move them in opposite ways, which counts the errors.
+
+    Parameters
+    ----------
+    alpha : float
+        The target false discovery rate.
+    whiten : bool
+        Train on decorrelated columns. Correlated columns need it, and it needs n > p.
+    n_splits : int
+        Repeat over this many splits and combine the selections, for a steadier result.
+    model : {"mlp", "cnn", "lstm", "transformer"} or callable
+        What follows the dense first layer, or a function `(n_features, n_outputs) -> nn.Module`
+        that makes a newly initialised network. Its first layer should be dense, with Gaussian
+        weights, and take all the input.
+    psi : {"sum", "min", "product"}
+        Combines the sizes of the two sensitivities. With over two classes an inner product does.
+    offset : {0, 1}
+        1 can't select fewer than 1 / alpha features. 0, the paper's, can, but often selects from
+        pure noise.
+    steps, learning_rate, batch_size
+        For SGD. Fix them beforehand: choosing those that select most breaks the guarantee.
+    missing, y_type, random_state, progress
+        As in `ranksieve.foci`. A nominal y is classified, and any other is regressed on.
+
+    Attributes
+    ----------
+    statistics_, threshold_
+        The mirror statistics, and the least one selected (infinite if none is). With several
+        splits, the inclusion rates and the least one selected.
+    sensitivities_ : ndarray, shape (n_splits, 2, n_outputs, p)
+        Each network's mean input gradient.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        whiten: bool = False,
+        n_splits: int = 1,
+        *,
+        model: str | Callable[[int, int], torch.nn.Module] = "mlp",
+        psi: str = "sum",
+        offset: int = 1,
+        steps: int = 300,
+        learning_rate: float = 0.05,
+        batch_size: int | None = 128,
+        missing: str = "draw",
+        y_type: str = "auto",
+        random_state: Seed = 0,
+        progress: Report | bool | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.whiten = whiten
+        self.n_splits = n_splits
+        self.model = model
+        self.psi = psi
+        self.offset = offset
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.missing = missing
+        self.y_type = y_type
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_number("alpha", self.alpha, above=0, below=1)
+        check_choice("offset", self.offset, (0, 1))
+        check_count("n_splits", self.n_splits)
+        check_flag("whiten", self.whiten)
+        check_training(self)
+        psi = look_up("psi", self.psi, _PSI)
+        if not callable(self.model):
+            check_choice("model", self.model, BODIES)
+        seed = seed_from(self.random_state)
+
+        with seeded(seed), reporting(self.progress, "updates") as report:
+            data = training_data(self, X, y, y_type=self.y_type, missing=self.missing, seed=seed)
+            self.sensitivities_ = self._sensitivities(data, report)
+        first, second = self.sensitivities_[:, 0], self.sensitivities_[:, 1]
+        if first.shape[1] > 1:
+            mirrors = (first * second).sum(axis=1)
+        else:
+            mirrors = (np.sign(first) * np.sign(second) * psi(abs(first), abs(second)))[:, 0]
+
+        thresholds = np.array([self._threshold(row, self.offset) for row in mirrors])
+        if self.n_splits == 1:
+            self.statistics_, self.threshold_ = mirrors[0], float(thresholds[0])
+            selected = np.flatnonzero(self.statistics_ >= self.threshold_)
+        else:
+            self.statistics_, selected = _combine_splits(mirrors, thresholds, self.alpha)
+            self.threshold_ = float(self.statistics_[selected].min(initial=np.inf))
+        self._set_support(selected)
+        if len(selected) == 0 and self.offset == 1:
+            self._explain_empty_selection(mirrors)
+        return self
+
+    def _threshold(self, mirrors: Floats, offset: int) -> float:
+        return ops.mirror_threshold(torch.tensor(mirrors), self.alpha, offset).item()
+
+    def _explain_empty_selection(self, mirrors: Floats) -> None:
+        n_leading = np.median([(row >= self._threshold(row, 0)).sum() for row in mirrors])
+        if n_leading >= 2 or self.n_features_in_ * self.alpha < 1:
+            warn(
+                f"nothing was selected: with offset=1, alpha={self.alpha:g} can't select fewer than "
+                f"{int(np.ceil(1 / self.alpha))} features, and {n_leading:g} lead the rest, which "
+                "may be chance. To find a few features, raise alpha or use FOCI"
+            )
+
+    def _sensitivities(self, data: TrainingData, report: Report) -> Floats:
+        x, transform = data.x, None
+        if len(x) < 4:
+            raise InputError(f"two halves need at least 4 rows; got {len(x)} samples")
+        if self.whiten:
+            transform = whitening(x)
+            x = x @ transform
+        else:
+            warn_if_correlated(x)
+        task, make_model, found = data.task(), self._model_maker(), []
+        for split in range(1, self.n_splits + 1):
+            for side, half in enumerate(torch.randperm(len(x)).tensor_split(2)):
+
+                def on_step(done: int, split: int = split, side: int = side) -> None:
+                    report(Progress(split, side * self.steps + done, 2 * self.steps))
+
+                model = make_model(x.shape[1], task.n_outputs)
+                means = self._train_half(model, x[half], task.of_rows(half), on_step)
+                found.append(
+                    data.spread((means if transform is None else means @ transform).numpy())
+                )
+        return np.reshape(found, (self.n_splits, 2, task.n_outputs, -1))
+
+    def _model_maker(self) -> Callable[[int, int], torch.nn.Module]:
+        """Networks that start alike agree on the null features too, so that is refused."""
+        make = self.model if callable(self.model) else functools.partial(dense_first, self.model)
+        seen: list[torch.Tensor] = []
+
+        def make_independent(n_features: int, n_outputs: int) -> torch.nn.Module:
+            model = make(n_features, n_outputs)
+            weights = max(model.parameters(), key=lambda p: (n_features in p.shape, p.numel()))
+            if any(torch.equal(weights, earlier) for earlier in seen):
+                raise InputError(
+                    "model gave the same weights twice; it must build a new network each time, "
+                    "without setting a seed"
+                )
+            seen[:] = weights, weights.detach().clone()
+            return model
+
+        return make_independent
+
+    def _train_half(
+        self, model: torch.nn.Module, x: torch.Tensor, task: Task, on_step: Callable[[int], None]
+    ) -> torch.Tensor:
+        """The trained model's mean input gradient, one row per output."""
+        losses = train(
+            torch.optim.SGD(model.train().parameters(), self.learning_rate),
+            lambda rows: task.loss(model(x[rows]), rows),
+            len(x),
+            self.steps,
+            self.batch_size,
+            on_step,
+            _MAX_GRADIENT,
+        )
+        sums = torch.stack([ops.input_sensitivity(model, x, k) for k in range(task.n_outputs)])
+        # A network can blow up and then go dead without ever leaving the finite numbers.
+        if not sums.isfinite().all() or max(losses) > 1e4 * max(losses[0], 1):
+            raise DivergenceError("training diverged; lower the learning rate")
+        # Adding a constant to every logit changes nothing, so only their contrasts count.
+        return (sums - sums.mean(0) if task.n_outputs > 1 else sums) / len(x)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the statistics and the threshold, and return the matplotlib axes."""
+        check_is_fitted(self)
+        axes = axes or new_figure()[1][0, 0]
+        columns, chosen = np.arange(self.n_features_in_), self.support_
+        axes.scatter(
+            columns[~chosen], self.statistics_[~chosen], s=9, color="0.6", label="not selected"
+        )
+        axes.scatter(
+            columns[chosen],
+            self.statistics_[chosen],
+            s=9,
+            color="C3",
+            label=f"{chosen.sum()} selected",
+        )
+        if chosen.any():
+            axes.axhline(
+                self.threshold_, color="C3", linewidth=1, label=f"threshold for FDR {self.alpha:g}"
+            )
+            if self.n_splits == 1:
+                axes.axhline(
+                    -self.threshold_, color="0.6", linewidth=1, linestyle=":", label="its mirror"
+                )
+        axes.set(
+            xlabel="column", ylabel="mirror statistic" if self.n_splits == 1 else "inclusion rate"
+        )
+        axes.legend()
+        return axes
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _combine_splits(mirrors: Floats, thresholds: Floats, alpha: float) -> tuple[Floats, Indices]:
+    """Inclusion rates (Dai, Lin, Xing and Liu), and the columns left when the least are dropped."""
+    is_selected = mirrors >= thresholds[:, None]
+    rates = (is_selected / np.maximum(is_selected.sum(axis=1, keepdims=True), 1)).mean(axis=0)
+    rising = np.lexsort((mirrors.mean(axis=0), rates))
+    return rates, rising[np.cumsum(rates[rising]) > alpha + 1e-12]

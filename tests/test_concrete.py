@@ -1,0 +1,126 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import ranksieve as rs
+from ranksieve.nn import ConcreteAutoencoder, ConcreteLayer
+from ranksieve.recipes import concrete_pixels
+
+
+def clusters(n=400):
+    """Four groups of five nearly equal columns."""
+    rng = np.random.default_rng(0)
+    return np.repeat(rng.normal(size=(n, 4)), 5, axis=1) + rng.normal(size=(n, 20)) / 20 + 3
+
+
+def test_layer_anneals_and_then_selects():
+    torch.manual_seed(0)
+    layer, x = ConcreteLayer(8, 3, anneal_steps=4), torch.randn(5, 8)
+    temperatures = []
+    for _ in range(6):
+        temperatures.append(layer.temperature.item())
+        weights = layer(torch.eye(8))
+    np.testing.assert_allclose(temperatures, [*np.geomspace(10, 0.1, 5), 0.1], rtol=1e-5)
+    torch.testing.assert_close(weights.sum(0), torch.ones(3))
+    assert torch.equal(layer.eval()(x), x[:, layer.indices()])
+
+
+def test_layer_resolves_duplicates():
+    layer = ConcreteLayer(4, 2)
+    layer.embeddings.data = torch.eye(2, layer.embeddings.shape[1])
+    layer.to_logits.weight.data[:, :2] = torch.tensor([[9.0, 0, 8, 0], [9, 1, 0, 0]]).T
+    assert layer.indices().tolist() == [2, 0]
+
+
+def test_state_dict_keeps_the_schedule():
+    model, restored = (ConcreteAutoencoder(8, 3, anneal_steps=4) for _ in range(2))
+    x = torch.randn(5, 8)
+    model(x)
+    restored.load_state_dict(model.state_dict())
+    assert restored.selector.temperature == model.selector.temperature < 10
+    assert torch.equal(restored.eval()(x), model.eval()(x))
+
+
+@pytest.mark.parametrize(
+    "decoder",
+    ["linear", "mlp", lambda k, p: torch.nn.Linear(k, p, bias=False)],
+    ids=["linear", "mlp", "own"],
+)
+def test_takes_one_column_of_each_group_and_reconstructs(decoder):
+    x = clusters()
+    selector = pickle.loads(
+        pickle.dumps(
+            rs.ConcreteSelector(4, steps=1200, decoder=decoder).fit(x).set_params(decoder="auto")
+        )
+    )
+    assert (selector.get_support(indices=True) // 5).tolist() == [0, 1, 2, 3]
+    assert np.mean((selector.reconstruct(selector.transform(x)) - x) ** 2) < 0.02
+
+
+def test_binary_cross_entropy():
+    x = clusters() > 3
+    selector = rs.ConcreteSelector(4, loss="bce", steps=1500).fit(x)
+    assert np.mean((selector.reconstruct(selector.transform(x)) > 0.5) == x) > 0.95
+    with pytest.raises(rs.InputError, match=r"in \[0, 1\]"):
+        selector.fit(x * 2)
+
+
+@pytest.mark.parametrize("nominal", [False, True])
+def test_supervised(nominal):
+    x = np.random.default_rng(0).normal(size=(800, 20))
+    y = 100 * (x[:, 3] + abs(x[:, 11]))
+    codes = np.digitize(y, [30, 120])
+    selector = rs.ConcreteSelector(2, steps=1500).fit(
+        x, np.array(list("abc"))[codes] if nominal else y
+    )
+    assert selector.get_support(indices=True).tolist() == [3, 11]
+    decoded = selector.reconstruct(selector.transform(x))
+    assert np.mean(decoded.argmax(1) == codes if nominal else abs(decoded - y) < 20) > 0.9
+
+
+def test_the_entropy_penalty_stops_training_early():
+    report = rs.ConcreteSelector(4, steps=1500, entropy_penalty=0.05).fit(clusters()).convergence_
+    assert report.converged
+    assert report.steps < 1500
+    assert report.top_probability >= 0.99
+
+
+def test_many_features_are_distinct_even_unconverged():
+    x = np.random.default_rng(0).normal(size=(300, 2000))
+    with pytest.warns(rs.RanksieveWarning, match="not settled"):
+        selector = rs.ConcreteSelector(600, steps=20).fit(x)
+    assert selector.get_support().sum() == 600
+    assert selector.convergence_.n_reassigned > 0
+
+
+@pytest.mark.filterwarnings("ignore:the selection has not settled")
+def test_constant_columns_come_last():
+    x = clusters()[:, :6]
+    x[:, :3] = 1
+    assert rs.ConcreteSelector(3, steps=5).fit(x).get_support(indices=True).tolist() == [3, 4, 5]
+    selector = rs.ConcreteSelector(4, steps=5).fit(x)
+    np.testing.assert_allclose(selector.reconstruct(selector.transform(x)), x, atol=1e-4)
+    with pytest.raises(rs.InputError, match="can't select 7"):
+        rs.ConcreteSelector(7).fit(x)
+
+
+def test_fashion_mnist(real_data, tmp_path):
+    results = concrete_pixels.main(real_data / "fashion-mnist", seeds=1, picture=tmp_path / "p.png")
+    assert results.mean("concrete", "test MSE") <= 0.019
+    assert results.mean("greedy", "test MSE") == pytest.approx(0.0185, abs=1e-4)
+
+
+def test_command(cli, tmp_path):
+    x = clusters()
+    pd.DataFrame(x).add_prefix("g").to_csv(tmp_path / "t.csv", index=False)
+    command = ["concrete", tmp_path / "t.csv", "--steps=1000", "--json"]
+    assert sorted(entry["index"] // 5 for entry in cli(*command, "-k", 4).json["selected"]) == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    assert cli(*command, "--max-features=1", "--target=g7").names[0] in ("g5", "g6", "g8", "g9")

@@ -1,0 +1,125 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import ranksieve as rs
+from ranksieve.recipes._designs import fdr_and_power, simulate
+
+
+def measure(x, y, truth, **settings):
+    return list(fdr_and_power(rs.MirrorSelector(**settings).fit(x, y).support_, truth).values())
+
+
+def linear(seed, n=1000, p=100):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, p))
+    return x, x[:, :30].sum(axis=1) + rng.normal(size=n), np.arange(p) < 30
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_the_papers_model(unit):
+    runs = [measure(x, y * unit, truth) for x, y, truth in map(simulate, range(20))]
+    fdr, power = np.mean(runs, axis=0)
+    assert fdr <= 0.11
+    assert power >= 0.9
+
+
+@pytest.mark.filterwarnings("ignore:nothing was selected")
+def test_pure_noise():
+    runs = [np.random.default_rng(seed).normal(size=(1600, 401)) for seed in range(20)]
+    assert sum(rs.MirrorSelector().fit(d[:, 1:], d[:, 0]).support_.any() for d in runs) <= 2
+
+
+def test_correlated_columns_warn_and_whitening_mends_them():
+    runs = [simulate(seed, "AR(0.5)", n_scattered=40) for seed in range(20)]
+    with pytest.warns(rs.RanksieveWarning, match="too correlated.*whiten=True"):
+        measure(*runs[0])
+    fdr, power = np.mean([measure(*run, whiten=True) for run in runs], axis=0)
+    assert fdr <= 0.13
+    assert power >= 0.85
+
+
+def own_network(n_features, n_outputs):
+    first = torch.nn.Linear(n_features, 16)
+    torch.nn.init.normal_(first.weight, std=0.01)
+    return torch.nn.Sequential(first, torch.nn.Tanh(), torch.nn.Linear(16, n_outputs))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"model": model} for model in ("cnn", "lstm", "transformer", own_network)),
+        *({"psi": psi} for psi in ("min", "product")),
+        {"offset": 0},
+        {"n_splits": 4},
+    ],
+    ids=str,
+)
+def test_options(settings):
+    fdr, power = np.mean([measure(*linear(seed), **settings) for seed in range(3)], axis=0)
+    assert fdr <= 0.2
+    assert power >= 0.9
+
+
+@pytest.mark.parametrize("cuts", [[0], [-3, 3]])
+def test_classification(cuts):
+    runs = [
+        measure(x, np.array(list("bac"))[np.digitize(y, cuts)], truth)
+        for x, y, truth in map(linear, range(4))
+    ]
+    fdr, power = np.mean(runs, axis=0)
+    assert fdr <= 0.2
+    assert power >= 0.85
+
+
+def test_statistics_threshold_and_plot():
+    x, y, _ = linear(0)
+    x[:, 50] = 1
+    selector = rs.MirrorSelector(psi="min").fit(x, y)
+    first, second = selector.sensitivities_[0, :, 0]
+    np.testing.assert_array_equal(
+        selector.statistics_, np.sign(first * second) * np.minimum(abs(first), abs(second))
+    )
+    np.testing.assert_array_equal(selector.support_, selector.statistics_ >= selector.threshold_)
+    assert selector.statistics_[50] == 0
+    assert selector.plot().lines[0].get_ydata()[0] == selector.threshold_
+
+
+def test_says_when_the_offset_hides_a_few_features():
+    x, _, _ = linear(0, p=12)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert not rs.MirrorSelector(0.05).fit(x, x[:, :3].sum(axis=1)).support_.any()
+    assert "fewer than 20 features" in str(caught[0].message)
+
+
+def seeded_network(n_features, n_outputs):
+    torch.manual_seed(0)
+    return own_network(n_features, n_outputs)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learning_rate": 50}, "diverged"),
+        ({"model": seeded_network}, "same weights twice"),
+        ({"model": lambda p, k: torch.nn.Linear(p, 3)}, "1 values per row"),
+        ({"model": "gru"}, "model must be one of"),
+        ({"alpha": 1.5}, "alpha"),
+        ({"whiten": True}, "more rows than columns"),
+    ],
+)
+def test_faults_are_named(settings, message):
+    with pytest.raises(rs.InputError, match=message):
+        measure(*linear(0, n=80), **settings)
+
+
+def test_command(cli, tmp_path):
+    x, y, _ = linear(0)
+    pd.DataFrame(x).add_prefix("g").assign(y=y).to_csv(tmp_path / "t.csv", index=False)
+    run = cli("mirror", tmp_path / "t.csv", "--target=y", "--alpha=0.2", "--whiten", "--json")
+    expected = rs.MirrorSelector(0.2, whiten=True).fit(x, y).get_support(indices=True)
+    assert sorted(run.names) == sorted(f"g{i}" for i in expected)
+    assert set(range(30)) <= set(expected)
