@@ -24,7 +24,8 @@ def test_memory_is_bounded_by_the_batch(figure):
     # The absolute sum can't use the factored form, so it forms each batch's whole gradient.
     setup = (
         "import torch; from ranksieve import ops; from ranksieve.nn.layers import mlp;"
-        f"model, x = mlp([{P}, 64, 64, 1]), torch.randn({N}, {P}); ops.input_sensitivity(model, x[:9])"
+        f"model, x = mlp([{P}, 64, 64, 1]), torch.randn({N}, {P}); "
+        "ops.input_sensitivity(model, x[:9])"
     )
     extra = extra_megabytes(
         setup, "ops.input_sensitivity(model, x, batch_size=256, kind='absolute')"

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ranksieve import ops
-from ranksieve.nn import DependencePenalty, SoftCodecLoss
+from ranksieve.nn import DependencePenalty, PartialAUCLoss, SoftCodecLoss
 
 CALLS = {
     "rank": lambda x, y, z: (x, "average", 1),
@@ -16,6 +16,7 @@ CALLS = {
     "codec": lambda x, y, z: (x, y, z),
     "foci_scores": lambda x, y, z: (x, y, z),
     "mirror_threshold": lambda x, y, z: (x[:, 0] + 1, 0.5),
+    "pairwise_diversity": lambda x, y, z: (x,),
     "soft_codec": lambda x, y, z: (x, y, z, 2.0),
 }
 
@@ -49,6 +50,8 @@ def test_opcheck_of_the_inner_ops():
     )
     for op, call in (
         (torch.ops.ranksieve.column_sums, (x,)),
+        (torch.ops.ranksieve._diversity, (x,)),
+        (torch.ops.ranksieve._diversity_backward, (x, y.float().requires_grad_())),
         (forward, (x, y.float(), 2.0, "excess")),
         (torch.ops.ranksieve._soft_neighbors_backward, (y.float(), *arguments)),
     ):
@@ -57,10 +60,10 @@ def test_opcheck_of_the_inner_ops():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_compile():
-    loss, penalty = SoftCodecLoss(), DependencePenalty()
+    loss, penalty, rate_loss = SoftCodecLoss(), DependencePenalty(), PartialAUCLoss(0.5)
 
     def model(x, y, z):
-        return [*every_op(x * 2, y, z), loss(x, y, z) + penalty(x, y)]
+        return [*every_op(x * 2, y, z), loss(x, y, z) + penalty(x, y) + rate_loss(x[:, 0], y > 2)]
 
     compiled = torch.compile(model, fullgraph=True)
     for n in (30, 41):
@@ -96,7 +99,7 @@ def test_autocast(backend):
 
 def test_only_soft_results_need_a_gradient():
     needs = {name for name, t in zip(CALLS, every_op(*inputs()), strict=True) if t.requires_grad}
-    assert needs == {"soft_codec"}
+    assert needs == {"soft_codec", "pairwise_diversity"}
 
 
 def test_meta_tensors_give_shapes():

@@ -48,6 +48,7 @@ struct BoundBlock {
 void bind_columns(py::module_& module);
 void bind_dependence(py::module_& module);
 void bind_sensitivity(py::module_& module);
+void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);
 
 }  // namespace ranksieve

@@ -25,5 +25,6 @@ PYBIND11_MODULE(_core, module) {
   bind_columns(module);
   bind_dependence(module);
   bind_sensitivity(module);
+  bind_diversity(module);
   bind_soft_codec(module);
 }

@@ -14,6 +14,7 @@ from ranksieve.stats.rank import rank
 from ranksieve.stats.xi import xi
 
 if TYPE_CHECKING:
+    from ranksieve import metrics as metrics
     from ranksieve import nn as nn
     from ranksieve import ops as ops
     from ranksieve.selectors.concrete import ConcreteSelector as ConcreteSelector
@@ -50,11 +51,11 @@ _ESTIMATORS = {
     "MirrorSelector": "mirror",
     "StabilitySelector": "stability",
 }
-_TORCH_PACKAGES = ("nn", "ops")
+_MODULES = ("metrics", "nn", "ops")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _TORCH_PACKAGES:
+    if name in _MODULES:
         return import_module(f"ranksieve.{name}")
     if name in _ESTIMATORS:
         return getattr(import_module(f"ranksieve.selectors.{_ESTIMATORS[name]}"), name)
@@ -62,4 +63,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_ESTIMATORS, *_TORCH_PACKAGES})
+    return sorted({*globals(), *_ESTIMATORS, *_MODULES})

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-_EXTRA_OF = {"torch": "torch", "matplotlib": "plot"}
+_EXTRA_OF = {"torch": "torch", "matplotlib": "plot", "PIL": "plot"}
 
 
 class MissingExtraError(ImportError):
@@ -17,8 +17,9 @@ def require(module: str) -> Any:
     except ModuleNotFoundError as error:
         if (error.name or library).partition(".")[0] != library:
             raise
+        package = "pillow" if library == "PIL" else library
         raise MissingExtraError(
-            f"this part of ranksieve needs {library}: run `pip install {library}`, or "
+            f"this part of ranksieve needs {package}: run `pip install {package}`, or "
             f'`pip install ".[{_EXTRA_OF[library]}]"` in a clone of ranksieve',
             name=library,
         ) from error

@@ -6,5 +6,27 @@ require("torch")
 
 from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.nn.dependence import DependencePenalty, SoftCodecLoss
+from ranksieve.nn.diversity import DiversityRegularizer, estimate_diversity
+from ranksieve.nn.implicit import ImplicitThresholdLoss
+from ranksieve.nn.rate_losses import (
+    FNRAtFPRLoss,
+    PairwiseAUCLoss,
+    PartialAUCLoss,
+    PRAUCLoss,
+    PrecisionAtRecallLoss,
+)
 
-__all__ = ["ConcreteAutoencoder", "ConcreteLayer", "DependencePenalty", "SoftCodecLoss"]
+__all__ = [
+    "ConcreteAutoencoder",
+    "ConcreteLayer",
+    "DependencePenalty",
+    "DiversityRegularizer",
+    "FNRAtFPRLoss",
+    "ImplicitThresholdLoss",
+    "PRAUCLoss",
+    "PairwiseAUCLoss",
+    "PartialAUCLoss",
+    "PrecisionAtRecallLoss",
+    "SoftCodecLoss",
+    "estimate_diversity",
+]

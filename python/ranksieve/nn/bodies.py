@@ -20,7 +20,7 @@ class _Recurrent(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         tokens = hidden.unflatten(1, (_TOKENS, -1))
         states: Tensor = self.lstm(tokens)[0]
-        return (tokens + states).flatten(1)
+        return states.add(tokens).flatten(1)
 
 
 def _convolutional() -> nn.Module:

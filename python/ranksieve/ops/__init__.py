@@ -8,6 +8,7 @@ from ranksieve.ops._codec import codec, foci_scores
 from ranksieve.ops._input_sensitivity import input_sensitivity
 from ranksieve.ops._mirror_threshold import mirror_threshold
 from ranksieve.ops._nearest_neighbor import nearest_neighbor
+from ranksieve.ops._pairwise_diversity import pairwise_diversity
 from ranksieve.ops._rank import rank
 from ranksieve.ops._soft_codec import soft_codec
 from ranksieve.ops._xi import xi
@@ -18,6 +19,7 @@ __all__ = [
     "input_sensitivity",
     "mirror_threshold",
     "nearest_neighbor",
+    "pairwise_diversity",
     "rank",
     "soft_codec",
     "xi",

@@ -64,11 +64,34 @@ def define_composite(schema: str, function: Kernel) -> None:
     _LIBRARY.impl(_LIBRARY.define(schema), function, "CompositeImplicitAutograd")
 
 
-def differentiate(op: Any, function: type[torch.autograd.Function]) -> None:
-    """Give `op` the gradient of `function`, whose forward calls it.
+def differentiate(op: Any, setup_context: Kernel, backward: Kernel) -> Callable[..., Tensor]:
+    """Give `op` a gradient, and return the function that wrappers should call it through."""
+    torch.library.register_autograd(op, backward, setup_context=setup_context, lib=_LIBRARY)
 
-    Wrappers call `function.apply`, because `torch.func` transforms accept nothing else.
-    """
-    torch.library.register_autograd(
-        op, function.backward, setup_context=function.setup_context, lib=_LIBRARY
-    )
+    # torch.func accepts only this form, which costs tens of microseconds more than the next.
+    class Transformable(torch.autograd.Function):
+        generate_vmap_rule = True
+
+        @staticmethod
+        def forward(*arguments: Any) -> Any:
+            return op(*arguments)
+
+    class Plain(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *arguments: Any) -> Any:
+            with torch._C._AutoDispatchBelowAutograd():
+                out = op(*arguments)
+            setup_context(ctx, arguments, out)
+            return out
+
+    functions: tuple[Any, Any] = (Transformable, Plain)
+    functions[0].setup_context = staticmethod(setup_context)
+    for function in functions:
+        function.backward = staticmethod(backward)
+
+    def call(*arguments: Any) -> Any:
+        if torch._C._are_functorch_transforms_active():
+            return functions[0].apply(*arguments)
+        return op(*arguments) if torch.compiler.is_compiling() else functions[1].apply(*arguments)
+
+    return call

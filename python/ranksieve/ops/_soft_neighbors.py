@@ -17,8 +17,7 @@ _KINDS = _core.PairValue.__members__
 
 
 def soft_neighbor_means(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Tensor:
-    state: Tensor = _Forward.apply(z, ranks, beta, kind)  # type: ignore[no-untyped-call]
-    return state[0]
+    return _forward(z, ranks, beta, kind)[0]
 
 
 def _allocate(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Tensor:
@@ -93,43 +92,19 @@ _backward_op = define(
 )
 
 
-class _Forward(torch.autograd.Function):
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Any:
-        return _forward_op(z, ranks, beta, kind)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        z, ranks, ctx.beta, ctx.kind = inputs
-        ctx.save_for_backward(z, ranks, output)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        grad_z = _Backward.apply(grad[0], *ctx.saved_tensors, ctx.beta, ctx.kind)  # type: ignore[no-untyped-call]
-        return grad_z, None, None, None
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    z, ranks, ctx.beta, ctx.kind = inputs
+    ctx.save_for_backward(z, ranks, output)
 
 
-class _Backward(torch.autograd.Function):
-    """Without this, a second derivative would silently be wrong."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(
-        grad: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
-    ) -> Any:
-        return _backward_op(grad, z, ranks, state, beta, kind)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        pass
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> NoReturn:
-        raise RuntimeError("soft_codec has no second derivative")
+def _first_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+    return _backward(grad[0], *ctx.saved_tensors, ctx.beta, ctx.kind), None, None, None
 
 
-differentiate(_forward_op, _Forward)
-differentiate(_backward_op, _Backward)
+def _second_derivative(ctx: Any, grad: Tensor) -> NoReturn:
+    """Without this, torch would give a wrong one with only a warning."""
+    raise RuntimeError("soft_codec has no second derivative")
+
+
+_forward = differentiate(_forward_op, _save, _first_derivative)
+_backward = differentiate(_backward_op, lambda ctx, inputs, output: None, _second_derivative)

@@ -12,7 +12,7 @@ def design(rng: np.random.Generator, kind: str, n: int, p: int) -> Floats:
     x = rng.normal(size=(n, p))
     if kind == "spiked":
         x += rng.normal(size=(n, 2)) @ rng.normal(size=(2, p)) * 3 / p**0.5
-        return x / x.std(axis=0)
+        x /= x.std(axis=0)
     if kind == "AR(0.5)":
         for column in range(1, p):
             x[:, column] = 0.5 * x[:, column - 1] + 0.75**0.5 * x[:, column]

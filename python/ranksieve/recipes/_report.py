@@ -2,7 +2,8 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,14 +18,20 @@ Seeds = Annotated[int, typer.Option(help="How many seeds to run.", min=1)]
 Picture = Annotated[Path, typer.Option(help="Where to save the picture.")]
 
 
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
 def run(recipe: Callable[..., object]) -> None:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command()(recipe)
-    try:
+    with plain_errors():
         app()
-    except (InputError, MissingExtraError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
 
 
 def save_picture(figure: Any, path: Path) -> None:

@@ -223,7 +223,8 @@ class ConcreteSelector(Selector):
         selected = check_array(selected)
         if selected.shape[1] != self.support_.sum():
             raise InputError(
-                f"reconstruct takes the {self.support_.sum()} selected columns; got {selected.shape[1]}"
+                f"reconstruct takes the {self.support_.sum()} selected columns; got "
+                f"{selected.shape[1]}"
             )
         standardised = (selected[:, self._places] - self._mean) * self._weights
         return self._task.decode(self.decoder_(torch.tensor(standardised, dtype=torch.float32)))

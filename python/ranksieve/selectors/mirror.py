@@ -142,7 +142,8 @@ class MirrorSelector(Selector):
         n_leading = np.median([(row >= self._threshold(row, 0)).sum() for row in mirrors])
         if n_leading >= 2 or self.n_features_in_ * self.alpha < 1:
             warn(
-                f"nothing was selected: with offset=1, alpha={self.alpha:g} can't select fewer than "
+                f"nothing was selected: with offset=1, alpha={self.alpha:g} can't select "
+                "fewer than "
                 f"{int(np.ceil(1 / self.alpha))} features, and {n_leading:g} lead the rest, which "
                 "may be chance. To find a few features, raise alpha or use FOCI"
             )

@@ -89,7 +89,8 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         self._set_support(np.flatnonzero(self.frequencies_ >= threshold))
         if warned := [messages for _, messages in outcomes if messages]:
             warn(
-                f"{len(warned)} of {count} subsamples warned; the first said: {'; '.join(warned[0])}"
+                f"{len(warned)} of {count} subsamples warned; the first said: "
+                f"{'; '.join(warned[0])}"
             )
         return self
 

@@ -41,7 +41,8 @@ class Task:
         values = centred + centre
         if values.min() < -1e-5 or values.max() > 1 + 1e-5:
             raise InputError(
-                f"loss='bce' needs X in [0, 1], but it runs from {values.min():g} to {values.max():g}"
+                f"loss='bce' needs X in [0, 1], but it runs from {values.min():g} to "
+                f"{values.max():g}"
             )
         return cls("bce", torch.tensor(values).float().clamp(0, 1), len(centre))
 

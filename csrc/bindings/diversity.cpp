@@ -1,0 +1,44 @@
+#include "diversity/diversity.h"
+
+#include "bindings/bindings.h"
+
+namespace ranksieve {
+namespace {
+
+void require_features(const py::array& x) {
+  require(x.ndim() == 2 && x.shape(1) >= 1, "x must be a matrix with at least one column");
+}
+
+template <class T>
+void bind_for(py::module_& module) {
+  module.def(
+      "diversity",
+      [](Array<T> x, int n_threads, Array<T> out) {
+        require_features(x);
+        const int64_t n = x.shape(0), dims = x.shape(1);
+        T* const sums = output(out, n);
+        py::gil_scoped_release released;
+        diversity_forward(x.data(), n, dims, checked_threads(n_threads), sums);
+      },
+      "x"_a.noconvert(), "n_threads"_a, "out"_a.noconvert());
+  module.def(
+      "diversity_backward",
+      [](Array<T> x, Array<T> grad, int n_threads, Array<T> out) {
+        require_features(x);
+        const int64_t n = x.shape(0), dims = x.shape(1);
+        require(grad.size() == n, "there must be one gradient per row");
+        T* const grad_x = output(out, n * dims);
+        py::gil_scoped_release released;
+        diversity_backward(x.data(), grad.data(), n, dims, checked_threads(n_threads), grad_x);
+      },
+      "x"_a.noconvert(), "grad"_a.noconvert(), "n_threads"_a, "out"_a.noconvert());
+}
+
+}  // namespace
+
+void bind_diversity(py::module_& module) {
+  bind_for<float>(module);
+  bind_for<double>(module);
+}
+
+}  // namespace ranksieve

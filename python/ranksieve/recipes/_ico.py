@@ -1,0 +1,192 @@
+"""What the two CelebA recipes share: the authors' flags, their network, and the training."""
+
+import argparse
+import copy
+import itertools
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ranksieve import metrics
+from ranksieve._checks import InputError, check_choice, check_count, check_number
+from ranksieve.nn import ImplicitThresholdLoss
+from ranksieve.nn.training import batches, seeded, train
+from ranksieve.recipes._celeba import Labelled, load_attributes
+from ranksieve.recipes._report import Results
+
+#: The version of the files written to --model_dir.
+CHECKPOINT_FORMAT = 1
+_BLOCKS = ((128, 3, 1), (128, 3, 2), (256, 3, 2), (256, 3, 2), (512, 1, 1))
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "1", "false", "0"):
+        raise argparse.ArgumentTypeError("must be true or false")
+    return text.lower() in ("true", "1")
+
+
+def _names(text: str) -> list[str]:
+    return re.findall(r"[^\s,\[\]'\"]+", text)
+
+
+def make_parser(
+    description: str | None, tau: float, surrogate: str, n_batches: int
+) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--data_dir", type=Path, required=True, help="CelebA, or an IDX folder like Fashion-MNIST")
+    add("--method", type=_names, default="ico", help="ico, ce or, for AUC, pairwise; or a list")
+    add("--attr", type=_names, help="a name or [A,B]; High_Cheekbones, or Shirt, if none")
+    add("--sigmoid_temp", type=float, default=tau, help="multiplies score - threshold")
+    add("--proxy_fn_obj", default=surrogate, help="the objective's surrogate")
+    add("--proxy_fn_cons", default=surrogate, help="the constraint's surrogate")
+    add("--th_project_freq", type=int, default=1000, help="steps between threshold corrections")
+    add("--n_batches_for_threshold", type=int, default=n_batches, help="batches per correction")
+    add("--lr", type=float, default=0.001, help="Adam's learning rate")
+    add("--batch_size", type=int, default=512, help="rows per step")
+    add("--train_iters", type=int, default=50_000, help="steps")
+    add("--eval_freq", type=int, default=317, help="steps between validations")
+    add("--model_dir", type=Path, help="where to save each run's best model")
+    for flag, default, text in (
+        ("grad_update_threshold", True, "move the thresholds with each step"),
+        ("logtostderr", False, "log validations to standard error"),
+    ):
+        add(f"--{flag}", type=_truth, nargs="?", const=True, default=default, help=text)
+        add(f"--no{flag}", dest=flag, action="store_false", default=argparse.SUPPRESS)
+    add("--seeds", type=int, default=1, help="runs per method")
+    add("--width", type=float, default=1.0, help="scales the network's channels")
+    return parser
+
+
+def threshold_options(flags: argparse.Namespace, model: nn.Module) -> dict[str, Any]:
+    return {
+        "surrogate": flags.proxy_fn_obj,
+        "constraint_surrogate": flags.proxy_fn_cons,
+        "tau": flags.sigmoid_temp,
+        "threshold": "tracked",
+        "correct_every": None,
+        "parameters": model.parameters() if flags.grad_update_threshold else (),
+    }
+
+
+def network(shape: Sequence[int], n_attributes: int, width: float) -> nn.Module:
+    (channels, *sides), layers = shape, list[nn.Module]()
+    for full, kernel, stride in _BLOCKS:
+        out = max(1, round(full * width))
+        layers += [nn.Conv2d(channels, out, kernel, stride), nn.BatchNorm2d(out), nn.ReLU()]
+        channels, sides = out, [(side - kernel) // stride + 1 for side in sides]
+    if min(sides) < 1:
+        raise InputError(f"the network needs images of at least 17 by 17; got {tuple(shape[1:])}")
+    return nn.Sequential(
+        *layers, nn.Flatten(), nn.Linear(channels * sides[0] * sides[1], n_attributes)
+    )
+
+
+@torch.no_grad()
+def predict(model: nn.Module, data: Labelled) -> Tensor:
+    model.eval()
+    scores = torch.cat(
+        [model(data.inputs(rows)) for rows in torch.arange(len(data.labels)).split(512)]
+    )
+    model.train()
+    return scores
+
+
+def fit(
+    model: nn.Module,
+    loss: nn.Module,
+    sets: list[Labelled],
+    flags: argparse.Namespace,
+    error_of: Callable[[Tensor, Tensor], float],
+) -> None:
+    """Train, and keep the weights that did best on validation."""
+    training, validation, _ = sets
+    n, best_error, best_state = len(training.labels), np.inf, model.state_dict()
+
+    def correct() -> None:
+        if isinstance(loss, ImplicitThresholdLoss):
+            chosen = list(
+                itertools.islice(batches(n, flags.batch_size), flags.n_batches_for_threshold)
+            )
+            with torch.no_grad():
+                scores = torch.cat([model(training.inputs(rows)) for rows in chosen])
+            loss.correct(scores, training.labels[torch.cat(chosen)])
+
+    def after_step(step: int) -> None:
+        nonlocal best_error, best_state
+        if step % flags.th_project_freq == 0:
+            correct()
+        if step % flags.eval_freq == 0 or step == flags.train_iters:
+            error = error_of(predict(model, validation), validation.labels)
+            if flags.logtostderr:
+                print(f"step {step}: validation error {error:.4f}", file=sys.stderr)
+            if error < best_error:
+                best_error, best_state = error, copy.deepcopy(model.state_dict())
+
+    correct()
+    train(
+        torch.optim.Adam(model.parameters(), flags.lr),
+        lambda rows: loss(model(training.inputs(rows)), training.labels[rows]),
+        n,
+        flags.train_iters,
+        flags.batch_size,
+        after_step,
+    )
+    model.load_state_dict(best_state)
+
+
+def compare(
+    flags: argparse.Namespace,
+    losses: dict[str, Callable[[nn.Module], nn.Module]],
+    metric: str,
+    measure: Callable[[Tensor, Tensor], float],
+    sign: int,
+    fpr: float,
+) -> Results:
+    """Run each method. `sign * measure` is minimised, and thresholds are deployed at `fpr`."""
+    for name in (
+        "th_project_freq",
+        "n_batches_for_threshold",
+        "batch_size",
+        "train_iters",
+        "eval_freq",
+        "seeds",
+    ):
+        check_count(f"--{name}", getattr(flags, name))
+    check_number("--lr", flags.lr, above=0)
+    methods = [check_choice("--method", method, losses) for method in flags.method]
+    names, sets = load_attributes(flags.data_dir, flags.attr)
+    _, validation, test = sets
+    for part in sets:
+        measure(part.labels, part.labels)  # refuses a set that lacks a class, before any training
+    if flags.model_dir:
+        flags.model_dir.mkdir(parents=True, exist_ok=True)
+
+    results = Results(f"{', '.join(names)}: test set; 'deployed' uses the validation threshold")
+    for seed, method in itertools.product(range(flags.seeds), methods):
+        with seeded(seed):
+            model = network(test.pixels.shape[1:], len(names), flags.width)
+            fit(model, losses[method](model), sets, flags, lambda s, y: sign * measure(s, y))
+        thresholds = torch.tensor(
+            metrics.threshold_at_fpr(predict(model, validation), validation.labels, fpr)
+        )
+        scores = predict(model, test)
+        is_wrong = (scores >= thresholds) != test.labels
+        rates = {
+            f"deployed {name}": ((is_wrong * rows).sum(0) / rows.sum(0)).mean()
+            for name, rows in (("FPR", 1 - test.labels), ("FNR", test.labels))
+        }
+        results.add(method, {metric: measure(scores, test.labels), **rates})
+        if flags.model_dir:
+            saved = {"format": CHECKPOINT_FORMAT, "attributes": names, "width": flags.width}
+            saved |= {"thresholds": thresholds, "model": model.state_dict()}
+            torch.save(saved, flags.model_dir / f"{method}_seed{seed}.pt")
+    return results.show()
