@@ -7,8 +7,8 @@ from baselines import kd_tree_seconds
 from ranksieve._runtime import thread_count
 
 
-def search(x, y, steps=4, n_threads=1):
-    return lambda: rs.foci(x, y, max_features=steps, stop=False, n_threads=n_threads)
+def search(x, y, steps=4, n_threads=1, alpha=None):
+    return lambda: rs.foci(x, y, max_features=steps, stop=False, n_threads=n_threads, alpha=alpha)
 
 
 def pace(ours, x, steps):
@@ -63,3 +63,18 @@ def test_two_threads_against_one(in_turns, figure):
     x, y = shapes.interaction(0, 2000, 10_000)
     two, one = in_turns(search(x, y, n_threads=2), search(x, y), rounds=10)
     figure(one / two, "times faster", at_least=1.7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "p", "target"),
+    [("continuous", 2000, 10_000, 4), ("genotype", 10_000, 5000, None)],
+)
+def test_calibrated_against_plain(in_turns, figure, kind, n, p, target):
+    rng = np.random.default_rng(0)
+    x = np.ascontiguousarray(
+        shapes.columns(rng, kind, n, p), np.int8 if kind == "genotype" else float
+    )
+    z = x[:, :3] / x[:, :3].std(axis=0)
+    y = z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=n)
+    calibrated, plain = in_turns(search(x, y, alpha=0.05), search(x, y), rounds=3)
+    figure(calibrated / plain, "times the cost", at_most=target, detail=pace(calibrated, x, 4))

@@ -64,3 +64,11 @@ def backend(request, monkeypatch):
     if request.param == "portable":
         monkeypatch.setattr(_arguments, "_CHUNK_VALUES", 2000)
         monkeypatch.setattr(_library, "portable_on_cpu", True)
+
+
+@pytest.fixture(scope="session")
+def every_format(tmp_path_factory):
+    import formats
+
+    folder = tmp_path_factory.mktemp("formats")
+    return folder, *formats.write_all(folder)

@@ -31,7 +31,7 @@ def test_threads_and_blocks(kind, ties, monkeypatch):
     x[::17, ::3] = np.nan
     expected = outputs(x, y, n_threads=1, ties=ties)
     np.testing.assert_array_equal(outputs(x, y, n_threads=5, ties=ties), expected)
-    monkeypatch.setattr(source, "_BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 50_000)
     np.testing.assert_array_equal(outputs(x, y, n_threads=2, ties=ties), expected)
 
 

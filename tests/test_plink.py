@@ -14,6 +14,8 @@ def write_set(folder, n=61, p=150, phenotype=None, missing=0.0, ids=None):
         "fid": [f"f{i}" for i in range(n)],
         "iid": ids or [f"i{i}" for i in range(n)],
         "sid": [f"rs{j}" for j in range(p)],
+        "chromosome": [str(1 + j // 100) for j in range(p)],
+        "bp_position": [1000 + 10 * j for j in range(p)],
         "pheno": list(map(str, y if phenotype is None else phenotype)),
     }
     to_bed(folder / "set.bed", x, properties=properties)

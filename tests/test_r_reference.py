@@ -32,6 +32,13 @@ def test_xi_null_deviation(target):
     assert_close(xi_null_sd(Response.of(FRAME[target], False)), EXPECTED[target]["xi_null_sd"])
 
 
+def test_xi_p_values(target):
+    found = rs.xi_test(X, FRAME[target])
+    np.testing.assert_allclose(found.pvalue, EXPECTED[target]["xi_pvalue"], rtol=0, atol=1e-9)
+    assert (found.pvalue > 0).all()
+    assert rs.xi_test(X[:, 0], FRAME[target]) == (found.statistic[0], found.pvalue[0])
+
+
 def test_codec(isa, target):
     y, expected = FRAME[target], EXPECTED[target]
     assert_close([rs.codec(column, y) for column in X.T], expected["codec_each_column"])

@@ -1,7 +1,14 @@
 """Known results on public data sets, from the command line."""
 
+import shutil
+import subprocess
+
+import numpy as np
 import pandas as pd
 import pytest
+from bed_reader import open_bed
+
+import ranksieve as rs
 
 
 def scores(run):
@@ -37,3 +44,50 @@ def test_mouse(cli, real_data):
     assert (run.names[0], run.json["selected"][0]["index"]) == ("rs3665150", 11107)
     assert scores(run)[0] == pytest.approx(0.09957, abs=5e-6)
     assert cli(*command, "--pheno", real_data / "mouse_hs1940.pheno", "--target=CD8").out == run.out
+
+
+def test_one_result_from_every_form_of_a_genotype_set(cli, real_data, tmp_path):
+    if not shutil.which("plink2"):
+        pytest.skip("needs plink2")
+    convert = [
+        "plink2",
+        "--bfile",
+        real_data / "EUR_test",
+        "--make-pgen",
+        "--out",
+        tmp_path / "set",
+    ]
+    subprocess.run(convert, check=True, capture_output=True)
+    with open_bed(real_data / "EUR_test.bed") as bed:
+        x, ids = bed.read(), {"FID": bed.fid, "IID": bed.iid}
+        frame = pd.concat([pd.DataFrame(ids), pd.DataFrame(x, columns=bed.sid)], axis=1)
+    y = x[:, 300] + x[:, 1500] + np.random.default_rng(0).normal(size=len(x)) / 3
+    pd.DataFrame({**ids, "y": y}).to_csv(tmp_path / "pheno.csv", index=False)
+    frame.to_csv(tmp_path / "set.csv", index=False)
+    frame.to_parquet(tmp_path / "set.parquet")
+    np.save(tmp_path / "set.npy", x)
+
+    paths = [real_data / "EUR_test.bed", real_data / "EUR_test.vcf.gz"]
+    paths += [tmp_path / f"set.{suffix}" for suffix in ("pgen", "parquet", "csv", "npy")]
+    first, *others, unnamed = (
+        cli("foci", path, "--pheno", tmp_path / "pheno.csv", "--alpha=0.05", "--json")
+        for path in paths
+    )
+    assert len(first.names) >= 2
+    assert [run.out for run in others] == [first.out] * 4
+    assert (unnamed.names, scores(unnamed)) == (
+        [f"x{e['index']}" for e in first.json["selected"]],
+        scores(first),
+    )
+
+
+def test_both_layouts_of_h5ad(cli, real_data):
+    old, modern = (real_data / f"pbmc68k_{name}.h5ad" for name in ("reduced", "sparse_modern"))
+    options = ["--target=bulk_labels", "--max-features=2", "--json"]
+    run = cli("foci", modern, *options)
+    assert (run.names[0], scores(run)[0]) == ("LYZ", pytest.approx(0.34353445, abs=1e-8))
+    assert cli("foci", old, "--layer=raw", *options).out == run.out
+    assert cli("foci", old, *options).json["n_features"] == 765
+    labels = [rs.read(path, target="bulk_labels").y.tolist() for path in (old, modern)]
+    assert labels[0] == labels[1]
+    assert len(set(labels[0])) == 10

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.columns.readers import grid
+from ranksieve.columns.readers import grid_parser
 
 CLEAN = "sample,y,gène,b\ns1,1.5,0.25,3\ns2,-2.5,NA,4\ns3,0.5,1200.75,5\ns4,4,1e-3,6\n"
 VALUES = [[0.25, 3], [np.nan, 4], [1200.75, 5], [0.001, 6]]
@@ -73,7 +73,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("batch", [1, 1 << 20])
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(read, form, batch, monkeypatch):
-    monkeypatch.setattr(grid, "_CELLS_PER_BATCH", batch)
+    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", batch)
     data = read(FORMS[form])
     assert (data.names, data.sample_ids) == (["gène", "b"], ["s1", "s2", "s3", "s4"])
     np.testing.assert_array_equal(data.to_numpy(), VALUES)
@@ -96,6 +96,19 @@ def test_the_first_column_as_id(read, header, ids, is_id):
     data = read(f"{header},a,y\n" + "".join(f"{each},1,2\n" for each in ids.split()))
     assert data.sample_ids == (ids.split() if is_id else None)
     assert data.names == (["a"] if is_id else [header, "a"])
+
+
+@pytest.mark.parametrize("batch", [1, 1 << 20])
+def test_genes_in_rows(read, tmp_path, batch, monkeypatch):
+    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", batch)
+    content = "gene,about,s1,s2,s3\nNA,kinase,1,2,3\n1-Mar,unknown,4,NA,6\nnan,kinase,7,8,9\n"
+    (tmp_path / "p.csv").write_text("sample,y\ns3,30\ns1,10\ns2,20\n")
+    data = read(content, transpose=True, pheno=tmp_path / "p.csv")
+    assert (data.names, data.y.tolist()) == (["NA", "1-Mar", "nan"], [10, 20, 30])
+    np.testing.assert_array_equal(data.to_numpy(), [[1, 4, 7], [2, np.nan, 8], [3, 6, 9]])
+    assert read(content + "y,kind,a,b,a\n", transpose=True).y.tolist() == ["a", "b", "a"]
+    with pytest.raises(rs.InputError, match="line 4, column 's2': 'x' is not a number"):
+        read(content.replace("8", "x"), transpose=True, target="NA")
 
 
 def test_id_column_overrides(read):
@@ -140,7 +153,7 @@ def test_an_ambiguous_comma_needs_the_mark(read):
 
 
 def test_a_later_row_can_settle_the_mark(read, monkeypatch):
-    monkeypatch.setattr(grid, "_CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", 1)
     data = read("a;y\n7;0\n1,234;1\n8;1\n0,5;2\n")
     assert data.to_numpy().ravel().tolist() == [7, 1.234, 8, 0.5]
 

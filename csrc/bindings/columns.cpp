@@ -20,7 +20,7 @@ Element element_of(const py::dtype& dtype) {
 }
 
 BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<int32_t>> rows,
-                      std::optional<int64_t> n_packed_rows) {
+                      std::optional<int64_t> n_packed_rows, bool calls) {
   require(data.ndim() == 2, "a block needs a 2-D array");
   Element element = element_of(data.dtype());
   const int64_t n_stored = n_packed_rows.value_or(data.shape(0));
@@ -30,6 +30,10 @@ BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<
                 (data.strides(0) == 1 || data.shape(0) == 1),
             "packed genotypes need contiguous uint8 columns of four rows to a byte");
     element = Element::bed;
+  }
+  if (calls) {
+    require(element == Element::i8, "genotype calls must be int8");
+    element = Element::calls;
   }
   if (rows) {
     require(rows->ndim() == 1 && rows->size() >= 1, "rows must be a non-empty vector");
@@ -77,7 +81,7 @@ void bind_columns(py::module_& module) {
 
   py::class_<BoundBlock>(module, "Block")
       .def(py::init(&make_block), "data"_a.noconvert(), "first_column"_a = 0,
-           "rows"_a.noconvert() = py::none(), "n_packed_rows"_a = py::none())
+           "rows"_a.noconvert() = py::none(), "n_packed_rows"_a = py::none(), "calls"_a = false)
       .def_property_readonly("n_samples", [](BoundBlock& b) { return b.block.n_samples; })
       .def_property_readonly("n_columns", [](BoundBlock& b) { return b.block.n_columns; })
       .def_readonly("status", &BoundBlock::status)

@@ -48,6 +48,23 @@ double codec_of(Array<double> columns, std::vector<double> weights, const Respon
   return codec(points, y, ties, seed, checked_threads(n_threads));
 }
 
+PermutationTable table_of(const std::optional<Array<int32_t>>& ranks, int32_t n) {
+  if (!ranks) return {};
+  require(ranks->ndim() == 2 && ranks->shape(1) == n && ranks->shape(0) < INT32_MAX / 2,
+          "permutations need a row of n ranks each");
+  return {ranks->data(), static_cast<int32_t>(ranks->shape(0))};
+}
+
+void permuted_codec_of(Array<double> columns, std::vector<double> weights,
+                       Array<int32_t> permutations, bool nominal, int n_threads,
+                       Array<double> out) {
+  const Points points = points_of(columns, std::move(weights));
+  const PermutationTable table = table_of(permutations, points.n);
+  double* scores = output(out, table.count);
+  py::gil_scoped_release released;
+  permuted_codec(points, table, nominal, checked_threads(n_threads), scores);
+}
+
 void neighbors_of(Array<double> columns, std::vector<double> weights, int n_threads,
                   Array<int64_t> out) {
   const Points points = points_of(columns, std::move(weights));
@@ -59,21 +76,26 @@ void neighbors_of(Array<double> columns, std::vector<double> weights, int n_thre
 std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weights,
                                 const Response& y, Scaling scaling, Ties ties, uint64_t seed,
                                 int64_t n_candidates, int n_threads, Algorithm algorithm,
-                                int32_t list_length) {
+                                int32_t list_length, std::optional<Array<int32_t>> permutations,
+                                std::vector<int64_t> selected) {
   const Points base = points_of(columns, std::move(weights));
   require_same_rows(base.n, y.size());
   require(n_candidates >= 0 && list_length >= 0, "counts must not be negative");
+  const PermutationTable table = table_of(permutations, base.n);
   py::gil_scoped_release released;
-  const StepOptions options{scaling, ties, seed, n_candidates, algorithm, list_length};
-  return std::make_unique<Step>(base, y, options, checked_threads(n_threads));
+  const StepOptions options{scaling,   ties,       seed, n_candidates, std::move(selected),
+                            algorithm, list_length};
+  return std::make_unique<Step>(base, y, table, options, checked_threads(n_threads));
 }
 
-void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out) {
+void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out,
+           Array<double> best_permuted) {
   require_same_rows(bound.block.n_samples, step.n_samples());
+  double* best = output(best_permuted, step.n_permutations());
   double* scores = output(out, bound.block.n_columns);
   const ColumnReport report = bound.report();
   py::gil_scoped_release released;
-  step.score(bound.block, checked_threads(n_threads), scores, report);
+  step.score(bound.block, checked_threads(n_threads), scores, best, report);
 }
 
 }  // namespace
@@ -105,14 +127,18 @@ void bind_dependence(py::module_& module) {
   module.def("xi", &xi, "block"_a, "y"_a, "ties"_a, "seed"_a, "n_threads"_a, "out"_a.noconvert());
   module.def("codec", &codec_of, "columns"_a.noconvert(), "weights"_a, "y"_a, "ties"_a, "seed"_a,
              "n_threads"_a);
+  module.def("permuted_codec", &permuted_codec_of, "columns"_a.noconvert(), "weights"_a,
+             "permutations"_a.noconvert(), "nominal"_a, "n_threads"_a, "out"_a.noconvert());
   module.def("nearest_neighbors", &neighbors_of, "columns"_a.noconvert(), "weights"_a,
              "n_threads"_a, "out"_a.noconvert());
 
   py::class_<Step>(module, "Step")
       .def(py::init(&make_step), "columns"_a.noconvert(), "weights"_a, "y"_a, "scaling"_a, "ties"_a,
            "seed"_a, "n_candidates"_a, "n_threads"_a, "algorithm"_a = Algorithm::automatic,
-           "list_length"_a = 0)
-      .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert());
+           "list_length"_a = 0, "permutations"_a.noconvert() = py::none(),
+           "selected"_a = std::vector<int64_t>())
+      .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert(),
+           "best_permuted"_a.noconvert());
 }
 
 }  // namespace ranksieve

@@ -10,7 +10,8 @@
 
 namespace ranksieve {
 
-enum class Element { f64, f32, i64, i32, i16, i8, u64, u32, u16, u8, bed };
+// `calls` are genotypes of a byte each, where anything but 0, 1 and 2 is missing.
+enum class Element { f64, f32, i64, i32, i16, i8, u64, u32, u16, u8, calls, bed };
 
 struct Block {
   const uint8_t* data;
@@ -74,6 +75,11 @@ void with_value_reader(const Block& block, Use use) {
       return typed(uint16_t{});
     case Element::u8:
       return typed(uint8_t{});
+    case Element::calls:
+      return use([stride = block.row_stride](const uint8_t* column, int64_t row) {
+        const uint8_t call = column[row * stride];
+        return call > 2 ? std::numeric_limits<double>::quiet_NaN() : call;
+      });
     case Element::bed:
       return use([](const uint8_t* column, int64_t row) {
         // Copies of the first allele, by PLINK's two-bit code.

@@ -19,7 +19,10 @@ uint8_t code_of(double value) {
   return kOther - 4 * (value == 0) - 3 * (value == 1) - 2 * (value == 2) - (value != value);
 }
 
-Bytes codes_of_bytes(Bytes values) { return values > 2 ? Bytes{} + kOther : values; }
+Bytes codes_of_bytes(Bytes values, Element element) {
+  const uint8_t beyond = element == Element::calls ? kMissing : kOther;
+  return values > 2 ? Bytes{} + beyond : values;
+}
 
 // PLINK's 0, 1, 2 and 3 mean two copies, missing, one copy and none.
 Bytes codes_of_bed(Bytes bits) { return bits ^ 2 ^ ((bits >> 1) & 1); }
@@ -63,7 +66,8 @@ uint64_t missing_bits(uint64_t word) {
 
 uint64_t GenotypeTile::load(int64_t first, int count, uint64_t seed) {
   const bool is_bed = block_.element == Element::bed;
-  const bool is_byte = block_.element == Element::i8 || block_.element == Element::u8;
+  const bool is_calls = block_.element == Element::calls;
+  const bool is_byte = is_calls || block_.element == Element::i8 || block_.element == Element::u8;
   if (!is_bed && !starts_like_genotypes(first, count)) return 0;
 
   // One spare row takes the stored rows that are not samples.
@@ -77,7 +81,7 @@ uint64_t GenotypeTile::load(int64_t first, int count, uint64_t seed) {
   }
   std::fill_n(n_missing_, kLanes, 0);
   const uint64_t lanes = find_genotype_lanes(count);
-  return is_byte ? lanes : fill_missing(first, lanes, seed);
+  return is_byte && !is_calls ? lanes : fill_missing(first, lanes, seed);
 }
 
 bool GenotypeTile::starts_like_genotypes(int64_t first, int count) const {
@@ -98,6 +102,7 @@ bool GenotypeTile::starts_like_genotypes(int64_t first, int count) const {
 
 void GenotypeTile::copy_byte_rows(int64_t first, int count) {
   constexpr int32_t kRowsAhead = 24;
+  const Element element = block_.element;
   const int32_t n = order_.size();
   const auto source = [&](int32_t sample) {
     return block_.data + first + block_.stored_row(sample) * block_.row_stride;
@@ -109,13 +114,14 @@ void GenotypeTile::copy_byte_rows(int64_t first, int count) {
     const uint8_t* from = source(sample);
     uint8_t* to = row(order_.position_of[sample]);
     for (int lane = 0; lane < kLanes; lane += kSide) {
-      store_bytes(to + lane, codes_of_bytes(load_bytes(from + lane, count - lane)));
+      store_bytes(to + lane, codes_of_bytes(load_bytes(from + lane, count - lane), element));
     }
   }
 }
 
 void GenotypeTile::transpose_columns(int64_t first, int count) {
-  const bool is_bed = block_.element == Element::bed;
+  const Element element = block_.element;
+  const bool is_bed = element == Element::bed;
   const int64_t n_bytes = is_bed ? (int64_t{block_.n_stored_rows} + 3) / 4 : block_.n_stored_rows;
   if (position_of_stored_.empty()) {
     position_of_stored_.assign(static_cast<size_t>(block_.n_stored_rows) + 4 * kSide,
@@ -143,7 +149,7 @@ void GenotypeTile::transpose_columns(int64_t first, int count) {
       };
       for (int i = 0; i < kSide; ++i) {
         if (!is_bed) {
-          put(offset + i, codes_of_bytes(square[i]));
+          put(offset + i, codes_of_bytes(square[i], element));
           continue;
         }
         for (int part = 0; part < 4; ++part) {

@@ -10,6 +10,8 @@ namespace ranksieve {
 
 constexpr int kGenotypeLanes = 64, kGenotypeLevels = 3;
 
+constexpr int kMaxRunRows = 256;  // a run's codes stay in the first-level cache
+
 // Consecutive rows of one cell, in rank order, few enough for their sums to fit 32 bits.
 struct RowRun {
   int32_t end;
@@ -24,10 +26,11 @@ struct CellCounts {
   int32_t by_level[kGenotypeLevels][kGenotypeLanes];  // by slot
 };
 
+// `rows` orders the tile's rows by cell and rank; null if they are in that order.
 // `gaps` gives each row's step in rank to the next row of its cell: all zero for nominal y.
 // Fills `counts` for each cell, and `losses` by slot.
 template <Isa>
-void count_genotypes(const uint8_t* codes, const uint32_t* gaps, const RowRun* runs, int64_t n_runs,
-                     CellCounts* counts, double* losses);
+void count_genotypes(const uint8_t* codes, const int32_t* rows, const uint32_t* gaps,
+                     const RowRun* runs, int64_t n_runs, CellCounts* counts, double* losses);
 
 }  // namespace ranksieve

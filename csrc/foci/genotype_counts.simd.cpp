@@ -15,13 +15,15 @@ struct RunSums {
   alignas(64) uint32_t count[kSums], first[kSums], second[kSums];
 };
 
+// `codes` starts at the run's first row.
 void sum_run(const uint8_t* codes, const uint32_t* gaps, int32_t begin, const RowRun& run,
              RunSums& sums) {
   for (int byte = 0; byte < 4; ++byte) {
     for (int word = 0; word < kWordsPerRow; word += kWidth<uint32_t>) {
       Words count[kGenotypeLevels] = {}, first[kGenotypeLevels] = {}, second[kGenotypeLevels] = {};
       const auto count_row = [&](int64_t row) {
-        const Words code = (Words)load(codes + row * kGenotypeLanes + 4 * word) >> (8 * byte);
+        const Words code =
+            (Words)load(codes + (row - begin) * kGenotypeLanes + 4 * word) >> (8 * byte);
         count[1] += code & 1;
         count[2] += code >> 1 & 1;
         count[0] = static_cast<uint32_t>(row + 1 - begin) - count[1] - count[2];
@@ -51,16 +53,21 @@ void sum_run(const uint8_t* codes, const uint32_t* gaps, int32_t begin, const Ro
 }  // namespace
 
 template <>
-void count_genotypes<kIsa>(const uint8_t* codes, const uint32_t* gaps, const RowRun* runs,
-                           int64_t n_runs, CellCounts* counts, double* losses) {
+void count_genotypes<kIsa>(const uint8_t* codes, const int32_t* rows, const uint32_t* gaps,
+                           const RowRun* runs, int64_t n_runs, CellCounts* counts, double* losses) {
   // Per group of the current cell: its rows so far, their summed loss against a row at the current
   // rank, and their summed loss among themselves.
   alignas(64) double size[kSums] = {}, against_next[kSums] = {}, among[kSums] = {};
   alignas(64) double loss[kSums] = {};
+  alignas(64) uint8_t gathered[kMaxRunRows * kGenotypeLanes];
   RunSums sums;
   int32_t begin = 0;
   for (const RowRun* run = runs; run != runs + n_runs; begin = run++->end) {
-    sum_run(codes, gaps, begin, *run, sums);
+    for (int32_t row = begin; rows && row < run->end; ++row) {
+      __builtin_memcpy(gathered + (row - begin) * kGenotypeLanes,
+                       codes + int64_t{rows[row]} * kGenotypeLanes, kGenotypeLanes);
+    }
+    sum_run(rows ? gathered : codes + int64_t{begin} * kGenotypeLanes, gaps, begin, *run, sums);
     const double span = run->span;
     for (int i = 0; i < kSums; ++i) {
       const double added = static_cast<int32_t>(sums.count[i]);

@@ -10,14 +10,17 @@ namespace ranksieve {
 static_assert(GenotypeTile::kLanes == kGenotypeLanes);
 
 RankRuns::RankRuns(const Cells& cells, const Response& y) : gaps(y.size()) {
-  constexpr int64_t kMaxRows = 256;  // a run's codes stay in the first-level cache
+  rows.resize(y.size());
+  std::vector<int32_t> next = cells.starts;
+  for (int32_t row : y.ascending) rows[next[cells.cell_of[row]]++] = row;
+
   int64_t n_rows = 0, span = 0;
   for (int32_t row = 0; row < y.size(); ++row) {
     const bool ends_cell = row + 1 == cells.starts[cells.cell_of[row] + 1];
-    const int32_t step = ends_cell ? 0 : y.ranks[row + 1] - y.ranks[row];
+    const int32_t step = ends_cell ? 0 : y.ranks[rows[row + 1]] - y.ranks[rows[row]];
     const bool ends_class = y.nominal && step != 0;
     gaps[row] = y.nominal ? 0 : step;
-    if (n_rows == kMaxRows || (span + gaps[row]) * (n_rows + 1) * (n_rows + 1) > INT32_MAX) {
+    if (n_rows == kMaxRunRows || (span + gaps[row]) * (n_rows + 1) * (n_rows + 1) > INT32_MAX) {
       runs.push_back({row, static_cast<uint32_t>(span), false, false});
       n_rows = span = 0;
     }
@@ -28,24 +31,34 @@ RankRuns::RankRuns(const Cells& cells, const Response& y) : gaps(y.size()) {
       n_rows = span = 0;
     }
   }
+  if (std::is_sorted(rows.begin(), rows.end())) rows = {};
 }
 
-void GenotypeSearch::count(const GenotypeTile& tile) {
+void GenotypeSearch::count(const GenotypeTile& tile, std::span<const RankRuns> permuted_runs) {
   codes_ = tile.codes();
   counts_.resize(space_.cells.size());
-  RANKSIEVE_DISPATCH(count_genotypes)(codes_, runs_.gaps.data(), runs_.runs.data(),
-                                      std::ssize(runs_.runs), counts_.data(), group_losses_);
+  group_losses_.resize(1 + permuted_runs.size());
+  for (size_t i = 0; i < group_losses_.size(); ++i) {
+    poll_interrupt();
+    const RankRuns& y = i ? permuted_runs[i - 1] : runs_;
+    RANKSIEVE_DISPATCH(count_genotypes)(codes_, y.rows.empty() ? nullptr : y.rows.data(),
+                                        y.gaps.data(), y.runs.data(), std::ssize(y.runs),
+                                        counts_.data(), group_losses_[i].data());
+  }
 }
 
-double GenotypeSearch::loss(int lane, Scaling scaling) {
+double GenotypeSearch::loss(int lane, Scaling scaling, PermutedLosses* permuted) {
   const double weight = weight_of(lane, scaling);
   if (std::isnan(weight)) return NAN;
   ExactSum sum;
-  sum.add(group_losses_[slot_of(lane)]);
+  sum.add(group_losses_[0][slot_of(lane)]);
+  for (int32_t b = 1; b < std::ssize(group_losses_); ++b)
+    permuted->add(b - 1, group_losses_[b][slot_of(lane)]);
   for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
     if (cell % 1024 == 1023) poll_interrupt();
     for (int level = 0; level < kGenotypeLevels; ++level) {
-      if (count_of(cell, level, lane) == 1) sum.add(lone_row_loss(cell, level, lane, weight));
+      if (count_of(cell, level, lane) == 1)
+        sum.add(lone_row_loss(cell, level, lane, weight, permuted));
     }
   }
   return sum.value();
@@ -64,7 +77,8 @@ double GenotypeSearch::weight_of(int lane, Scaling scaling) const {
   return scaling == Scaling::range && totals[0] > 0 && totals[2] > 0 ? 0.5 : 1;
 }
 
-double GenotypeSearch::lone_row_loss(int32_t cell, int level, int lane, double weight) {
+double GenotypeSearch::lone_row_loss(int32_t cell, int level, int lane, double weight,
+                                     PermutedLosses* permuted) {
   const auto visit = [&](int32_t other_cell, double base) {
     for (int other = 0; other < kGenotypeLevels; ++other) {
       if (count_of(other_cell, other, lane) == 0 || (other_cell == cell && other == level))
@@ -94,6 +108,16 @@ double GenotypeSearch::lone_row_loss(int32_t cell, int level, int lane, double w
     }
     count += count_of(group.cell, group.level, lane);
   });
+  if (permuted) {
+    neighbors_.clear();
+    nearest_.for_each([&](Group group) {
+      const Span rows = space_.cells.span(group.cell);
+      for (int32_t other = rows.begin; other < rows.end; ++other) {
+        if (code(other, lane) == group.level) neighbors_.push_back(other);
+      }
+    });
+    permuted->add_row(row, neighbors_, static_cast<int32_t>(count));
+  }
   return static_cast<double>(total) / static_cast<double>(count);
 }
 

@@ -2,16 +2,19 @@
 // need a search.
 #pragma once
 
+#include <array>
+
 #include "columns/genotype_tile.h"
 #include "columns/loader.h"
 #include "foci/genotype_counts.h"
 #include "foci/neighbor_lists.h"
-#include "rank/response.h"
+#include "neighbors/permutations.h"
 
 namespace ranksieve {
 
-// The response as the counting kernel reads it. Rows must be in rank order within each cell.
+// The response as the counting kernel reads it.
 struct RankRuns {
+  std::vector<int32_t> rows;  // by cell and rank; empty if that is their own order
   std::vector<uint32_t> gaps;
   std::vector<RowRun> runs;
 
@@ -24,10 +27,11 @@ class GenotypeSearch {
                  const RankRuns& runs)
       : space_(space), lists_(lists), y_(y), runs_(runs) {}
 
-  void count(const GenotypeTile& tile);
+  void count(const GenotypeTile& tile, std::span<const RankRuns> permuted_runs);
 
   // The loss of a lane of the counted tile; NaN if it is constant.
-  double loss(int lane, Scaling scaling);
+  // If `permuted` is given, it gains the lane's losses under the permutations.
+  double loss(int lane, Scaling scaling, PermutedLosses* permuted);
 
  private:
   struct Group {
@@ -40,7 +44,7 @@ class GenotypeSearch {
   }
   uint8_t code(int32_t row, int lane) const { return codes_[int64_t{row} * kGenotypeLanes + lane]; }
   double weight_of(int lane, Scaling scaling) const;
-  double lone_row_loss(int32_t cell, int level, int lane, double weight);
+  double lone_row_loss(int32_t cell, int level, int lane, double weight, PermutedLosses* permuted);
 
   const Space& space_;
   const CellLists& lists_;
@@ -48,7 +52,9 @@ class GenotypeSearch {
   const RankRuns& runs_;
   const uint8_t* codes_ = nullptr;
   std::vector<CellCounts> counts_;
-  double group_losses_[kGenotypeLanes];
+  // By slot: for y, then for each permutation.
+  std::vector<std::array<double, kGenotypeLanes>> group_losses_;
+  std::vector<int32_t> neighbors_;
   Nearest<Group> nearest_;
 };
 

@@ -1,6 +1,7 @@
 #include "foci/step.h"
 
 #include <cmath>
+#include <mutex>
 
 #include "core/bits.h"
 #include "core/parallel.h"
@@ -11,7 +12,8 @@
 namespace ranksieve {
 namespace {
 
-constexpr int64_t kListBytes = 128 << 20;
+// python/ranksieve/stats/budget.py counts on these bounds.
+constexpr int64_t kListBytes = 128 << 20, kCellListBytes = 32 << 20;
 constexpr int64_t kMinCandidatesForLists = 8;
 constexpr int64_t kCellListLength = 256;
 // Row lists visit every row of a cell, so they only suit small cells. Between these bounds, the
@@ -19,6 +21,11 @@ constexpr int64_t kCellListLength = 256;
 constexpr double kMinCrowdingForCells = 4, kMaxCrowdingForLists = 16;
 // With fewer rows to a cell, most genotype groups are lone rows, which the lists find faster.
 constexpr int32_t kMinRowsPerGenotypeCell = 2;
+
+struct SharedBest {
+  double* scores;
+  std::mutex mutex;
+};
 
 // The size of the cell that a random row is in.
 double crowding(const Cells& cells) {
@@ -42,16 +49,21 @@ int32_t row_list_length(int32_t n, const StepOptions& options) {
 
 int32_t cell_list_length(int32_t n_cells, const StepOptions& options) {
   const int64_t wanted =
-      options.list_length ? options.list_length
-                          : std::min<int64_t>({kCellListLength, 8 + options.n_candidates / 8,
-                                               kListBytes / int64_t{sizeof(NearCell)} / n_cells});
+      options.list_length
+          ? options.list_length
+          : std::min<int64_t>({kCellListLength, 8 + options.n_candidates / 8,
+                               kCellListBytes / int64_t{sizeof(NearCell)} / n_cells});
   return static_cast<int32_t>(std::min<int64_t>(wanted, n_cells - 1));
 }
 
 }  // namespace
 
-Step::Step(const Points& base, const Response& y, const StepOptions& options, int n_threads)
-    : options_(options), space_(Space::of(base, y.ascending)), y_(y.reordered(space_.order)) {
+Step::Step(const Points& base, const Response& y, PermutationTable permutations,
+           const StepOptions& options, int n_threads)
+    : options_(options),
+      space_(Space::of(base, y.ascending)),
+      y_(y.reordered(space_.order)),
+      permutations_(permutations, y.nominal, space_.order, n_threads) {
   const int32_t n = space_.n_rows(), n_cells = space_.cells.size();
   const auto uses = [&](Algorithm algorithm, bool suits) {
     return options.algorithm == Algorithm::automatic ? suits : options.algorithm == algorithm;
@@ -66,6 +78,10 @@ Step::Step(const Points& base, const Response& y, const StepOptions& options, in
   if (uses(Algorithm::genotypes, n_cells <= n / kMinRowsPerGenotypeCell) &&
       options.ties == Ties::mean) {
     rank_runs_.emplace(space_.cells, y_);
+    for (int32_t b = 0; b < permutations_.size(); ++b) {
+      poll_interrupt();
+      permuted_runs_.emplace_back(space_.cells, permutations_[b]);
+    }
   }
   searches_cells_ = uses(Algorithm::cells, n_cells == 1 || cell_size > kMinCrowdingForCells);
   if (searches_cells_ || rank_runs_) {
@@ -77,14 +93,17 @@ Step::Step(const Points& base, const Response& y, const StepOptions& options, in
 // lists, cells, then a tree of its own.
 class Step::Worker {
  public:
-  Worker(const Step& step, const Block& block, double* scores, ColumnReport report)
+  Worker(const Step& step, const Block& block, double* scores, SharedBest& best,
+         ColumnReport report)
       : step_(step),
         block_(block),
         scores_(scores),
+        best_(best),
         report_(report),
         loader_(block, step.space_.order),
         tile_(block, step.space_.order),
-        cells_(step.space_) {
+        cells_(step.space_),
+        permuted_(step.permutations_) {
     if (step.row_lists_) lists_.emplace(step.space_, *step.row_lists_, step.searches_cells_);
     if (step.rank_runs_)
       genotypes_.emplace(step.space_, *step.cell_lists_, step.y_, *step.rank_runs_);
@@ -107,9 +126,12 @@ class Step::Worker {
  private:
   uint64_t score_genotypes(int64_t first, int count) {
     const uint64_t lanes = tile_.load(first, count, step_.options_.seed);
-    if (lanes) genotypes_->count(tile_);
+    if (lanes) genotypes_->count(tile_, step_.permuted_runs_);
     for_each_bit(lanes, [&](int lane) {
-      const double loss = genotypes_->loss(lane, step_.options_.scaling);
+      permuted_.clear();
+      const double loss = genotypes_->loss(lane, step_.options_.scaling,
+                                           step_.n_permutations() ? &permuted_ : nullptr);
+      if (!std::isnan(loss)) offer_permuted(first + lane);
       scores_[first + lane] = step_.y_.score(loss);
       report_.status[first + lane] =
           std::isnan(loss) ? ColumnStatus::constant : ColumnStatus::usable;
@@ -142,12 +164,27 @@ class Step::Worker {
       const RandomKey column_key = key.with(block_.first_column + indices[lane]);
       scores_[indices[lane]] =
           step_.y_.score(evaluator_.loss(graph, step_.y_, options.ties, column_key));
+      if (!step_.n_permutations()) return;
+      permuted_.clear();
+      permuted_.add_graph(graph);
+      offer_permuted(indices[lane]);
     });
+  }
+
+  void offer_permuted(int64_t index) {
+    if (!step_.n_permutations() ||
+        std::ranges::count(step_.options_.selected, block_.first_column + index))
+      return;
+    std::lock_guard lock(best_.mutex);
+    for (int32_t b = 0; b < step_.n_permutations(); ++b) {
+      best_.scores[b] = std::max(best_.scores[b], permuted_.score(b));
+    }
   }
 
   const Step& step_;
   const Block& block_;
   double* scores_;
+  SharedBest& best_;
   ColumnReport report_;
   ColumnLoader loader_;
   GenotypeTile tile_;
@@ -155,16 +192,19 @@ class Step::Worker {
   std::optional<ListSearch> lists_;
   CellSearch cells_;
   LossEvaluator evaluator_;
+  PermutedLosses permuted_;
 };
 
-void Step::score(const Block& block, int n_threads, double* scores, ColumnReport report) const {
+void Step::score(const Block& block, int n_threads, double* scores, double* best_permuted,
+                 ColumnReport report) const {
+  SharedBest best{best_permuted, {}};
   n_threads = threads_for(block.n_samples * block.n_columns, n_threads);
   const int64_t share = (block.n_columns + n_threads - 1) / n_threads;
   const int64_t widest = rank_runs_   ? kGenotypeLanes
                          : row_lists_ ? kScreenLanes
                                       : ColumnLoader::batch_size(block, n_threads);
   parallel_chunks(block.n_columns, std::clamp<int64_t>(share, 1, widest), n_threads,
-                  [&] { return Worker(*this, block, scores, report); });
+                  [&] { return Worker(*this, block, scores, best, report); });
 }
 
 }  // namespace ranksieve

@@ -17,19 +17,25 @@ struct StepOptions {
   Scaling scaling;
   Ties ties;
   uint64_t seed;
-  int64_t n_candidates;  // in all blocks: decides how much shared work pays off
+  int64_t n_candidates;           // in all blocks: decides how much shared work pays off
+  std::vector<int64_t> selected;  // columns that no permutation may win with
   Algorithm algorithm;
   int32_t list_length;  // 0 to choose it; tests use short lists to reach the fallbacks
 };
 
 class Step {
  public:
-  Step(const Points& base, const Response& y, const StepOptions& options, int n_threads);
+  Step(const Points& base, const Response& y, PermutationTable permutations,
+       const StepOptions& options, int n_threads);
 
   int32_t n_samples() const { return space_.n_rows(); }
 
-  // Scores are NaN for the columns that are not usable.
-  void score(const Block& block, int n_threads, double* scores, ColumnReport report) const;
+  int32_t n_permutations() const { return permutations_.size(); }
+
+  // Scores are NaN for the columns that are not usable. Each of `best_permuted` is raised to the
+  // block's best score under that permutation.
+  void score(const Block& block, int n_threads, double* scores, double* best_permuted,
+             ColumnReport report) const;
 
  private:
   class Worker;
@@ -37,6 +43,8 @@ class Step {
   StepOptions options_;
   Space space_;
   Response y_;
+  Permutations permutations_;
+  std::vector<RankRuns> permuted_runs_;
   std::optional<RowLists> row_lists_;
   std::optional<CellLists> cell_lists_;
   std::optional<RankRuns> rank_runs_;

@@ -13,6 +13,17 @@ double codec(const Points& points, const Response& y, Ties ties, uint64_t seed, 
   return y.score(LossEvaluator().loss(graph, y.reordered(space.order), ties, key));
 }
 
+void permuted_codec(const Points& points, PermutationTable table, bool nominal, int n_threads,
+                    double* out) {
+  const Space space = Space::of(points, natural_order(points.n).sample_at);
+  NeighborGraph graph;
+  space.find_neighbors(n_threads, graph);
+  const Permutations permutations(table, nominal, space.order, n_threads);
+  PermutedLosses losses(permutations);
+  losses.add_graph(graph);
+  for (int32_t b = 0; b < table.count; ++b) out[b] = losses.score(b);
+}
+
 void nearest_neighbors(const Points& points, int n_threads, int64_t* out) {
   // Samples rise within a cell, so a span's first member is its lowest.
   const Space space = Space::of(points, natural_order(points.n).sample_at);

@@ -20,7 +20,10 @@ int32_t total_size(std::span<const Span> spans) {
 double LossEvaluator::mean_loss(const NeighborGraph& graph, const Response& y) {
   ExactSum sum;
   sum.add_whole(untied_loss(graph, y));
-  if (!graph.cliques.empty()) add_cliques(graph, y, sum);
+  if (!graph.cliques.empty()) {
+    cliques_.assign(graph.cliques, graph.members, y.size());
+    cliques_.add_to(sum, y);
+  }
   for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
     const int32_t row = graph.ties.rows[tie];
     int64_t total = 0, count = 0;
@@ -33,16 +36,18 @@ double LossEvaluator::mean_loss(const NeighborGraph& graph, const Response& y) {
   return sum.value();
 }
 
-// One pass in rank order sums over all pairs of every clique.
-void LossEvaluator::add_cliques(const NeighborGraph& graph, const Response& y, ExactSum& sum) {
-  const auto n_cliques = static_cast<int32_t>(graph.cliques.size());
+void CliqueLosses::assign(std::span<const Span> cliques, const int32_t* members, int32_t n) {
+  spans_ = cliques;
+  const auto n_cliques = static_cast<int32_t>(cliques.size());
   // Rows in no clique share a spare one, which costs less than a branch.
-  clique_of_.assign(y.size(), n_cliques);
-  cliques_.assign(n_cliques + 1, {RisingSteps(y.nominal)});
+  clique_of_.assign(n, n_cliques);
   for (int32_t c = 0; c < n_cliques; ++c) {
-    const Span span = graph.cliques[c];
-    for (int32_t m = span.begin; m < span.end; ++m) clique_of_[graph.members[m]] = c;
+    for (int32_t m = cliques[c].begin; m < cliques[c].end; ++m) clique_of_[members[m]] = c;
   }
+}
+
+void CliqueLosses::add_to(ExactSum& sum, const Response& y) {
+  cliques_.assign(spans_.size() + 1, {RisingSteps(y.nominal)});
   for (int32_t row : y.ascending) {
     Clique& clique = cliques_[clique_of_[row]];
     clique.total += clique.steps.to(y.ranks[row]);
@@ -50,8 +55,8 @@ void LossEvaluator::add_cliques(const NeighborGraph& graph, const Response& y, E
   }
   // An unequal nominal pair costs both of its rows; an ordered pair only the higher.
   const double sides = y.nominal ? 2 : 1;
-  for (int32_t c = 0; c < n_cliques; ++c) {
-    sum.add(sides * to_double(cliques_[c].total) / (graph.cliques[c].size() - 1));
+  for (size_t c = 0; c < spans_.size(); ++c) {
+    sum.add(sides * to_double(cliques_[c].total) / (spans_[c].size() - 1));
   }
 }
 

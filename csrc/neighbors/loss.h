@@ -8,6 +8,23 @@
 
 namespace ranksieve {
 
+// One pass in rank order sums over all pairs of every clique.
+class CliqueLosses {
+ public:
+  void assign(std::span<const Span> cliques, const int32_t* members, int32_t n);
+  void add_to(ExactSum& sum, const Response& y);
+
+ private:
+  struct Clique {
+    RisingSteps steps;
+    Wide total = 0;
+  };
+
+  std::span<const Span> spans_;
+  std::vector<int32_t> clique_of_;
+  std::vector<Clique> cliques_;
+};
+
 class LossEvaluator {
  public:
   // `key` is only used to draw among ties.
@@ -16,17 +33,10 @@ class LossEvaluator {
   }
 
  private:
-  struct Clique {
-    RisingSteps steps;
-    Wide total = 0;
-  };
-
   double mean_loss(const NeighborGraph& graph, const Response& y);
   double drawn_loss(const NeighborGraph& graph, const Response& y, RandomKey key) const;
-  void add_cliques(const NeighborGraph& graph, const Response& y, ExactSum& sum);
 
-  std::vector<int32_t> clique_of_;
-  std::vector<Clique> cliques_;
+  CliqueLosses cliques_;
 };
 
 }  // namespace ranksieve

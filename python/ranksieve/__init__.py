@@ -11,6 +11,7 @@ from ranksieve.search.progress import Progress
 from ranksieve.search.result import FOCIResult
 from ranksieve.stats.codec import codec
 from ranksieve.stats.rank import rank
+from ranksieve.stats.significance import codec_test, xi_test
 from ranksieve.stats.xi import xi
 
 if TYPE_CHECKING:
@@ -36,10 +37,12 @@ __all__ = [
     "RanksieveWarning",
     "StabilitySelector",
     "codec",
+    "codec_test",
     "foci",
     "rank",
     "read",
     "xi",
+    "xi_test",
 ]
 
 # These import scikit-learn or torch, which takes seconds, so they load on first use.

@@ -61,6 +61,7 @@ class Block:
         first_column: int = 0,
         rows: NDArray[np.int32] | None = None,
         n_packed_rows: int | None = None,
+        calls: bool = False,
     ) -> None: ...
     def read(
         self, fill: bool, scaling: Scaling, seed: int, out: _Floats, weights: _Floats
@@ -83,8 +84,10 @@ class Step:
         n_threads: int,
         algorithm: Algorithm = ...,
         list_length: int = 0,
+        permutations: NDArray[np.int32] | None = None,
+        selected: Sequence[int] = ...,
     ) -> None: ...
-    def score(self, block: Block, n_threads: int, out: _Floats) -> None: ...
+    def score(self, block: Block, n_threads: int, out: _Floats, best_permuted: _Floats) -> None: ...
 
 def rank(block: Block, method: RankMethod, n_threads: int, out: NDArray[Any]) -> None: ...
 def xi(block: Block, y: Response, ties: Ties, seed: int, n_threads: int, out: _Floats) -> None: ...
@@ -96,6 +99,14 @@ def codec(
     seed: int,
     n_threads: int,
 ) -> float: ...
+def permuted_codec(
+    columns: _Floats,
+    weights: _Floats,
+    permutations: NDArray[np.int32],
+    nominal: bool,
+    n_threads: int,
+    out: _Floats,
+) -> None: ...
 def nearest_neighbors(
     columns: _Floats, weights: Sequence[float] | _Floats, n_threads: int, out: NDArray[np.int64]
 ) -> None: ...

@@ -3,7 +3,16 @@
 from importlib import import_module
 from typing import Any
 
-_EXTRA_OF = {"torch": "torch", "matplotlib": "plot", "PIL": "plot"}
+_EXTRA_OF = {
+    "torch": "torch",
+    "matplotlib": "plot",
+    "PIL": "plot",
+    "pgenlib": "genomics",
+    "cyvcf2": "genomics",
+    "anndata": "genomics",
+    "h5py": "genomics",
+    "distributed": "distributed",
+}
 
 
 class MissingExtraError(ImportError):

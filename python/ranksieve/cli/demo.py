@@ -19,16 +19,16 @@ def demo_command() -> None:
     y = X[:, 0] * X[:, 1] + X[:, 0] - X[:, 2] + rng.normal(size=len(X))
     print("1. Simulated: y = x0 x1 + x0 - x2 + noise. The answer is x0, x1 and x2,")
     print("   though x1 is uncorrelated with y.\n")
-    _run(X, y, max_features=3)
+    _run(X, y)
 
     cancer = load_breast_cancer()
     print("\n2. Real: Wisconsin breast tumours, malignant or benign (bundled with scikit-learn).\n")
     features = ArraySource(cancer.data, cancer.feature_names.tolist())
     _run(features, cancer.target_names[cancer.target])
-    print("\nOn your own data: ranksieve foci table.csv --target NAME")
+    print("\nOn your own data: ranksieve foci table.csv --target NAME --alpha 0.05")
 
 
-def _run(X: Any, y: Any, **settings: Any) -> None:
+def _run(X: Any, y: Any) -> None:
     start = time.perf_counter()
-    result = foci(X, y, **settings)
+    result = foci(X, y, alpha=0.05)
     print(outcome_of(result).to_text(), f"It took {time.perf_counter() - start:.2f} s.")

@@ -8,9 +8,10 @@ from typer import Option
 from ranksieve._checks import counted, look_up, notice
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome, show
+from ranksieve.cli.output import Outcome
+from ranksieve.cli.saving import deliver
 from ranksieve.search.foci import foci
-from ranksieve.search.result import STOP_REASONS, FOCIResult
+from ranksieve.search.result import RECORD_KEYS, STOP_REASONS, FOCIResult
 from ranksieve.stats.response import warn_of_class_codes
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "none": None}
@@ -20,6 +21,10 @@ def foci_command(
     common: options.Common,
     given: options.Given = None,
     max_features: options.MaxFeatures = None,
+    alpha: Annotated[
+        float | None, Option(help="Accept only steps significant at this level.", metavar="A")
+    ] = None,
+    permutations: Annotated[int | None, Option(help="For --alpha.", metavar="B")] = None,
     stop: Annotated[bool, Option(help="Stop once no column raises the score.")] = True,
     standardize: Annotated[
         str, Option(help="scale (by deviation), bounded (by range) or none.", metavar="HOW")
@@ -36,6 +41,8 @@ def foci_command(
             given=data.given,
             max_features=max_features,
             stop=stop,
+            alpha=alpha,
+            n_permutations=permutations,
             standardize=scaling,
             ties=ties,
             missing=common.missing,
@@ -52,11 +59,21 @@ def foci_command(
         notice(
             f"filled {counted(result.n_filled, 'missing value')} by draws with seed {common.seed}"
         )
-    show(outcome_of(result), common)
+    if alpha is None and stop:
+        notice(
+            "this stop is uncalibrated and tends to add noise features; --alpha 0.05 calibrates it"
+        )
+    deliver(outcome_of(result), data, common)
 
 
 def outcome_of(result: FOCIResult) -> Outcome:
     footer = f"Stopped ({result.stop_reason}): {STOP_REASONS[result.stop_reason]}."
     return Outcome(
-        result.n_samples, result.n_features, result.records(), result.stop_reason, footer
+        result.n_samples,
+        result.n_features,
+        result.records(),
+        result.stop_reason,
+        footer,
+        RECORD_KEYS,
+        result.plot,
     )

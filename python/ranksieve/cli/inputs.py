@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from ranksieve._checks import InputError, check_choice
 from ranksieve.cli.options import Common, names_in
+from ranksieve.cli.saving import check_destinations
 from ranksieve.columns.dataset import Dataset, read
 from ranksieve.stats.response import Y_TYPES
 
@@ -13,6 +14,7 @@ from ranksieve.stats.response import Y_TYPES
 def opened(options: Common, given: list[str] | None = None) -> Iterator[Dataset]:
     """The data, in a context where errors about its values name the file."""
     check_choice("--y-type", options.y_type, Y_TYPES)
+    check_destinations(options)
     data = read(
         options.data,
         target=options.target,
@@ -21,6 +23,9 @@ def opened(options: Common, given: list[str] | None = None) -> Iterator[Dataset]
         pheno=options.pheno,
         id_column=options.id_column,
         decimal=options.decimal,
+        transpose=options.transpose,
+        dosages=options.dosages,
+        layer=options.layer,
         y_type=options.y_type,
     )
     try:
@@ -28,4 +33,4 @@ def opened(options: Common, given: list[str] | None = None) -> Iterator[Dataset]
     except InputError as error:
         if any(str(error).startswith(str(path)) for path in data.paths):
             raise
-        raise InputError(f"{options.data}: {error}") from error
+        raise InputError(f"{data.path}: {error}") from error

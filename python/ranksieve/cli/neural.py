@@ -12,7 +12,8 @@ from ranksieve._runtime import thread_count
 from ranksieve._types import Floats
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome, show
+from ranksieve.cli.output import Outcome
+from ranksieve.cli.saving import deliver
 from ranksieve.columns.dataset import Dataset
 
 
@@ -36,7 +37,7 @@ def diffoci_command(
     )
     with opened(common, given) as data:
         selector = ranksieve.DifFOCISelector(**settings).fit(data, data.y, given=data.given)
-    show(_outcome(data, selector, selector.weights_, "The score is the column's weight."), common)
+    _deliver(common, data, selector, selector.weights_, "The score is the column's weight.")
 
 
 def mirror_command(
@@ -68,7 +69,7 @@ def mirror_command(
         selector = ranksieve.MirrorSelector(**settings).fit(data, data.y)
     score = "mirror statistic" if selector.n_splits == 1 else "inclusion rate"
     footer = f"The score is the {score}; the target false discovery rate is {selector.alpha:g}."
-    show(_outcome(data, selector, selector.statistics_, footer), common)
+    _deliver(common, data, selector, selector.statistics_, footer)
 
 
 def concrete_command(
@@ -89,7 +90,7 @@ def concrete_command(
         y = data.y if common.target or common.pheno else None
         selector = ranksieve.ConcreteSelector(n_features, **settings).fit(data, y)
     footer = f"The score is the choice's probability after {selector.convergence_.steps:,} steps."
-    show(_outcome(data, selector, selector.probabilities_, footer), common)
+    _deliver(common, data, selector, selector.probabilities_, footer)
 
 
 def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
@@ -104,10 +105,15 @@ def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
     }
 
 
-def _outcome(data: Dataset, selector: Any, scores: Floats, footer: str) -> Outcome:
+def _deliver(
+    common: options.Common, data: Dataset, selector: Any, scores: Floats, footer: str
+) -> None:
     selected = selector.get_support(indices=True)
     entries = [
         {"name": data.name_of(index), "index": index, "score": float(scores[index])}
         for index in selected[np.argsort(-scores[selected], kind="stable")].tolist()
     ]
-    return Outcome(selector.n_samples_, data.n_features, entries, footer=footer)
+    outcome = Outcome(
+        selector.n_samples_, data.n_features, entries, footer=footer, all_scores=scores
+    )
+    deliver(outcome, data, common)

@@ -1,12 +1,13 @@
-"""Printing a command's result, as a table or as JSON."""
+"""A command's result, as a table or as JSON."""
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ranksieve._checks import counted, listing
-from ranksieve.cli.options import Common
+from ranksieve._types import Floats
 
 #: The version of the JSON layout. Keys may be added within a version; none changes or goes.
 JSON_FORMAT = 1
@@ -22,10 +23,14 @@ class Outcome:
     stop_reason: str | None = None
     #: Closes the table.
     footer: str = ""
+    keys: tuple[str, ...] = ("name", "index", "score")
+    #: For --plot: the command's own figure, or else every column's score.
+    figure: Callable[[], Any] | None = None
+    all_scores: Floats | None = None
 
     def to_json(self) -> str:
         selected = [
-            {key: None if _is_absent(value) else value for key, value in entry.items()}
+            {key: None if is_absent(value) else value for key, value in entry.items()}
             for entry in self.selected
         ]
         envelope = {
@@ -43,12 +48,12 @@ class Outcome:
         return "\n\n".join(part for part in (heading, body, self.footer) if part)
 
 
-def _is_absent(value: Any) -> bool:
+def is_absent(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _cell(key: str, value: Any) -> str:
-    if _is_absent(value):
+    if is_absent(value):
         return ""
     if isinstance(value, list):
         return listing(value, 3)
@@ -68,7 +73,3 @@ def _table(entries: list[dict[str, Any]]) -> str:
             align = str.ljust if key in _TEXT_COLUMNS else str.rjust
             aligned.append([align(cell, width) for cell in [key, *cells]])
     return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
-
-
-def show(outcome: Outcome, options: Common) -> None:
-    print(outcome.to_json() if options.as_json else outcome.to_text())

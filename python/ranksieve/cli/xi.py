@@ -8,7 +8,8 @@ from ranksieve._checks import counted, notice
 from ranksieve._runtime import thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome, show
+from ranksieve.cli.output import Outcome
+from ranksieve.cli.saving import deliver
 from ranksieve.search.progress import Progress, reporting
 from ranksieve.stats.problem import make_problem
 from ranksieve.stats.response import warn_of_class_codes
@@ -46,4 +47,5 @@ def xi_command(
         {"name": dataset.name_of(i), "index": i, "score": float(scores[i]), "p_value": p_value}
         for i, p_value in zip(best.tolist(), p_values.tolist(), strict=True)
     ]
-    show(Outcome(problem.features.n_samples, dataset.n_features, entries), common)
+    shape = problem.features.n_samples, dataset.n_features
+    deliver(Outcome(*shape, entries, keys=tuple(entries[0]), all_scores=scores), dataset, common)

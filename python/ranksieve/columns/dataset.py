@@ -11,8 +11,8 @@ import numpy as np
 from ranksieve._checks import InputError, check_choice, counted, listing, notice
 from ranksieve._types import Array
 from ranksieve.columns.labels import Covariates, code_vector
-from ranksieve.columns.readers import plink
-from ranksieve.columns.readers.contents import Contents
+from ranksieve.columns.readers.contents import Contents, ReadOptions, Several
+from ranksieve.columns.readers.formats import open_file
 from ranksieve.columns.readers.samples import join
 from ranksieve.columns.source import ColumnSubset
 
@@ -20,7 +20,7 @@ FilePath = str | PathLike[str]
 
 
 def read(
-    path: FilePath,
+    path: FilePath | Sequence[FilePath],
     *,
     target: str | None = None,
     given: Sequence[str] = (),
@@ -28,14 +28,18 @@ def read(
     pheno: FilePath | None = None,
     id_column: str | None = None,
     decimal: str | None = None,
+    transpose: bool = False,
+    dosages: bool = False,
+    layer: str | None = None,
     y_type: str = "auto",
 ) -> "Dataset":
-    """Open a table or a PLINK set as a matrix for `foci` and `xi`.
+    """Open a file as a lazy matrix for `foci` and `xi`.
 
     Parameters
     ----------
     path
-        A delimited text table, compressed or not, or a PLINK .bed (or the set's prefix).
+        A text table, Parquet, .npy, PLINK .bed or .pgen (or the set's prefix), VCF, BCF or .h5ad.
+        Several files of the same samples act as one matrix.
     target
         The column that becomes `.y`. By default a PLINK set's own phenotype, or the only column of
         `pheno`.
@@ -47,6 +51,12 @@ def read(
         The column of sample IDs, if it is not recognised as one.
     decimal : {".", ",", None}
         The decimal mark, for a table that doesn't show it.
+    transpose
+        For a table or .npy with features in rows. `id_column` then names the features.
+    dosages
+        Read a VCF's or .pgen's dosages, not its genotype calls.
+    layer
+        An .h5ad's layer, or "raw", in place of X.
     y_type
         "nominal" accepts a target that mixes numbers and words.
     """
@@ -56,31 +66,29 @@ def read(
     if target in given:
         raise InputError(f"{target!r} is both the target and a covariate")
 
-    data = _open(Path(path).expanduser(), decimal, id_column, named)
+    paths = [
+        Path(each).expanduser() for each in ([path] if isinstance(path, str | PathLike) else path)
+    ]
+    if not paths or len({each.resolve() for each in paths}) < len(paths):
+        raise InputError("name at least one file, and none twice")
+    options = ReadOptions(named, id_column, decimal, transpose, dosages, layer)
+    parts = [open_file(each, options) for each in paths]
+    data = parts[0] if len(parts) == 1 else Several(parts)
     phenotypes = None
     if pheno is not None:
-        from ranksieve.columns.readers.table import read_table
+        from ranksieve.columns.readers.table import Table
 
-        phenotypes = read_table(Path(pheno).expanduser(), decimal, id_column, named, is_pheno=True)
+        phenotypes = Table(
+            Path(pheno).expanduser(), ReadOptions(named, id_column, decimal), is_pheno=True
+        )
     files = _Files(data, phenotypes)
-    for name in [*named, *exclude, *([] if id_column is None else [id_column])]:
+    for name in [*named, *exclude, *([] if id_column is None or transpose else [id_column])]:
         files.require(name)
     return Dataset(files, target, given, exclude, y_type)
 
 
 def _as_names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
-
-
-def _open(path: Path, decimal: str | None, id_column: str | None, named: list[str]) -> Contents:
-    if path.suffix in plink.SUFFIXES:
-        return plink.PlinkSet(path.with_suffix(".bed"))
-    if not path.is_file() and (bed := Path(f"{path}.bed")).is_file():
-        return plink.PlinkSet(bed)
-    # Imported here because Arrow takes longer to load than a small run takes.
-    from ranksieve.columns.readers.table import read_table
-
-    return read_table(path, decimal, id_column, named)
 
 
 class _Files:
@@ -94,7 +102,7 @@ class _Files:
         files = [self.data] if self.pheno is None else [self.pheno, self.data]
         if any(name in file.names() for file in files):
             return
-        known = [known for known in files[0].names() if known]
+        known = files[0].variable_names()
         by_lowered = {known.lower(): known for known in known[:50_000]}
         close = [by_lowered[match] for match in difflib.get_close_matches(name.lower(), by_lowered)]
         hint = (
@@ -152,7 +160,7 @@ class Dataset(ColumnSubset):
         self.paths = [data.path, data.samples.path, *([files.pheno.path] if files.pheno else [])]
         self._files, self._target, self._given, self._y_type = files, target, given, y_type
         taken = {target, *given, *exclude}
-        names = data.source.names or ()
+        names = data.names()[: data.source.n_features]
         columns = data.candidates(np.flatnonzero([name in taken for name in names]))
         if len(columns) == 0:
             raise InputError(f"{self.path} has no numeric columns to select from")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, is_instance
 from ranksieve._types import Array
-from ranksieve.columns.source import Columns, ColumnSource
+from ranksieve.columns.source import ColumnSource
 
 _REAL_KINDS = "biuf"
 
@@ -18,8 +18,8 @@ class ArraySource(ColumnSource):
         self.n_samples, self.n_features = values.shape
         self.bytes_per_value = 8 if np.ma.isMaskedArray(values) else values.itemsize
 
-    def read(self, columns: Columns) -> Array:
-        block = self.values[:, columns]
+    def read(self, span: slice) -> Array:
+        block = self.values[:, span]
         if isinstance(block, np.ma.MaskedArray):
             return np.asarray(np.ma.filled(block.astype(np.float64), np.nan))
         return block
@@ -31,8 +31,13 @@ class SparseSource(ColumnSource):
         self.n_samples, self.n_features = matrix.shape
         self.bytes_per_value = matrix.dtype.itemsize
 
-    def read(self, columns: Columns) -> Array:
-        return np.asarray(self.matrix[:, columns].toarray(order="F"))
+    def read(self, span: slice) -> Array:
+        return np.asarray(self.matrix[:, span].toarray(order="F"))
+
+    def shard(self, span: slice) -> ColumnSource:
+        shard = SparseSource(self.matrix[:, span])
+        shard.names = [self.name_of(column) for column in range(span.start, span.stop)]
+        return shard
 
 
 class PandasSource(ColumnSource):
@@ -42,8 +47,8 @@ class PandasSource(ColumnSource):
         for name, dtype in frame.dtypes.items():
             _require_numbers(dtype.kind in _REAL_KINDS, role, name, dtype)
 
-    def read(self, columns: Columns) -> Array:
-        part = self.frame.iloc[:, columns]
+    def read(self, span: slice) -> Array:
+        part = self.frame.iloc[:, span]
         dtypes = set(part.dtypes)
         if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
             return np.asarray(part.to_numpy())
@@ -57,8 +62,8 @@ class PolarsSource(ColumnSource):
         for name, dtype in frame.schema.items():
             _require_numbers(dtype.is_numeric() or str(dtype) == "Boolean", role, name, dtype)
 
-    def read(self, columns: Columns) -> Array:
-        part = self.frame[:, columns]
+    def read(self, span: slice) -> Array:
+        part = self.frame[:, span]
         if len(set(part.dtypes)) > 1 or not part.dtypes[0].is_integer():
             part = part.cast(float)
         return np.asarray(part.to_numpy())

@@ -1,18 +1,30 @@
 """The column source: a matrix that hands out blocks of columns in their stored form."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Indices, Rows
 
-_BLOCK_BYTES = 64 << 20
+BLOCK_BYTES = 64 << 20
 # The kernels take 64 genotype columns at a time.
-_TILE_WIDTH = 64
+TILE_WIDTH = 64
 
-Columns = slice | Indices
+
+@dataclass(frozen=True)
+class Loci:
+    """Where the columns lie on the genome."""
+
+    chromosomes: Array
+    positions: Indices
+
+    def __getitem__(self, columns: Indices) -> "Loci":
+        return Loci(self.chromosomes[columns], self.positions[columns])
 
 
 class ColumnSource(ABC):
@@ -22,14 +34,20 @@ class ColumnSource(ABC):
     n_features: int
     names: Sequence[str] | None = None
     sample_ids: Sequence[str] | None = None
+    loci: Loci | None = None
     #: What reading one value costs in memory, which sets the width of a block.
     bytes_per_value: float = 8
-    #: Whether `read` gives PLINK's two-bit genotypes, four samples to a byte.
-    is_packed: bool = False
+    #: "values" have NaN for missing. "calls" are int8 genotypes, missing unless 0, 1 or 2. "bed"
+    #: packs PLINK's two-bit genotypes four samples to a byte.
+    encoding: Literal["values", "calls", "bed"] = "values"
+    #: Whether reading takes long enough to be done while the previous block is scored.
+    reads_ahead = False
+    #: Whether a pickled copy reopens its file, so that a worker process can read for itself.
+    reopens = False
 
     @abstractmethod
-    def read(self, columns: Columns) -> Array:
-        """The columns as stored: a 2-D array of any real type and layout, with NaN for missing."""
+    def read(self, span: slice) -> Array:
+        """Consecutive columns as stored: a 2-D array of any real type and layout."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,12 +62,12 @@ class ColumnSource(ABC):
     def label_of_row(self, row: int) -> str:
         return f"row {row}" if self.sample_ids is None else f"sample {self.sample_ids[row]!r}"
 
-    def spans(self, widened: bool = False) -> Iterator[slice]:
+    def spans(self, block_bytes: int | None = None, widened: bool = False) -> Iterator[slice]:
         """Consecutive blocks that cover the matrix, sized as float64 if `widened`."""
         column_bytes = (8 if widened else self.bytes_per_value) * max(self.n_samples, 1)
-        width = max(1, int(_BLOCK_BYTES / column_bytes))
-        if width > _TILE_WIDTH:
-            width -= width % _TILE_WIDTH
+        width = max(1, int((block_bytes or BLOCK_BYTES) / column_bytes))
+        if width > TILE_WIDTH:
+            width -= width % TILE_WIDTH
         for start in range(0, self.n_features, width):
             yield slice(start, min(start + width, self.n_features))
 
@@ -60,8 +78,8 @@ class ColumnSource(ABC):
             data = data.view(np.uint8)
         elif not data.dtype.isnative or data.dtype.char in "eg":
             data = data.astype(np.float64)
-        n_packed = self.n_samples if self.is_packed else None
-        return _core.Block(data, span.start + key_offset, rows, n_packed)
+        n_packed = self.n_samples if self.encoding == "bed" else None
+        return _core.Block(data, span.start + key_offset, rows, n_packed, self.encoding == "calls")
 
     def to_numpy(self, span: slice | None = None, rows: Rows | None = None) -> Array:
         """Columns (all, by default) as float64, with NaN for missing."""
@@ -74,6 +92,35 @@ class ColumnSource(ABC):
         """Some rows, given in rising order."""
         return RowSubset(self, rows)
 
+    def shard(self, span: slice) -> "ColumnSource":
+        """These columns as a source to pickle: a file's address, or else the values."""
+        if self.reopens:
+            bare = copy.copy(self)
+            bare.names = bare.loci = None
+            shard: ColumnSource = ColumnSubset(bare, np.arange(span.start, span.stop))
+        else:
+            shard = _Held(self, self.read(span))
+        shard.names = [self.name_of(column) for column in range(span.start, span.stop)]
+        return shard
+
+    def _stored_like(self, source: "ColumnSource") -> None:
+        self.n_samples, self.sample_ids = source.n_samples, source.sample_ids
+        self.bytes_per_value, self.encoding = source.bytes_per_value, source.encoding
+        self.reads_ahead = source.reads_ahead
+
+
+class _Held(ColumnSource):
+    def __init__(self, source: ColumnSource, stored: Array) -> None:
+        self._stored_like(source)
+        self.stored, self.n_features, self.reads_ahead = stored, stored.shape[1], False
+
+    def read(self, span: slice) -> Array:
+        return (
+            np.asfortranarray(self.stored[:, span])
+            if self.encoding == "bed"
+            else self.stored[:, span]
+        )
+
 
 class RowSubset(ColumnSource):
     def __init__(self, source: ColumnSource, rows: Rows) -> None:
@@ -81,8 +128,8 @@ class RowSubset(ColumnSource):
         self.n_samples, self.n_features = len(rows), source.n_features
         self.bytes_per_value = source.bytes_per_value * source.n_samples / len(rows)
 
-    def read(self, columns: Columns) -> Array:
-        return self.source.read(columns)
+    def read(self, span: slice) -> Array:
+        return self.to_numpy(span)
 
     def block(self, span: slice, rows: Rows | None = None, key_offset: int = 0) -> _core.Block:
         return self.source.block(span, self.rows if rows is None else self.rows[rows], key_offset)
@@ -91,19 +138,62 @@ class RowSubset(ColumnSource):
         return self.source.label_of_row(int(self.rows[row]))
 
 
+def _side_by_side(parts: list[Array]) -> Array:
+    """Joined so that each column is contiguous, as packed genotypes must be."""
+    if len(parts) == 1:
+        return parts[0]
+    shape = len(parts[0]), sum(part.shape[1] for part in parts)
+    return np.concatenate(
+        parts, axis=1, out=np.empty(shape, np.result_type(*{p.dtype for p in parts}), "F")
+    )
+
+
 class ColumnSubset(ColumnSource):
-    """Some columns of another source, in their order."""
+    """Some columns of another source, in rising order."""
 
     def __init__(self, source: ColumnSource, columns: Indices) -> None:
-        self.source, self.columns = source, columns
-        self.n_samples, self.n_features = source.n_samples, len(columns)
-        self.sample_ids = source.sample_ids
-        self.bytes_per_value, self.is_packed = source.bytes_per_value, source.is_packed
+        self._stored_like(source)
+        self.source, self.columns, self.n_features = source, columns, len(columns)
+        self.loci = source.loci and source.loci[columns]
         keeps_all = len(columns) == source.n_features
         self.names = source.names if keeps_all else [source.name_of(c) for c in columns.tolist()]
 
-    def read(self, columns: Columns) -> Array:
-        wanted = self.columns[columns]
-        if len(wanted) and (np.diff(wanted) == 1).all():
-            return self.source.read(slice(int(wanted[0]), int(wanted[-1]) + 1))
-        return self.source.read(wanted)
+    def read(self, span: slice) -> Array:
+        wanted = self.columns[span]
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
+        return _side_by_side([self.source.read(slice(int(r[0]), int(r[-1]) + 1)) for r in runs])
+
+    def shard(self, span: slice) -> ColumnSource:
+        wanted = self.columns[span]
+        return ColumnSubset(
+            self.source.shard(slice(int(wanted[0]), int(wanted[-1]) + 1)), wanted - wanted[0]
+        )
+
+
+class Concatenated(ColumnSource):
+    """Sources of the same samples and encoding, side by side."""
+
+    def __init__(self, parts: list[ColumnSource]) -> None:
+        self._stored_like(parts[0])
+        self.parts, self.starts = parts, np.cumsum([0, *(part.n_features for part in parts)])
+        self.n_features = int(self.starts[-1])
+        self.bytes_per_value = max(part.bytes_per_value for part in parts)
+        if all(part.names is not None for part in parts):
+            self.names = [name for part in parts for name in part.names or ()]
+        if len(loci := [part.loci for part in parts if part.loci]) == len(parts):
+            self.loci = Loci(
+                np.concatenate([x.chromosomes for x in loci]),
+                np.concatenate([x.positions for x in loci]),
+            )
+
+    def _pieces(self, span: slice) -> Iterator[tuple[ColumnSource, slice]]:
+        for part, start in zip(self.parts, self.starts.tolist(), strict=False):
+            low, high = max(span.start - start, 0), min(span.stop - start, part.n_features)
+            if low < high:
+                yield part, slice(low, high)
+
+    def read(self, span: slice) -> Array:
+        return _side_by_side([part.read(piece) for part, piece in self._pieces(span)])
+
+    def shard(self, span: slice) -> ColumnSource:
+        return Concatenated([part.shard(piece) for part, piece in self._pieces(span)])

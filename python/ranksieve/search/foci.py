@@ -1,16 +1,18 @@
 """Feature ordering by conditional independence: the forward search."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import check_count, check_flag
+from ranksieve._checks import InputError, check_count, check_flag, check_number
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
 from ranksieve.search.duplicates import warn_of_duplicates
 from ranksieve.search.progress import Progress, Report, reporting
 from ranksieve.search.result import FOCIResult
+from ranksieve.stats.permutations import p_value
 from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
 from ranksieve.stats.step import Scan, scan
 
@@ -22,6 +24,8 @@ def foci(
     given: Any = None,
     max_features: int | None = None,
     stop: bool = True,
+    alpha: float | None = None,
+    n_permutations: int | None = None,
     standardize: str | None = "scale",
     ties: str = "mean",
     missing: str = "draw",
@@ -45,7 +49,12 @@ def foci(
         Covariates, in the model from the start. Text columns are one-hot coded.
     max_features : int, optional
     stop : bool
-        Whether to stop once no column raises the score.
+        Whether to stop once no column raises the score, or a step is not significant.
+    alpha : float, optional
+        Accept a step only if its gain beats the best gains under permutations of y at this level.
+        Without it the stop is the paper's, which usually adds some noise columns.
+    n_permutations : int, optional
+        By default max(99, 5 / alpha - 1).
     standardize : {"scale", "bounded", None}
         Scale each column by its standard deviation, by its range, or not at all.
     ties : {"mean", "random"}
@@ -70,6 +79,7 @@ def foci(
     limit = None if max_features is None else check_count("max_features", max_features)
     stop = check_flag("stop", stop)
     threads = thread_count(n_threads)
+    count = _permutation_count(alpha, n_permutations, ties)
     problem = make_problem(
         X,
         y,
@@ -82,10 +92,25 @@ def foci(
         standardize=standardize,
         drops_missing_y=True,
     )
+    problem = replace(problem, n_permutations=count)
     problem.require_varying_y()
     warn_of_duplicates(problem)
     with reporting(progress) as report:
-        return _search(problem, threads, limit, stop, report)
+        return _search(problem, threads, limit, stop, alpha, report)
+
+
+def _permutation_count(alpha: float | None, asked: int | None, ties: str) -> int:
+    if alpha is None:
+        if asked is not None:
+            raise InputError("n_permutations needs alpha")
+        return 0
+    check_number("alpha", alpha, above=0, below=1)
+    if ties == "random":
+        raise InputError("alpha needs ties='mean'")
+    if asked is None:
+        return max(99, math.ceil(5 / alpha - 1 - 1e-9))
+    # With fewer, no p-value could reach alpha.
+    return check_count("n_permutations", asked, least=math.ceil(1 / alpha - 1 - 1e-9))
 
 
 @dataclass(frozen=True)
@@ -93,11 +118,17 @@ class _Pick:
     index: int
     score: float
     gain: float
+    p_value: float
     equivalents: list[int]
 
 
 def _search(
-    problem: Problem, n_threads: int, limit: int | None, stop: bool, report: Report
+    problem: Problem,
+    n_threads: int,
+    limit: int | None,
+    stop: bool,
+    alpha: float | None,
+    report: Report,
 ) -> FOCIResult:
     n_features = problem.features.source.n_features
     picks: list[_Pick] = []
@@ -106,7 +137,7 @@ def _search(
         report(Progress(len(picks) + 1, done, n_features))
 
     base, score = problem.given, problem.given_score(n_threads)
-    first = scan(problem, base, n_threads, on_columns)
+    first = scan(problem, base, n_threads, (), on_columns)
     is_open = ~np.isnan(first.scores)
     while True:
         if score >= 1 - SCORE_TOLERANCE:
@@ -116,10 +147,17 @@ def _search(
         if not is_open.any():
             return _result(problem, first, picks, "exhausted")
 
-        scores = (scan(problem, base, n_threads, on_columns) if picks else first).scores
+        selected = [pick.index for pick in picks]
+        found = scan(problem, base, n_threads, selected, on_columns) if picks else first
+        scores = found.scores
         is_best = is_open & (scores >= scores[is_open].max() - SCORE_TOLERANCE)
         best, *equivalents = np.flatnonzero(is_best).tolist()
-        pick = _Pick(best, float(scores[best]), float(scores[best]) - score, equivalents)
+        gain = float(scores[best]) - score
+        pick = _Pick(
+            best, float(scores[best]), gain, p_value(gain, found.permuted_gains), equivalents
+        )
+        if stop and alpha is not None and pick.p_value > alpha:
+            return _result(problem, first, picks, "not_significant")
         if stop and pick.gain <= SCORE_TOLERANCE:
             return _result(problem, first, picks, "no_gain")
 
@@ -135,7 +173,7 @@ def _result(problem: Problem, first: Scan, picks: list[_Pick], stop_reason: str)
         names=[source.name_of(pick.index) for pick in picks],
         scores=np.array([pick.score for pick in picks]),
         gains=np.array([pick.gain for pick in picks]),
-        p_values=None,
+        p_values=np.array([pick.p_value for pick in picks]) if problem.n_permutations else None,
         equivalents=[pick.equivalents for pick in picks],
         equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in picks],
         marginal_scores=first.scores,
@@ -145,4 +183,5 @@ def _result(problem: Problem, first: Scan, picks: list[_Pick], stop_reason: str)
         n_dropped=problem.n_dropped,
         n_skipped=int(np.isnan(first.scores).sum()),
         n_filled=first.n_filled,
+        loci=source.loci,
     )

@@ -3,10 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ranksieve._figures import new_figure
 from ranksieve._types import Floats, Indices
+from ranksieve.columns.source import Loci
+from ranksieve.search.plots import draw_manhattan, draw_path
+
+RECORD_KEYS = ("name", "index", "score", "gain", "p_value", "equivalents")
 
 STOP_REASONS = {
     "no_gain": "no other column raises the score",
+    "not_significant": "the next step does no better than chance",
     "perfect_fit": "the fit is perfect",
     "max_features": "the most features allowed were selected",
     "exhausted": "no usable column is left",
@@ -24,13 +30,13 @@ class FOCIResult:
     scores, gains
         T(y, given + selected) after each step, and its rise.
     p_values
-        None: the stop is not calibrated.
+        Each step's permutation p-value; None without `alpha`.
     equivalents, equivalent_names
         Per step, the other columns that scored as well as the one selected.
     marginal_scores
         The first step's score for every column; NaN for the skipped ones.
     stop_reason
-        "no_gain", "perfect_fit", "max_features" or "exhausted".
+        "no_gain", "not_significant", "perfect_fit", "max_features" or "exhausted".
     n_samples, n_features
         The rows used, and the candidate columns.
     n_dropped, n_skipped, n_filled
@@ -51,6 +57,7 @@ class FOCIResult:
     n_dropped: int
     n_skipped: int
     n_filled: int
+    loci: Loci | None = field(default=None, repr=False)
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dictionary per step."""
@@ -70,6 +77,28 @@ class FOCIResult:
         """The steps as a pandas DataFrame, numbered from 1."""
         import pandas as pd
 
-        columns = ["name", "index", "score", "gain", "p_value", "equivalents"]
         steps = pd.RangeIndex(1, len(self.indices) + 1, name="step")
-        return pd.DataFrame(self.records(), index=steps, columns=columns)
+        frame = pd.DataFrame(self.records(), index=steps, columns=RECORD_KEYS)
+        if self.loci is None:
+            return frame
+        loci = self.loci[self.indices]
+        return frame.assign(chromosome=loci.chromosomes, position=loci.positions)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the score path, beside a Manhattan plot of the marginal scores."""
+        figure, ((path, manhattan),) = new_figure(1, 2, (13, 4.2), width_ratios=(1, 2.4))
+        draw_path(path, self.names, self.scores, self.p_values)
+        draw_manhattan(
+            manhattan, self.marginal_scores, self.indices.tolist(), self.names, self.loci
+        )
+        manhattan.set(title="Each column at the first step, with those selected in red", ylabel="T")
+        return figure
+
+    def _repr_html_(self) -> str:
+        frame = self.to_frame()
+        frame["equivalents"] = frame["equivalents"].map(", ".join)
+        shown = frame.drop(columns="p_value") if self.p_values is None else frame
+        return (
+            f"{shown.to_html()}<p>{self.n_samples:,} samples, {self.n_features:,} features. "
+            f"Stopped: {STOP_REASONS[self.stop_reason]}.</p>"
+        )

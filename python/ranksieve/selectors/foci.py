@@ -30,6 +30,8 @@ class FOCISelector(Selector):
         max_features: int | None = None,
         *,
         stop: bool = True,
+        alpha: float | None = None,
+        n_permutations: int | None = None,
         standardize: str | None = "scale",
         ties: str = "mean",
         missing: str = "draw",
@@ -40,6 +42,8 @@ class FOCISelector(Selector):
     ) -> None:
         self.max_features = max_features
         self.stop = stop
+        self.alpha = alpha
+        self.n_permutations = n_permutations
         self.standardize = standardize
         self.ties = ties
         self.missing = missing

@@ -1,5 +1,7 @@
 """Features, response and covariates, checked against each other and cut to the rows in use."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,6 +57,7 @@ class Features:
     scaling: _core.Scaling
     seed: int
     key_offset: int = 0
+    block_bytes: int | None = None
 
     @property
     def n_samples(self) -> int:
@@ -62,6 +65,20 @@ class Features:
 
     def block(self, span: slice) -> _core.Block:
         return self.source.block(span, self.rows, self.key_offset)
+
+    def blocks(self) -> Iterator[tuple[slice, _core.Block]]:
+        """Every block. A file's next block is read while the caller works on this one."""
+        spans = list(self.source.spans(self.block_bytes))
+        if not self.source.reads_ahead or len(spans) == 1:
+            yield from ((span, self.block(span)) for span in spans)
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self.block, spans[0])
+            for span, following in zip(spans, [*spans[1:], None], strict=True):
+                block = coming.result()
+                if following:
+                    coming = reader.submit(self.block, following)
+                yield span, block
 
     def check(self, block: _core.Block, span: slice) -> None:
         """Raise for what a kernel reported about the block's columns."""
@@ -122,6 +139,10 @@ class Problem:
     given: Points
     response: Response
     ties: _core.Ties
+    #: The columns of the whole matrix, of which `features` may be a shard.
+    n_candidates: int
+    #: For the calibrated stop; 0 without it.
+    n_permutations: int = 0
 
     @property
     def n_dropped(self) -> int:
@@ -195,7 +216,8 @@ def make_problem(
         covariates = replace(
             features, source=sources["given"], role="given", key_offset=_GIVEN_KEYS
         ).points()
-    return Problem(features, covariates, Response.of(values[is_used], nominal), kernel_ties)
+    response = Response.of(values[is_used], nominal)
+    return Problem(features, covariates, response, kernel_ties, sources[role].n_features)
 
 
 def _incomplete_rows(sources: list[ColumnSource], is_used: Mask) -> Mask:

@@ -34,6 +34,9 @@ class Response:
     def kernel(self) -> _core.Response:
         return _core.Response(self.ranks, self.nominal)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"ranks": self.ranks, "nominal": self.nominal}
+
     @property
     def is_constant(self) -> bool:
         return bool(self.ranks.min() == len(self.ranks))

@@ -1,31 +1,36 @@
 """One FOCI step: every candidate column's score beside the columns so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Floats
+from ranksieve.stats.permutations import Permutations
 from ranksieve.stats.problem import Points, Problem
 
 
 @dataclass(frozen=True)
 class Scan:
-    """T(y, base + column) for every column, NaN for constant and empty ones."""
-
+    #: T(y, base + column) for every column, NaN for constant and empty ones.
     scores: Floats
     n_filled: int
+    #: Under each permutation of y, the best gain among the columns not yet selected.
+    permuted_gains: Floats
 
 
 def scan(
     problem: Problem,
     base: Points,
     n_threads: int,
+    selected: Sequence[int] = (),
     on_columns: Callable[[int], None] = lambda done: None,
 ) -> Scan:
     features = problem.features
-    n_features = features.source.n_features
+    permutations = None
+    if problem.n_permutations:
+        permutations = Permutations.draw(problem, base, problem.n_permutations)
     step = _core.Step(
         base.columns,
         base.weights,
@@ -33,14 +38,19 @@ def scan(
         features.scaling,
         problem.ties,
         features.seed,
-        n_features,
+        problem.n_candidates,
         n_threads,
+        permutations=permutations.ranks if permutations else None,
+        selected=selected,
     )
-    scores, n_filled = np.empty(n_features), 0
-    for span in features.source.spans():
-        block = features.block(span)
-        step.score(block, n_threads, scores[span])
+    scores, n_filled = np.empty(features.source.n_features), 0
+    best = np.full(problem.n_permutations, -np.inf)
+    for span, block in features.blocks():
+        step.score(block, n_threads, scores[span], best)
         features.check(block, span)
         n_filled += int(block.n_missing[~np.isnan(scores[span])].sum(dtype=np.int64))
         on_columns(span.stop)
-    return Scan(scores, n_filled)
+    del step
+    return Scan(
+        scores, n_filled, best - permutations.scores(base, n_threads) if permutations else best
+    )

@@ -59,8 +59,7 @@ def xi_scores(
 ) -> Floats:
     features, y = problem.features, problem.response
     scores = np.empty(features.source.n_features)
-    for span in features.source.spans():
-        block = features.block(span)
+    for span, block in features.blocks():
         _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span])
         features.check(block, span)
         on_columns(span.stop)

@@ -85,7 +85,7 @@ def _is_title(rows: list[list[str]], width: int) -> bool:
     line, following = rows[0], rows[1]
     n_filled = sum(map(bool, line))
     if n_filled >= width:
-        return line[0].startswith("# ") and not _count_numbers(following)
+        return line[0].startswith(("# ", "##")) and not _count_numbers(following)
     if 2 * n_filled < width:
         return True
     # Nearly full: a header with an unnamed column, unless the real header follows.

@@ -6,12 +6,12 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Array, Floats
-from ranksieve.columns.readers.contents import Contents
+from ranksieve.columns.readers.contents import Contents, ReadOptions
+from ranksieve.columns.readers.layout import is_number
 from ranksieve.columns.readers.samples import Samples
 from ranksieve.columns.readers.text import Lines, first_bytes, parse_lines
-from ranksieve.columns.source import Columns, ColumnSource
+from ranksieve.columns.source import ColumnSource, Loci
 
-SUFFIXES = (".bed", ".bim", ".fam")
 _MAGIC = b"\x6c\x1b\x01"
 _MISSING_WORDS = ("na", "nan", ".")
 
@@ -20,7 +20,8 @@ class BedSource(ColumnSource):
     """Each value counts the copies of the variant's first allele."""
 
     bytes_per_value = 1
-    is_packed = True
+    encoding = "bed"
+    reads_ahead = reopens = True
 
     def __init__(self, path: Path, n_samples: int, names: list[str]) -> None:
         self.path, self.names = path.absolute(), names
@@ -42,12 +43,9 @@ class BedSource(ColumnSource):
                 f"{expected:,}; copy it again, with its own .bim and .fam"
             )
 
-    def read(self, columns: Columns) -> Array:
-        if not isinstance(columns, slice):
-            first = int(columns.min())
-            return self.read(slice(first, int(columns.max()) + 1)).T[columns - first].T
-        count = (columns.stop - columns.start) * self.column_bytes
-        offset = len(_MAGIC) + columns.start * self.column_bytes
+    def read(self, span: slice) -> Array:
+        count = (span.stop - span.start) * self.column_bytes
+        offset = len(_MAGIC) + span.start * self.column_bytes
         packed = np.fromfile(self.path, np.uint8, count, offset=offset)
         if len(packed) < count:
             raise InputError(f"{self.path} was truncated while it was being read")
@@ -55,19 +53,34 @@ class BedSource(ColumnSource):
 
 
 class PlinkSet(Contents):
-    def __init__(self, bed: Path) -> None:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        bed = path.with_suffix(".bed")
         first_bytes(bed, 1)
         fam = bed.with_suffix(".fam")
         lines, (fids, iids, self.phenotypes) = read_fields(fam, 6, (0, 1, 5))
-        _, (names,) = read_fields(bed.with_suffix(".bim"), 6, (1,))
+        names, loci = _read_bim(bed.with_suffix(".bim"))
         super().__init__(
             bed, BedSource(bed, len(iids), names), Samples(fam, len(iids), iids, fids, lines)
         )
         self.samples.require_unique()
-        self.source.sample_ids = iids
+        self.source.sample_ids, self.source.loci = iids, loci
 
     def own_phenotype(self) -> Array:
         return fam_phenotype(self.samples, self.phenotypes)
+
+
+def named_variant(name: str, chromosome: str, position: int) -> str:
+    return f"{chromosome}:{position}" if name == "." else name
+
+
+def _read_bim(path: Path) -> tuple[list[str], Loci]:
+    lines, (chromosomes, ids, texts) = read_fields(path, 6, (0, 1, 3))
+    for line, text in zip(lines, texts, strict=True):
+        if not text.removeprefix("-").isdecimal() and not is_number(text):
+            raise InputError(f"{path}, line {line}: the position {text!r} is not a number")
+    positions = [int(float(text.replace(",", "."))) for text in texts]
+    names = list(map(named_variant, ids, chromosomes, positions))
+    return names, Loci(np.array(chromosomes), np.array(positions))
 
 
 def read_fields(
@@ -105,13 +118,18 @@ def fam_phenotype(samples: Samples, texts: list[str]) -> Floats:
                 f"{samples.path}, line {line}: the phenotype {text!r} is not a number; "
                 "correct it, or give a phenotype file with --pheno"
             ) from None
+    return coded_phenotype(samples.path, values, "the phenotype")
+
+
+def coded_phenotype(path: Path, values: Floats, name: str) -> Floats:
+    """Apply PLINK's codes for missing."""
     values[values == -9] = np.nan
     if np.isnan(values).all():
-        raise InputError(f"{samples.path} has no phenotype; give one with --pheno")
+        raise InputError(f"{path} has no phenotype; give one with --pheno")
     if set(values[~np.isnan(values)].tolist()) - {0} == {1, 2}:
         values[values == 0] = np.nan
         reading = "case/control (1 = control, 2 = case; 0 and -9 are missing)"
     else:
         reading = "quantitative (-9 is missing; 0 is a value)"
-    notice(f"{samples.path}: read the phenotype as {reading}")
+    notice(f"{path}: read {name} as {reading}")
     return values

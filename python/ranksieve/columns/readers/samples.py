@@ -22,6 +22,19 @@ class Samples:
         if self.iids is not None:
             self.row_by(self.pairs() if self.fids is not None else self.iids)
 
+    def require_same(self, other: "Samples") -> None:
+        problem = f"{self.count:,} samples and {other.count:,}" if self.count != other.count else ""
+        for row, (a, b) in enumerate(zip(self._keys(other), other._keys(self), strict=False), 1):
+            problem = problem or (f"{a!r} and {b!r} as sample {row}" if a != b else "")
+        if problem:
+            raise InputError(
+                f"{self.path} and {other.path} have {problem}; files of one matrix need the same "
+                "samples in the same order"
+            )
+
+    def _keys(self, other: "Samples") -> Sequence[str]:
+        return self.pairs(" ") if self.fids and other.fids else self.iids or ()
+
     def pairs(self, joint: str = "\t") -> list[str]:
         return [joint.join(pair) for pair in zip(self.fids or (), self.iids or (), strict=True)]
 

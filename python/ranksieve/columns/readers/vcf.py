@@ -1,0 +1,92 @@
+"""VCF and BCF, through cyvcf2. They can only be read in order, so they are parsed once."""
+
+import itertools
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, notice
+from ranksieve._extras import require
+from ranksieve._types import Array
+from ranksieve.columns.readers.contents import Contents, ReadOptions, reading
+from ranksieve.columns.readers.plink import named_variant
+from ranksieve.columns.readers.samples import Samples
+from ranksieve.columns.readers.text import first_bytes
+from ranksieve.columns.source import Loci
+from ranksieve.columns.spool import SpooledMatrix, SpooledSource
+
+_VALUES_PER_BATCH = 1 << 21
+_BGZF_END = bytes.fromhex("1b0003000000000000000000")
+# How htslib marks an allele that wasn't called, and the end of a shorter genotype.
+_UNCALLED, _ABSENT = -1, -2
+
+
+def read_vcf(path: Path, options: ReadOptions) -> Contents:
+    _require_whole(path)
+    cyvcf2 = require("cyvcf2")
+    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    names, chromosomes, positions = list[str](), list[str](), list[int]()
+    # An absolute path can't be mistaken for a URL.
+    with reading(path, "VCF or BCF"), closing(cyvcf2.VCF(str(path.absolute()))) as records:
+        samples = Samples(path, len(records.samples), list(records.samples))
+        first = next(records, None)
+        if first is None or samples.count == 0:
+            raise InputError(f"{path} has no {'samples' if first else 'variants'}")
+        dosages = options.dosages or ("GT" not in first.FORMAT and "DS" in first.FORMAT)
+        if dosages and not options.dosages:
+            notice(f"{path} has no genotypes (GT), so its dosages (DS) are used")
+        field, values_of = ("DS", _dosages) if dosages else ("GT", _calls)
+
+        matrix, batch = (
+            SpooledMatrix(samples.count, np.float32 if dosages else np.int8),
+            list[Array](),
+        )
+        for record in itertools.chain([first], records):
+            chromosomes.append(record.CHROM)
+            positions.append(record.POS)
+            names.append(named_variant(record.ID or ".", record.CHROM, record.POS))
+            if field not in record.FORMAT:
+                raise InputError(f"{path}: variant {names[-1]} has no {field} field")
+            if len(batch) * samples.count >= _VALUES_PER_BATCH:
+                matrix.append(np.array(batch))
+                batch = []
+            batch.append(values_of(path, record))
+        matrix.append(np.array(batch))
+
+    source = SpooledSource(matrix, transposed=True)
+    source.names, source.sample_ids = names, samples.iids
+    source.loci = Loci(np.array(chromosomes), np.array(positions))
+    source.encoding = "values" if dosages else "calls"
+    return Contents(path, source, samples)
+
+
+def _require_whole(path: Path) -> None:
+    """htslib reads a file that was cut between blocks as if it had ended."""
+    start = first_bytes(path, 14)
+    if start.startswith(b"\x1f\x8b") and start.endswith(b"BC"):
+        with path.open("rb") as file:
+            file.seek(-len(_BGZF_END), 2)
+            if file.read() != _BGZF_END:
+                raise InputError(f"{path} is truncated: its end marker is missing; copy it again")
+
+
+def _calls(path: Path, record: Any) -> Array:
+    """Copies of any allele but the reference; -1 if any is uncalled. Haploid calls count twice."""
+    alleles = record.genotype.array()[:, :-1]
+    if alleles.shape[1] > 2:
+        raise InputError(
+            f"{path}: the variant at {record.CHROM}:{record.POS} is polyploid; use --dosages"
+        )
+    first, last = alleles[:, 0], alleles[:, -1]
+    second = np.where(last == _ABSENT, first, last)
+    copies = (first > 0).astype(np.int8) + (second > 0)
+    return np.where(np.minimum(first, second) <= _UNCALLED, np.int8(-1), copies)
+
+
+def _dosages(path: Path, record: Any) -> Array:
+    per_allele = record.format("DS")
+    if per_allele.dtype.kind != "f":
+        raise InputError(f"{path}: its header must declare DS as a Float")
+    return np.where(np.isnan(per_allele[:, 0]), np.nan, np.nansum(per_allele, axis=1))

@@ -1,0 +1,90 @@
+"""Tests of independence."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ranksieve._checks import check_count
+from ranksieve._runtime import thread_count
+from ranksieve._types import Seed
+from ranksieve.stats.codec import conditional_score
+from ranksieve.stats.permutations import Permutations, p_value
+from ranksieve.stats.problem import SCORE_TOLERANCE, make_problem
+from ranksieve.stats.xi import shaped_like_columns, xi_p_values, xi_scores
+
+_MAX_PERMUTED_RANKS = 1 << 24
+
+
+class Significance(NamedTuple):
+    statistic: Any
+    pvalue: Any
+
+
+def xi_test(
+    x: Any,
+    y: Any,
+    *,
+    n_permutations: int | None = None,
+    missing: str = "error",
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+) -> Significance:
+    """Test, one-sidedly, whether y is independent of x, or of each column of x.
+
+    The p-value is asymptotic, which is conservative when x has ties. Give `n_permutations` for an
+    exact one. The other arguments are those of `xi`.
+    """
+    problem = make_problem(
+        x, y, role="x", y_type=y_type, missing=missing, random_state=random_state
+    )
+    threads, response = thread_count(n_threads), problem.response
+    scores = xi_scores(problem, threads)
+    if n_permutations is None or response.is_constant:
+        p_values = xi_p_values(scores, response)
+    else:
+        rng, n_as_high = np.random.default_rng(problem.features.seed), np.ones_like(scores)
+        for _ in range(check_count("n_permutations", n_permutations)):
+            permuted = replace(
+                problem, response=replace(response, ranks=rng.permutation(response.ranks))
+            )
+            n_as_high += xi_scores(permuted, threads) >= scores - SCORE_TOLERANCE
+        p_values = np.where(np.isnan(scores), np.nan, n_as_high / (n_permutations + 1))
+    return Significance(shaped_like_columns(x, scores), shaped_like_columns(x, p_values))
+
+
+def codec_test(
+    x: Any,
+    y: Any,
+    given: Any = None,
+    *,
+    n_permutations: int = 999,
+    missing: str = "error",
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+) -> Significance:
+    """Test whether y is independent of x beyond `given`, by permuting y among alike rows.
+
+    That is exact when `given` is absent or discrete, and approximate otherwise. The other arguments
+    are those of `codec`.
+    """
+    count, threads = check_count("n_permutations", n_permutations), thread_count(n_threads)
+    problem = make_problem(
+        x, y, given, role="x", y_type=y_type, missing=missing, random_state=random_state
+    )
+    statistic = conditional_score(problem, threads)
+    if math.isnan(statistic):
+        return Significance(statistic, math.nan)
+
+    joint, gains = problem.given + problem.features.points(), []
+    at_once = max(16, _MAX_PERMUTED_RANKS // problem.features.n_samples)
+    for done in range(0, count, at_once):
+        permutations = Permutations.draw(problem, problem.given, min(at_once, count - done), done)
+        gains.append(
+            permutations.scores(joint, threads) - permutations.scores(problem.given, threads)
+        )
+    gain = statistic * (1 - problem.given_score(threads))
+    return Significance(statistic, p_value(gain, np.concatenate(gains)))
