@@ -68,7 +68,7 @@ def test_rows_are_permuted_within_cells_or_leaves():
 
 
 def linked_genotypes(rng, n, p):
-    """Each haplotype keeps its neighbour's latent value, and so often its allele, 80% of the time."""
+    """A haplotype keeps its neighbour's latent value, and so often its allele, 4 times in 5."""
     latent = rng.random((2, n, p))
     for column in range(1, p):
         latent[..., column] = np.where(

@@ -9,8 +9,9 @@ import torch
 
 import formats
 import ranksieve as rs
-from ranksieve.columns import source, spool
+from ranksieve.columns import spool
 from ranksieve.columns.readers import h5ad, npy, vcf
+from ranksieve.stats import budget
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -20,7 +21,7 @@ def test_every_format_gives_the_array_s_result(every_format, name, small, monkey
     expected = rs.foci(x, y, alpha=0.2, stop=False, max_features=4)
     if small:
         for module, constant in (
-            (source, "BLOCK_BYTES"),
+            (budget, "BLOCK_BYTES"),
             (spool, "_KEPT_IN_MEMORY"),
             (npy, "_MAPPED_AT_ONCE"),
             (vcf, "_VALUES_PER_BATCH"),

@@ -10,6 +10,7 @@ import ranksieve as rs
 import shapes
 from ranksieve import _core
 from ranksieve.columns import source
+from ranksieve.stats import budget
 
 
 def data(kind, n=600, p=150):
@@ -32,6 +33,7 @@ def test_threads_and_blocks(kind, ties, monkeypatch):
     expected = outputs(x, y, n_threads=1, ties=ties)
     np.testing.assert_array_equal(outputs(x, y, n_threads=5, ties=ties), expected)
     monkeypatch.setattr(source, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(budget, "BLOCK_BYTES", 50_000)
     np.testing.assert_array_equal(outputs(x, y, n_threads=2, ties=ties), expected)
 
 

@@ -1,6 +1,7 @@
 """ranksieve foci"""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -10,6 +11,7 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.saving import deliver
+from ranksieve.search.cluster import connected
 from ranksieve.search.foci import foci
 from ranksieve.search.result import RECORD_KEYS, STOP_REASONS, FOCIResult
 from ranksieve.stats.response import warn_of_class_codes
@@ -30,10 +32,18 @@ def foci_command(
         str, Option(help="scale (by deviation), bounded (by range) or none.", metavar="HOW")
     ] = "scale",
     ties: options.Ties = "mean",
+    memory: options.Memory = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Save each step here, and resume from it.", metavar="FILE")
+    ] = None,
+    workers: Annotated[int | None, Option(help="Start a local Dask cluster.", metavar="N")] = None,
+    scheduler: Annotated[
+        str | None, Option(help="Use a running Dask cluster.", metavar="ADDRESS")
+    ] = None,
 ) -> None:
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
-    with opened(common, given) as data:
+    with opened(common, given) as data, connected(workers, scheduler) as client:
         warn_of_class_codes(data.y, common.y_type)
         result = foci(
             data,
@@ -50,6 +60,9 @@ def foci_command(
             n_threads=common.threads,
             random_state=common.seed,
             progress=sys.stderr.isatty(),
+            memory=memory,
+            checkpoint=checkpoint,
+            client=client,
         )
     if result.n_dropped:
         notice(f"dropped {counted(result.n_dropped, 'row')} with missing values")

@@ -11,13 +11,17 @@ from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.saving import deliver
 from ranksieve.search.progress import Progress, reporting
+from ranksieve.stats.budget import within_budget
 from ranksieve.stats.problem import make_problem
 from ranksieve.stats.response import warn_of_class_codes
 from ranksieve.stats.xi import xi_p_values, xi_scores
 
 
 def xi_command(
-    common: options.Common, max_features: options.MaxFeatures = None, ties: options.Ties = "mean"
+    common: options.Common,
+    max_features: options.MaxFeatures = None,
+    ties: options.Ties = "mean",
+    memory: options.Memory = None,
 ) -> None:
     """Score every column on its own with Chatterjee's xi, best first."""
     with opened(common) as dataset:
@@ -33,10 +37,11 @@ def xi_command(
             drops_missing_y=True,
         )
         problem.require_varying_y()
+        problem, threads = within_budget(problem, memory, thread_count(common.threads))
         with reporting(sys.stderr.isatty()) as report:
             scores = xi_scores(
                 problem,
-                thread_count(common.threads),
+                threads,
                 lambda done: report(Progress(1, done, dataset.n_features)),
             )
     if problem.n_dropped:

@@ -106,13 +106,14 @@ class ColumnSource(ABC):
     def _stored_like(self, source: "ColumnSource") -> None:
         self.n_samples, self.sample_ids = source.n_samples, source.sample_ids
         self.bytes_per_value, self.encoding = source.bytes_per_value, source.encoding
-        self.reads_ahead = source.reads_ahead
+        self.reads_ahead, self.reopens = source.reads_ahead, source.reopens
 
 
 class _Held(ColumnSource):
     def __init__(self, source: ColumnSource, stored: Array) -> None:
         self._stored_like(source)
-        self.stored, self.n_features, self.reads_ahead = stored, stored.shape[1], False
+        self.stored, self.n_features = stored, stored.shape[1]
+        self.reads_ahead = self.reopens = False
 
     def read(self, span: slice) -> Array:
         return (

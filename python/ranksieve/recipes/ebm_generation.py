@@ -21,7 +21,7 @@ BATCH, BUFFER, RESTART_SHARE = 64, 1024, 0.05
 def langevin(energy: nn.Module, x: Tensor, steps: int = 20) -> Tensor:
     for _ in range(steps):
         (gradient,) = torch.autograd.grad(energy(x.requires_grad_()).sum(), x)
-        x = (x.detach() - 0.5 * gradient.clamp(-0.2, 0.2) + 0.01 * torch.randn_like(x)).clamp(0, 1)
+        x = (x.detach() - 0.1 * gradient + 0.05 * torch.randn_like(x)).clamp(0, 1)
     return x
 
 
@@ -54,7 +54,8 @@ def trial(
         return real.mean() - sampled.mean() + 0.1 * size, hidden
 
     fit(energy, regularizer, loss_and_features, len(training), steps, BATCH)
-    samples = langevin(energy, torch.rand(512, *shape), steps=200)
+    # Training shapes short chains only; much longer ones drift away from the data.
+    samples = langevin(energy, torch.rand(512, *shape), steps=60)
     return (
         {"Frechet distance": frechet_distance(samples, test.pixels)},
         features(test.pixels),

@@ -4,9 +4,8 @@ import numpy as np
 
 from ranksieve._checks import counted, listing, warn
 from ranksieve._types import Array, Floats
+from ranksieve.columns.source import BLOCK_BYTES
 from ranksieve.stats.problem import Problem
-
-_MAX_BLOCK_VALUES = 1 << 21
 
 
 def warn_of_duplicates(problem: Problem) -> None:
@@ -32,7 +31,9 @@ def repeated_rows(problem: Problem) -> list[list[int]]:
 
     start, width = 0, 4
     while len(rows) and start < source.n_features:
-        width = min(4 * width, max(1, _MAX_BLOCK_VALUES // source.n_samples))
+        # Hashing takes several float64 temporaries, for the suspects alone.
+        column_bytes = source.bytes_per_value * source.n_samples + 40 * len(rows)
+        width = min(4 * width, max(1, int((features.block_bytes or BLOCK_BYTES) / column_bytes)))
         span = slice(start, min(start + width, source.n_features))
         hashes = _fold(hashes, source.to_numpy(span, rows))
         _, group_of, sizes = np.unique(hashes, return_inverse=True, return_counts=True)

@@ -1,19 +1,23 @@
-"""Feature ordering by conditional independence: the forward search."""
+"""FOCI: checking the request, and setting up the search."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_flag, check_number
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
+from ranksieve.search.checkpoint import Checkpoint
+from ranksieve.search.cluster import ClusterScorer
 from ranksieve.search.duplicates import warn_of_duplicates
-from ranksieve.search.progress import Progress, Report, reporting
+from ranksieve.search.loop import Rules, Steps, search
+from ranksieve.search.progress import Report, reporting
 from ranksieve.search.result import FOCIResult
-from ranksieve.stats.permutations import p_value
-from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
+from ranksieve.stats.budget import Size, within_budget
+from ranksieve.stats.problem import Points, make_problem
 from ranksieve.stats.step import Scan, scan
 
 
@@ -33,6 +37,9 @@ def foci(
     n_threads: int | None = None,
     random_state: Seed = 0,
     progress: Report | bool | None = None,
+    memory: Size = None,
+    checkpoint: str | PathLike[str] | None = None,
+    client: Any = None,
 ) -> FOCIResult:
     """Select, one at a time, the columns that y depends on in any way.
 
@@ -69,6 +76,12 @@ def foci(
         Seeds the draws for missing values and for random ties.
     progress : bool or callable, optional
         True shows a bar. A function is called with a `Progress` after each block of columns.
+    memory : int or str, optional
+        A bound, such as "512MB", on the search's working memory. It never changes the result.
+    checkpoint : path, optional
+        A file that is rewritten after each step, and from which a rerun resumes.
+    client : dask.distributed.Client, optional
+        Score on this cluster. `memory` and `n_threads` (by default 1) then apply to each task.
 
     Examples
     --------
@@ -94,9 +107,31 @@ def foci(
     )
     problem = replace(problem, n_permutations=count)
     problem.require_varying_y()
+    problem, threads = within_budget(problem, memory, threads)
     warn_of_duplicates(problem)
+    store = None if checkpoint is None else Checkpoint(Path(checkpoint), problem)
+    steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
+
+    def score_here(
+        base: Points, selected: Sequence[int], on_columns: Callable[[int], None]
+    ) -> Scan:
+        return scan(problem, base, threads, selected, on_columns)
+
+    scorer = (
+        score_here
+        if client is None
+        else ClusterScorer(client, problem, threads if n_threads else 1)
+    )
     with reporting(progress) as report:
-        return _search(problem, threads, limit, stop, alpha, report)
+        return search(
+            problem,
+            scorer,
+            Rules(limit, stop, alpha),
+            problem.given_score(threads),
+            steps,
+            save,
+            report,
+        )
 
 
 def _permutation_count(alpha: float | None, asked: int | None, ties: str) -> int:
@@ -111,77 +146,3 @@ def _permutation_count(alpha: float | None, asked: int | None, ties: str) -> int
         return max(99, math.ceil(5 / alpha - 1 - 1e-9))
     # With fewer, no p-value could reach alpha.
     return check_count("n_permutations", asked, least=math.ceil(1 / alpha - 1 - 1e-9))
-
-
-@dataclass(frozen=True)
-class _Pick:
-    index: int
-    score: float
-    gain: float
-    p_value: float
-    equivalents: list[int]
-
-
-def _search(
-    problem: Problem,
-    n_threads: int,
-    limit: int | None,
-    stop: bool,
-    alpha: float | None,
-    report: Report,
-) -> FOCIResult:
-    n_features = problem.features.source.n_features
-    picks: list[_Pick] = []
-
-    def on_columns(done: int) -> None:
-        report(Progress(len(picks) + 1, done, n_features))
-
-    base, score = problem.given, problem.given_score(n_threads)
-    first = scan(problem, base, n_threads, (), on_columns)
-    is_open = ~np.isnan(first.scores)
-    while True:
-        if score >= 1 - SCORE_TOLERANCE:
-            return _result(problem, first, picks, "perfect_fit")
-        if len(picks) == limit:
-            return _result(problem, first, picks, "max_features")
-        if not is_open.any():
-            return _result(problem, first, picks, "exhausted")
-
-        selected = [pick.index for pick in picks]
-        found = scan(problem, base, n_threads, selected, on_columns) if picks else first
-        scores = found.scores
-        is_best = is_open & (scores >= scores[is_open].max() - SCORE_TOLERANCE)
-        best, *equivalents = np.flatnonzero(is_best).tolist()
-        gain = float(scores[best]) - score
-        pick = _Pick(
-            best, float(scores[best]), gain, p_value(gain, found.permuted_gains), equivalents
-        )
-        if stop and alpha is not None and pick.p_value > alpha:
-            return _result(problem, first, picks, "not_significant")
-        if stop and pick.gain <= SCORE_TOLERANCE:
-            return _result(problem, first, picks, "no_gain")
-
-        picks.append(pick)
-        is_open[best] = False
-        base, score = base + problem.features.points(slice(best, best + 1)), pick.score
-
-
-def _result(problem: Problem, first: Scan, picks: list[_Pick], stop_reason: str) -> FOCIResult:
-    source = problem.features.source
-    return FOCIResult(
-        indices=np.array([pick.index for pick in picks], dtype=np.int64),
-        names=[source.name_of(pick.index) for pick in picks],
-        scores=np.array([pick.score for pick in picks]),
-        gains=np.array([pick.gain for pick in picks]),
-        p_values=np.array([pick.p_value for pick in picks]) if problem.n_permutations else None,
-        equivalents=[pick.equivalents for pick in picks],
-        equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in picks],
-        marginal_scores=first.scores,
-        stop_reason=stop_reason,
-        n_samples=problem.features.n_samples,
-        n_features=source.n_features,
-        n_dropped=problem.n_dropped,
-        n_skipped=int(np.isnan(first.scores).sum()),
-        n_filled=first.n_filled,
-        loci=source.loci,
-    )

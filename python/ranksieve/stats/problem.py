@@ -25,6 +25,8 @@ SCALINGS = {
 SCORE_TOLERANCE = 1e-12
 
 _Status = _core.ColumnStatus
+# Small, since rows are screened for missing values before any memory budget applies.
+_SCREENED_BYTES = 4 << 20
 # Covariates draw their missing values under keys that no candidate has.
 _GIVEN_KEYS = -(2**40)
 
@@ -224,7 +226,7 @@ def _incomplete_rows(sources: list[ColumnSource], is_used: Mask) -> Mask:
     """Rows with a missing value. An empty column is skipped later, so it costs no rows."""
     incomplete = np.zeros_like(is_used)
     for source in sources:
-        for span in source.spans(widened=True):
+        for span in source.spans(_SCREENED_BYTES, widened=True):
             is_missing = np.isnan(source.to_numpy(span))
             incomplete |= is_missing[:, ~is_missing[is_used].all(axis=0)].any(axis=1)
     return incomplete

@@ -1,0 +1,143 @@
+"""Whole commands on generated PLINK sets, with two threads."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from baselines import seconds
+
+PEAK = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+"""
+
+
+def write_bed(prefix, n, p, missing=0.0):
+    """Allele frequencies from 0.05 to 0.5. y has v7's main effect, and its interaction with v99."""
+    rng, shifts, codes = np.random.default_rng(0), np.arange(0, 8, 2), []
+    bytes_by_share = []
+    for f in np.linspace(0.05, 0.5, 10):
+        shares = np.array([f * f, 0, 2 * f * (1 - f), (1 - f) ** 2]) * (1 - missing) + [
+            0,
+            missing,
+            0,
+            0,
+        ]
+        per_byte = shares[np.arange(256)[:, None] >> shifts & 3].prod(axis=1)
+        bytes_by_share.append(
+            np.searchsorted(per_byte.cumsum(), (np.arange(2**16) + 0.5) / 2**16).astype(np.uint8)
+        )
+    with open(f"{prefix}.bed", "wb") as bed:
+        bed.write(b"\x6c\x1b\x01")
+        for variant in range(p):
+            packed = bytes_by_share[variant % 10].take(
+                rng.integers(2**16, size=n // 4, dtype=np.uint16)
+            )
+            bed.write(packed.tobytes())
+            if variant in (7, 99):
+                codes.append(np.array([2, 0, 1, 0])[(packed[:, None] >> shifts & 3).ravel()])
+    y = 0.5 * codes[0] + (codes[0] - codes[0].mean()) * (codes[1] - 1) + rng.normal(size=n)
+    prefix.with_suffix(".bim").write_text("".join(f"1 v{j} 0 {j + 1} A C\n" for j in range(p)))
+    prefix.with_suffix(".fam").write_text(
+        "".join(f"f{i} i{i} 0 0 1 {v:.6f}\n" for i, v in enumerate(y))
+    )
+    rows = (f"f{i} i{i} {v:.6f} {rng.normal():.5f} {rng.normal():.5f}\n" for i, v in enumerate(y))
+    prefix.with_suffix(".pheno").write_text("FID IID y a b\n" + "".join(rows))
+    return prefix
+
+
+def python(code, *arguments):
+    """The lines that a new process prints, and its peak resident megabytes."""
+    run = subprocess.run(
+        [sys.executable, "-c", f"{PEAK}\n{code}", *map(str, arguments)],
+        capture_output=True,
+        check=True,
+    )
+    *lines, peak = run.stdout.splitlines()
+    return lines, int(peak) * 1024 / 1e6
+
+
+def foci(prefix, steps, *options):
+    arguments = (
+        "foci",
+        prefix,
+        "--no-stop",
+        "--max-features",
+        steps,
+        "--threads",
+        2,
+        "--json",
+        *options,
+    )
+    return lambda: python("from ranksieve.cli.main import main; main()", *arguments)
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    yield tmp_path / "set"
+    shutil.rmtree(tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
+@pytest.mark.parametrize(
+    ("case", "target"), [("complete", 5), ("missing", 7), ("covariates", None)]
+)
+def test_five_steps_against_one_plink2_pass(in_turns, figure, prefix, case, target):
+    write_bed(prefix, 10_000, 50_000, 0.01 if case == "missing" else 0)
+    pheno, options, glm = prefix.with_suffix(".pheno"), (), ["allow-no-covars"]
+    if case == "covariates":
+        options, glm = (
+            ("--pheno", pheno, "--target=y", "--given=a,b"),
+            ["hide-covar", "--covar", pheno, "--covar-name", "a,b"],
+        )
+    command = ["plink2", "--bfile", prefix, "--threads", "2", "--out", prefix, "--glm", *glm]
+    ours, theirs = in_turns(
+        foci(prefix, 5, *options),
+        lambda: subprocess.run(command, capture_output=True, check=True),
+        rounds=3 if target else 1,
+    )
+    figure(ours / theirs, "times the cost", at_most=target, detail=f"{ours:.2f} s, {theirs:.2f} s")
+
+
+def test_bigger_than_the_budget(fastest, figure, prefix):
+    write_bed(prefix, 100_000, 100_000)
+    (lines, peak), time = fastest(foci(prefix, 2, "--memory=512MB"), rounds=1)
+    assert [entry["name"] for entry in json.loads(lines[0])["selected"]] == ["v7", "v99"]
+    figure(
+        peak,
+        "MB at peak",
+        at_most=1000,
+        detail=f"{time:.1f} s, {time / 20:.2f} ns per genotype and step",
+    )
+
+
+@pytest.mark.parametrize(("n", "p"), [(100_000, 20_000), (10_000, 200_000)])
+def test_ten_times_the_data(fastest, figure, prefix, n, p):
+    small = seconds(foci(write_bed(prefix, 10_000, 20_000), 5))
+    _, large = fastest(foci(write_bed(prefix, n, p), 5), rounds=1)
+    figure(large / small, "times the cost", at_most=13, detail=f"{large:.2f} s")
+
+
+SPARSE = """
+import numpy as np, ranksieve as rs
+from scipy import sparse
+rng, n, p = np.random.default_rng(0), 50_000, 20_000
+columns = np.empty((n, p // 20), np.int32)
+for row in columns:
+    row[:] = np.arange(0, p, 20) + rng.integers(20, size=p // 20)
+counts = rng.integers(1, 9, columns.size, np.int8).astype(np.float32)
+starts = np.arange(n + 1, dtype=np.int32) * (p // 20)
+x = sparse.csr_array((counts, columns.ravel(), starts), (n, p))
+y = x[:, [5, 50, 500]].sum(axis=1) + rng.normal(size=n)
+print(sorted(rs.foci(x, y, max_features=3, n_threads=2).indices.tolist()))
+"""
+
+
+def test_sparse_counts(fastest, figure):
+    (lines, peak), time = fastest(lambda: python(SPARSE), rounds=1)
+    assert json.loads(lines[0]) == [5, 50, 500]
+    figure(peak, "MB at peak", at_most=2000, detail=f"{time:.0f} s")
