@@ -7,6 +7,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 option(RANKSIEVE_WERROR "Treat compiler warnings as errors" OFF)
+set(RANKSIEVE_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO if nvcc and a GPU are found")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -14,14 +15,15 @@ find_package(Threads REQUIRED)
 
 include_directories(csrc)
 # A fused multiply-add rounds differently from a multiply and an add, which breaks exact ties.
-add_compile_options(-Wall -Wextra -ffp-contract=off -fno-math-errno)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
 if(RANKSIEVE_WERROR)
-  add_compile_options(-Werror)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
 endif()
 
 file(GLOB_RECURSE portable_sources CONFIGURE_DEPENDS csrc/*.cpp)
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS csrc/*.simd.cpp)
-list(REMOVE_ITEM portable_sources ${simd_sources})
+list(REMOVE_ITEM portable_sources ${simd_sources} ${PROJECT_SOURCE_DIR}/csrc/cuda/module.cpp)
 
 pybind11_add_module(_core NO_EXTRAS ${portable_sources})
 target_link_libraries(_core PRIVATE Threads::Threads)
@@ -43,3 +45,28 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 install(TARGETS _core DESTINATION ranksieve)
+
+set(build_cuda ${RANKSIEVE_CUDA})
+if(RANKSIEVE_CUDA STREQUAL "AUTO")
+  set(build_cuda OFF)
+  execute_process(COMMAND nvidia-smi -L OUTPUT_VARIABLE gpus ERROR_QUIET)
+  if(gpus MATCHES "^GPU")
+    include(CheckLanguage)
+    check_language(CUDA)
+    # An older toolkit lacks C++20 or sm_90, and must not break the CPU build.
+    execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --version OUTPUT_VARIABLE toolkit ERROR_QUIET)
+    if(toolkit MATCHES "release 1[2-9]")
+      set(build_cuda ON)
+    endif()
+  endif()
+endif()
+
+# A module of its own with a static runtime, so that it imports without a driver.
+if(build_cuda)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  enable_language(CUDA)
+  pybind11_add_module(_cuda NO_EXTRAS csrc/cuda/module.cpp csrc/cuda/launches.cu)
+  set_target_properties(_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
+  target_compile_definitions(_cuda PRIVATE RANKSIEVE_CUDA_TOOLKIT="${CMAKE_CUDA_COMPILER_VERSION}")
+  install(TARGETS _cuda DESTINATION ranksieve)
+endif()

@@ -3,10 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-KERNELS := $(shell find csrc -name '*.h' -o -name '*.cpp')
+KERNELS := $(shell find csrc -type f)
+EMULATOR := $(shell find tests/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 
-.PHONY: demo test lint format bench install clean
+.PHONY: demo test test-cuda lint format bench install clean
 
 demo: install
 	$(BIN)/ranksieve demo
@@ -17,16 +18,31 @@ test: install $(VENV)/.test
 bench: install $(VENV)/.test
 	$(BIN)/python -m pytest bench --benchmark-quiet --benchmark-columns=min,median
 
+# Uses only what is installed: in .venv if `make test` has set it up, else in $(PYTHON).
+ifeq ($(wildcard $(VENV)/.test),)
+test-cuda: CUDA_PYTHON := PYTHONPATH=$(CURDIR)/build/cuda $(PYTHON)
+test-cuda: DESTINATION := --upgrade --target build/cuda
+else
+test-cuda: CUDA_PYTHON := $(BIN)/python
+test-cuda: DESTINATION := --config-settings=build-dir=$(VENV)/build-cuda --editable
+endif
+test-cuda:
+	@if $(CUDA_PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then cuda=ON; \
+	else cuda=OFF; echo "No GPU was found, so the CUDA tests will be skipped, not passed."; fi; \
+	$(CUDA_PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation \
+		--config-settings=cmake.define.RANKSIEVE_CUDA=$$cuda $(DESTINATION) .
+	$(CUDA_PYTHON) -m pytest -m gpu tests/test_cuda_kernels.py bench/test_cuda_speed.py
+
 lint: install $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	@$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+	@$(BIN)/clang-format --dry-run --Werror $(KERNELS) $(EMULATOR)
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
-	@$(BIN)/clang-format -i $(KERNELS)
+	@$(BIN)/clang-format -i $(KERNELS) $(EMULATOR)
 
 install: $(VENV)/.installed
 

@@ -63,7 +63,7 @@ def backend(request, monkeypatch):
 
     if request.param == "portable":
         monkeypatch.setattr(_arguments, "_CHUNK_VALUES", 2000)
-        monkeypatch.setattr(_library, "portable_on_cpu", True)
+        monkeypatch.setattr(_library, "on_cpu", "portable")
 
 
 @pytest.fixture(scope="session")

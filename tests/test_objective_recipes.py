@@ -73,7 +73,8 @@ def test_fnr_recipe(tmp_path, capsys):
     flags = f"--data_dir={tmp_path} --model_dir={tmp_path}/out --attr=Smiling"
     flags += " --method ico,ce --target_fpr=0.1 --logtostderr"
     results = train_celeba_fnr_at_fpr.main([*flags.split(), *QUICK])
-    assert results.mean("ico", "FNR at FPR 0.1") == results.mean("ce", "FNR at FPR 0.1") == 0
+    # Chance is 0.9. With 16 positives, rounding that differs between CPUs can cost one or two.
+    assert max(results.mean(method, "FNR at FPR 0.1") for method in ("ico", "ce")) < 0.2
     assert "step 40: validation error" in capsys.readouterr().err
     saved = torch.load(tmp_path / "out" / "ico_seed0.pt", weights_only=True)
     assert (saved["format"], saved["attributes"], saved["thresholds"].shape) == (

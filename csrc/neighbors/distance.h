@@ -1,5 +1,7 @@
-// The distance and the tie rule. Every search computes them this way.
+// The distance and the tie rule. Every search, on any device, computes them this way.
 #pragma once
+
+#include "core/any_device.h"
 
 namespace ranksieve {
 
@@ -7,7 +9,7 @@ namespace ranksieve {
 constexpr double kTieFactor = 1 + 1e-9;
 
 // One column's share of a squared distance. Shares are added in column order.
-inline double squared_gap(double difference, double weight) {
+RANKSIEVE_ANY_DEVICE inline double squared_gap(double difference, double weight) {
   const double gap = difference * weight;
   return gap * gap;
 }

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "columns/loader.h"
+#include "rank/rank_method.h"
 
 namespace ranksieve {
-
-enum class RankMethod { max, min, average, dense, ordinal };
 
 // Writes each column's ranks, from 1, column after column. A column with missing values is left
 // unwritten. `Rank` is double for `average`, else int64_t.

@@ -6,15 +6,13 @@
 #include <cstdint>
 
 #include "core/cpu.h"
+#include "rank/pair_value.h"
 
 namespace ranksieve {
 
-// v(i, j): max(R_i - R_j, 0), R_i - R_j, or [R_i != R_j].
-enum class PairValue { excess, difference, mismatch };
-
 template <class T>
 struct SoftNeighbors {
-  const T* z;  // n rows of `dims`, all finite
+  const T* z;  // n rows of `dims`, all finite; on a GPU, stored column by column
   const T* ranks;
   int64_t n, dims;
   T beta;

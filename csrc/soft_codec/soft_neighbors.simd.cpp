@@ -10,12 +10,6 @@ namespace {
 constexpr int kOthers = 8;
 constexpr double kLog2E = 1.442695040888963407360;
 
-template <class T>
-Vec<T> pair_value(PairValue kind, Vec<T> difference) {
-  if (kind == PairValue::mismatch) return difference != 0 ? splat<T>(1) : Vec<T>{};
-  return kind == PairValue::excess ? greater(difference, Vec<T>{}) : difference;
-}
-
 // One vector of rows. Lanes past the last row repeat it.
 template <class T>
 class Lanes {
@@ -92,7 +86,7 @@ void forward(const SoftNeighbors<T>& problem, int64_t first, T* scratch) {
       const Vec<T> weight = exp2_of_nonpositive<T>((nearest - distance[j]) * rate);
       const Vec<T> difference = rank - problem.ranks[lanes.clamped(start + j)];
       tile_total += weight;
-      tile_weighted = multiply_add(weight, pair_value<T>(problem.value, difference), tile_weighted);
+      tile_weighted = multiply_add(weight, pair_value(problem.value, difference), tile_weighted);
     }
     const Vec<T> rescale = exp2_of_nonpositive<T>((nearest - before) * rate);
     total = multiply_add(total, rescale, tile_total);
@@ -123,9 +117,9 @@ void backward(const SoftNeighbors<T>& problem, const T* scale, int64_t first, T*
       const int64_t other = lanes.clamped(start + j);
       const Vec<T> difference = rank - problem.ranks[other];
       const Vec<T> outward = exp2_of_nonpositive<T>((nearest - distance[j]) * rate) *
-                             (pair_value<T>(problem.value, difference) - mean);
+                             (pair_value(problem.value, difference) - mean);
       const Vec<T> inward = exp2_of_nonpositive<T>((problem.nearest[other] - distance[j]) * rate) *
-                            (pair_value<T>(problem.value, -difference) - problem.mean[other]);
+                            (pair_value(problem.value, -difference) - problem.mean[other]);
       const Vec<T> both = multiply_add(outward, own_scale, inward * scale[other]);
       pull[j] = distance[j] > 0 ? both / distance[j] : Vec<T>{};
     }

@@ -32,6 +32,7 @@ def foci_command(
         str, Option(help="scale (by deviation), bounded (by range) or none.", metavar="HOW")
     ] = "scale",
     ties: options.Ties = "mean",
+    device: options.Device = "cpu",
     memory: options.Memory = None,
     checkpoint: Annotated[
         Path | None, Option(help="Save each step here, and resume from it.", metavar="FILE")
@@ -63,6 +64,7 @@ def foci_command(
             memory=memory,
             checkpoint=checkpoint,
             client=client,
+            device=device,
         )
     if result.n_dropped:
         notice(f"dropped {counted(result.n_dropped, 'row')} with missing values")

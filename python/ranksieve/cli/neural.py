@@ -25,6 +25,7 @@ def diffoci_command(
     weight_decay: Annotated[float | None, Option(help="More selects fewer columns.")] = None,
     steps: options.Steps = None,
     learning_rate: options.LearningRate = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Select features by learning a weight for each (difFOCI). Needs torch."""
     settings = _settings(
@@ -34,6 +35,7 @@ def diffoci_command(
         weight_decay=weight_decay,
         steps=steps,
         learning_rate=learning_rate,
+        device=device,
     )
     with opened(common, given) as data:
         selector = ranksieve.DifFOCISelector(**settings).fit(data, data.y, given=data.given)
@@ -52,6 +54,7 @@ def mirror_command(
     offset: Annotated[int | None, Option(help="1, or the paper's 0.")] = None,
     steps: options.Steps = None,
     learning_rate: options.LearningRate = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Select features with control of the false discovery rate. Needs torch."""
     settings = _settings(
@@ -64,6 +67,7 @@ def mirror_command(
         offset=offset,
         steps=steps,
         learning_rate=learning_rate,
+        device=device,
     )
     with opened(common) as data:
         selector = ranksieve.MirrorSelector(**settings).fit(data, data.y)
@@ -81,10 +85,11 @@ def concrete_command(
     decoder: Annotated[str | None, Option(help="linear or mlp.")] = None,
     steps: options.Steps = None,
     learning_rate: options.LearningRate = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Select the columns that best rebuild the rest, or predict a named response. Needs torch."""
     settings = _settings(
-        common, loss=loss, decoder=decoder, steps=steps, learning_rate=learning_rate
+        common, loss=loss, decoder=decoder, steps=steps, learning_rate=learning_rate, device=device
     )
     with opened(common) as data:
         y = data.y if common.target or common.pheno else None

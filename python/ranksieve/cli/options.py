@@ -49,6 +49,7 @@ Given = Annotated[list[str] | None, _input("Covariates, in the model from the st
 Ties = Annotated[str, Option(help="mean (exact) or random.", metavar="RULE")]
 MaxFeatures = Annotated[int | None, Option(help="Keep at most this many.", metavar="K", min=1)]
 Memory = Annotated[str | None, Option(help="Bounds working memory, as in 512MB.", metavar="SIZE")]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Steps = Annotated[int | None, Option(help="Training steps.", metavar="N")]
 LearningRate = Annotated[float | None, Option(help="The optimiser's step size.", metavar="RATE")]
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError
+from ranksieve._devices import accelerator
 
 
 class DivergenceError(InputError, RuntimeError):
@@ -14,14 +16,18 @@ class DivergenceError(InputError, RuntimeError):
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's CPU generator and enable gradients, then restore both.
+def seeded(seed: int, device: Any = "cpu") -> Iterator[None]:
+    """Seed torch's generators for the CPU and `device` and enable gradients, then restore them.
 
     Layers draw their initial weights and dropout from the global generator, so a private one would
     not be enough.
     """
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+    gpu = accelerator(device)
+    gpus = [] if gpu is None else [torch.cuda.current_device() if gpu.index is None else gpu.index]
+    with torch.random.fork_rng(devices=gpus), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(seed % 2**63)
+        for index in gpus:
+            torch.cuda.default_generators[index].manual_seed(seed % 2**63)
         yield
 
 

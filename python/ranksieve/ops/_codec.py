@@ -8,15 +8,14 @@ from ranksieve._checks import check_choice, warn
 from ranksieve._types import Array
 from ranksieve.ops._arguments import (
     check_samples,
-    chunks,
     is_nominal,
     require_finite,
     result_type,
     widest_float,
 )
 from ranksieve.ops._library import define_constant
-from ranksieve.ops._nearest_neighbor import is_nearest, squared_distances
-from ranksieve.ops._response import pair_values, ranks_and_null_loss
+from ranksieve.ops._neighbor_losses import neighbor_losses
+from ranksieve.ops._response import ranks_and_null_loss
 from ranksieve.stats.codec import codec as codec_array
 from ranksieve.stats.problem import SCALINGS, SCORE_TOLERANCE, make_problem
 from ranksieve.stats.step import scan
@@ -91,19 +90,8 @@ def _weights(x: Tensor, standardize: str | None) -> Tensor:
 def _losses(
     base: Tensor, candidates: Tensor, ranks: Tensor, nominal: bool, standardize: str | None = None
 ) -> Tensor:
-    """The loss of the base with each candidate in turn."""
-    n, p = candidates.shape
-    base_weights, weights = _weights(base, standardize), _weights(candidates, standardize)
-    losses = ranks.new_zeros(p)
-    for rows in chunks(n, n):
-        shared = squared_distances(base, rows, base_weights)
-        values = pair_values("mismatch" if nominal else "excess", ranks[rows, None] - ranks)
-        for part in chunks(p, shared.numel()):
-            columns = candidates.T[part]
-            gaps = (columns[:, rows, None] - columns[:, None]) * weights[part, None, None]
-            nearest = is_nearest(shared + gaps.square())
-            losses[part] += ((values * nearest).sum(2) / nearest.sum(2)).sum(1)
-    return losses
+    weights = _weights(base, standardize), _weights(candidates, standardize)
+    return neighbor_losses(base, weights[0], candidates, weights[1], ranks, nominal)
 
 
 def _portable_codec(out: Tensor, x: Tensor, y: Tensor, given: Tensor | None, y_type: str) -> None:

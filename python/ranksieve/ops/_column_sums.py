@@ -5,6 +5,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks, widest_float
 from ranksieve.ops._library import define_constant
 
@@ -35,5 +36,9 @@ def _portable(out: Tensor, values: Tensor) -> None:
 
 
 _op = define_constant(
-    "column_sums(Tensor values) -> Tensor", allocate=_allocate, cpu=_cpu, portable=_portable
+    "column_sums(Tensor values) -> Tensor",
+    allocate=_allocate,
+    cpu=_cpu,
+    cuda=_cuda.column_sums,
+    portable=_portable,
 )

@@ -6,22 +6,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ranksieve._devices import wants_cuda_kernels
 from ranksieve._types import Array
 
 Kernel = Callable[..., Any]
 
 _LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
 
-#: Lets tests run, on the CPU, what other devices use.
-portable_on_cpu = False
+#: The implementation that CPU tensors take. Tests set it to "portable" or "cuda".
+on_cpu = "cpu"
 
 
-def define(schema: str, *, allocate: Kernel, portable: Kernel, cpu: Kernel | None = None) -> Any:
+def define(
+    schema: str,
+    *,
+    allocate: Kernel,
+    portable: Kernel,
+    cpu: Kernel | None = None,
+    cuda: Kernel | None = None,
+) -> Any:
     """Register an op that has no gradient until `differentiate` gives it one.
 
     `allocate` checks the arguments and returns an empty result, so it is the fake kernel too. The
-    other two take that result and the arguments, and fill it: `cpu` from NumPy views, and
-    `portable` from tensors on any device.
+    others take that result and the arguments, and fill it: `portable` from tensors on any device,
+    `cpu` from NumPy views, and `cuda` with our kernels.
     """
     name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(torch.ops.ranksieve, name).default
@@ -40,8 +48,15 @@ def define(schema: str, *, allocate: Kernel, portable: Kernel, cpu: Kernel | Non
         return run
 
     anywhere = kernel(portable, Tensor.detach)
-    native = kernel(cpu, _numpy_view) if cpu else anywhere
-    _LIBRARY.impl(name, lambda *given: (anywhere if portable_on_cpu else native)(*given), "CPU")
+    kernels = {
+        "portable": anywhere,
+        "cpu": kernel(cpu, _numpy_view) if cpu else anywhere,
+        "cuda": kernel(cuda, Tensor.detach) if cuda else anywhere,
+    }
+    _LIBRARY.impl(name, lambda *given: kernels[on_cpu](*given), "CPU")
+    _LIBRARY.impl(
+        name, lambda *given: kernels["cuda" if wants_cuda_kernels() else "portable"](*given), "CUDA"
+    )
     _LIBRARY.impl(name, anywhere, "CompositeExplicitAutograd")
     torch.library.register_fake(op, lambda *given: allocate(*complete(given)), lib=_LIBRARY)
     return op

@@ -4,6 +4,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._types import Array
 from ranksieve.columns.memory import as_source
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import check_samples, chunks, require_finite, widest_float
 from ranksieve.ops._library import define_constant
 from ranksieve.stats.problem import Features
@@ -48,6 +49,17 @@ def _portable(out: Tensor, x: Tensor) -> None:
         out[rows] = is_nearest(squared_distances(x, rows)).to(torch.uint8).argmax(1)
 
 
+def _on_cuda(out: Tensor, x: Tensor) -> None:
+    require_finite("nearest_neighbor", x)
+    x = x.reshape(len(x), -1).double()
+    ones = x.new_ones(x.shape[1])
+    out.copy_(_cuda.nearest(x[:, :-1], ones[:-1], x[:, -1:], ones[-1:], x[:, 0], "excess")[1][0])
+
+
 _op = define_constant(
-    "nearest_neighbor(Tensor x) -> Tensor", allocate=_allocate, cpu=_cpu, portable=_portable
+    "nearest_neighbor(Tensor x) -> Tensor",
+    allocate=_allocate,
+    cpu=_cpu,
+    cuda=_on_cuda,
+    portable=_portable,
 )

@@ -7,6 +7,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import result_type
 from ranksieve.ops._library import define, define_composite, differentiate
 
@@ -48,12 +49,14 @@ _sums_op = define(
     "_diversity(Tensor x) -> Tensor",
     allocate=lambda x: x.new_empty(x.shape[0]),
     cpu=_cpu,
+    cuda=_cuda.diversity,
     portable=lambda out, x: out.copy_(2 * x.shape[1] * _centred(x).square().sum(1)),
 )
 _gradient_op = define(
     "_diversity_backward(Tensor x, Tensor grad) -> Tensor",
     allocate=lambda x, grad: x.new_empty(x.shape),
     cpu=_cpu_gradient,
+    cuda=_cuda.diversity_backward,
     portable=lambda out, x, grad: out.copy_(4 * x.shape[1] * grad[:, None] * _centred(x)),
 )
 

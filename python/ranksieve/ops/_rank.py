@@ -4,6 +4,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import result_type
 from ranksieve.ops._library import define_constant
 from ranksieve.stats.rank import rank as rank_array
@@ -26,9 +27,23 @@ def _cpu(out: Array, x: Array, method: str, dim: int) -> None:
     out[...] = rank_array(x, method, dim, n_threads=torch.get_num_threads())
 
 
-def _portable(out: Tensor, x: Tensor, method: str, dim: int) -> None:
+def _refuse_nan(x: Tensor) -> None:
     if x.isnan().any():
         raise InputError("x holds missing values (NaN), which have no rank; drop or fill them")
+
+
+def _on_cuda(out: Tensor, x: Tensor, method: str, dim: int) -> None:
+    # The kernel sorts float64, which can't hold every int64.
+    if x.numel() == 0 or (x.dtype == torch.int64 and (x.double().abs() >= 2**53).any()):
+        return _portable(out, x, method, dim)
+    _refuse_nan(x)
+    values = x.movedim(dim, -1)
+    ranks = _cuda.ranks(values.reshape(-1, values.shape[-1]), method)
+    out.copy_(ranks.reshape(values.shape).movedim(-1, dim))
+
+
+def _portable(out: Tensor, x: Tensor, method: str, dim: int) -> None:
+    _refuse_nan(x)
     values = (x.to(torch.uint8) if x.dtype == torch.bool else x).movedim(dim, -1).contiguous()
     rising, order = values.sort(stable=True)
     if method in ("ordinal", "dense"):
@@ -47,5 +62,6 @@ _op = define_constant(
     'rank(Tensor x, str method="max", int dim=0) -> Tensor',
     allocate=_allocate,
     cpu=_cpu,
+    cuda=_on_cuda,
     portable=_portable,
 )

@@ -9,6 +9,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks
 from ranksieve.ops._library import define, differentiate
 from ranksieve.ops._response import pair_values
@@ -81,6 +82,7 @@ _forward_op = define(
     "_soft_neighbors(Tensor z, Tensor ranks, float beta, str kind) -> Tensor",
     allocate=_allocate,
     cpu=_cpu,
+    cuda=_cuda.soft,
     portable=_portable,
 )
 _backward_op = define(
@@ -88,6 +90,7 @@ _backward_op = define(
     "str kind) -> Tensor",
     allocate=lambda grad, z, *_: z.new_empty(z.shape),
     cpu=_cpu_backward,
+    cuda=_cuda.soft_backward,
     portable=_portable_backward,
 )
 

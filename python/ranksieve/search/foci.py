@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ranksieve._checks import InputError, check_count, check_flag, check_number
+from ranksieve._devices import accelerator
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
 from ranksieve.search.checkpoint import Checkpoint
 from ranksieve.search.cluster import ClusterScorer
+from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
-from ranksieve.search.loop import Rules, Steps, search
+from ranksieve.search.loop import Rules, Scorer, Steps, search
 from ranksieve.search.progress import Report, reporting
 from ranksieve.search.result import FOCIResult
 from ranksieve.stats.budget import Size, within_budget
@@ -40,6 +42,7 @@ def foci(
     memory: Size = None,
     checkpoint: str | PathLike[str] | None = None,
     client: Any = None,
+    device: Any = "cpu",
 ) -> FOCIResult:
     """Select, one at a time, the columns that y depends on in any way.
 
@@ -82,9 +85,12 @@ def foci(
         A file that is rewritten after each step, and from which a rerun resumes.
     client : dask.distributed.Client, optional
         Score on this cluster. `memory` and `n_threads` (by default 1) then apply to each task.
+    device : str
+        "cuda" scores on a GPU, through torch, by comparing all pairs of rows.
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(500, 20))
     >>> foci(X, np.abs(X[:, 3]) + X[:, 7] ** 2).names
     ['x7', 'x3']
@@ -92,6 +98,9 @@ def foci(
     limit = None if max_features is None else check_count("max_features", max_features)
     stop = check_flag("stop", stop)
     threads = thread_count(n_threads)
+    gpu = accelerator(device)
+    if gpu is not None and client is not None:
+        raise InputError("a cluster scores on its CPUs; give client or device, not both")
     count = _permutation_count(alpha, n_permutations, ties)
     problem = make_problem(
         X,
@@ -117,11 +126,11 @@ def foci(
     ) -> Scan:
         return scan(problem, base, threads, selected, on_columns)
 
-    scorer = (
-        score_here
-        if client is None
-        else ClusterScorer(client, problem, threads if n_threads else 1)
-    )
+    scorer: Scorer = score_here
+    if client is not None:
+        scorer = ClusterScorer(client, problem, threads if n_threads else 1)
+    elif gpu is not None:
+        scorer = DeviceScorer(gpu, problem)
     with reporting(progress) as report:
         return search(
             problem,

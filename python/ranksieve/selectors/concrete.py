@@ -66,7 +66,7 @@ class ConcreteSelector(Selector):
         Weighs a term that pushes each choice towards one feature.
     tol : float or None
         Stop once the mean top probability reaches this.
-    missing, y_type, random_state, progress
+    missing, y_type, random_state, progress, device
         As in `ranksieve.foci`.
 
     Attributes
@@ -96,6 +96,7 @@ class ConcreteSelector(Selector):
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
+        device: Any = "cpu",
     ) -> None:
         self.n_features = n_features
         self.supervised = supervised
@@ -112,6 +113,7 @@ class ConcreteSelector(Selector):
         self.y_type = y_type
         self.random_state = random_state
         self.progress = progress
+        self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         k = check_count("n_features", self.n_features)
@@ -127,7 +129,7 @@ class ConcreteSelector(Selector):
         )
         seed = seed_from(self.random_state)
 
-        with seeded(seed), reporting(self.progress, "updates") as report:
+        with seeded(seed, self.device), reporting(self.progress, "updates") as report:
             data = training_data(
                 self,
                 X,
@@ -151,7 +153,10 @@ class ConcreteSelector(Selector):
                 start_temperature=self.start_temperature,
                 end_temperature=self.end_temperature,
             )
-            self._anneal(model, data.x, task, report)
+            self._anneal(
+                model.to(self.device), data.x.to(self.device), task.to(self.device), report
+            )
+            model.cpu()
             self._keep(model, data, k)
             self._refit(model.decoder, data.x[:, model.selector.indices()], task)
         self._task = task.of_rows(torch.arange(0))

@@ -43,7 +43,7 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
             self.beta, self.estimator, y_type="nominal" if data.nominal else "ordered"
         )
 
-        with seeded(seed), reporting(self.progress, "updates") as report:
+        with seeded(seed, self.device), reporting(self.progress, "updates") as report:
             x, ranks = data.x[:, inputs], torch.tensor(data.problem.response.ranks)
             held = torch.cat(
                 [
@@ -52,7 +52,8 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
                 ],
                 1,
             )
-            model = make_map(len(inputs))
+            x, ranks, held = (tensor.to(self.device) for tensor in (x, ranks, held))
+            model = make_map(len(inputs)).to(self.device)
             self.loss_curve_ = train(
                 torch.optim.Adam(model.parameters(), self.learning_rate, weight_decay=decay),
                 lambda rows: criterion(
@@ -63,7 +64,7 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
                 self.batch_size,
                 lambda done: report(Progress(1, done, self.steps)),
             )
-        return data, inputs, model.requires_grad_(False)
+        return data, inputs, model.cpu().requires_grad_(False)
 
     def _sensitive_indices(self, data: TrainingData) -> list[int]:
         source = data.problem.features.source
@@ -109,7 +110,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         For Adam. More decay selects fewer columns.
     batch_size : int or None
         Rows per step, whose cost grows as its square. None takes all.
-    missing, y_type, random_state, progress
+    missing, y_type, random_state, progress, device
         As in `ranksieve.foci`.
 
     Attributes
@@ -136,6 +137,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
+        device: Any = "cpu",
     ) -> None:
         self.threshold = threshold
         self.max_features = max_features
@@ -150,6 +152,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         self.y_type = y_type
         self.random_state = random_state
         self.progress = progress
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
         """Train the weights. `given` holds further sensitive columns that are not part of X."""
@@ -176,7 +179,9 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         The widths of the hidden layers.
     sensitive : column indices or names, optional
         Kept out of the network, whose features count only for what they add to these (dF3).
-    beta, estimator, steps, learning_rate, weight_decay, batch_size, y_type, random_state, progress
+    beta, estimator, steps, learning_rate, weight_decay, batch_size
+        As in `DifFOCISelector`.
+    y_type, random_state, progress, device
         As in `DifFOCISelector`.
 
     Attributes
@@ -200,6 +205,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
+        device: Any = "cpu",
     ) -> None:
         self.n_components = n_components
         self.hidden = hidden
@@ -213,6 +219,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         self.y_type = y_type
         self.random_state = random_state
         self.progress = progress
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
         """Train the network. `given` holds further sensitive columns that are not part of X."""

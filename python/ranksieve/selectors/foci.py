@@ -39,6 +39,7 @@ class FOCISelector(Selector):
         n_threads: int | None = None,
         random_state: Seed = 0,
         progress: Report | bool | None = None,
+        device: Any = "cpu",
         memory: int | str | None = None,
     ) -> None:
         self.max_features = max_features
@@ -52,6 +53,7 @@ class FOCISelector(Selector):
         self.n_threads = n_threads
         self.random_state = random_state
         self.progress = progress
+        self.device = device
         self.memory = memory
 
     def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:

@@ -60,7 +60,7 @@ class MirrorSelector(Selector):
         pure noise.
     steps, learning_rate, batch_size
         For SGD. Fix them beforehand: choosing those that select most breaks the guarantee.
-    missing, y_type, random_state, progress
+    missing, y_type, random_state, progress, device
         As in `ranksieve.foci`. A nominal y is classified, and any other is regressed on.
 
     Attributes
@@ -88,6 +88,7 @@ class MirrorSelector(Selector):
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
+        device: Any = "cpu",
     ) -> None:
         self.alpha = alpha
         self.whiten = whiten
@@ -102,6 +103,7 @@ class MirrorSelector(Selector):
         self.y_type = y_type
         self.random_state = random_state
         self.progress = progress
+        self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         check_number("alpha", self.alpha, above=0, below=1)
@@ -114,7 +116,7 @@ class MirrorSelector(Selector):
             check_choice("model", self.model, BODIES)
         seed = seed_from(self.random_state)
 
-        with seeded(seed), reporting(self.progress, "updates") as report:
+        with seeded(seed, self.device), reporting(self.progress, "updates") as report:
             data = training_data(self, X, y, y_type=self.y_type, missing=self.missing, seed=seed)
             self.sensitivities_ = self._sensitivities(data, report)
         first, second = self.sensitivities_[:, 0], self.sensitivities_[:, 1]
@@ -179,7 +181,7 @@ class MirrorSelector(Selector):
         def make_independent(n_features: int, n_outputs: int) -> torch.nn.Module:
             model = make(n_features, n_outputs)
             weights = max(model.parameters(), key=lambda p: (n_features in p.shape, p.numel()))
-            if any(torch.equal(weights, earlier) for earlier in seen):
+            if any(torch.equal(weights.cpu(), earlier.cpu()) for earlier in seen):
                 raise InputError(
                     "model gave the same weights twice; it must build a new network each time, "
                     "without setting a seed"
@@ -193,6 +195,7 @@ class MirrorSelector(Selector):
         self, model: torch.nn.Module, x: torch.Tensor, task: Task, on_step: Callable[[int], None]
     ) -> torch.Tensor:
         """The trained model's mean input gradient, one row per output."""
+        model, x, task = model.to(self.device), x.to(self.device), task.to(self.device)
         losses = train(
             torch.optim.SGD(model.train().parameters(), self.learning_rate),
             lambda rows: task.loss(model(x[rows]), rows),
@@ -202,7 +205,9 @@ class MirrorSelector(Selector):
             on_step,
             _MAX_GRADIENT,
         )
-        sums = torch.stack([ops.input_sensitivity(model, x, k) for k in range(task.n_outputs)])
+        sums = torch.stack(
+            [ops.input_sensitivity(model, x, k) for k in range(task.n_outputs)]
+        ).cpu()
         # A network can blow up and then go dead without ever leaving the finite numbers.
         if not sums.isfinite().all() or max(losses) > 1e4 * max(losses[0], 1):
             raise DivergenceError("training diverged; lower the learning rate")

@@ -1,6 +1,7 @@
 """What a network is trained to output, and by which loss."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,6 +49,9 @@ class Task:
 
     def of_rows(self, rows: Tensor) -> "Task":
         return replace(self, targets=self.targets[rows])
+
+    def to(self, device: Any) -> "Task":
+        return replace(self, targets=self.targets.to(device))
 
     def loss(self, output: Tensor, rows: Tensor) -> Tensor:
         if output.numel() != len(rows) * self.n_outputs:

@@ -91,7 +91,7 @@ def training_data(
 
     features, parts, columns, means, weights = problem.features, [], [], [], []
     for span in features.source.spans(widened=True):
-        points, usable = features.filled(span)
+        points, usable, _ = features.filled(span)
         mean = points.columns.mean(axis=1)
         parts.append(
             ((points.columns - mean[:, None]) * points.weights[:, None]).astype(np.float32)

@@ -111,20 +111,20 @@ class Features:
         first = int(mask.argmax())
         return self.source.label_of_row(first if self.rows is None else int(self.rows[first]))
 
-    def filled(self, span: slice) -> tuple[Points, Mask]:
-        """The columns that are neither constant nor empty, filled, and which those are."""
+    def filled(self, span: slice) -> tuple[Points, Mask, Rows]:
+        """The columns that vary, filled; which those are; and how many values each was missing."""
         block = self.block(span)
         columns, weights = np.empty((block.n_columns, block.n_samples)), np.empty(block.n_columns)
         block.read(True, self.scaling, self.seed, columns, weights)
         self.check(block, span)
         usable = block.status == _Status.usable.value
         keep = slice(None) if usable.all() else usable
-        return Points(columns[keep], weights[keep]), usable
+        return Points(columns[keep], weights[keep]), usable, block.n_missing
 
     def points(self, span: slice | None = None) -> Points:
         """The filled columns (all, by default), with nominal ones one-hot coded."""
         span = span or slice(0, self.source.n_features)
-        filled, usable = self.filled(span)
+        filled, usable, _ = self.filled(span)
         if not isinstance(self.source, Covariates):
             return filled
         # Classes are filled before they are spread out, so that each row is in exactly one.

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace ranksieve {
+
+enum class RankMethod { max, min, average, dense, ordinal };
+
+}  // namespace ranksieve

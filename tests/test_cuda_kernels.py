@@ -1,0 +1,276 @@
+"""The CUDA kernels and their Python callers against the CPU kernels.
+
+Each test runs on a GPU if there is one, and always in an emulator, under ASan and under TSan.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import ranksieve as rs
+import shapes
+from ranksieve import ops
+from ranksieve.ops import _cuda, _library
+from ranksieve.search import foci as foci_module
+
+TESTS = Path(__file__).parent
+CSRC = TESTS.parent / "csrc"
+# Too few rows to fill a tile or a block, exactly a block, and several blocks with a remainder.
+SIZES = [3, 64, 139]
+
+
+@pytest.fixture(scope="session")
+def emulators(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("emulator")
+    flags = "-std=c++20 -O1 -g -pthread -ffp-contract=off -Wall -Wextra -Werror"
+    builds = [
+        subprocess.Popen(
+            [
+                "g++",
+                *flags.split(),
+                f"-I{TESTS}/emulator",
+                f"-I{CSRC}",
+                f"-fsanitize={kind}",
+                "-fno-sanitize-recover=all",
+                TESTS / "emulator/main.cpp",
+                "-o",
+                folder / name,
+            ]
+        )
+        for name, kind in (("asan", "address,undefined"), ("tsan", "thread"))
+    ]
+    assert [build.wait() for build in builds] == [0, 0]
+    return folder
+
+
+class Sanitized(AssertionError):
+    pass
+
+
+def emulated(program, launched):
+    def run(kernel, buffers, integers, real=0.0):
+        assert all(buffer.is_contiguous() for buffer in buffers)
+        views = [buffer.detach().numpy().reshape(-1) for buffer in buffers]
+        arguments = [kernel, real, len(views), *(view.nbytes for view in views), *integers]
+        done = subprocess.run(
+            [program, *map(str, arguments)],
+            input=b"".join(view.tobytes() for view in views),
+            capture_output=True,
+            env=os.environ | {"TSAN_OPTIONS": "halt_on_error=1 atexit_sleep_ms=0"},
+        )
+        if done.returncode:
+            raise Sanitized(done.stderr.decode())
+        offset = 0
+        for view in views:
+            view[:] = np.frombuffer(done.stdout, view.dtype, len(view), offset)
+            offset += view.nbytes
+        launched.append(kernel)
+
+    return run
+
+
+@pytest.fixture(params=["asan", "tsan", pytest.param("gpu", marks=pytest.mark.gpu)])
+def on_cuda(request, monkeypatch):
+    """Calls a function with its tensors on the GPU, or in the emulator."""
+    if request.param == "gpu" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+    def call(function, *tensors):
+        launched = []
+        with monkeypatch.context() as patch:
+            if request.param == "gpu":
+                patch.setenv("RANKSIEVE_CUDA_KERNELS", "1")
+                patch.setattr(_cuda, "_run", lambda *a, run=_cuda._run: launched.append(run(*a)))
+                with torch.cuda.stream(torch.cuda.Stream()):
+                    results = [result.cpu() for result in function(*(t.cuda() for t in tensors))]
+            else:
+                patch.setattr(_library, "on_cpu", "cuda")
+                patch.setattr(
+                    _cuda,
+                    "_run",
+                    emulated(request.getfixturevalue("emulators") / request.param, launched),
+                )
+                patch.setattr(_cuda, "_sort_workspace", lambda _: torch.empty(1, dtype=torch.uint8))
+                patch.setattr(foci_module, "accelerator", lambda _: torch.device("cpu"))
+                results = function(*tensors)
+        assert launched
+        return results
+
+    return call
+
+
+def assert_like_the_cpu(on_cuda, function, *tensors, tolerance=1e-10):
+    for found, expected in zip(on_cuda(function, *tensors), function(*tensors), strict=True):
+        scale = max(expected.abs().max().item(), 1e-2) if expected.is_floating_point() else 0
+        torch.testing.assert_close(found, expected, rtol=0, atol=tolerance * scale)
+
+
+def data(kind, n, p):
+    rng = np.random.default_rng(n)
+    return torch.tensor(shapes.columns(rng, kind, n, p)), torch.tensor(
+        shapes.response(rng, "counts", n)
+    )
+
+
+@pytest.mark.parametrize("n", SIZES)
+def test_ranks(on_cuda, n):
+    methods = ["max", "min", "average", "dense", "ordinal"]
+    assert_like_the_cpu(
+        on_cuda, lambda x: [ops.rank(x, m) for m in methods], data("rounded", n, 3)[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "d"),
+    [
+        ("genotype", 3, 1),
+        ("rounded", 64, 2),
+        ("genotype", 139, 3),
+        ("near_ties", 70, 2),
+        ("genotype", 70, 19),
+    ],
+)
+def test_neighbours_with_ties(on_cuda, kind, n, d):
+    def results(x, y):
+        scores = ops.foci_scores(x[:, :2], y, x[:, 2:], y_type="nominal", standardize="scale")
+        return [ops.nearest_neighbor(x[:, 2:] / 10), ops.codec(x[:, 2:], y), scores]
+
+    assert_like_the_cpu(on_cuda, results, *data(kind, n, d + 2))
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "dtype", "settings"),
+    [
+        (3, 1, torch.float64, {}),
+        (64, 17, torch.float32, {"estimator": "paper"}),
+        (139, 3, torch.float64, {"y_type": "nominal"}),
+        (139, 2, torch.float32, {}),
+    ],
+)
+def test_soft_codec(on_cuda, n, d, dtype, settings):
+    def results(z, y):
+        value = ops.soft_codec(z := z.detach().requires_grad_(), y, beta=2.0, **settings)
+        return [value, *torch.autograd.grad(value, z)]
+
+    z = data("rounded", n, d)[0].to(dtype) + 100
+    z[-1] = z[0]
+    y = torch.randn(n, generator=torch.Generator().manual_seed(0)).round(
+        decimals=0 if "y_type" in settings else 6
+    )
+    assert_like_the_cpu(on_cuda, results, z, y, tolerance=1e-9 if dtype == torch.float64 else 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("d", SIZES)
+def test_diversity(on_cuda, d, dtype):
+    def results(x):
+        rows = ops.pairwise_diversity(x := x.detach().requires_grad_(), "none")
+        return [rows, *torch.autograd.grad(rows.sqrt().sum(), x)]
+
+    x = (data("continuous", 3, d)[0] + 1e4).to(dtype)
+    assert_like_the_cpu(on_cuda, results, x, tolerance=1e-10 if dtype == torch.float64 else 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("n", "p"), [(1, 3), (139, 64), (70, 139)])
+def test_column_sums(on_cuda, n, p, dtype):
+    x = data("continuous", n, p)[0].to(dtype)
+    assert_like_the_cpu(on_cuda, lambda x: [torch.ops.ranksieve.column_sums(x)], x, tolerance=1e-13)
+
+
+def test_foci_through_the_one_loop(on_cuda):
+    x, y = shapes.interaction(0, 70, 5)
+    x = x.round(1)
+    x[::9, 1], x[:, 3] = np.nan, 1
+
+    def results(device):
+        found = rs.foci(x, y, given=x[:, 4] > 0, stop=False, max_features=2, device=device)
+        return [
+            torch.tensor(np.r_[found.indices, found.scores, found.marginal_scores, found.n_filled])
+        ]
+
+    torch.testing.assert_close(
+        on_cuda(lambda: results("cuda")), results("cpu"), rtol=0, atol=1e-12, equal_nan=True
+    )
+
+
+BARRIERS = [
+    f"{path.relative_to(CSRC)}:{number}"
+    for path in sorted(CSRC.rglob("*.cuh"))
+    for number, line in enumerate(path.read_text().splitlines(), 1)
+    if line.strip() == "__syncthreads();"
+]
+
+
+@pytest.mark.parametrize("on_cuda", ["tsan"], indirect=True)
+@pytest.mark.parametrize("barrier", BARRIERS)
+def test_removing_any_barrier_is_caught(on_cuda, barrier, monkeypatch):
+    def every_kernel(x):
+        return [ops.rank(x[:, 0], "dense"), ops.pairwise_diversity(x[:2]), ops.nearest_neighbor(x)]
+
+    monkeypatch.setenv("REMOVE_BARRIER", barrier)
+    with pytest.raises(Sanitized, match="data race"):
+        on_cuda(every_kernel, data("rounded", 70, 3)[0])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_the_module_builds_without_spills_and_imports_without_a_driver(tmp_path):
+    import pybind11
+
+    options = [
+        f"-DPython_EXECUTABLE={sys.executable}",
+        f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
+    ]
+    options += [
+        "-DRANKSIEVE_CUDA=ON",
+        "-DCMAKE_BUILD_TYPE=Release",
+        "-DCMAKE_CUDA_FLAGS=-Xptxas=-v",
+    ]
+    cmake = shutil.which("cmake", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    subprocess.run([cmake, "-S", CSRC.parent, "-B", tmp_path, *options], check=True)
+    build = subprocess.run(
+        [cmake, "--build", tmp_path, "--target", "_cuda", "-j2"], capture_output=True, text=True
+    )
+    assert build.returncode == 0, build.stdout + build.stderr
+    pattern = r"properties for \S*(?:find_nearest|soft_forward|soft_backward)\S*\s+(.*)"
+    reports = re.findall(pattern, build.stdout + build.stderr)
+    assert reports == ["0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"] * 10
+    subprocess.run(
+        [sys.executable, "-c", "import _cuda; assert _cuda.toolkit"], cwd=tmp_path, check=True
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("kernels", ["0", "1"])
+def test_selectors_on_the_gpu(kernels, monkeypatch):
+    monkeypatch.setenv("RANKSIEVE_CUDA_KERNELS", kernels)
+    x = np.random.default_rng(0).normal(size=(800, 40))
+    for selector in (rs.FOCISelector(1), rs.DifFOCISelector(), rs.ConcreteSelector(1, steps=500)):
+        assert selector.set_params(device="cuda").fit(x, x[:, 4]).get_support(
+            indices=True
+        ).tolist() == [4]
+    assert rs.MirrorSelector(device="cuda").fit(x, x[:, :15].sum(axis=1)).support_[:15].all()
+    assert rs.DifFOCITransformer(steps=5, device="cuda").fit_transform(x, x[:, 4]).shape == (800, 2)
+
+
+@pytest.mark.parametrize(
+    ("device", "message"), [("cuda:99", "CUDA GPUs"), ("gpu", "device must be")]
+)
+def test_an_absent_device_is_named(device, message):
+    x, y = shapes.interaction(0, 30, 3)
+    for selector in (
+        rs.FOCISelector(),
+        rs.DifFOCISelector(),
+        rs.MirrorSelector(),
+        rs.ConcreteSelector(1),
+    ):
+        with pytest.raises(rs.InputError, match=message):
+            selector.set_params(device=device).fit(x, y)
