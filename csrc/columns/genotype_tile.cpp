@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "columns/loader.h"
+#include "core/bits.h"
+#include "core/transpose.h"
 
 namespace ranksieve {
 namespace {
@@ -39,22 +41,6 @@ Bytes load_bytes(const uint8_t* from, int64_t available = kSide) {
 
 void store_bytes(uint8_t* to, Bytes bytes) { std::memcpy(to, &bytes, kSide); }
 
-// Four perfect shuffles transpose a 16 by 16 square.
-void transpose(Bytes (&square)[kSide]) {
-#pragma GCC unroll 4
-  for (int round = 0; round < 4; ++round) {
-    Bytes mixed[kSide];
-    for (int i = 0; i < kSide / 2; ++i) {
-      const Bytes a = square[i], b = square[i + kSide / 2];
-      mixed[2 * i] =
-          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-      mixed[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
-                                                 14, 30, 15, 31);
-    }
-    for (int i = 0; i < kSide; ++i) square[i] = mixed[i];
-  }
-}
-
 constexpr uint64_t kLowBits = 0x0101010101010101;
 
 // A bit for each byte of `word` that holds kMissing.
@@ -68,7 +54,8 @@ uint64_t GenotypeTile::load(int64_t first, int count, uint64_t seed) {
   const bool is_bed = block_.element == Element::bed;
   const bool is_calls = block_.element == Element::calls;
   const bool is_byte = is_calls || block_.element == Element::i8 || block_.element == Element::u8;
-  if (!is_bed && !starts_like_genotypes(first, count)) return 0;
+  uint64_t lanes = is_bed ? ~uint64_t{0} >> (kLanes - count) : lanes_that_start_well(first, count);
+  if (!lanes) return 0;
 
   // One spare row takes the stored rows that are not samples.
   codes_.reserve((static_cast<size_t>(order_.size()) + 1) * kLanes);
@@ -77,27 +64,27 @@ uint64_t GenotypeTile::load(int64_t first, int count, uint64_t seed) {
   } else if (is_bed || (is_byte && block_.row_stride == 1)) {
     transpose_columns(first, count);
   } else {
-    convert_values(first, count);
+    convert_values(first, lanes);
   }
   std::fill_n(n_missing_, kLanes, 0);
-  const uint64_t lanes = find_genotype_lanes(count);
+  if (!is_bed) lanes &= find_genotype_lanes();
   return is_byte && !is_calls ? lanes : fill_missing(first, lanes, seed);
 }
 
-bool GenotypeTile::starts_like_genotypes(int64_t first, int count) const {
+uint64_t GenotypeTile::lanes_that_start_well(int64_t first, int count) const {
   const int32_t n_rows = std::min(block_.n_samples, 32);
-  bool found = false;
+  uint64_t lanes = 0;
   with_value_reader(block_, [&](auto value_at) {
-    for (int lane = 0; lane < count && !found; ++lane) {
+    for (int lane = 0; lane < count; ++lane) {
       const uint8_t* column = block_.data + (first + lane) * block_.column_stride;
       int32_t sample = 0;
       while (sample < n_rows && code_of(value_at(column, block_.stored_row(sample))) != kOther) {
         ++sample;
       }
-      found = sample == n_rows;
+      lanes |= uint64_t{sample == n_rows} << lane;
     }
   });
-  return found;
+  return lanes;
 }
 
 void GenotypeTile::copy_byte_rows(int64_t first, int count) {
@@ -160,30 +147,33 @@ void GenotypeTile::transpose_columns(int64_t first, int count) {
   }
 }
 
-void GenotypeTile::convert_values(int64_t first, int count) {
+void GenotypeTile::convert_values(int64_t first, uint64_t lanes) {
+  constexpr int32_t kRowsAhead = 8;
+  const int32_t n = order_.size();
   with_value_reader(block_, [&](auto value_at) {
     const int64_t stride = block_.column_stride;
     const uint8_t* const columns = block_.data + first * stride;
-    for (int32_t sample = 0; sample < order_.size(); ++sample) {
+    for (int32_t sample = 0; sample < n; ++sample) {
       uint8_t* to = row(order_.position_of[sample]);
       const int32_t stored = block_.stored_row(sample);
-      for (int lane = 0; lane < count; ++lane) {
+      const int64_t ahead =
+          block_.stored_row(std::min(sample + kRowsAhead, n - 1)) * block_.row_stride;
+      std::fill_n(to, kLanes, 0);
+      for_each_bit(lanes, [&](int lane) {
+        __builtin_prefetch(columns + lane * stride + ahead);
         to[lane] = code_of(value_at(columns + lane * stride, stored));
-      }
-      std::fill(to + count, to + kLanes, 0);
+      });
     }
   });
 }
 
-uint64_t GenotypeTile::find_genotype_lanes(int count) const {
+uint64_t GenotypeTile::find_genotype_lanes() const {
   Bytes seen[kLanes / kSide] = {};
-  if (block_.element != Element::bed) {
-    for (int32_t position = 0; position < order_.size(); ++position) {
-      for (int v = 0; v < kLanes / kSide; ++v) seen[v] |= load_bytes(row(position) + v * kSide);
-    }
+  for (int32_t position = 0; position < order_.size(); ++position) {
+    for (int v = 0; v < kLanes / kSide; ++v) seen[v] |= load_bytes(row(position) + v * kSide);
   }
   uint64_t lanes = 0;
-  for (int lane = 0; lane < count; ++lane) {
+  for (int lane = 0; lane < kLanes; ++lane) {
     lanes |= uint64_t{!(seen[lane / kSide][lane % kSide] & kOther)} << lane;
   }
   return lanes;

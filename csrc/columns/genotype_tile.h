@@ -28,11 +28,11 @@ class GenotypeTile {
   };
 
   uint8_t* row(int32_t position) const { return codes_.data() + int64_t{position} * kLanes; }
-  bool starts_like_genotypes(int64_t first, int count) const;
+  uint64_t lanes_that_start_well(int64_t first, int count) const;
   void copy_byte_rows(int64_t first, int count);
   void transpose_columns(int64_t first, int count);
-  void convert_values(int64_t first, int count);
-  uint64_t find_genotype_lanes(int count) const;
+  void convert_values(int64_t first, uint64_t lanes);
+  uint64_t find_genotype_lanes() const;
   uint64_t fill_missing(int64_t first, uint64_t lanes, uint64_t seed);
 
   const Block& block_;

@@ -42,8 +42,9 @@ std::span<Column> ColumnLoader::load(std::span<const int64_t> columns) {
   const int32_t n = order_.size();
   const size_t count = columns.size();
   // An odd number of cache lines, so that the columns don't compete for one cache set.
-  const size_t stride = ((static_cast<size_t>(n) + 7) / 8 | 1) * 8;
+  const size_t stride = (static_cast<size_t>(n) + kMaxBatch - 1) / kMaxBatch * kMaxBatch + 8;
   double* const out = values_.reserve(stride * count);
+  for (size_t c = 0; c < count; ++c) std::fill(out + c * stride + n, out + (c + 1) * stride, 0.0);
   const int32_t* const stored_at = stored_at_.data();
   const uint8_t* starts[kMaxBatch];
   for (size_t c = 0; c < count; ++c) starts[c] = block_.data + columns[c] * block_.column_stride;
@@ -58,7 +59,7 @@ std::span<Column> ColumnLoader::load(std::span<const int64_t> columns) {
     constexpr int32_t kRowsAhead = 16;
     for (int32_t i = 0; i < n; ++i) {
       const int64_t ahead = stored_at[i < n - kRowsAhead ? i + kRowsAhead : i] * block_.row_stride;
-      for (size_t c : {size_t{0}, count / 2, count - 1}) __builtin_prefetch(starts[c] + ahead);
+      for (size_t c : {size_t{0}, count / 2, count - 1}) __builtin_prefetch(starts[c] + ahead, 0, 2);
       for (size_t c = 0; c < count; ++c) out[c * stride + i] = value_at(starts[c], stored_at[i]);
     }
   });

@@ -21,7 +21,7 @@ struct ColumnReport {
 };
 
 struct Column {
-  double* values;
+  double* values;  // padded with zeros to a multiple of ColumnLoader::kMaxBatch
   ColumnStatus status;
   int32_t n_missing;
   // Set for usable columns by `measure`. Differences are multiplied by `weight`; scaling the values

@@ -1,5 +1,5 @@
 // Vectors of the native width, for *.simd.cpp files only.
-// Everything here has internal linkage, and those files use no standard-library templates: the
+// Everything here has internal linkage, and those files call no standard-library templates: the
 // linker could otherwise keep an AVX copy of a shared inline function and crash an older CPU.
 #pragma once
 
@@ -53,6 +53,32 @@ inline V greater(V a, V b) {
   return a > b ? a : b;
 }
 
+// The same, as one instruction: GCC makes a compare and two blends of a pair of the above.
+#if defined(__AVX512F__)
+// The unmasked forms set off a false warning in GCC 12.
+inline Vec<float> lesser(Vec<float> a, Vec<float> b) { return _mm512_maskz_min_ps(0xffff, a, b); }
+inline Vec<float> greater(Vec<float> a, Vec<float> b) { return _mm512_maskz_max_ps(0xffff, a, b); }
+#elif defined(__AVX2__)
+inline Vec<float> lesser(Vec<float> a, Vec<float> b) { return _mm256_min_ps(a, b); }
+inline Vec<float> greater(Vec<float> a, Vec<float> b) { return _mm256_max_ps(a, b); }
+#elif defined(__SSE2__)
+inline Vec<float> lesser(Vec<float> a, Vec<float> b) { return _mm_min_ps(a, b); }
+inline Vec<float> greater(Vec<float> a, Vec<float> b) { return _mm_max_ps(a, b); }
+#endif
+
+// Lane i is base[Stride * indices[i]].
+template <int Stride>
+inline Vec<int32_t> gather(const int32_t* base, Vec<int32_t> indices) {
+#if defined(__AVX512F__)
+  return (Vec<int32_t>)_mm512_mask_i32gather_epi32(__m512i{}, 0xffff, (__m512i)indices, base, 4 * Stride);
+#elif defined(__AVX2__)
+  return (Vec<int32_t>)_mm256_i32gather_epi32(base, (__m256i)indices, 4 * Stride);
+#else
+  for (int lane = 0; lane < kWidth<int32_t>; ++lane) indices[lane] = base[Stride * indices[lane]];
+  return indices;
+#endif
+}
+
 // Bit i is set where a[i] <= b[i].
 inline uint32_t lanes_at_most(Vec<float> a, Vec<float> b) {
 #if defined(__AVX512F__)
@@ -64,6 +90,16 @@ inline uint32_t lanes_at_most(Vec<float> a, Vec<float> b) {
 #else
   const Vec<int32_t> bits = (a <= b) & Vec<int32_t>{1, 2, 4, 8};
   return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+inline uint32_t lanes_at_most(Vec<double> a, Vec<double> b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ));
+#else
+  return (a[0] <= b[0]) | (a[1] <= b[1]) << 1;
 #endif
 }
 

@@ -1,5 +1,8 @@
 #include "foci/cell_search.h"
 
+#include <bit>
+#include <cmath>
+
 #include "core/parallel.h"
 
 namespace ranksieve {
@@ -18,10 +21,38 @@ int32_t first_at_least(const double* values, Span range, double target) {
 
 }  // namespace
 
-const NeighborGraph& CellSearch::search(const Column& column, const CellLists* lists) {
-  groups_.split(space_.cells, column.values, column.low, column.high);
+const NeighborGraph& CellSearch::search(const Column& column, RoughOrder rough,
+                                        const CellLists* lists) {
+  sorter_.sort(column.values, space_.n_rows(), column.low, column.high, rough);
+  if (lists && space_.cells.size() == 1 && search_line(column)) return graph_;
+  groups_.split(space_.cells, sorter_);
   if (!lists || !search_cells(column, *lists)) search_own_tree(column);
   return graph_;
+}
+
+// With one cell and no near ties, each row takes the nearer of the two beside it.
+bool CellSearch::search_line(const Column& column) {
+  constexpr double kMargin = 10 * (kTieFactor - 1);
+  const int32_t n = space_.n_rows();
+  const double* const sorted = sorter_.sorted();
+  const int32_t* const order = sorter_.order();
+  // Smaller gaps underflow when squared, and so tie.
+  const double least_gap = 1e-150 / column.weight;
+  graph_.reset(n, order);
+  int32_t* const nearest = graph_.nearest.data();
+  nearest[order[0]] = order[1];
+  nearest[order[n - 1]] = order[n - 2];
+  double below = sorted[1] - sorted[0];
+  for (int32_t i = 1; i < n - 1; ++i) {
+    const double above = sorted[i + 1] - sorted[i];
+    const double difference = below - above;
+    // Gaps that are nearly equal make a tie, and so does one that is lost beside the other.
+    const double margin = (below + above) * kMargin + least_gap;
+    if (std::abs(difference) <= margin || above <= margin || below <= margin) return false;
+    nearest[order[i]] = order[i + 1 - 2 * std::signbit(difference)];
+    below = above;
+  }
+  return true;
 }
 
 bool CellSearch::search_cells(const Column& column, const CellLists& lists) {
@@ -29,10 +60,17 @@ bool CellSearch::search_cells(const Column& column, const CellLists& lists) {
   const double* values = groups_.values();
   const double weight = column.weight;
   graph_.reset(space_.n_rows(), members);
-  far_.start(column);
+  ranges_.resize(space_.cells.size());
+  far_.use_cells(ranges_.data());
+  far_.start(column, 0);
+  for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
+    const Span groups = groups_.groups_of(cell);
+    ranges_[cell] = {values[groups.begin], values[groups.end - 1]};
+  }
 
   for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
     const Span groups = groups_.groups_of(cell);
+    if (space_.cells.span(cell).size() == 1 && settle_lone_cell(column, lists, cell)) continue;
     const double to_other_cells = lists.nearest_distance(cell);
     double above = kInfinity;
     for (int32_t group = groups.begin; group < groups.end; ++group) {
@@ -48,8 +86,10 @@ bool CellSearch::search_cells(const Column& column, const CellLists& lists) {
       // The common case: one adjacent row is clearly nearest.
       const double limit = std::min(below, above) * kTieFactor;
       if (limit < std::min(std::max(below, above), to_other_cells)) {
-        const Span next = groups_.span(group + 1 - 2 * (below < above));
-        if (next.size() == 1) {
+        const int32_t direction = 1 - 2 * (below < above), beyond = group + 2 * direction;
+        const Span next = groups_.span(group + direction);
+        if (next.size() == 1 && (beyond < groups.begin || beyond >= groups.end ||
+                                 squared_gap(values[beyond] - values[group], weight) > limit)) {
           graph_.nearest[members[own.begin]] = members[next.begin];
           continue;
         }
@@ -57,6 +97,36 @@ bool CellSearch::search_cells(const Column& column, const CellLists& lists) {
       if (!search_around(column, lists, cell, group)) return false;
     }
   }
+  return true;
+}
+
+// A row with a cell to itself mostly has one clear neighbour, which takes few branches to find.
+bool CellSearch::settle_lone_cell(const Column& column, const CellLists& lists, int32_t cell) {
+  const Range* const ranges = ranges_.data();
+  const double value = ranges[cell].low, weight = column.weight;
+  // Distances order as their bits do, and compilers select between integers without a branch.
+  int64_t best = std::bit_cast<int64_t>(kInfinity), second = best;
+  int32_t best_cell = 0;
+  const auto limit = [&] { return std::bit_cast<double>(best) * kTieFactor; };
+  const bool is_complete = lists.walk(cell, limit, [&](int32_t other, double base) {
+    const auto [low, high] = ranges[other];
+    double distance = base + squared_gap(value - low, weight);
+    if (low != high) [[unlikely]] {
+      const Span groups = groups_.groups_of(other);
+      const int32_t up = first_at_least(groups_.values(), groups, value);
+      const Range around{groups_.values()[std::max(up - 1, groups.begin)],
+                         groups_.values()[std::min(up, groups.end - 1)]};
+      distance = base + std::min(squared_gap(value - around.low, weight),
+                                 squared_gap(value - around.high, weight));
+    }
+    const auto bits = std::bit_cast<int64_t>(distance);
+    best_cell = bits < best ? other : best_cell;
+    second = std::min(second, std::max(best, bits));
+    best = std::min(best, bits);
+  });
+  const Span neighbor = space_.cells.span(best_cell);
+  if (!is_complete || std::bit_cast<double>(second) <= limit() || neighbor.size() > 1) return false;
+  graph_.nearest[space_.cells.starts[cell]] = neighbor.begin;
   return true;
 }
 
@@ -75,11 +145,16 @@ bool CellSearch::search_around(const Column& column, const CellLists& lists, int
     while (up < groups.end && offer(up, base)) ++up;
     return up - down;
   };
-  const auto visit = [&](int32_t other_cell, double base) {
+  const auto look_inside = [&](int32_t other_cell, double base) __attribute__((noinline)) {
     const Span groups = groups_.groups_of(other_cell);
     if (groups.size() == 1) return offer(groups.begin, base), 1;
     const int32_t up = first_at_least(values, groups, value);
     return offer_outwards(groups, up - 1, up, base);
+  };
+  const auto visit = [&, ranges = ranges_.data(), weight = column.weight](int32_t other_cell,
+                                                                          double base) {
+    const bool is_too_far = base + ranges[other_cell].squared_gap_to(value, weight) > nearest_.limit();
+    return is_too_far ? 1 : look_inside(other_cell, base);
   };
 
   nearest_.reset();

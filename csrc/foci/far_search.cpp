@@ -4,25 +4,34 @@
 
 namespace ranksieve {
 
-void FarSearch::find_ranges() {
+void FarSearch::find_bounds() {
   const auto& nodes = space_.tree.nodes();
-  ranges_.resize(nodes.size());
+  const auto fit_lanes = RANKSIEVE_DISPATCH(lane_bounds);
+  bounds_.resize(nodes.size() * 2 * n_lanes_);
+  const auto bounds_of = [&](int64_t node) { return &bounds_[node * 2 * n_lanes_]; };
   for (size_t index = nodes.size(); index-- > 0;) {
-    Range range{kInfinity, -kInfinity};
-    const auto widen = [&](double low, double high) {
-      range = {std::min(range.low, low), std::max(range.high, high)};
-    };
-    if (const int32_t left = nodes[index].left) {
-      for (int32_t child : {left, left + 1}) widen(ranges_[child].low, ranges_[child].high);
+    const auto [first, last] = nodes[index].points;
+    const int32_t left = nodes[index].left;
+    double* const out = bounds_of(index);
+    if (tile_ && left) {
+      fit_lanes(bounds_of(left), 4, out);  // the two children's lows and highs
+    } else if (tile_) {
+      const int64_t row = space_.cells.starts[first];
+      fit_lanes(tile_ + row * kScreenLanes, space_.cells.starts[last] - row, out);
+    } else if (left) {
+      out[0] = std::min(bounds_of(left)[0], bounds_of(left + 1)[0]);
+      out[1] = std::max(bounds_of(left)[1], bounds_of(left + 1)[1]);
     } else {
-      const auto [first, last] = nodes[index].points;
-      for (int32_t row = space_.cells.starts[first]; row < space_.cells.starts[last]; ++row) {
-        widen(column_->values[row], column_->values[row]);
+      double low = kInfinity, high = -kInfinity;
+      for (const Range& range : std::span(cell_ranges_ + first, cell_ranges_ + last)) {
+        low = std::min(low, range.low);
+        high = std::max(high, range.high);
       }
+      out[0] = low;
+      out[1] = high;
     }
-    ranges_[index] = range;
   }
-  budget_at_poll_ = budget_;
+  has_bounds_ = true;
 }
 
 void FarSearch::poll() {

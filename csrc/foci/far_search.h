@@ -1,9 +1,18 @@
 #pragma once
 
 #include "columns/loader.h"
+#include "foci/screen.h"
 #include "neighbors/space.h"
 
 namespace ranksieve {
+
+struct Range {
+  double low, high;
+
+  double squared_gap_to(double value, double weight) const {
+    return squared_gap(std::min(std::max(value, low), high) - value, weight);
+  }
+};
 
 // Finishes the rows that reach the end of their list, mostly a candidate's outliers. It searches
 // the shared tree, passing over nodes whose values in the candidate are too far off.
@@ -11,11 +20,15 @@ class FarSearch {
  public:
   explicit FarSearch(const Space& space) : space_(space) {}
 
-  void start(const Column& column) {
-    column_ = &column;
-    ranges_.clear();
+  // The candidates' values: a ScreenTile's exact rows, or one column's range in each cell.
+  void use_tile(const double* rows) { use(rows, nullptr, kScreenLanes); }
+  void use_cells(const Range* ranges) { use(nullptr, ranges, 1); }
+
+  void start(const Column& column, int lane) {
+    weight_ = column.weight;
+    lane_ = lane;
     // About the work of building and searching a tree for this column alone.
-    budget_ = int64_t{space_.n_rows()} * (32 + (8 << std::min(space_.tree.dims(), 20)));
+    budget_at_poll_ = budget_ = int64_t{space_.n_rows()} * (32 + (8 << std::min(space_.tree.dims(), 20)));
   }
 
   // True once the column should get a tree of its own, which keeps the total from going quadratic.
@@ -24,30 +37,35 @@ class FarSearch {
   // `visit(cell, distance)` returns how many rows it looked at.
   template <class Visit>
   void search(int32_t cell, double value, const NearestSet& nearest, const Visit& visit) {
-    if (ranges_.empty()) find_ranges();
+    if (!has_bounds_) find_bounds();
     poll();
     space_.tree.search(
         cell, [&] { return nearest.limit(); },
         [&](int32_t other, double distance) { budget_ -= visit(other, distance); },
         [&](int32_t node) {
           --budget_;
-          const Range range = ranges_[node];
-          return squared_gap(std::min(std::max(value, range.low), range.high) - value,
-                             column_->weight);
+          const double* low = &bounds_[int64_t{node} * 2 * n_lanes_ + lane_];
+          return Range{low[0], low[n_lanes_]}.squared_gap_to(value, weight_);
         });
   }
 
  private:
-  struct Range {
-    double low, high;
-  };
-
-  void find_ranges();
+  void use(const double* tile, const Range* cell_ranges, int n_lanes) {
+    tile_ = tile;
+    cell_ranges_ = cell_ranges;
+    n_lanes_ = n_lanes;
+    has_bounds_ = false;
+  }
+  void find_bounds();
   void poll();
 
   const Space& space_;
-  const Column* column_ = nullptr;
-  std::vector<Range> ranges_;
+  const double* tile_ = nullptr;
+  const Range* cell_ranges_ = nullptr;
+  bool has_bounds_ = false;
+  int n_lanes_ = 1, lane_ = 0;
+  double weight_ = 0;
+  std::vector<double> bounds_;  // by node: each lane's low, then each lane's high
   int64_t budget_ = 0, budget_at_poll_ = 0;
 };
 

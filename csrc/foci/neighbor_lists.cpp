@@ -99,7 +99,8 @@ CellLists::CellLists(const Space& space, int32_t length, int n_threads)
 }
 
 RowLists::RowLists(const Space& space, int32_t length, int n_threads) : length_(length) {
-  entries_.reserve(int64_t{space.n_rows()} * (length + 1));
+  // The screen prefetches the list after the last.
+  entries_.reserve((int64_t{space.n_rows()} + 1) * (length + 1));
   for_each_cell_list(space.tree, length + 1, n_threads, [&](int32_t cell, auto nearest) {
     const Span own = space.cells.span(cell);
     for (int32_t row = own.begin; row < own.end; ++row) {
@@ -107,11 +108,14 @@ RowLists::RowLists(const Space& space, int32_t length, int n_threads) : length_(
       ListEntry* const end = out + length + 1;
       const auto append = [&](Span rows, double distance) {
         for (int32_t other = rows.begin; other < rows.end && out != end; ++other) {
-          if (other != row) *out++ = {static_cast<float>(distance), other};
+          if (other != row) *out++ = {std::max(static_cast<float>(distance), kLeastListed), other};
         }
       };
       append(own, 0);
-      for (const NearCell& near : nearest) append(space.cells.span(near.cell), near.distance);
+      for (const NearCell& near : nearest) {
+        if (out == end) break;
+        append(space.cells.span(near.cell), near.distance);
+      }
       std::fill(out, end, ListEntry{kUnreachable, row});
     }
   });

@@ -1,5 +1,5 @@
-// The float32 screen: one row's nearest neighbour under 16 candidate columns at once.
-// It only ever settles clear cases. Close calls are left to be settled in float64.
+// One row's nearest neighbours under 16 candidate columns at once.
+// A float32 screen settles the clear cases, and leaves close calls to a float64 pass.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,8 @@ constexpr int kWalkStep = 8;
 constexpr int kMaxListLength = 512;
 // Scaled coordinates must span less than this for the screen to stay finite.
 constexpr double kMaxScreenExtent = 1e14;
-constexpr float kUnreachable = 1e37f;
+// Listed distances are at least the first of these, since arithmetic on subnormal keys is slow.
+constexpr float kLeastListed = 1e-35f, kUnreachable = 1e37f;
 
 // A list of `length` entries is followed by one more, whose distance bounds all unlisted rows.
 struct ListEntry {
@@ -21,18 +22,46 @@ struct ListEntry {
   int32_t row;
 };
 
-struct Screened {
-  uint32_t close_calls;  // lanes where a second entry may tie with the best, or beat it
-  uint32_t unfinished;   // lanes where an unlisted row may
-  int32_t n_walked;
-  int32_t best_entry[kScreenLanes];
-  // For close calls: per walked entry, the lanes in which it contends.
-  uint16_t contenders[kMaxListLength];
+// The candidates row by row, kScreenLanes to a row, and what they are scored on.
+struct ScreenTile {
+  double* exact;
+  float* scaled;  // centred and weighted
+  const int32_t* ranks;
+  bool nominal;
+  alignas(64) double centres[kScreenLanes], weights[kScreenLanes];
 };
 
-// `tile` holds centred, scaled values, kScreenLanes to a row. Only `lanes` are reported on.
+struct Screened {
+  alignas(64) double losses[kScreenLanes];  // a running sum, over clear cases and settled calls
+  alignas(64) int32_t best_row[kScreenLanes];
+  uint32_t close_calls;  // lanes where a second entry may tie with the best, or beat it
+  uint32_t unfinished;   // lanes where an unlisted row may
+  // The rows that may be nearest in some close call.
+  int32_t n_contenders, contenders[kMaxListLength + 1];
+};
+
+struct Contender {
+  double base_distance, pair_loss;
+  int32_t row;
+  uint32_t nearest_in;  // lanes
+};
+
+// Reads and writes rows up to the next multiple of kScreenLanes.
 template <Isa>
-void screen_row(const float* tile, int32_t row, const ListEntry* list, int32_t length,
+void fill_tile(const double* const* columns, int32_t n, const ScreenTile& tile);
+
+// Writes each lane's least value over `count` rows of an exact tile, then each lane's greatest.
+template <Isa>
+void lane_bounds(const double* rows, int64_t count, double* bounds);
+
+// Only `lanes` are reported on. The list that follows this one is fetched into the cache meanwhile.
+template <Isa>
+void screen_row(const ScreenTile& tile, int32_t row, const ListEntry* list, int32_t length,
                 uint32_t lanes, Screened& out);
+
+// Adds the mean pair loss of each close call's nearest contenders, and with `marks`, marks them.
+template <Isa>
+void settle_row(const ScreenTile& tile, int32_t row, Contender* contenders, bool marks,
+                Screened& screened);
 
 }  // namespace ranksieve

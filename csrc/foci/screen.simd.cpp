@@ -1,79 +1,190 @@
 #include "foci/screen.h"
 
-#include "core/simd.h"
+#include "core/simd_math.h"
+#include "core/transpose.h"
+#include "neighbors/distance.h"
 
 namespace ranksieve {
 namespace {
 
-constexpr int kVectors = kScreenLanes / kWidth<float>;
 using Floats = Vec<float>;
-using Keys = Vec<int32_t>;
+using Doubles = Vec<double>;
+using Ints = Vec<int32_t>;
 
-// A key is a distance with its entry's index in the low bits, so one integer minimum finds both.
-constexpr int32_t kEntryMask = kMaxListLength - 1;
+// A key is a distance with an index in its low bits, so one minimum finds both.
+constexpr int32_t kIndexMask = kMaxListLength / kWalkStep - 1;
 
-// Keys are off by a relative 2^-14, and rounding x to float32 moves a gap by up to 2^-23 |x|. By
+// Keys are off by a relative 2^-17, and rounding x to float32 moves a gap by up to 2^-23 |x|. By
 // the inequality of means, anything that could tie with a key b lies below kSlack b + kNoise x^2.
-constexpr float kSlack = 1.0003f, kNoise = 1e-9f, kUnderflow = 1e-30f;
+constexpr float kSlack = 1.00015f, kNoise = 1e-9f, kUnderflow = 1e-30f;
+
+struct LeastTwo {
+  Floats first = splat(__builtin_inff()), second = first;
+
+  void offer(Floats distance, int32_t index) {
+    const auto key = (Floats)(((Ints)distance & ~kIndexMask) | index);
+    second = lesser(second, greater(first, key));
+    first = lesser(first, key);
+  }
+  Ints first_index() const { return (Ints)first & kIndexMask; }
+};
+
+void add_to(double* sums, Ints terms) {
+  typedef double Wide __attribute__((vector_size(2 * kVectorBytes)));
+  const Wide wide = __builtin_convertvector(terms, Wide);
+  Doubles halves[2];
+  __builtin_memcpy(halves, &wide, sizeof wide);
+  store(sums, load(sums) + halves[0]);
+  store(sums + kWidth<double>, load(sums + kWidth<double>) + halves[1]);
+}
+
+template <class T>
+constexpr uint32_t kOneVector = (1u << kWidth<T>) - 1;
 
 }  // namespace
 
 template <>
-void screen_row<kIsa>(const float* tile, int32_t row, const ListEntry* list, int32_t length,
-                      uint32_t lanes, Screened& out) {
-  const auto values = [&](int64_t of_row, int v) {
-    return load(tile + of_row * kScreenLanes + v * kWidth<float>);
-  };
-  Floats own[kVectors], noise[kVectors], limit[kVectors];
-  Keys best[kVectors], second[kVectors];
-  for (int v = 0; v < kVectors; ++v) {
-    own[v] = values(row, v);
-    noise[v] = own[v] * own[v] * kNoise + kUnderflow;
-    best[v] = second[v] = (Keys)splat(__builtin_inff());
-  }
-  const auto distance_to = [&](const ListEntry& entry, int v) {
-    const Floats gap = own[v] - values(entry.row, v);
-    return gap * gap + entry.distance;
-  };
-  const auto lanes_within_limit = [&](auto distance_of) {
-    uint32_t mask = 0;
-    for (int v = 0; v < kVectors; ++v) {
-      mask |= lanes_at_most(distance_of(v), limit[v]) << (v * kWidth<float>);
-    }
-    return mask & lanes;
-  };
-
-  int32_t walked = 0;
-  uint32_t unfinished;
-  do {
-    // Each step finds its own best two, which keeps the dependency between steps short.
-    for (int v = 0; v < kVectors; ++v) {
-      Keys step_best, step_second;
-      for (int i = 0; i < kWalkStep; ++i) {
-        const Keys key = ((Keys)distance_to(list[walked + i], v) & ~kEntryMask) | i;
-        if (i > 0) {
-          const Keys loser = greater(step_best, key);
-          step_second = i > 1 ? lesser(step_second, loser) : loser;
-        }
-        step_best = i > 0 ? lesser(step_best, key) : key;
+void fill_tile<kIsa>(const double* const* columns, int32_t n, const ScreenTile& tile) {
+  constexpr int kSide = kWidth<double>;
+  typedef float Narrow __attribute__((vector_size(kSide * sizeof(float))));
+  double* const exact = tile.exact;
+  float* const scaled = tile.scaled;
+  for (int64_t row = 0; row < n; row += kSide) {
+    for (int lane = 0; lane < kScreenLanes; lane += kSide) {
+      const Doubles centres = load(tile.centres + lane), weights = load(tile.weights + lane);
+      Doubles square[kSide];
+      for (int i = 0; i < kSide; ++i) square[i] = load(columns[lane + i] + row);
+      transpose(square);
+      for (int i = 0; i < kSide; ++i) {
+        store(exact + (row + i) * kScreenLanes + lane, square[i]);
+        const auto narrow = __builtin_convertvector((square[i] - centres) * weights, Narrow);
+        __builtin_memcpy(scaled + (row + i) * kScreenLanes + lane, &narrow, sizeof narrow);
       }
-      step_best |= walked;
-      second[v] = lesser(lesser(second[v], step_second), greater(best[v], step_best));
-      best[v] = lesser(best[v], step_best);
-      limit[v] = (Floats)best[v] * kSlack + noise[v];
     }
-    walked += kWalkStep;
-    unfinished = lanes_within_limit([&](int) { return splat(list[walked].distance); });
-  } while (unfinished && walked < length);
+  }
+}
 
-  out.unfinished = unfinished;
-  out.close_calls = lanes_within_limit([&](int v) { return (Floats)second[v]; }) & ~unfinished;
-  out.n_walked = walked;
-  for (int v = 0; v < kVectors; ++v)
-    store(out.best_entry + v * kWidth<float>, best[v] & kEntryMask);
-  if (!out.close_calls) return;
-  for (int32_t i = 0; i < walked; ++i) {
-    out.contenders[i] = lanes_within_limit([&](int v) { return distance_to(list[i], v); });
+template <>
+void lane_bounds<kIsa>(const double* rows, int64_t count, double* bounds) {
+  for (int lane = 0; lane < kScreenLanes; lane += kWidth<double>) {
+    Doubles low = load(rows + lane), high = low;
+    for (int64_t row = 1; row < count; ++row) {
+      low = lesser(low, load(rows + row * kScreenLanes + lane));
+      high = greater(high, load(rows + row * kScreenLanes + lane));
+    }
+    store(bounds + lane, low);
+    store(bounds + kScreenLanes + lane, high);
+  }
+}
+
+// The walk is a grid of steps by places in a step, and it keeps only the least distance of each
+// step and of each place. The two winners locate the best entry. Any other entry is in another
+// step or another place, so one of the runners-up shows a close call.
+template <>
+void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list, int32_t length,
+                      uint32_t lanes, Screened& out) {
+  const float* const scaled = tile.scaled;
+  const ListEntry* const next_list = list + length + 1;
+  constexpr int kVectors = kScreenLanes / kWidth<float>;
+  const auto values = [&](int64_t of_row, int v) {
+    return load(scaled + of_row * kScreenLanes + v * kWidth<float>);
+  };
+  const auto distance_to = [&](const ListEntry& entry, Floats own, int v) {
+    const Floats gap = own - values(entry.row, v);
+    return multiply_add(gap, gap, splat(entry.distance));
+  };
+
+  Floats limits[kVectors];
+  uint32_t all_unfinished = 0, close_calls = 0;
+  int32_t farthest = 0;
+  for (int v = 0; v < kVectors; ++v) {
+    const uint32_t wanted = lanes >> (v * kWidth<float>) & kOneVector<float>;
+    const Floats own = values(row, v), noise = own * own * kNoise + kUnderflow;
+    Floats by_place[kWalkStep], limit;
+    for (Floats& least : by_place) least = splat(__builtin_inff());
+    LeastTwo steps, places;
+    int32_t walked = 0;
+    uint32_t unfinished;
+    do {
+      __builtin_prefetch(next_list + walked, 0, 2);
+      Floats least;
+#pragma GCC unroll 8
+      for (int place = 0; place < kWalkStep; ++place) {
+        const Floats distance = distance_to(list[walked + place], own, v);
+        by_place[place] = lesser(by_place[place], distance);
+        least = place ? lesser(least, distance) : distance;
+      }
+      steps.offer(least, static_cast<uint32_t>(walked) / kWalkStep);
+      limit = multiply_add(steps.first, splat(kSlack), noise);
+      walked += kWalkStep;
+      unfinished = lanes_at_most(splat(list[walked].distance), limit) & wanted;
+    } while (unfinished && walked < length);
+
+#pragma GCC unroll 8
+    for (int place = 0; place < kWalkStep; ++place) places.offer(by_place[place], place);
+    const Ints best = gather<2>(&list->row, steps.first_index() * kWalkStep + places.first_index());
+    const Floats runner_up = lesser(steps.second, places.second);
+    const Ints is_clear = lesser(runner_up, splat(list[walked].distance)) > limit;
+    const Ints excess = (tile.ranks[row] - gather<1>(tile.ranks, best)) & is_clear;
+    add_to(out.losses + v * kWidth<float>, tile.nominal ? -(excess != 0) : greater(excess, Ints{}));
+    store(out.best_row + v * kWidth<float>, best);
+
+    const uint32_t close = lanes_at_most(runner_up, limit);
+    close_calls |= (close & wanted & ~unfinished) << (v * kWidth<float>);
+    all_unfinished |= unfinished << (v * kWidth<float>);
+    farthest = greater(farthest, walked);
+    limits[v] = limit;
+  }
+  out.unfinished = all_unfinished;
+  out.close_calls = close_calls;
+  if (!close_calls) return;
+
+  Floats own[kVectors];
+  for (int v = 0; v < kVectors; ++v) own[v] = values(row, v);
+  int32_t count = 0;
+  for (int32_t i = 0; i < farthest; ++i) {
+    uint32_t within = 0;
+    for (int v = 0; v < kVectors; ++v) {
+      within |= lanes_at_most(distance_to(list[i], own[v], v), limits[v]) << (v * kWidth<float>);
+    }
+    out.contenders[count] = list[i].row;
+    count += (within & close_calls) != 0;
+  }
+  out.n_contenders = count;
+}
+
+template <>
+void settle_row<kIsa>(const ScreenTile& tile, int32_t row, Contender* contenders, bool marks,
+                      Screened& screened) {
+  const int32_t count = screened.n_contenders;
+  const uint32_t lanes = screened.close_calls;
+  double* const losses = screened.losses;
+  for (int lane = 0; lane < kScreenLanes; lane += kWidth<double>) {
+    const uint32_t wanted = lanes >> lane & kOneVector<double>;
+    if (!wanted) continue;
+    const auto values = [&](int64_t of_row) {
+      return load(tile.exact + of_row * kScreenLanes + lane);
+    };
+    const Doubles own = values(row), weights = load(tile.weights + lane);
+    Doubles distances[kMaxListLength], least = splat(__builtin_inf());
+    for (int32_t i = 0; i < count; ++i) {
+      const Doubles gap = (own - values(contenders[i].row)) * weights;
+      distances[i] = contenders[i].base_distance + gap * gap;
+      least = lesser(least, distances[i]);
+    }
+    const Doubles limit = least * kTieFactor;
+    Doubles total{}, n_nearest{};
+    for (int32_t i = 0; i < count; ++i) {
+      const Doubles is_nearest = distances[i] <= limit ? splat(1.0) : Doubles{};
+      total = multiply_add(is_nearest, splat(contenders[i].pair_loss), total);
+      n_nearest += is_nearest;
+    }
+    for (int32_t i = 0; marks && i < count; ++i) {
+      contenders[i].nearest_in |= lanes_at_most(distances[i], limit) << lane;
+    }
+    Vec<int64_t> bits;
+    for (int i = 0; i < kWidth<double>; ++i) bits[i] = 1 << i;
+    store(losses + lane, load(losses + lane) + (bits & wanted ? total / n_nearest : Doubles{}));
   }
 }
 

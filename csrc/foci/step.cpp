@@ -8,6 +8,7 @@
 #include "foci/cell_search.h"
 #include "foci/list_search.h"
 #include "neighbors/loss.h"
+#include "rank/batch_keys.h"
 
 namespace ranksieve {
 namespace {
@@ -16,9 +17,11 @@ namespace {
 constexpr int64_t kListBytes = 128 << 20, kCellListBytes = 32 << 20;
 constexpr int64_t kMinCandidatesForLists = 8;
 constexpr int64_t kCellListLength = 256;
-// Row lists visit every row of a cell, so they only suit small cells. Between these bounds, the
-// choice is made column by column.
-constexpr double kMinCrowdingForCells = 4, kMaxCrowdingForLists = 16;
+// Reading the clock would show beside a shorter column's work.
+constexpr int32_t kPollAbove = 1024;
+// Row lists visit every row of a cell, so they only suit small cells. Between these bounds,
+// columns that outrun the lists go to the cells.
+constexpr double kMinCrowdingForCells = 4, kMaxCrowdingForLists = 32;
 // With fewer rows to a cell, most genotype groups are lone rows, which the lists find faster.
 constexpr int32_t kMinRowsPerGenotypeCell = 2;
 
@@ -69,11 +72,13 @@ Step::Step(const Points& base, const Response& y, PermutationTable permutations,
     return options.algorithm == Algorithm::automatic ? suits : options.algorithm == algorithm;
   };
   const double cell_size = crowding(space_.cells);
-  const bool has_small_cells = n_cells > 1 && cell_size <= kMaxCrowdingForLists;
+  const int32_t list_length = row_list_length(n, options);
+  const bool has_small_cells =
+      n_cells > 1 && cell_size <= std::min(kMaxCrowdingForLists, list_length / 4.0);
 
   if (uses(Algorithm::lists, has_small_cells && options.n_candidates >= kMinCandidatesForLists) &&
       fits_screen(space_.tree)) {
-    row_lists_.emplace(space_, row_list_length(n, options), n_threads);
+    row_lists_.emplace(space_, list_length, n_threads);
   }
   if (uses(Algorithm::genotypes, n_cells <= n / kMinRowsPerGenotypeCell) &&
       options.ties == Ties::mean) {
@@ -104,7 +109,10 @@ class Step::Worker {
         tile_(block, step.space_.order),
         cells_(step.space_),
         permuted_(step.permutations_) {
-    if (step.row_lists_) lists_.emplace(step.space_, *step.row_lists_, step.searches_cells_);
+    if (step.row_lists_) {
+      const bool needs_graphs = step.options_.ties == Ties::random || step.n_permutations();
+      lists_.emplace(step.space_, *step.row_lists_, step.y_, needs_graphs);
+    }
     if (step.rank_runs_)
       genotypes_.emplace(step.space_, *step.cell_lists_, step.y_, *step.rank_runs_);
   }
@@ -157,13 +165,17 @@ class Step::Worker {
     const uint32_t listed = lists_ ? lists_->search(columns, usable) : 0;
     const CellLists* cell_lists = step_.searches_cells_ ? &*step_.cell_lists_ : nullptr;
     const RandomKey key = RandomKey(options.seed).with(kTieDraws).with(step_.space_.tree.dims());
+    keys_.sort(columns, usable & ~listed, step_.n_samples());
     for_each_bit(usable, [&](int lane) {
-      poll_interrupt();
+      if (step_.n_samples() > kPollAbove || step_.n_permutations()) poll_interrupt();
+      const bool is_listed = listed >> lane & 1;
       const NeighborGraph& graph =
-          listed >> lane & 1 ? lists_->graph(lane) : cells_.search(columns[lane], cell_lists);
+          is_listed ? lists_->graph(lane) : cells_.search(columns[lane], keys_[lane], cell_lists);
       const RandomKey column_key = key.with(block_.first_column + indices[lane]);
       scores_[indices[lane]] =
-          step_.y_.score(evaluator_.loss(graph, step_.y_, options.ties, column_key));
+          step_.y_.score(is_listed && options.ties == Ties::mean
+                             ? lists_->mean_loss(lane)
+                             : graph_loss(graph, step_.y_, options.ties, column_key));
       if (!step_.n_permutations()) return;
       permuted_.clear();
       permuted_.add_graph(graph);
@@ -190,8 +202,8 @@ class Step::Worker {
   GenotypeTile tile_;
   std::optional<GenotypeSearch> genotypes_;
   std::optional<ListSearch> lists_;
+  BatchKeys keys_;
   CellSearch cells_;
-  LossEvaluator evaluator_;
   PermutedLosses permuted_;
 };
 

@@ -10,7 +10,7 @@ double codec(const Points& points, const Response& y, Ties ties, uint64_t seed, 
   NeighborGraph graph;
   space.find_neighbors(n_threads, graph);
   const RandomKey key = RandomKey(seed).with(kTieDraws).with(std::ssize(points.weights));
-  return y.score(LossEvaluator().loss(graph, y.reordered(space.order), ties, key));
+  return y.score(graph_loss(graph, y.reordered(space.order), ties, key));
 }
 
 void permuted_codec(const Points& points, PermutationTable table, bool nominal, int n_threads,

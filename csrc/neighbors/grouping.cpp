@@ -4,15 +4,21 @@
 
 namespace ranksieve {
 
-void Grouping::split(const Cells& cells, const double* column, double low, double high) {
+void Grouping::split(const Cells& cells, const Sorter& sorter) {
   const int32_t n = cells.starts.back();
-  sorter_.sort(column, n, low, high);
-  members_ = sorter_.order();
+  const double* sorted = sorter.sorted();
+  members_ = sorter.order();
   if (cells.size() > 1) {
     by_cell_.resize(n);
+    sorted_by_cell_.resize(n);
     std::vector<int32_t>& next = first_group_ = cells.starts;
-    for (int32_t i = 0; i < n; ++i) by_cell_[next[cells.cell_of[members_[i]]]++] = members_[i];
+    for (int32_t i = 0; i < n; ++i) {
+      const int32_t place = next[cells.cell_of[members_[i]]]++;
+      by_cell_[place] = members_[i];
+      sorted_by_cell_[place] = sorted[i];
+    }
     members_ = by_cell_.data();
+    sorted = sorted_by_cell_.data();
   }
 
   starts_.resize(cells.cell_of.size() + 1);
@@ -24,7 +30,7 @@ void Grouping::split(const Cells& cells, const double* column, double low, doubl
     double previous = NAN;
     for (int32_t m = cells.starts[cell], end = cells.starts[cell + 1]; m < end; ++m) {
       // Written always and kept only for a new value, to spare a branch.
-      const double value = column[members_[m]];
+      const double value = sorted[m];
       starts_[count] = m;
       values_[count] = value;
       count += value != previous;

@@ -21,7 +21,8 @@ struct Cells {
 // Collapsing equal rows is what keeps every search from going quadratic on ties.
 class Grouping {
  public:
-  void split(const Cells& cells, const double* column, double low, double high);
+  // `sorter` has sorted the column, and must keep it while the members are in use.
+  void split(const Cells& cells, const Sorter& sorter);
 
   const int32_t* members() const { return members_; }  // rows by cell, then value
   int32_t size() const { return n_groups_; }
@@ -30,11 +31,10 @@ class Grouping {
   Span groups_of(int32_t cell) const { return {first_group_[cell], first_group_[cell + 1]}; }
 
  private:
-  Sorter sorter_;
   const int32_t* members_ = nullptr;
   int32_t n_groups_ = 0;
   std::vector<int32_t> by_cell_, starts_, first_group_;
-  std::vector<double> values_;
+  std::vector<double> sorted_by_cell_, values_;
 };
 
 }  // namespace ranksieve

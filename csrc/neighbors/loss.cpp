@@ -15,14 +15,22 @@ int32_t total_size(std::span<const Span> spans) {
   return size;
 }
 
-}  // namespace
+double clique_loss(Wide steps, int32_t size, bool nominal) {
+  // An unequal nominal pair costs both of its rows; an ordered pair only the higher.
+  return (nominal ? 2 : 1) * to_double(steps) / (size - 1);
+}
 
-double LossEvaluator::mean_loss(const NeighborGraph& graph, const Response& y) {
+double mean_loss(const NeighborGraph& graph, const Response& y) {
   ExactSum sum;
   sum.add_whole(untied_loss(graph, y));
-  if (!graph.cliques.empty()) {
-    cliques_.assign(graph.cliques, graph.members, y.size());
-    cliques_.add_to(sum, y);
+  for (Span clique : graph.cliques) {
+    RisingSteps steps(y.nominal);
+    Wide total = 0;
+    for (int32_t m = clique.begin; m < clique.end; ++m) {
+      total += steps.to(y.ranks[graph.members[m]]);
+      steps.add(y.ranks[graph.members[m]]);
+    }
+    sum.add(clique_loss(total, clique.size(), y.nominal));
   }
   for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
     const int32_t row = graph.ties.rows[tie];
@@ -34,6 +42,33 @@ double LossEvaluator::mean_loss(const NeighborGraph& graph, const Response& y) {
     sum.add(static_cast<double>(total) / static_cast<double>(count));
   }
   return sum.value();
+}
+
+double drawn_loss(const NeighborGraph& graph, const Response& y,
+                                 RandomKey key) {
+  uint64_t total = untied_loss(graph, y);
+  for (Span span : graph.cliques) {
+    for (int32_t m = span.begin; m < span.end; ++m) {
+      const int32_t row = graph.members[m];
+      const int32_t other = span.begin + key.with(row).below(span.size() - 1);
+      total += y.pair_loss(row, graph.members[other + (other >= m)]);
+    }
+  }
+  for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
+    const int32_t row = graph.ties.rows[tie];
+    const auto spans = graph.ties.spans_of(tie);
+    int32_t pick = key.with(row).below(total_size(spans));
+    auto span = spans.begin();
+    for (; pick >= span->size(); ++span) pick -= span->size();
+    total += y.pair_loss(row, graph.members[span->begin + pick]);
+  }
+  return static_cast<double>(total);
+}
+
+}  // namespace
+
+double graph_loss(const NeighborGraph& graph, const Response& y, Ties ties, RandomKey key) {
+  return ties == Ties::mean ? mean_loss(graph, y) : drawn_loss(graph, y, key);
 }
 
 void CliqueLosses::assign(std::span<const Span> cliques, const int32_t* members, int32_t n) {
@@ -53,32 +88,9 @@ void CliqueLosses::add_to(ExactSum& sum, const Response& y) {
     clique.total += clique.steps.to(y.ranks[row]);
     clique.steps.add(y.ranks[row]);
   }
-  // An unequal nominal pair costs both of its rows; an ordered pair only the higher.
-  const double sides = y.nominal ? 2 : 1;
   for (size_t c = 0; c < spans_.size(); ++c) {
-    sum.add(sides * to_double(cliques_[c].total) / (spans_[c].size() - 1));
+    sum.add(clique_loss(cliques_[c].total, spans_[c].size(), y.nominal));
   }
-}
-
-double LossEvaluator::drawn_loss(const NeighborGraph& graph, const Response& y,
-                                 RandomKey key) const {
-  uint64_t total = untied_loss(graph, y);
-  for (Span span : graph.cliques) {
-    for (int32_t m = span.begin; m < span.end; ++m) {
-      const int32_t row = graph.members[m];
-      const int32_t other = span.begin + key.with(row).below(span.size() - 1);
-      total += y.pair_loss(row, graph.members[other + (other >= m)]);
-    }
-  }
-  for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
-    const int32_t row = graph.ties.rows[tie];
-    const auto spans = graph.ties.spans_of(tie);
-    int32_t pick = key.with(row).below(total_size(spans));
-    auto span = spans.begin();
-    for (; pick >= span->size(); ++span) pick -= span->size();
-    total += y.pair_loss(row, graph.members[span->begin + pick]);
-  }
-  return static_cast<double>(total);
 }
 
 }  // namespace ranksieve

@@ -8,7 +8,10 @@
 
 namespace ranksieve {
 
-// One pass in rank order sums over all pairs of every clique.
+// The members of each clique must be in rank order. `key` is only used to draw among ties.
+double graph_loss(const NeighborGraph& graph, const Response& y, Ties ties, RandomKey key);
+
+// For cliques in any order, as under a permuted y: one pass in rank order sums over all their pairs.
 class CliqueLosses {
  public:
   void assign(std::span<const Span> cliques, const int32_t* members, int32_t n);
@@ -23,20 +26,6 @@ class CliqueLosses {
   std::span<const Span> spans_;
   std::vector<int32_t> clique_of_;
   std::vector<Clique> cliques_;
-};
-
-class LossEvaluator {
- public:
-  // `key` is only used to draw among ties.
-  double loss(const NeighborGraph& graph, const Response& y, Ties ties, RandomKey key) {
-    return ties == Ties::mean ? mean_loss(graph, y) : drawn_loss(graph, y, key);
-  }
-
- private:
-  double mean_loss(const NeighborGraph& graph, const Response& y);
-  double drawn_loss(const NeighborGraph& graph, const Response& y, RandomKey key) const;
-
-  CliqueLosses cliques_;
 };
 
 }  // namespace ranksieve

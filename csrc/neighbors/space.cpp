@@ -8,12 +8,14 @@ namespace {
 Cells cells_of_equal_rows(const Points& points) {
   const int32_t n = points.n;
   Cells cells{{0, n}, std::vector<int32_t>(n)};
+  Sorter sorter;
   Grouping grouping;
   for (size_t d = 0; d < points.weights.size() && cells.size() < n; ++d) {
     poll_interrupt();
     const double* column = points.values + d * n;
     const auto [low, high] = std::minmax_element(column, column + n);
-    grouping.split(cells, column, *low, *high);
+    sorter.sort(column, n, *low, *high);
+    grouping.split(cells, sorter);
     cells.starts.resize(grouping.size() + 1);
     for (int32_t group = 0; group < grouping.size(); ++group) {
       const Span span = grouping.span(group);

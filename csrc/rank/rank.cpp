@@ -1,7 +1,7 @@
 #include "rank/rank.h"
 
 #include "core/parallel.h"
-#include "rank/sorter.h"
+#include "rank/batch_keys.h"
 
 namespace ranksieve {
 namespace {
@@ -39,15 +39,20 @@ void rank_columns(const Block& block, RankMethod method, int n_threads, Rank* ou
   const RowOrder order = natural_order(n);
   n_threads = threads_for(n * block.n_columns, n_threads);
   parallel_chunks(block.n_columns, ColumnLoader::batch_size(block, n_threads), n_threads, [&] {
-    return [&, loader = ColumnLoader(block, order), sorter = Sorter()](int64_t index,
-                                                                       int64_t end) mutable {
-      for (const Column& column : loader.load_range(index, end)) {
+    return [&, loader = ColumnLoader(block, order), keys = BatchKeys(), sorter = Sorter()](
+               int64_t begin, int64_t end) mutable {
+      const std::span<const Column> columns = loader.load_range(begin, end);
+      uint32_t complete = 0;
+      for (int lane = 0; lane < end - begin; ++lane) complete |= !columns[lane].n_missing << lane;
+      keys.sort(columns, complete, n);
+      for (int64_t index = begin; index < end; ++index) {
+        const Column& column = columns[index - begin];
         if (column.n_missing == 0) {
-          sorter.sort(column.values, n, column.low, column.high);
+          sorter.sort(column.values, n, column.low, column.high, keys[index - begin]);
           write_ranks(sorter, n, method, out + index * n);
         }
         report.status[index] = column.status;
-        report.n_missing[index++] = column.n_missing;
+        report.n_missing[index] = column.n_missing;
       }
     };
   });

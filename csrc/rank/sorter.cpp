@@ -32,12 +32,17 @@ uint64_t ordered_bits(double value) {
 
 }  // namespace
 
-void Sorter::sort(const double* values, int32_t n, double low, double high) {
+void Sorter::sort(const double* values, int32_t n, double low, double high, RoughOrder rough) {
   values_ = values;
   order_.resize(n);
   items_.resize(n);
   spare_.resize(n);
-  sorted_.assign(values, values + n);
+  sorted_.resize(n);
+  if (rough.keys) {
+    for (int32_t i = 0; i < n; ++i) order_[i] = rough.keys[i] & ((1 << rough.index_bits) - 1);
+    return finish(0, n, [=](int32_t i) { return rough.keys[i] >> rough.index_bits; });
+  }
+  std::copy_n(values, n, sorted_.begin());
   std::iota(order_.begin(), order_.end(), 0);
 
   const double scale = (std::ldexp(1.0, KeyLayout(n).bits()) - 1) / (high - low);
@@ -72,19 +77,27 @@ void Sorter::sort_by_keys(int32_t begin, int32_t end, KeyOf key_of) {
     std::swap(from, to);
   }
 
-  for (int32_t i = 0; i < count; ++i) {
-    order[i] = static_cast<int32_t>(from[i]);
-    sorted[i] = values_[order[i]];
-  }
+  for (int32_t i = 0; i < count; ++i) order[i] = static_cast<int32_t>(from[i]);
+  finish(begin, end, [=](int32_t i) { return from[i] >> 32; });
+}
+
+// Takes `order_` by keys, where `key_at` counts from `begin`.
+template <class KeyAt>
+void Sorter::finish(int32_t begin, int32_t end, KeyAt key_at) {
+  const int32_t count = end - begin;
+  const int32_t* const order = order_.data() + begin;
+  const double* const values = values_;
+  double* const sorted = sorted_.data() + begin;
+  for (int32_t i = 0; i < count; ++i) sorted[i] = values[order[i]];
   // Only equal keys can be out of order, so a descent finds every run that needs more work.
   for (int32_t i = 1, settled = 0; i < count; ++i) {
     if (sorted[i - 1] <= sorted[i]) continue;
-    const uint64_t key = from[i] >> 32;
+    const auto key = key_at(i);
     int32_t first = i - 1;
-    while (first > settled && from[first - 1] >> 32 == key) --first;
-    while (i < count && from[i] >> 32 == key) ++i;
+    while (first > settled && key_at(first - 1) == key) --first;
+    while (i < count && key_at(i) == key) ++i;
     sort_exactly(begin + first, begin + i);
-    settled = i;  // that call overwrote the run's keys
+    settled = i;  // that call may overwrite the run's keys
   }
 }
 

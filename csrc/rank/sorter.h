@@ -5,12 +5,18 @@
 
 namespace ranksieve {
 
+// A column's rows in the order of short keys, each holding a rounded value above its row's index.
+struct RoughOrder {
+  const int32_t* keys = nullptr;
+  int index_bits = 0;
+};
+
 // A stable sort of doubles that keeps its buffers from one column to the next.
 // A radix sort on short keys orders nearly everything; runs of equal keys are then sorted exactly.
 class Sorter {
  public:
-  // `values` holds no NaN, and lies in [low, high].
-  void sort(const double* values, int32_t n, double low, double high);
+  // `values` holds no NaN, and lies in [low, high]. A rough order takes the radix sort's place.
+  void sort(const double* values, int32_t n, double low, double high, RoughOrder rough = {});
 
   const int32_t* order() const { return order_.data(); }
   const double* sorted() const { return sorted_.data(); }
@@ -18,6 +24,8 @@ class Sorter {
  private:
   template <class KeyOf>
   void sort_by_keys(int32_t begin, int32_t end, KeyOf key_of);
+  template <class KeyAt>
+  void finish(int32_t begin, int32_t end, KeyAt key_at);
   void sort_exactly(int32_t begin, int32_t end);
 
   const double* values_ = nullptr;

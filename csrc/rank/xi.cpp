@@ -4,7 +4,7 @@
 
 #include "core/exact_sum.h"
 #include "core/parallel.h"
-#include "rank/sorter.h"
+#include "rank/batch_keys.h"
 
 namespace ranksieve {
 namespace {
@@ -83,13 +83,16 @@ void xi_columns(const Block& block, const Response& response, Ties ties, uint64_
 
   n_threads = threads_for(n * block.n_columns, n_threads);
   parallel_chunks(block.n_columns, ColumnLoader::batch_size(block, n_threads), n_threads, [&] {
-    return [&, loader = ColumnLoader(block, order), sorter = Sorter(),
-            ranks = std::vector<int32_t>(n)](int64_t index, int64_t end) mutable {
-      for (Column& column : loader.load_range(index, end)) {
+    return [&, loader = ColumnLoader(block, order), keys = BatchKeys(), sorter = Sorter(),
+            ranks = std::vector<int32_t>(n)](int64_t begin, int64_t end) mutable {
+      const std::span<Column> columns = loader.load_range(begin, end);
+      for (int64_t index = begin; index < end; ++index) loader.fill(columns[index - begin], index, seed);
+      keys.sort(columns, (1u << columns.size()) - 1, n);
+      for (int64_t index = begin; index < end; ++index) {
+        const Column& column = columns[index - begin];
         out[index] = NAN;
         if (column.status == ColumnStatus::usable || column.status == ColumnStatus::constant) {
-          loader.fill(column, index, seed);
-          sorter.sort(column.values, n, column.low, column.high);
+          sorter.sort(column.values, n, column.low, column.high, keys[index - begin]);
           for (int32_t i = 0; i < n; ++i) ranks[i] = y.ranks[sorter.order()[i]];
           const double steps = ties == Ties::mean
                                    ? expected_steps(sorter.sorted(), ranks, y.nominal)
@@ -98,7 +101,7 @@ void xi_columns(const Block& block, const Response& response, Ties ties, uint64_
           out[index] = y.score(y.nominal ? steps : steps / 2);
         }
         report.status[index] = column.status;
-        report.n_missing[index++] = column.n_missing;
+        report.n_missing[index] = column.n_missing;
       }
     };
   });
