@@ -49,3 +49,12 @@ def test_integers_too_large_for_float64_stay_apart():
 
 def test_empty():
     assert rs.rank(np.empty((0, 3))).shape == (0, 3)
+
+
+@pytest.mark.parametrize("n", [15, 16, 17, 33, 129, 700, 2048, 2049, 4096, 4097])
+def test_batches_of_short_columns(isa, n):
+    """Around the sizes at which the sorting network starts, pads and stops."""
+    rng = np.random.default_rng(n)
+    x = shapes.columns(rng, "mixed", n, 21)
+    x[:, 3], x[0, 4], x[:2, 5], x[:, 6] = 1, np.inf, (1.7e308, -1.7e308), x[:, 6] * 1e-310
+    np.testing.assert_array_equal(rs.rank(x, "ordinal"), rankdata(x, "ordinal", axis=0))

@@ -125,3 +125,12 @@ def test_unscaled_values_beyond_float32(isa, magnitude):
         for algorithm in ALGORITHMS:
             found = step_scores(b, c, y, algorithm, standardize=None)
             np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("n_base", [0, 1])
+def test_two_nearly_equal_values_on_one_side_tie(isa, algorithm, n_base):
+    x = np.array([[0, 1, 1 + 1e-10, 3.5, 7, 20, 21.5, 25]]).T
+    base, y = np.repeat([[0.0], [99.0]], [5, 3], axis=0)[:, :n_base], np.r_[7, 0, 5, 1:5, 6.0]
+    expected = reference.step_scores(base, x, y, None)
+    np.testing.assert_allclose(step_scores(base, x, y, algorithm, standardize=None), expected)

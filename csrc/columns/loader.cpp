@@ -59,7 +59,8 @@ std::span<Column> ColumnLoader::load(std::span<const int64_t> columns) {
     constexpr int32_t kRowsAhead = 16;
     for (int32_t i = 0; i < n; ++i) {
       const int64_t ahead = stored_at[i < n - kRowsAhead ? i + kRowsAhead : i] * block_.row_stride;
-      for (size_t c : {size_t{0}, count / 2, count - 1}) __builtin_prefetch(starts[c] + ahead, 0, 2);
+      for (size_t c : {size_t{0}, count / 2, count - 1})
+        __builtin_prefetch(starts[c] + ahead, 0, 2);
       for (size_t c = 0; c < count; ++c) out[c * stride + i] = value_at(starts[c], stored_at[i]);
     }
   });

@@ -70,7 +70,8 @@ inline Vec<float> greater(Vec<float> a, Vec<float> b) { return _mm_max_ps(a, b);
 template <int Stride>
 inline Vec<int32_t> gather(const int32_t* base, Vec<int32_t> indices) {
 #if defined(__AVX512F__)
-  return (Vec<int32_t>)_mm512_mask_i32gather_epi32(__m512i{}, 0xffff, (__m512i)indices, base, 4 * Stride);
+  return (Vec<int32_t>)_mm512_mask_i32gather_epi32(__m512i{}, 0xffff, (__m512i)indices, base,
+                                                   4 * Stride);
 #elif defined(__AVX2__)
   return (Vec<int32_t>)_mm256_i32gather_epi32(base, (__m256i)indices, 4 * Stride);
 #else

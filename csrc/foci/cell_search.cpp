@@ -153,7 +153,8 @@ bool CellSearch::search_around(const Column& column, const CellLists& lists, int
   };
   const auto visit = [&, ranges = ranges_.data(), weight = column.weight](int32_t other_cell,
                                                                           double base) {
-    const bool is_too_far = base + ranges[other_cell].squared_gap_to(value, weight) > nearest_.limit();
+    const bool is_too_far =
+        base + ranges[other_cell].squared_gap_to(value, weight) > nearest_.limit();
     return is_too_far ? 1 : look_inside(other_cell, base);
   };
 

@@ -28,7 +28,8 @@ class FarSearch {
     weight_ = column.weight;
     lane_ = lane;
     // About the work of building and searching a tree for this column alone.
-    budget_at_poll_ = budget_ = int64_t{space_.n_rows()} * (32 + (8 << std::min(space_.tree.dims(), 20)));
+    budget_at_poll_ = budget_ =
+        int64_t{space_.n_rows()} * (32 + (8 << std::min(space_.tree.dims(), 20)));
   }
 
   // True once the column should get a tree of its own, which keeps the total from going quadratic.

@@ -89,8 +89,8 @@ void ListSearch::settle_close_calls(int32_t row) {
   const int32_t count = screened_.n_contenders;
   for (int32_t i = 0; i < count; ++i) {
     const int32_t other = screened_.contenders[i];
-    contenders[i] = {base_distance(row, other), static_cast<double>(y_.pair_loss(row, other)), other,
-                     0};
+    contenders[i] = {base_distance(row, other), static_cast<double>(y_.pair_loss(row, other)),
+                     other, 0};
   }
   RANKSIEVE_DISPATCH(settle_row)(tile_, row, contenders, keeps_graphs_, screened_);
   for_each_bit(keeps_graphs_ ? screened_.close_calls : 0, [&](int lane) {

@@ -39,7 +39,7 @@ void add_to(double* sums, Ints terms) {
 }
 
 template <class T>
-constexpr uint32_t kOneVector = (1u << kWidth<T>) - 1;
+constexpr uint32_t kOneVector = (1u << kWidth<T>)-1;
 
 }  // namespace
 
@@ -98,7 +98,7 @@ void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list
   uint32_t all_unfinished = 0, close_calls = 0;
   int32_t farthest = 0;
   for (int v = 0; v < kVectors; ++v) {
-    const uint32_t wanted = lanes >> (v * kWidth<float>) & kOneVector<float>;
+    const uint32_t wanted = lanes >> (v * kWidth<float>)&kOneVector<float>;
     const Floats own = values(row, v), noise = own * own * kNoise + kUnderflow;
     Floats by_place[kWalkStep], limit;
     for (Floats& least : by_place) least = splat(__builtin_inff());

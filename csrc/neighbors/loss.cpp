@@ -44,8 +44,7 @@ double mean_loss(const NeighborGraph& graph, const Response& y) {
   return sum.value();
 }
 
-double drawn_loss(const NeighborGraph& graph, const Response& y,
-                                 RandomKey key) {
+double drawn_loss(const NeighborGraph& graph, const Response& y, RandomKey key) {
   uint64_t total = untied_loss(graph, y);
   for (Span span : graph.cliques) {
     for (int32_t m = span.begin; m < span.end; ++m) {

@@ -11,7 +11,8 @@ namespace ranksieve {
 // The members of each clique must be in rank order. `key` is only used to draw among ties.
 double graph_loss(const NeighborGraph& graph, const Response& y, Ties ties, RandomKey key);
 
-// For cliques in any order, as under a permuted y: one pass in rank order sums over all their pairs.
+// For cliques in any order, as under a permuted y: one pass in rank order sums over all their
+// pairs.
 class CliqueLosses {
  public:
   void assign(std::span<const Span> cliques, const int32_t* members, int32_t n);

@@ -86,7 +86,8 @@ void xi_columns(const Block& block, const Response& response, Ties ties, uint64_
     return [&, loader = ColumnLoader(block, order), keys = BatchKeys(), sorter = Sorter(),
             ranks = std::vector<int32_t>(n)](int64_t begin, int64_t end) mutable {
       const std::span<Column> columns = loader.load_range(begin, end);
-      for (int64_t index = begin; index < end; ++index) loader.fill(columns[index - begin], index, seed);
+      for (int64_t index = begin; index < end; ++index)
+        loader.fill(columns[index - begin], index, seed);
       keys.sort(columns, (1u << columns.size()) - 1, n);
       for (int64_t index = begin; index < end; ++index) {
         const Column& column = columns[index - begin];

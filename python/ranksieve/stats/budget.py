@@ -12,7 +12,7 @@ from ranksieve.stats.problem import Problem
 Size = int | str | None
 
 # Upper bounds on what csrc/foci holds, in bytes.
-_SHARED_PER_ROW, _THREAD_PER_ROW, _PER_PERMUTED_RANK, _PER_COLUMN = 400, 800, 24, 48
+_SHARED_PER_ROW, _THREAD_PER_ROW, _PER_PERMUTED_RANK, _PER_COLUMN = 400, 1000, 24, 48
 _ROW_LISTS, _CELL_LISTS = 128 << 20, 32 << 20
 # One is scored, one is read ahead, and a reader may hold a copy.
 _BLOCKS_AT_ONCE = 3
