@@ -9,6 +9,7 @@ import pytest
 
 import ranksieve as rs
 from ranksieve.columns.readers import grid_parser
+from ranksieve.columns.readers.grid_builder import GridBuilder
 
 CLEAN = "sample,y,gène,b\ns1,1.5,0.25,3\ns2,-2.5,NA,4\ns3,0.5,1200.75,5\ns4,4,1e-3,6\n"
 VALUES = [[0.25, 3], [np.nan, 4], [1200.75, 5], [0.001, 6]]
@@ -57,6 +58,7 @@ FORMS = {
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "fast bzip2": bz2.compress(CLEAN.encode(), 1),
 }
 
 
@@ -184,3 +186,30 @@ def test_a_later_row_can_settle_the_mark(read, monkeypatch):
 def test_faults_are_named(read, content, message):
     with pytest.raises(rs.InputError, match=r"table\.csv.*" + message):
         _ = read(content).y
+
+
+ODD_CELLS = ["+5", "1e3", ".5", "-inf", "0x10", "1_0", "1d2", "1.2.3", "1 000", " 7 ", "TRUE"]
+ODD_CELLS += ["-", "?", "NA", " NA", "nan", "five", ""]
+
+
+@pytest.mark.parametrize("column", [2, 6, 11])
+@pytest.mark.parametrize("cell", ODD_CELLS)
+def test_wide_plain_rows_read_as_they_do_cell_by_cell(read, monkeypatch, column, cell):
+    rows = [[f"s{i}", *(str(i * j / 4) for j in range(11)), "ab"[i % 2]] for i in range(6)]
+    rows[4][column] = cell
+    content = "\n".join(map(",".join, [["id", *"abcdefghijk", "y"], *rows]))
+
+    def outcome():
+        try:
+            data = read(content)
+        except rs.InputError as error:
+            return str(error)
+        return data.names, data.sample_ids, data.y.tolist(), data.to_numpy()
+
+    taken, add = [], GridBuilder._add_if_plain
+    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(GridBuilder, "_add_if_plain", lambda *a: taken.append(add(*a)) or taken[-1])
+    found = outcome()
+    assert any(taken)
+    monkeypatch.setattr(GridBuilder, "_add_if_plain", lambda *_: False)
+    np.testing.assert_equal(found, outcome())

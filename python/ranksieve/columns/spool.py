@@ -25,7 +25,7 @@ class Spool:
         """Store the values in C order, and return where."""
         try:
             start = self._file.seek(0, 2)
-            self._file.write(np.ascontiguousarray(values).tobytes())
+            self._file.write(np.ascontiguousarray(values).reshape(-1).data)
         except OSError as error:
             raise InputError(
                 f"can't write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR to "
@@ -49,7 +49,13 @@ class SpooledMatrix:
         self._batches: list[tuple[int, int, int]] = []
 
     def append(self, rows: Array) -> None:
-        self._batches.append((self.n_rows, len(rows), self._spool.put(rows.T.astype(self.dtype))))
+        self._batches.append(
+            (
+                self.n_rows,
+                len(rows),
+                self._spool.put(rows.T.astype(self.dtype, order="C", copy=False)),
+            )
+        )
         self.n_rows += len(rows)
 
     def read(self, rows: slice, columns: slice, order: str) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from ranksieve._types import Array, Floats, Indices, Mask
 
@@ -85,6 +86,24 @@ def parse_cells(cells: Any, mark: str, likely_words: Mask) -> tuple[Floats, Indi
     places = np.flatnonzero(doubtful)
     values[places] = _parse_carefully(cells.take(places), mark)
     return values, places[np.isnan(values[places])]
+
+
+def parse_plain(rows: list[str], separator: str) -> Floats | None:
+    """The rows' values, or None unless every cell is a plain number or missing.
+
+    Arrow pays for each column of a wide table, so it reads the cells as one long column.
+    """
+    text = separator.join([*rows, ""]).encode().replace(separator.encode(), b"\n")
+    try:
+        table = pa.csv.read_csv(
+            pa.py_buffer(text),
+            pa.csv.ReadOptions(column_names=["cell"], use_threads=False),
+            pa.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
+            pa.csv.ConvertOptions(column_types={"cell": pa.float64()}, null_values=MISSING),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return np.asarray(table["cell"].to_numpy()).reshape(len(rows), -1)
 
 
 def _to_floats(cells: Any) -> Array:

@@ -16,7 +16,11 @@ Result = TypeVar("Result")
 #: Lines that are not blank, without their ending, each with its number from 1.
 Lines = Iterator[tuple[int, str]]
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ": lzma.open,
+    **{b"BZh%d1AY&" % level: bz2.open for level in range(1, 10)},
+}
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",
