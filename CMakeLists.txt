@@ -27,6 +27,10 @@ list(REMOVE_ITEM portable_sources ${simd_sources} ${PROJECT_SOURCE_DIR}/csrc/cud
 
 pybind11_add_module(_core NO_EXTRAS ${portable_sources})
 target_link_libraries(_core PRIVATE Threads::Threads)
+# Most of a binding's compile time is pybind11 itself, so they are compiled as one.
+file(GLOB bindings csrc/bindings/*.cpp)
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_compile_definitions(_core PRIVATE RANKSIEVE_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 
 # Each *.simd.cpp is compiled once per instruction set; core/cpu.h picks one at run time.

@@ -7,16 +7,25 @@ KERNELS := $(shell find csrc -type f)
 EMULATOR := $(shell find tests/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 
-.PHONY: demo test test-cuda lint format bench install clean
+.PHONY: demo test test-cuda lint format bench peers test-install install clean
 
 demo: install
 	$(BIN)/ranksieve demo
 
 test: install $(VENV)/.test
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 bench: install $(VENV)/.test
 	$(BIN)/python -m pytest bench --benchmark-quiet --benchmark-columns=min,median
+
+# The other FOCI packages need Python 3.12 and an older pandas, so they get their own environment.
+PEER_PYTHON ?= python3.12
+peers: $(VENV)/.tools
+	$(PEER_PYTHON) -m venv $(VENV)/peers
+	$(VENV)/peers/bin/python -m pip --quiet install xicorpy "pyFOCI>=0.10"
+
+test-install:
+	PYTHON=$(PYTHON) tests/check_installs.sh
 
 # Uses only what is installed: in .venv if `make test` has set it up, else in $(PYTHON).
 ifeq ($(wildcard $(VENV)/.test),)
@@ -59,5 +68,5 @@ $(VENV)/.installed: $(VENV)/.tools pyproject.toml CMakeLists.txt $(KERNELS)
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.tools pyproject.toml
-	$(INSTALL) ".[$*]"
+	$(INSTALL) --no-compile ".[$*]"
 	touch $@

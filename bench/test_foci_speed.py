@@ -18,9 +18,9 @@ def pace(ours, x, steps):
 @pytest.mark.parametrize(
     ("n", "p", "steps", "target"),
     [
-        (200, 20_000, 4, None),
-        (2000, 10_000, 4, 30),
-        (20_000, 2000, 4, None),
+        (200, 20_000, 4, 100),
+        (2000, 10_000, 4, 60),
+        (20_000, 2000, 4, 15),
         (1_000_000, 5, 3, 1.5),
     ],
 )
@@ -55,7 +55,7 @@ def test_ties_against_continuous(in_turns, figure, kind):
     z = x[:, :3] / x[:, :3].std(axis=0)
     tied_y = z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=len(x))
     tied, untied = in_turns(search(x, tied_y), search(continuous, y), rounds=3)
-    figure(tied / untied, "times the cost", detail=pace(tied, x, 4))
+    figure(tied / untied, "times the cost", at_most=3, detail=pace(tied, x, 4))
 
 
 @pytest.mark.skipif(thread_count() < 2, reason="needs two CPUs")

@@ -16,6 +16,7 @@ import torch
 
 import ranksieve as rs
 import shapes
+from builds import build
 from ranksieve import ops
 from ranksieve.ops import _cuda, _library
 from ranksieve.search import foci as foci_module
@@ -222,25 +223,10 @@ def test_removing_any_barrier_is_caught(on_cuda, barrier, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_the_module_builds_without_spills_and_imports_without_a_driver(tmp_path):
-    import pybind11
-
-    options = [
-        f"-DPython_EXECUTABLE={sys.executable}",
-        f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
-    ]
-    options += [
-        "-DRANKSIEVE_CUDA=ON",
-        "-DCMAKE_BUILD_TYPE=Release",
-        "-DCMAKE_CUDA_FLAGS=-Xptxas=-v",
-    ]
-    cmake = shutil.which("cmake", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    subprocess.run([cmake, "-S", CSRC.parent, "-B", tmp_path, *options], check=True)
-    build = subprocess.run(
-        [cmake, "--build", tmp_path, "--target", "_cuda", "-j2"], capture_output=True, text=True
-    )
-    assert build.returncode == 0, build.stdout + build.stderr
+    options = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_CUDA_FLAGS": "-Xptxas=-v"}
+    _, printed = build(tmp_path, "_cuda", RANKSIEVE_CUDA="ON", RANKSIEVE_WERROR="ON", **options)
     pattern = r"properties for \S*(?:find_nearest|soft_forward|soft_backward)\S*\s+(.*)"
-    reports = re.findall(pattern, build.stdout + build.stderr)
+    reports = re.findall(pattern, printed)
     assert reports == ["0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"] * 10
     subprocess.run(
         [sys.executable, "-c", "import _cuda; assert _cuda.toolkit"], cwd=tmp_path, check=True

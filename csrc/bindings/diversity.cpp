@@ -10,7 +10,7 @@ void require_features(const py::array& x) {
 }
 
 template <class T>
-void bind_for(py::module_& module) {
+void bind_diversity_for(py::module_& module) {
   module.def(
       "diversity",
       [](Array<T> x, int n_threads, Array<T> out) {
@@ -37,8 +37,8 @@ void bind_for(py::module_& module) {
 }  // namespace
 
 void bind_diversity(py::module_& module) {
-  bind_for<float>(module);
-  bind_for<double>(module);
+  bind_diversity_for<float>(module);
+  bind_diversity_for<double>(module);
 }
 
 }  // namespace ranksieve

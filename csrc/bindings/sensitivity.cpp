@@ -5,7 +5,7 @@ namespace ranksieve {
 namespace {
 
 template <class T>
-void bind_for(py::module_& module) {
+void bind_sensitivity_for(py::module_& module) {
   module.def(
       "column_sums",
       [](Array<T> values, int n_threads, Array<double> out) {
@@ -21,8 +21,8 @@ void bind_for(py::module_& module) {
 }  // namespace
 
 void bind_sensitivity(py::module_& module) {
-  bind_for<float>(module);
-  bind_for<double>(module);
+  bind_sensitivity_for<float>(module);
+  bind_sensitivity_for<double>(module);
 }
 
 }  // namespace ranksieve

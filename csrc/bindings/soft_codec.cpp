@@ -16,7 +16,7 @@ SoftNeighbors<T> problem_of(const Array<T>& z, const Array<T>& ranks, T beta, Pa
 }
 
 template <class T>
-void bind_for(py::module_& module) {
+void bind_soft_codec_for(py::module_& module) {
   module.def(
       "soft_neighbors",
       [](Array<T> z, Array<T> ranks, T beta, PairValue value, Array<T> state, int n_threads) {
@@ -47,8 +47,8 @@ void bind_soft_codec(py::module_& module) {
       .value("excess", PairValue::excess)
       .value("difference", PairValue::difference)
       .value("mismatch", PairValue::mismatch);
-  bind_for<float>(module);
-  bind_for<double>(module);
+  bind_soft_codec_for<float>(module);
+  bind_soft_codec_for<double>(module);
 }
 
 }  // namespace ranksieve

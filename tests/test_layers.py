@@ -1,0 +1,34 @@
+"""Imports run one way, and the extension's stubs list what it has."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+from ranksieve import _core
+
+PACKAGE = Path(__file__).parents[1] / "python" / "ranksieve"
+# Each imports only those before it. Private modules, such as _checks, come before all.
+LAYERS = ["columns", "metrics", "stats", "ops", "nn", "search", "selectors", "recipes", "cli"]
+
+
+def layers_imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("ranksieve"):
+            for alias in node.names:
+                yield f"{node.module}.{alias.name}".split(".")[1]
+
+
+@pytest.mark.parametrize("layer", ["_[!_]*", *LAYERS])
+def test_imports_run_one_way(layer):
+    files = [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
+    above = LAYERS[LAYERS.index(layer) + 1 :] if layer in LAYERS else LAYERS
+    assert files
+    assert not [(path.name, n) for path in files for n in layers_imported_by(path) if n in above]
+
+
+def test_the_stubs_name_everything():
+    statements = ast.parse((PACKAGE / "_core.pyi").read_text()).body
+    names = {getattr(node, "name", None) for node in statements}
+    names |= {node.target.id for node in statements if isinstance(node, ast.AnnAssign)}
+    assert {n for n in names if n and n[0] != "_"} == {n for n in dir(_core) if n[0] != "_"}

@@ -1,0 +1,61 @@
+"""The kernels' tests, run again on builds with sanitizers."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from builds import ROOT, build
+
+THREADED = ["test_threads.py"]  # it needs only NumPy; the allocators of frame libraries crash TSan
+AGAINST_BRUTE_FORCE = [
+    "test_step.py::test_matches_brute_force",
+    "test_step.py::test_unscaled_values_beyond_float32",
+    "test_step.py::test_every_algorithm_draws_the_same_missing_values",
+    "test_calibration.py::test_permuted_scores_match_brute_force",
+    "test_invariance.py::test_types_and_layouts",
+    "test_xi.py::test_matches_brute_force",
+    "test_bad_input.py",
+    "test_codec.py",
+    "test_plink.py",
+    "test_rank.py",
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="preloads GCC's runtime")
+@pytest.mark.parametrize(
+    ("kinds", "runtime", "tests"),
+    [
+        ("address,undefined,float-cast-overflow", "asan", THREADED + AGAINST_BRUTE_FORCE),
+        ("thread", "tsan", THREADED),
+    ],
+    ids=["asan and ubsan", "tsan"],
+)
+def test_clean(tmp_path, kinds, runtime, tests):
+    flags = f"-O1 -g1 -fsanitize={kinds} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    core, _ = build(
+        tmp_path, "_core", CMAKE_CXX_COMPILER="g++", CMAKE_CXX_FLAGS=flags, RANKSIEVE_CUDA="OFF"
+    )
+    # Python doesn't link libstdc++, and without it the runtime can't intercept a throw.
+    preloaded = [
+        subprocess.check_output(["g++", f"-print-file-name=lib{name}.so"], text=True).strip()
+        for name in (runtime, "stdc++")
+    ]
+    settings = {
+        "LD_PRELOAD": " ".join(preloaded),
+        "ASAN_OPTIONS": "detect_leaks=0",  # the interpreter frees little at exit
+        "TSAN_OPTIONS": "halt_on_error=1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "RANKSIEVE_TEST_CORE": str(core),
+        "RANKSIEVE_EXAMPLES": "12",
+    }
+    options = ["-q", "-x", "--capture=sys", "-p", "no:cacheprovider"]
+    done = subprocess.run(
+        [sys.executable, "builds.py", *options, f"--basetemp={tmp_path}/files", *tests],
+        cwd=ROOT / "tests",
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

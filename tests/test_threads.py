@@ -1,0 +1,90 @@
+"""Every threaded kernel gives the same bits on several threads, at sizes where it starts them."""
+
+import os
+
+import numpy as np
+import pytest
+
+import ranksieve as rs
+import shapes
+from ranksieve import _core
+
+
+def assert_threads_change_nothing(call):
+    np.testing.assert_equal(call(4), call(1))
+
+
+def test_the_build_under_test_is_loaded():
+    assert _core.__file__ == os.environ.get("RANKSIEVE_TEST_CORE", _core.__file__)
+    assert rs.__version__ == _core.version
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "p", "settings"),
+    [
+        ("continuous", 4200, 17, {}),
+        ("continuous", 64, 2100, {"alpha": 0.5}),
+        ("genotype", 501, 140, {"alpha": 0.5}),
+        ("zero_heavy", 501, 140, {"alpha": 0.5}),
+        ("counts", 501, 140, {"ties": "random"}),
+        ("mixed", 501, 140, {}),
+    ],
+)
+def test_search(kind, n, p, settings):
+    rng = np.random.default_rng(0)
+    x, y = shapes.columns(rng, kind, n, p), rng.normal(size=n)
+    x[::17, ::3] = np.nan
+
+    def search(threads):
+        found = rs.foci(x, y, stop=False, max_features=3, n_threads=threads, **settings)
+        return found.indices, found.scores, found.p_values, found.marginal_scores
+
+    assert_threads_change_nothing(search)
+
+
+def test_whole_matrix_statistics(isa):
+    rng = np.random.default_rng(0)
+    x, y = shapes.columns(rng, "rounded", 3001, 40), rng.normal(size=3001)
+    assert_threads_change_nothing(lambda t: rs.rank(x, n_threads=t))
+    assert_threads_change_nothing(lambda t: rs.xi(x, y, n_threads=t))
+    assert_threads_change_nothing(
+        lambda t: rs.codec_test(x[:, 0], y, x[:, 1:3], n_permutations=40, n_threads=t)
+    )
+
+    def nearest(threads):
+        out = np.empty(len(x), np.int64)
+        _core.nearest_neighbors(np.ascontiguousarray(x.T[:3]), np.ones(3), threads, out)
+        return out
+
+    assert_threads_change_nothing(nearest)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n", "d"), [(2, 1), (37, 19), (603, 3)])
+@pytest.mark.parametrize("value", _core.PairValue.__members__.values())
+def test_soft_neighbors(isa, dtype, n, d, value):
+    rng = np.random.default_rng(0)
+    z, ranks = rng.normal(size=(n, d)).astype(dtype), rng.permutation(n).astype(dtype)
+
+    def both_passes(threads):
+        state, gradient = np.empty((3, n), dtype), np.empty_like(z)
+        _core.soft_neighbors(z, ranks, 2.0, value, state, threads)
+        _core.soft_neighbors_backward(z, ranks, 2.0, value, state, ranks, threads, gradient)
+        return state, gradient
+
+    assert_threads_change_nothing(both_passes)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 67), (1501, 2003)])
+def test_reductions(isa, dtype, shape):
+    x = np.random.default_rng(0).normal(size=shape).astype(dtype)
+
+    def reductions(threads):
+        sums, rows, gradient = np.empty((3, shape[1])), np.empty(len(x), dtype), np.empty_like(x)
+        _core.column_sums(x, threads, sums)
+        _core.diversity(x, threads, rows)
+        _core.diversity_backward(x, rows, threads, gradient)
+        return sums, rows, gradient
+
+    assert_threads_change_nothing(reductions)
