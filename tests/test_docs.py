@@ -1,20 +1,103 @@
-"""The manual's Python examples run, each page in one namespace."""
+"""The manual's examples run, a page at a time, in a folder that holds the files they name."""
 
+import os
 import re
+import shutil
+import struct
+import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if EXAMPLE.search(p.read_text())]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# A later flag overrides an earlier one.
+SHORT_RUN = " --seeds 1 --train_iters 2 --n_batches_for_threshold 1"
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_examples(page, tmp_path, monkeypatch, capsys):
+def write_example_files():
+    exec(BLOCK.search((ROOT / "docs/genomics.md").read_text())[2], {})
+    for ending in ("bed", "bim", "fam"):
+        shutil.copy(f"chr1.{ending}", f"cohort.{ending}")
+    rng = np.random.default_rng(0)
+    genes = pd.DataFrame(rng.normal(size=(80, 20))).add_prefix("gene")
+    genes.assign(**{"class": np.where(genes.gene3 > 0, "ALL", "AML")}).to_csv("expression.csv")
+    Path("fashion-mnist").mkdir()
+    for name, values in (
+        ("images-idx3", rng.integers(256, size=(300, 28, 28))),
+        ("labels-idx1", np.arange(300) % 3 * 3),
+    ):
+        header = struct.pack(f">I{values.ndim}I", 0x800 + values.ndim, *values.shape)
+        Path(f"fashion-mnist/t10k-{name}-ubyte").write_bytes(header + values.astype("u1").tobytes())
+
+
+def local_stand_in_for_slurm(**resources):
+    from distributed import LocalCluster
+
+    class Cluster(LocalCluster):
+        def scale(self, n=None, jobs=None):
+            return super().scale(jobs or n)
+
+    options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    return Cluster(n_workers=1, threads_per_worker=1, processes=False, **options)
+
+
+def run_shell(script):
+    """The make targets are left out: one of them is running this test."""
+    commands = [c for c in script.replace("\\\n", "").splitlines() if not c.startswith("make ")]
+    commands = [c + SHORT_RUN if "recipes.train_celeba" in c else c for c in commands]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", "\n".join(commands)],
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples(page, tmp_path, monkeypatch, capsys, cli):
     monkeypatch.chdir(tmp_path)
-    source = "\n".join(EXAMPLE.findall(page.read_text()))
-    exec(compile(source, str(page), "exec"), {"__name__": "example"})
-    printed = capsys.readouterr().out.splitlines()
-    for promised in re.findall(r"^ *print\(.*\)  # (.*)$", source, re.MULTILINE):
-        assert promised in printed
+    slurm = SimpleNamespace(SLURMCluster=local_stand_in_for_slurm)
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", slurm)
+    write_example_files()
+    names, printed = {"__name__": "example"}, ""
+    for language, source in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(source, str(page), "exec"), names)
+            lines = capsys.readouterr().out.splitlines()
+            for promised in re.findall(r"^ *print\(.*\)  # (.*)$", source, re.MULTILINE):
+                assert promised in lines
+        elif language == "sh":
+            printed = run_shell(source)
+        elif language == "text":
+            assert source in printed
+        else:
+            assert language == "json"
+            real = cli("foci", "expression.csv", "--target", "class", "--json").out
+            assert set(re.findall(r'"\w+":', source)) == set(re.findall(r'"\w+":', real))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
+    ] == []

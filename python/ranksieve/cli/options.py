@@ -26,7 +26,10 @@ def _output(help: str) -> object:
 class Common:
     data: Annotated[
         list[Path],
-        Argument(help="A table, Parquet, .npy, PLINK set, VCF or .h5ad; or several, side by side."),
+        Argument(
+            help="A table, Parquet, .npy, PLINK set, VCF or .h5ad; or several, side by side.",
+            metavar="DATA...",
+        ),
     ]
     target: Annotated[str | None, _input("The response. A PLINK set has its own.", "NAME")] = None
     pheno: Annotated[Path | None, _input("Phenotypes and covariates, joined by ID.", "FILE")] = None
@@ -49,7 +52,7 @@ Given = Annotated[list[str] | None, _input("Covariates, in the model from the st
 Ties = Annotated[str, Option(help="mean (exact) or random.", metavar="RULE")]
 MaxFeatures = Annotated[int | None, Option(help="Keep at most this many.", metavar="K", min=1)]
 Memory = Annotated[str | None, Option(help="Bounds working memory, as in 512MB.", metavar="SIZE")]
-Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Device = Annotated[str, Option("--device", help="cpu, cuda or cuda:N.", metavar="DEVICE")]
 Steps = Annotated[int | None, Option(help="Training steps.", metavar="N")]
 LearningRate = Annotated[float | None, Option(help="The optimiser's step size.", metavar="RATE")]
 
