@@ -56,7 +56,7 @@ def own_network(n_features, n_outputs):
         {"offset": 0},
         {"n_splits": 4},
     ],
-    ids=str,
+    ids=lambda settings: str(settings).partition(" at 0x")[0],
 )
 def test_options(settings):
     fdr, power = np.mean([measure(*linear(seed), **settings) for seed in range(3)], axis=0)
