@@ -178,7 +178,7 @@ def test_a_later_row_can_settle_the_mark(read, monkeypatch):
         ("a;b;y\n0.5;1,5;2,5\n0.7;2,5;3,5\n", r"line 2, column 'a': '0.5' has another decimal"),
         ("a,y\n", r"no rows"),
         ("\n\n", r"is empty"),
-        (gzip.compress(CLEAN.encode())[:-12], r"damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], r"damaged or cut short"),
         (b"PK\x03\x04" + bytes(50), r"workbook"),
         (bytes(range(256)), r"not a text table"),
     ],
