@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 KERNELS := $(shell find csrc -type f)
 EMULATOR := $(shell find tests/emulator -type f)
-INSTALL := $(PIP) install --no-compile --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
+INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 
 .PHONY: demo test test-cuda lint format bench peers test-install install clean
 

@@ -27,22 +27,31 @@ def kd_tree_scores(base, candidates, y):
     return lambda: np.array([score(column) for column in candidates.T])
 
 
-def kd_tree_seconds(x, y, result, n_timed):
-    """The time to repeat a search, from `n_timed` columns a step. Checks that it agrees."""
-    total = 0.0
-    for step, winner in enumerate(result.indices):
-        chosen = result.indices[:step]
-        others = np.setdiff1d(np.arange(min(x.shape[1], n_timed + 10)), result.indices[: step + 1])
-        timed = [winner, *others[: n_timed - 1]]
-        base, candidates = (x[:, c] / x[:, c].std(axis=0) for c in (chosen, timed))
-        scan = kd_tree_scores(base, np.asfortranarray(candidates), y)
-        start = timeit.default_timer()
-        assert abs(scan()[0] - result.scores[step]) < 1e-9
-        once = timeit.default_timer() - start
-        total += (
-            (once if once > 1 else min(once, seconds(scan, 2))) / len(timed) * (x.shape[1] - step)
-        )
-    return total
+class KdTreeSearch:
+    """Repeats a search with k-d trees, on `n_timed` columns a step, and checks that it agrees."""
+
+    def __init__(self, x, y, result, n_timed):
+        self.steps, self.least = [], np.inf
+        for step, winner in enumerate(result.indices):
+            chosen = result.indices[:step]
+            pool = np.arange(min(x.shape[1], n_timed + 10))
+            timed = [winner, *np.setdiff1d(pool, result.indices[: step + 1])[: n_timed - 1]]
+            base, candidates = (x[:, c] / x[:, c].std(axis=0) for c in (chosen, timed))
+            scan = kd_tree_scores(base, np.asfortranarray(candidates), y)
+            self.steps.append((scan, result.scores[step], (x.shape[1] - step) / len(timed)))
+
+    def run(self):
+        times = []
+        for scan, score, scale in self.steps:
+            start = timeit.default_timer()
+            assert abs(scan()[0] - score) < 1e-9
+            times.append((timeit.default_timer() - start) * scale)
+        self.least = np.minimum(self.least, times)
+
+    @property
+    def seconds(self):
+        """For all the columns, from each step's best run."""
+        return self.least.sum()
 
 
 def extra_megabytes(setup, statement):

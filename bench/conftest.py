@@ -11,8 +11,8 @@ _lines = []
 def fastest(benchmark):
     """Times ranksieve's side: the result, and the least seconds over some rounds."""
 
-    def run(function, rounds=3):
-        result = benchmark.pedantic(function, rounds=rounds)
+    def run(function, rounds=3, before_each=None):
+        result = benchmark.pedantic(function, setup=before_each, rounds=rounds)
         return result, benchmark.stats["min"]
 
     return run

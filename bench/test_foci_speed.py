@@ -3,7 +3,7 @@ import pytest
 
 import ranksieve as rs
 import shapes
-from baselines import kd_tree_seconds
+from baselines import KdTreeSearch
 from ranksieve._runtime import thread_count
 
 
@@ -16,19 +16,19 @@ def pace(ours, x, steps):
 
 
 @pytest.mark.parametrize(
-    ("n", "p", "steps", "target"),
+    ("n", "p", "steps", "rounds", "target"),
     [
-        (200, 20_000, 4, 100),
-        (2000, 10_000, 4, 60),
-        (20_000, 2000, 4, 15),
-        (1_000_000, 5, 3, 1.5),
+        (200, 20_000, 4, 10, 100),
+        (2000, 10_000, 4, 6, 60),
+        (20_000, 2000, 4, 2, 15),
+        (1_000_000, 5, 3, 1, 1.5),
     ],
 )
-def test_continuous_against_kd_trees(fastest, figure, n, p, steps, target):
+def test_continuous_against_kd_trees(fastest, figure, n, p, steps, rounds, target):
     x, y = shapes.interaction(0, n, p)
-    result, ours = fastest(search(x, y, steps))
-    theirs = kd_tree_seconds(x, y, result, n_timed=max(2, 200_000 // n))
-    figure(theirs / ours, "times faster", at_least=target, detail=pace(ours, x, steps))
+    trees = KdTreeSearch(x, y, search(x, y, steps)(), n_timed=max(2, 100_000 // n))
+    _, ours = fastest(search(x, y, steps), rounds, before_each=trees.run)
+    figure(trees.seconds / ours, "times faster", at_least=target, detail=pace(ours, x, steps))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -39,11 +39,12 @@ def test_genotypes_against_kd_trees(fastest, figure, order):
     for column, frequency in enumerate(rng.uniform(0.05, 0.5, p)):
         x[:, column] = (rng.random((2, n)) < frequency).sum(axis=0)
     y = x[:, 0] * x[:, 1] + x[:, 0] - x[:, 2] + rng.normal(size=n)
-    _, ours = fastest(search(x, y))
 
     # Ties would slow the trees, so they get continuous columns, a subset scaled up to p.
-    subset, y = shapes.interaction(0, n, 1000)
-    theirs = kd_tree_seconds(subset, y, search(subset, y)(), n_timed) * p / 1000
+    subset = shapes.interaction(0, n, 1000)
+    trees = KdTreeSearch(*subset, search(*subset)(), n_timed)
+    _, ours = fastest(search(x, y), before_each=trees.run)
+    theirs = trees.seconds * p / 1000
     figure(theirs / ours, "times faster", at_least=500, detail=pace(ours, x, 4))
 
 

@@ -173,7 +173,8 @@ def test_soft_codec(on_cuda, n, d, dtype, settings):
 def test_diversity(on_cuda, d, dtype):
     def results(x):
         rows = ops.pairwise_diversity(x := x.detach().requires_grad_(), "none")
-        return [rows, *torch.autograd.grad(rows.sqrt().sum(), x)]
+        mean = ops.pairwise_diversity(x, "mean")
+        return [rows, mean, *torch.autograd.grad(rows.sqrt().sum() + mean, x)]
 
     x = (data("continuous", 3, d)[0] + 1e4).to(dtype)
     assert_like_the_cpu(on_cuda, results, x, tolerance=1e-10 if dtype == torch.float64 else 1e-5)

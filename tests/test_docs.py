@@ -89,7 +89,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys, cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", BLOCK.sub("", page.read_text())):
         path = page.parent / target if target else page
         assert path.exists()
         if anchor:

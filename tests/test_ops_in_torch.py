@@ -50,7 +50,8 @@ def test_opcheck_of_the_inner_ops():
     )
     for op, call in (
         (torch.ops.ranksieve.column_sums, (x,)),
-        (torch.ops.ranksieve._diversity, (x,)),
+        (torch.ops.ranksieve._diversity, (x, False)),
+        (torch.ops.ranksieve._diversity, (x, True)),
         (torch.ops.ranksieve._diversity_backward, (x, y.float().requires_grad_())),
         (forward, (x, y.float(), 2.0, "excess")),
         (torch.ops.ranksieve._soft_neighbors_backward, (y.float(), *arguments)),

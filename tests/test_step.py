@@ -105,11 +105,12 @@ def test_block_size_changes_no_bit(kind, n_base):
         np.testing.assert_array_equal(step_scores(base, x, y, "automatic", width=width), expected)
 
 
-def test_every_algorithm_draws_the_same_missing_values():
+@pytest.mark.parametrize("y_kind", ["continuous", "binary"])
+def test_every_algorithm_draws_the_same_missing_values(isa, y_kind):
     rng = np.random.default_rng(0)
     base, x = shapes.columns(rng, "genotype", 300, 2), shapes.columns(rng, "genotype", 300, 40)
-    x[rng.random(x.shape) < np.linspace(0, 1, 40)] = np.nan
-    y = rng.normal(size=300)
+    x[rng.random(x.shape) < rng.permutation(np.linspace(0, 1, 40))] = np.nan
+    y = shapes.response(rng, y_kind, 300)
     expected = step_scores(base, x, y, "tree")
     for algorithm in ALGORITHMS:
         np.testing.assert_allclose(step_scores(base, x, y, algorithm), expected, rtol=0, atol=1e-12)

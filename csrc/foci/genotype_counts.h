@@ -10,9 +10,10 @@ namespace ranksieve {
 
 constexpr int kGenotypeLanes = 64, kGenotypeLevels = 3;
 
-constexpr int kMaxRunRows = 256;  // a run's codes stay in the first-level cache
+constexpr int kMaxRunRows = 255;                  // a run's counts fit a byte
+constexpr int64_t kMaxRunSum = int64_t{1} << 24;  // and its sums are exact in float32
 
-// Consecutive rows of one cell, in rank order, few enough for their sums to fit 32 bits.
+// Consecutive rows of one cell, in rank order. A row's gap is its step in rank to the cell's next.
 struct RowRun {
   int32_t end;
   uint32_t span;  // the sum of the rows' gaps
@@ -27,10 +28,10 @@ struct CellCounts {
 };
 
 // `rows` orders the tile's rows by cell and rank; null if they are in that order.
-// `gaps` gives each row's step in rank to the next row of its cell: all zero for nominal y.
+// `rises` sums the gaps from each row to the end of its run: all zero for nominal y.
 // Fills `counts` for each cell, and `losses` by slot.
 template <Isa>
-void count_genotypes(const uint8_t* codes, const int32_t* rows, const uint32_t* gaps,
+void count_genotypes(const uint8_t* codes, const int32_t* rows, const float* rises,
                      const RowRun* runs, int64_t n_runs, CellCounts* counts, double* losses);
 
 }  // namespace ranksieve

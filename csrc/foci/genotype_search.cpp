@@ -9,27 +9,29 @@ namespace ranksieve {
 
 static_assert(GenotypeTile::kLanes == kGenotypeLanes);
 
-RankRuns::RankRuns(const Cells& cells, const Response& y) : gaps(y.size()) {
+RankRuns::RankRuns(const Cells& cells, const Response& y) : rises(y.size()) {
   rows.resize(y.size());
   std::vector<int32_t> next = cells.starts;
   for (int32_t row : y.ascending) rows[next[cells.cell_of[row]]++] = row;
 
   int64_t n_rows = 0, span = 0;
+  const auto end_run = [&](int32_t end, bool ends_class, bool ends_cell) {
+    for (int32_t row = end - 2; row >= end - n_rows; --row) rises[row] += rises[row + 1];
+    runs.push_back({end, static_cast<uint32_t>(span), ends_class, ends_cell});
+    n_rows = span = 0;
+  };
   for (int32_t row = 0; row < y.size(); ++row) {
     const bool ends_cell = row + 1 == cells.starts[cells.cell_of[row] + 1];
     const int32_t step = ends_cell ? 0 : y.ranks[rows[row + 1]] - y.ranks[rows[row]];
     const bool ends_class = y.nominal && step != 0;
-    gaps[row] = y.nominal ? 0 : step;
-    if (n_rows == kMaxRunRows || (span + gaps[row]) * (n_rows + 1) * (n_rows + 1) > INT32_MAX) {
-      runs.push_back({row, static_cast<uint32_t>(span), false, false});
-      n_rows = span = 0;
+    const int32_t gap = y.nominal ? 0 : step;
+    if (n_rows == kMaxRunRows || (span + gap) * (n_rows + 1) * (n_rows + 2) / 2 > kMaxRunSum) {
+      end_run(row, false, false);
     }
+    rises[row] = static_cast<float>(gap);
     ++n_rows;
-    span += gaps[row];
-    if (ends_class || ends_cell) {
-      runs.push_back({row + 1, static_cast<uint32_t>(span), ends_class, ends_cell});
-      n_rows = span = 0;
-    }
+    span += gap;
+    if (ends_class || ends_cell) end_run(row + 1, ends_class, ends_cell);
   }
   if (std::is_sorted(rows.begin(), rows.end())) rows = {};
 }
@@ -42,7 +44,7 @@ void GenotypeSearch::count(const GenotypeTile& tile, std::span<const RankRuns> p
     poll_interrupt();
     const RankRuns& y = i ? permuted_runs[i - 1] : runs_;
     RANKSIEVE_DISPATCH(count_genotypes)(codes_, y.rows.empty() ? nullptr : y.rows.data(),
-                                        y.gaps.data(), y.runs.data(), std::ssize(y.runs),
+                                        y.rises.data(), y.runs.data(), std::ssize(y.runs),
                                         counts_.data(), group_losses_[i].data());
   }
 }

@@ -15,7 +15,7 @@ namespace ranksieve {
 // The response as the counting kernel reads it.
 struct RankRuns {
   std::vector<int32_t> rows;  // by cell and rank; empty if that is their own order
-  std::vector<uint32_t> gaps;
+  std::vector<float> rises;
   std::vector<RowRun> runs;
 
   RankRuns(const Cells& cells, const Response& y);

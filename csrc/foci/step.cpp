@@ -81,7 +81,7 @@ Step::Step(const Points& base, const Response& y, PermutationTable permutations,
     row_lists_.emplace(space_, list_length, n_threads);
   }
   if (uses(Algorithm::genotypes, n_cells <= n / kMinRowsPerGenotypeCell) &&
-      options.ties == Ties::mean) {
+      options.ties == Ties::mean && n <= kMaxRunSum) {
     rank_runs_.emplace(space_.cells, y_);
     for (int32_t b = 0; b < permutations_.size(); ++b) {
       poll_interrupt();

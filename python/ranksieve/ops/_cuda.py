@@ -87,12 +87,14 @@ def soft_backward(
     out.copy_(by_columns.T)
 
 
-def diversity(out: Tensor, x: Tensor) -> None:
-    _run("diversity", [x.contiguous(), out], [*x.shape])
+def diversity(out: Tensor, x: Tensor, total: bool) -> None:
+    rows = x.new_empty(len(x))
+    _run("diversity", [x.contiguous(), rows], [*x.shape])
+    out.copy_(rows.sum() if total else rows)
 
 
 def diversity_backward(out: Tensor, x: Tensor, grad: Tensor) -> None:
-    _run("diversity_backward", [x.contiguous(), grad.contiguous(), out], [*x.shape])
+    _run("diversity_backward", [x.contiguous(), grad.expand(len(x)).contiguous(), out], [*x.shape])
 
 
 def column_sums(out: Tensor, values: Tensor) -> None:

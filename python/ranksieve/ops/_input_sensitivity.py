@@ -12,6 +12,8 @@ from ranksieve.ops._arguments import result_type, widest_float
 from ranksieve.ops._column_sums import column_sums
 
 Output = int | Callable[[Any], Tensor] | None
+#: A batch's sums, and the weights that map them back to the input unless they are already there.
+_Part = tuple[Tensor | None, Tensor]
 
 _SUMS = {"signed": 0, "absolute": 1, "squared": 2}
 _RESHAPES = ("ViewBackward0", "UnsafeViewBackward0")
@@ -57,15 +59,32 @@ def input_sensitivity(
         )
     batch_size = check_count("batch_size", batch_size)
     with torch.inference_mode(False), torch.enable_grad(), _evaluating(model):
+        parts = (
+            _batch_sum(model, batch.clone() if batch.is_inference() else batch, output, which)
+            for batch in x.detach().split(batch_size)
+        )
         total = x.new_zeros(x[0].numel(), dtype=widest_float(x))
-        for batch in x.detach().split(batch_size):
-            total += _batch_sum(
-                model, batch.clone() if batch.is_inference() else batch, output, which
-            )
+        for weights, sums in _merged(parts):
+            total += sums if weights is None else weights.to(sums.dtype) @ sums
     return total.reshape(x.shape[1:]).to(result_type(x))
 
 
-def _batch_sum(model: Callable[[Tensor], Any], batch: Tensor, output: Output, which: int) -> Tensor:
+def _merged(parts: Iterator[_Part]) -> Iterator[_Part]:
+    """Adds up consecutive parts whose weights are equal, so that those are applied once."""
+    held: tuple[Tensor, Tensor] | None = None
+    for weights, sums in parts:
+        if weights is None:
+            yield None, sums
+        elif held and torch.equal(held[0], weights):
+            held = held[0], held[1] + sums
+        else:
+            yield from [held] if held else []
+            # A copy, since the model's next call may change its weights in place.
+            held = weights.clone(), sums
+    yield from [held] if held else []
+
+
+def _batch_sum(model: Callable[[Tensor], Any], batch: Tensor, output: Output, which: int) -> _Part:
     leaf = batch.detach().requires_grad_()
     try:
         result = model(leaf)
@@ -80,10 +99,9 @@ def _batch_sum(model: Callable[[Tensor], Any], batch: Tensor, output: Output, wh
     if which == _SUMS["signed"] and (product := _only_dense_use(value, leaf)) is not None:
         weights = product._saved_mat2.detach()
         (deltas,) = torch.autograd.grad(value, [GradientEdge(product, 0)])
-        sums = column_sums(deltas)[which]
-        return torch.as_tensor(weights.to(sums.dtype) @ sums)
+        return weights, column_sums(deltas)[which]
     (gradients,) = torch.autograd.grad(value, leaf, materialize_grads=True)
-    return column_sums(gradients.flatten(1))[which]
+    return None, column_sums(gradients.flatten(1))[which]
 
 
 def _one_per_row(result: Any, output: Output, n: int) -> Tensor:

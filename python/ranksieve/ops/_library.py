@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ranksieve._devices import wants_cuda_kernels
 from ranksieve._types import Array
@@ -42,7 +43,7 @@ def define(
         def run(*given: Any) -> Tensor:
             arguments = complete(given)
             out: Tensor = allocate(*arguments)
-            fill(*(view(a) if isinstance(a, Tensor) else a for a in (out, *arguments)))
+            fill(view(out), *[view(a) if isinstance(a, Tensor) else a for a in arguments])
             return out
 
         return run
@@ -63,8 +64,10 @@ def define(
 
 
 def _numpy_view(tensor: Tensor) -> Array:
-    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return (tensor.float() if is_narrow else tensor).numpy(force=True)
+    is_narrow = tensor.dtype.is_floating_point and tensor.dtype.itemsize < 4
+    if is_narrow or tensor.requires_grad or tensor.is_neg():
+        return (tensor.float() if is_narrow else tensor).numpy(force=True)
+    return tensor.numpy()
 
 
 def define_constant(schema: str, **kernels: Kernel) -> Any:
@@ -107,6 +110,11 @@ def differentiate(op: Any, setup_context: Kernel, backward: Kernel) -> Callable[
     def call(*arguments: Any) -> Any:
         if torch._C._are_functorch_transforms_active():
             return functions[0].apply(*arguments)
-        return op(*arguments) if torch.compiler.is_compiling() else functions[1].apply(*arguments)
+        if torch.compiler.is_compiling():
+            return op(*arguments)
+        if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+            return functions[1].apply(*arguments)
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*arguments)
 
     return call
