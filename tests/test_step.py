@@ -80,6 +80,13 @@ def test_algorithms_agree_on_many_rows(kind, n_base):
         np.testing.assert_allclose(step_scores(base, x, y, algorithm), expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("n", [8192, 8193])
+def test_lists_on_either_side_of_holding_ranks(isa, n):
+    x, y = shapes.interaction(0, n, 18)
+    found, expected = (step_scores(x[:, :2], x[:, 2:], y, each) for each in ("lists", "tree"))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("y_kind", shapes.RESPONSES)
 def test_genotype_sums_hold_at_biobank_size(isa, y_kind):
     rng = np.random.default_rng(0)

@@ -29,6 +29,27 @@ struct Block {
   }
 };
 
+// Fetches columns of a row-major block into the cache, a row at a time, during other work.
+class Lookahead {
+ public:
+  Lookahead(const Block& block, int64_t first, int64_t count) : step_(block.row_stride) {
+    if (!block.is_row_major() || first + count > block.n_columns) return;
+    middle_ = block.data + (first + count / 2 - 1) * block.column_stride;
+    last_ = block.data + (first + count - 1) * block.column_stride;
+  }
+
+  // Always inlined, since GCC drops calls to a function that only prefetches.
+  [[gnu::always_inline]] void fetch(int64_t row) const {
+    if (!last_) return;
+    __builtin_prefetch(middle_ + row * step_, 0, 2);
+    __builtin_prefetch(last_ + row * step_, 0, 2);
+  }
+
+ private:
+  const uint8_t *middle_ = nullptr, *last_ = nullptr;
+  int64_t step_;
+};
+
 // The order in which a kernel wants the samples.
 struct RowOrder {
   std::vector<int32_t> sample_at, position_of;

@@ -16,12 +16,14 @@ double sum_of(const double* values, int32_t n, Term term) {
   for (; i <= n - kPartials; i += kPartials) {
     for (int v = 0; v < kVectors; ++v) partials[v] += term(load(values + i + v * kWidth<double>));
   }
-  double sum = 0;
-  for (const auto& partial : partials) {
-    for (int lane = 0; lane < kWidth<double>; ++lane) sum += partial[lane];
+  double rest = 0, sums[kPartials];
+  for (; i < n; ++i) rest += term(values[i]);
+  __builtin_memcpy(sums, partials, sizeof sums);
+#pragma GCC unroll 4
+  for (int half = kPartials / 2; half > 0; half /= 2) {
+    for (int k = 0; k < half; ++k) sums[k] += sums[k + half];
   }
-  for (; i < n; ++i) sum += term(values[i]);
-  return sum;
+  return sums[0] + rest;
 }
 
 }  // namespace

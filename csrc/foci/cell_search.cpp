@@ -1,9 +1,9 @@
 #include "foci/cell_search.h"
 
 #include <bit>
-#include <cmath>
 
 #include "core/parallel.h"
+#include "foci/line.h"
 
 namespace ranksieve {
 namespace {
@@ -30,28 +30,16 @@ const NeighborGraph& CellSearch::search(const Column& column, RoughOrder rough,
   return graph_;
 }
 
-// With one cell and no near ties, each row takes the nearer of the two beside it.
 bool CellSearch::search_line(const Column& column) {
-  constexpr double kMargin = 10 * (kTieFactor - 1);
   const int32_t n = space_.n_rows();
-  const double* const sorted = sorter_.sorted();
-  const int32_t* const order = sorter_.order();
   // Smaller gaps underflow when squared, and so tie.
   const double least_gap = 1e-150 / column.weight;
+  int32_t* const sides = sides_.reserve(n);
+  if (!RANKSIEVE_DISPATCH(nearer_sides)(sorter_.sorted(), n, least_gap, sides)) return false;
+  const int32_t* const order = sorter_.order();
   graph_.reset(n, order);
   int32_t* const nearest = graph_.nearest.data();
-  nearest[order[0]] = order[1];
-  nearest[order[n - 1]] = order[n - 2];
-  double below = sorted[1] - sorted[0];
-  for (int32_t i = 1; i < n - 1; ++i) {
-    const double above = sorted[i + 1] - sorted[i];
-    const double difference = below - above;
-    // Gaps that are nearly equal make a tie, and so does one that is lost beside the other.
-    const double margin = (below + above) * kMargin + least_gap;
-    if (std::abs(difference) <= margin || above <= margin || below <= margin) return false;
-    nearest[order[i]] = order[i + 1 - 2 * std::signbit(difference)];
-    below = above;
-  }
+  for (int64_t i = 0; i < n; ++i) nearest[order[i]] = order[i + sides[i]];
   return true;
 }
 

@@ -24,6 +24,7 @@ class CellSearch {
 
   const Space& space_;
   Sorter sorter_;
+  AlignedBuffer<int32_t> sides_;
   Grouping groups_;
   std::vector<Range> ranges_;  // of the column, by cell
   FarSearch far_;

@@ -7,7 +7,7 @@ namespace ranksieve {
 
 static_assert(ColumnLoader::kMaxBatch == kScreenLanes);
 
-uint32_t ListSearch::search(std::span<const Column> columns, uint32_t lanes) {
+uint32_t ListSearch::search(std::span<const Column> columns, uint32_t lanes, Lookahead next) {
   const int32_t n = space_.n_rows();
   for_each_bit(lanes, [&](int lane) {
     const Column& column = columns[lane];
@@ -27,7 +27,7 @@ uint32_t ListSearch::search(std::span<const Column> columns, uint32_t lanes) {
   constexpr int32_t kRowsAtOnce = 1024;
   for (int32_t row = 0; row < n; row += kRowsAtOnce) {
     poll_interrupt();
-    search_rows({row, std::min(row + kRowsAtOnce, n)}, lanes);
+    search_rows({row, std::min(row + kRowsAtOnce, n)}, lanes, next);
   }
   far_.use_tile(tile_.exact);
   for_each_bit(lanes, [&](int lane) {
@@ -42,6 +42,7 @@ void ListSearch::load_tile(std::span<const Column> columns, uint32_t lanes) {
   tile_.scaled = scaled_.reserve(size);
   tile_.ranks = y_.ranks.data();
   tile_.nominal = y_.nominal;
+  tile_.tags_hold_ranks = lists_.tags_hold_ranks();
   const double* values[kScreenLanes];
   for (int lane = 0; lane < kScreenLanes; ++lane) {
     // Idle lanes repeat a column that is known to be finite.
@@ -69,10 +70,11 @@ uint32_t ListSearch::lanes_that_suit_lists(uint32_t lanes) {
   return lanes;
 }
 
-void ListSearch::search_rows(Span rows, uint32_t lanes) {
+void ListSearch::search_rows(Span rows, uint32_t lanes, Lookahead next) {
   const auto screen = RANKSIEVE_DISPATCH(screen_row);
   std::ranges::fill(screened_.losses, 0);
   for (int32_t row = rows.begin; row < rows.end; ++row) {
+    next.fetch(row);
     screen(tile_, row, lists_.list(row), lists_.length(), lanes, screened_);
     for_each_bit(screened_.unfinished,
                  [&](int lane) { unfinished_[lane].push_back({row, screened_.best_row[lane]}); });

@@ -19,7 +19,7 @@ class ListSearch {
 
   // Searches the columns whose bit is set in `lanes`, and returns the bits of those it finished.
   // The rest need another algorithm. What happens to a column never depends on the others.
-  uint32_t search(std::span<const Column> columns, uint32_t lanes);
+  uint32_t search(std::span<const Column> columns, uint32_t lanes, Lookahead next);
 
   double mean_loss(int lane) const { return losses_[lane].value(); }
   const NeighborGraph& graph(int lane) const { return graphs_[lane]; }
@@ -32,7 +32,7 @@ class ListSearch {
 
   void load_tile(std::span<const Column> columns, uint32_t lanes);
   uint32_t lanes_that_suit_lists(uint32_t lanes);
-  void search_rows(Span rows, uint32_t lanes);
+  void search_rows(Span rows, uint32_t lanes, Lookahead next);
   void settle_close_calls(int32_t row);
   bool finish_far_rows(const Column& column, int lane);
   double base_distance(int32_t row, int32_t other) const {

@@ -98,7 +98,11 @@ CellLists::CellLists(const Space& space, int32_t length, int n_threads)
   });
 }
 
-RowLists::RowLists(const Space& space, int32_t length, int n_threads) : length_(length) {
+RowLists::RowLists(const Space& space, const Response& y, int32_t length, int n_threads)
+    : length_(length), tags_hold_ranks_(y.size() <= kMaxRowsWithRanks) {
+  const auto tag_of = [&](uint32_t row) {
+    return row << kRowShift | (tags_hold_ranks_ ? (y.ranks[row] - 1u) << kRankShift : 0);
+  };
   // The screen prefetches the list after the last.
   entries_.reserve((int64_t{space.n_rows()} + 1) * (length + 1));
   for_each_cell_list(space.tree, length + 1, n_threads, [&](int32_t cell, auto nearest) {
@@ -108,7 +112,8 @@ RowLists::RowLists(const Space& space, int32_t length, int n_threads) : length_(
       ListEntry* const end = out + length + 1;
       const auto append = [&](Span rows, double distance) {
         for (int32_t other = rows.begin; other < rows.end && out != end; ++other) {
-          if (other != row) *out++ = {std::max(static_cast<float>(distance), kLeastListed), other};
+          if (other != row)
+            *out++ = {std::max(static_cast<float>(distance), kLeastListed), tag_of(other)};
         }
       };
       append(own, 0);
@@ -116,7 +121,7 @@ RowLists::RowLists(const Space& space, int32_t length, int n_threads) : length_(
         if (out == end) break;
         append(space.cells.span(near.cell), near.distance);
       }
-      std::fill(out, end, ListEntry{kUnreachable, row});
+      std::fill(out, end, ListEntry{kUnreachable, tag_of(row)});
     }
   });
 }

@@ -7,6 +7,7 @@
 #include "core/aligned.h"
 #include "foci/screen.h"
 #include "neighbors/space.h"
+#include "rank/response.h"
 
 namespace ranksieve {
 
@@ -44,9 +45,10 @@ class CellLists {
 // For each row, its nearest other rows in the form that the float32 screen reads.
 class RowLists {
  public:
-  // `length` is a multiple of kWalkStep, up to kMaxListLength.
-  RowLists(const Space& space, int32_t length, int n_threads);
+  // `length` is a multiple of kWalkStep, up to kMaxListLength, for up to kMaxListedRows rows.
+  RowLists(const Space& space, const Response& y, int32_t length, int n_threads);
 
+  bool tags_hold_ranks() const { return tags_hold_ranks_; }
   int32_t length() const { return length_; }
   const ListEntry* list(int32_t row) const {
     return entries_.data() + int64_t{row} * (length_ + 1);
@@ -54,6 +56,7 @@ class RowLists {
 
  private:
   int32_t length_;
+  bool tags_hold_ranks_;
   AlignedBuffer<ListEntry> entries_;
 };
 

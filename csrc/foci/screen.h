@@ -19,15 +19,20 @@ constexpr float kLeastListed = 1e-35f, kUnreachable = 1e37f;
 // A list of `length` entries is followed by one more, whose distance bounds all unlisted rows.
 struct ListEntry {
   float distance;
-  int32_t row;
+  // The row's offset in bytes into a scaled tile, and above it, where both fit, its rank less one.
+  uint32_t tag;
 };
+constexpr int kRowShift = 6, kRankShift = 19;
+constexpr int32_t kMaxRowsWithRanks = 1 << (kRankShift - kRowShift),
+                  kMaxListedRows = 1 << (31 - kRowShift);
+static_assert(kScreenLanes * sizeof(float) == 1 << kRowShift);
 
 // The candidates row by row, kScreenLanes to a row, and what they are scored on.
 struct ScreenTile {
   double* exact;
   float* scaled;  // centred and weighted
   const int32_t* ranks;
-  bool nominal;
+  bool nominal, tags_hold_ranks;
   alignas(64) double centres[kScreenLanes], weights[kScreenLanes];
 };
 

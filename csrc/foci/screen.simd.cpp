@@ -83,14 +83,15 @@ void lane_bounds<kIsa>(const double* rows, int64_t count, double* bounds) {
 template <>
 void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list, int32_t length,
                       uint32_t lanes, Screened& out) {
-  const float* const scaled = tile.scaled;
+  const auto* const scaled = reinterpret_cast<const char*>(tile.scaled);
+  const uint32_t offset_mask = tile.tags_hold_ranks ? (1u << kRankShift) - 1 : ~0u;
   const ListEntry* const next_list = list + length + 1;
   constexpr int kVectors = kScreenLanes / kWidth<float>;
-  const auto values = [&](int64_t of_row, int v) {
-    return load(scaled + of_row * kScreenLanes + v * kWidth<float>);
+  const auto values = [&](uint32_t offset, int v) {
+    return load(reinterpret_cast<const float*>(scaled + offset) + v * kWidth<float>);
   };
   const auto distance_to = [&](const ListEntry& entry, Floats own, int v) {
-    const Floats gap = own - values(entry.row, v);
+    const Floats gap = own - values(entry.tag & offset_mask, v);
     return multiply_add(gap, gap, splat(entry.distance));
   };
 
@@ -99,7 +100,7 @@ void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list
   int32_t farthest = 0;
   for (int v = 0; v < kVectors; ++v) {
     const uint32_t wanted = lanes >> (v * kWidth<float>)&kOneVector<float>;
-    const Floats own = values(row, v), noise = own * own * kNoise + kUnderflow;
+    const Floats own = values(row << kRowShift, v), noise = own * own * kNoise + kUnderflow;
     Floats by_place[kWalkStep], limit;
     for (Floats& least : by_place) least = splat(__builtin_inff());
     LeastTwo steps, places;
@@ -122,10 +123,15 @@ void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list
 
 #pragma GCC unroll 8
     for (int place = 0; place < kWalkStep; ++place) places.offer(by_place[place], place);
-    const Ints best = gather<2>(&list->row, steps.first_index() * kWalkStep + places.first_index());
+    const auto tags =
+        (Vec<uint32_t>)gather<2>(reinterpret_cast<const int32_t*>(&list->tag),
+                                 steps.first_index() * kWalkStep + places.first_index());
+    const auto best = (Ints)((tags & offset_mask) >> kRowShift);
+    const Ints ranks =
+        tile.tags_hold_ranks ? (Ints)(tags >> kRankShift) + 1 : gather<1>(tile.ranks, best);
     const Floats runner_up = lesser(steps.second, places.second);
     const Ints is_clear = lesser(runner_up, splat(list[walked].distance)) > limit;
-    const Ints excess = (tile.ranks[row] - gather<1>(tile.ranks, best)) & is_clear;
+    const Ints excess = (tile.ranks[row] - ranks) & is_clear;
     add_to(out.losses + v * kWidth<float>, tile.nominal ? -(excess != 0) : greater(excess, Ints{}));
     store(out.best_row + v * kWidth<float>, best);
 
@@ -140,14 +146,14 @@ void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list
   if (!close_calls) return;
 
   Floats own[kVectors];
-  for (int v = 0; v < kVectors; ++v) own[v] = values(row, v);
+  for (int v = 0; v < kVectors; ++v) own[v] = values(row << kRowShift, v);
   int32_t count = 0;
   for (int32_t i = 0; i < farthest; ++i) {
     uint32_t within = 0;
     for (int v = 0; v < kVectors; ++v) {
       within |= lanes_at_most(distance_to(list[i], own[v], v), limits[v]) << (v * kWidth<float>);
     }
-    out.contenders[count] = list[i].row;
+    out.contenders[count] = static_cast<int32_t>((list[i].tag & offset_mask) >> kRowShift);
     count += (within & close_calls) != 0;
   }
   out.n_contenders = count;

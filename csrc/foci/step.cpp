@@ -77,8 +77,8 @@ Step::Step(const Points& base, const Response& y, PermutationTable permutations,
       n_cells > 1 && cell_size <= std::min(kMaxCrowdingForLists, list_length / 4.0);
 
   if (uses(Algorithm::lists, has_small_cells && options.n_candidates >= kMinCandidatesForLists) &&
-      fits_screen(space_.tree)) {
-    row_lists_.emplace(space_, list_length, n_threads);
+      n <= kMaxListedRows && fits_screen(space_.tree)) {
+    row_lists_.emplace(space_, y_, list_length, n_threads);
   }
   if (uses(Algorithm::genotypes, n_cells <= n / kMinRowsPerGenotypeCell) &&
       options.ties == Ties::mean && n <= kMaxRunSum) {
@@ -162,7 +162,8 @@ class Step::Worker {
       usable |= uint32_t{column.status == ColumnStatus::usable} << lane;
     }
 
-    const uint32_t listed = lists_ ? lists_->search(columns, usable) : 0;
+    const Lookahead next(block_, indices.back() + 1, kScreenLanes);
+    const uint32_t listed = lists_ ? lists_->search(columns, usable, next) : 0;
     const CellLists* cell_lists = step_.searches_cells_ ? &*step_.cell_lists_ : nullptr;
     const RandomKey key = RandomKey(options.seed).with(kTieDraws).with(step_.space_.tree.dims());
     keys_.sort(columns, usable & ~listed, step_.n_samples());
@@ -212,9 +213,11 @@ void Step::score(const Block& block, int n_threads, double* scores, double* best
   SharedBest best{best_permuted, {}};
   n_threads = threads_for(block.n_samples * block.n_columns, n_threads);
   const int64_t share = (block.n_columns + n_threads - 1) / n_threads;
-  const int64_t widest = rank_runs_   ? kGenotypeLanes
-                         : row_lists_ ? kScreenLanes
-                                      : ColumnLoader::batch_size(block, n_threads);
+  // A thread that takes several batches in a row can fetch the next while it works.
+  const bool is_wide = row_lists_ && share >= 16 * kGenotypeLanes;
+  const int64_t widest = rank_runs_ || is_wide ? kGenotypeLanes
+                         : row_lists_          ? kScreenLanes
+                                               : ColumnLoader::batch_size(block, n_threads);
   parallel_chunks(block.n_columns, std::clamp<int64_t>(share, 1, widest), n_threads,
                   [&] { return Worker(*this, block, scores, best, report); });
 }
