@@ -33,7 +33,10 @@ struct Block {
 class Lookahead {
  public:
   Lookahead(const Block& block, int64_t first, int64_t count) : step_(block.row_stride) {
-    if (!block.is_row_major() || first + count > block.n_columns) return;
+    // Longer columns would be evicted before their turn.
+    constexpr int32_t kMaxRows = 1024;
+    if (block.n_samples > kMaxRows || !block.is_row_major() || first + count > block.n_columns)
+      return;
     middle_ = block.data + (first + count / 2 - 1) * block.column_stride;
     last_ = block.data + (first + count - 1) * block.column_stride;
   }
