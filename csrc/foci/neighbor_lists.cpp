@@ -1,75 +1,9 @@
 #include "foci/neighbor_lists.h"
 
-#include <cmath>
-
 #include "core/parallel.h"
 
 namespace ranksieve {
 namespace {
-
-// The cells nearest to one cell after another, in the tree's order.
-class NearestCells {
- public:
-  NearestCells(const KdTree& tree, int32_t count) : tree_(tree), count_(count) {}
-
-  // Up to `count` other cells, nearest first. Ties keep the traversal's order.
-  std::span<const NearCell> find(int32_t cell) {
-    // The previous cell is close by, so a little more than its radius is usually enough.
-    if (!(radius_ > 0 && collect(cell, radius_ * 1.3))) collect(cell, kInfinity);
-
-    distances_.resize(found_.size());
-    for (size_t i = 0; i < found_.size(); ++i) distances_[i] = std::sqrt(found_[i].distance);
-    const auto n_found = static_cast<int32_t>(found_.size());
-    sorter_.sort(distances_.data(), n_found, 0, std::sqrt(radius_));
-    nearest_.resize(n_found);
-    for (int32_t i = 0; i < n_found; ++i) nearest_[i] = found_[sorter_.order()[i]];
-    // The roots spread the sort's keys evenly but can merge close distances; this pass is exact.
-    for (int32_t i = 1; i < n_found; ++i) {
-      for (int32_t j = i; j > 0 && nearest_[j].distance < nearest_[j - 1].distance; --j) {
-        std::swap(nearest_[j], nearest_[j - 1]);
-      }
-    }
-    if (n_found > count_) nearest_.resize(count_);
-    if (!nearest_.empty()) radius_ = nearest_.back().distance;
-    return nearest_;
-  }
-
- private:
-  bool collect(int32_t cell, double radius) {
-    radius_ = radius;
-    found_.clear();
-    size_t trim_at = 2 * count_;
-    tree_.search(
-        cell, [&] { return radius_; },
-        [&](int32_t other, double distance) {
-          found_.push_back({distance, other});
-          if (found_.size() < trim_at) return;
-          trim();
-          trim_at = std::max(trim_at, 2 * found_.size());
-        });
-    if (radius_ == kInfinity) {
-      radius_ = 0;
-      for (const NearCell& near : found_) radius_ = std::max(radius_, near.distance);
-    }
-    return std::ssize(found_) >= std::min(count_, tree_.size() - 1);
-  }
-
-  // Keeps the order of discovery, which is what makes the order of ties independent of the radius.
-  void trim() {
-    distances_.resize(found_.size());
-    for (size_t i = 0; i < found_.size(); ++i) distances_[i] = found_[i].distance;
-    std::nth_element(distances_.begin(), distances_.begin() + count_ - 1, distances_.end());
-    radius_ = distances_[count_ - 1];
-    std::erase_if(found_, [&](const NearCell& near) { return near.distance > radius_; });
-  }
-
-  const KdTree& tree_;
-  int32_t count_;
-  double radius_ = 0;
-  std::vector<NearCell> found_, nearest_;
-  std::vector<double> distances_;
-  Sorter sorter_;
-};
 
 template <class Use>
 void for_each_cell_list(const KdTree& tree, int32_t count, int n_threads, Use use) {

@@ -5,16 +5,12 @@
 #include <span>
 
 #include "core/aligned.h"
+#include "foci/nearest_cells.h"
 #include "foci/screen.h"
 #include "neighbors/space.h"
 #include "rank/response.h"
 
 namespace ranksieve {
-
-struct NearCell {
-  double distance;
-  int32_t cell;
-};
 
 // For each cell, every other cell that is strictly nearer than its horizon.
 class CellLists {
