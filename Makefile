@@ -67,6 +67,8 @@ $(VENV)/.installed: $(VENV)/.tools pyproject.toml CMakeLists.txt $(KERNELS)
 	$(INSTALL) .
 	touch $@
 
+# Little of these packages is ever imported, so their bytecode is cached on use.
+unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.tools pyproject.toml
-	$(INSTALL) ".[$*]"
+	$(INSTALL) ".[$*]" --no-compile
 	touch $@
