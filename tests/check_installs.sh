@@ -12,7 +12,8 @@ install() { "$1/bin/python" -m pip --quiet --disable-pip-version-check install "
 check() {
   "${PYTHON:-python3}" -m venv "$1"
   install "$1" "$2"
-  "$1/bin/ranksieve" foci "$root/tests/data/tie_free.csv" --target x0 --alpha 0.05
+  "$1/bin/ranksieve" foci "$root/tests/data/tie_free.csv" --target y --exclude y_binary,y_counts \
+    --alpha 0.05 | grep " x0 "
   "$1/bin/python" - <<'END'
 import importlib.resources, importlib.util
 import numpy as np, ranksieve as rs

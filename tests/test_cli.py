@@ -96,3 +96,8 @@ def test_info_as_a_process():
     out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert rs.__version__ in out
     assert "baseline" in out
+
+
+def test_xi_says_what_it_filled(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,y\n1,NA,0.5\n2,NA,1.5\nNA,NA,2.5\n4,NA,3.5\n")
+    assert "filled 1 missing value " in cli("xi", tmp_path / "t.csv", "--target", "y").err

@@ -38,12 +38,16 @@ def xi_command(
         )
         problem.require_varying_y()
         problem, threads = within_budget(problem, memory, thread_count(common.threads))
+        filled = []
         with reporting(sys.stderr.isatty()) as report:
-            scores = xi_scores(
-                problem,
-                threads,
-                lambda done: report(Progress(1, done, dataset.n_features)),
-            )
+
+            def on_block(done: int, n_filled: int) -> None:
+                filled.append(n_filled)
+                report(Progress(1, done, dataset.n_features))
+
+            scores = xi_scores(problem, threads, on_block)
+    if sum(filled):
+        notice(f"filled {counted(sum(filled), 'missing value')} by draws with seed {common.seed}")
     if problem.n_dropped:
         notice(f"dropped {counted(problem.n_dropped, 'row')} with missing values")
     best = np.argsort(-scores, kind="stable")[:max_features]

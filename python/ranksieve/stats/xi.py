@@ -55,14 +55,17 @@ def shaped_like_columns(x: Any, per_column: Floats) -> Any:
 
 
 def xi_scores(
-    problem: Problem, n_threads: int, on_columns: Callable[[int], None] = lambda done: None
+    problem: Problem,
+    n_threads: int,
+    on_block: Callable[[int, int], None] = lambda done, n_filled: None,
 ) -> Floats:
+    """`on_block` is told how many columns are done, and how many of its values were filled."""
     features, y = problem.features, problem.response
     scores = np.empty(features.source.n_features)
     for span, block in features.blocks():
         _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span])
         features.check(block, span)
-        on_columns(span.stop)
+        on_block(span.stop, int(block.n_missing[~np.isnan(scores[span])].sum(dtype=np.int64)))
     if y.is_constant:
         warn("y is constant, so xi is undefined")
         scores[:] = np.nan
