@@ -13,7 +13,7 @@ check() {
   "${PYTHON:-python3}" -m venv "$1"
   install "$1" "$2"
   "$1/bin/ranksieve" foci "$root/tests/data/tie_free.csv" --target y --exclude y_binary,y_counts \
-    --alpha 0.05 | grep " x0 "
+    --alpha 0.05 | grep "^1  x3 "
   "$1/bin/python" - <<'END'
 import importlib.resources, importlib.util
 import numpy as np, ranksieve as rs
