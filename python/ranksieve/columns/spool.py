@@ -49,13 +49,8 @@ class SpooledMatrix:
         self._batches: list[tuple[int, int, int]] = []
 
     def append(self, rows: Array) -> None:
-        self._batches.append(
-            (
-                self.n_rows,
-                len(rows),
-                self._spool.put(rows.T.astype(self.dtype, order="C", copy=False)),
-            )
-        )
+        start = self._spool.put(rows.T.astype(self.dtype, copy=False))
+        self._batches.append((self.n_rows, len(rows), start))
         self.n_rows += len(rows)
 
     def read(self, rows: slice, columns: slice, order: str) -> Array:

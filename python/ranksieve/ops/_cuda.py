@@ -8,7 +8,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._devices import cuda_module
-from ranksieve.ops._arguments import chunks
+from ranksieve.ops._arguments import chunks, result_type
 
 # Enough threads to fill a large GPU.
 _THREADS_WANTED = 1 << 17
@@ -100,6 +100,6 @@ def diversity_backward(out: Tensor, x: Tensor, grad: Tensor) -> None:
 def column_sums(out: Tensor, values: Tensor) -> None:
     n, p = values.shape
     parts = out.new_empty(max(1, min(n // 32, _THREADS_WANTED // max(p, 1))), 3, p)
-    wide = values.to(torch.promote_types(values.dtype, torch.float32)).contiguous()
+    wide = values.to(result_type(values)).contiguous()
     _run("column_sums", [wide, parts], [n, p, len(parts)])
     out.copy_(parts.sum(0))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve.stats.problem import Points, Problem
+from ranksieve.stats.problem import Points, Problem, count_filled
 from ranksieve.stats.step import Scan
 
 
@@ -35,6 +35,6 @@ class DeviceScorer:
             points, usable, n_missing = features.filled(span)
             losses = neighbor_losses(*shared, *send(points), ranks, y.nominal)
             scores[span][usable] = 1 - losses.cpu().numpy() / y.kernel.null_loss
-            n_filled += int(n_missing[usable].sum(dtype=np.int64))
+            n_filled += count_filled(n_missing, scores[span])
             on_columns(span.stop)
         return Scan(scores, n_filled, np.empty(0))

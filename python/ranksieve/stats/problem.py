@@ -222,6 +222,11 @@ def make_problem(
     return Problem(features, covariates, response, kernel_ties, sources[role].n_features)
 
 
+def count_filled(n_missing: Rows, scores: Floats) -> int:
+    """The values drawn for some columns. A column without a score was skipped, not filled."""
+    return int(n_missing[~np.isnan(scores)].sum(dtype=np.int64))
+
+
 def _incomplete_rows(sources: list[ColumnSource], is_used: Mask) -> Mask:
     """Rows with a missing value. An empty column is skipped later, so it costs no rows."""
     incomplete = np.zeros_like(is_used)

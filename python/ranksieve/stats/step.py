@@ -8,7 +8,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._types import Floats
 from ranksieve.stats.permutations import Permutations
-from ranksieve.stats.problem import Points, Problem
+from ranksieve.stats.problem import Points, Problem, count_filled
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def scan(
     for span, block in features.blocks():
         step.score(block, n_threads, scores[span], best)
         features.check(block, span)
-        n_filled += int(block.n_missing[~np.isnan(scores[span])].sum(dtype=np.int64))
+        n_filled += count_filled(block.n_missing, scores[span])
         on_columns(span.stop)
     del step
     return Scan(

@@ -10,7 +10,7 @@ from ranksieve import _core
 from ranksieve._checks import warn
 from ranksieve._runtime import thread_count
 from ranksieve._types import Floats, Seed
-from ranksieve.stats.problem import Problem, make_problem
+from ranksieve.stats.problem import Problem, count_filled, make_problem
 from ranksieve.stats.response import Response
 
 
@@ -65,7 +65,7 @@ def xi_scores(
     for span, block in features.blocks():
         _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span])
         features.check(block, span)
-        on_block(span.stop, int(block.n_missing[~np.isnan(scores[span])].sum(dtype=np.int64)))
+        on_block(span.stop, count_filled(block.n_missing, scores[span]))
     if y.is_constant:
         warn("y is constant, so xi is undefined")
         scores[:] = np.nan
