@@ -17,7 +17,6 @@ def clusters(n=400):
 
 
 def test_layer_anneals_and_then_selects():
-    torch.manual_seed(0)
     layer, x = ConcreteLayer(8, 3, anneal_steps=4), torch.randn(5, 8)
     temperatures = []
     for _ in range(6):

@@ -73,7 +73,7 @@ def test_fnr_recipe(tmp_path, capsys):
     flags = f"--data_dir={tmp_path} --model_dir={tmp_path}/out --attr=Smiling"
     flags += " --method ico,ce --target_fpr=0.1 --logtostderr"
     results = train_celeba_fnr_at_fpr.main([*flags.split(), *QUICK])
-    # Chance is 0.9. With 16 positives, rounding that differs between CPUs can cost one or two.
+    # Chance is 0.9. With 16 positives, the thread count's effect on rounding can cost one or two.
     assert max(results.mean(method, "FNR at FPR 0.1") for method in ("ico", "ce")) < 0.2
     assert "step 40: validation error" in capsys.readouterr().err
     saved = torch.load(tmp_path / "out" / "ico_seed0.pt", weights_only=True)
@@ -100,7 +100,6 @@ def test_on_fashion_mnist(real_data):
 
 
 def test_nce_regression():
-    torch.manual_seed(0)
     measures, _, _ = ebm_regression.toy_trial(rs.nn.DiversityRegularizer(0), 75 * 62)
     assert measures["KL"] <= 0.1
 

@@ -9,13 +9,14 @@ import torch
 from ranksieve import ops
 from ranksieve.nn import DependencePenalty, PartialAUCLoss, SoftCodecLoss
 
+# No arithmetic here: in a half type it would round, and give an op other input than in float32.
 CALLS = {
     "rank": lambda x, y, z: (x, "average", 1),
     "nearest_neighbor": lambda x, y, z: (x,),
     "xi": lambda x, y, z: (x, y),
     "codec": lambda x, y, z: (x, y, z),
     "foci_scores": lambda x, y, z: (x, y, z),
-    "mirror_threshold": lambda x, y, z: (x[:, 0] + 1, 0.5),
+    "mirror_threshold": lambda x, y, z: (x[:, 0].where(y == 0, x[:, 0].abs()), 0.5),
     "pairwise_diversity": lambda x, y, z: (x,),
     "soft_codec": lambda x, y, z: (x, y, z, 2.0),
 }
@@ -93,7 +94,9 @@ def test_autocast(backend):
         features = layer(x)
         found = every_op(features, y, z)
         loss = SoftCodecLoss()(features, y)
+    assert features.dtype == torch.bfloat16
     torch.testing.assert_close(found, every_op(features.float(), y, z))
+    assert all(result.isfinite().all() for result in found)
     loss.backward()
     assert layer.weight.grad.abs().sum() > 0
 

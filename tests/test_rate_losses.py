@@ -117,7 +117,6 @@ def test_bad_labels(labels, message):
 
 
 def test_tracked_thresholds_follow_steps_and_are_corrected():
-    torch.manual_seed(0)
     model, x, labels = torch.nn.Linear(3, 1), torch.randn(500, 3), torch.rand(500) < 0.3
     options = {"threshold": "tracked", "correct_every": 4, "correction_batches": 1}
     following, still = (
