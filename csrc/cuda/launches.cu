@@ -43,7 +43,6 @@ void nearest(const Request& r) {
                                r.buffer<double>(4, n),
                                n,
                                dims,
-                               p,
                                static_cast<PairValue>(r.integers.at(3)),
                                r.buffer<double>(5, p * n),
                                r.buffer<int64_t>(6, p * n)};

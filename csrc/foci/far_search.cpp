@@ -7,8 +7,8 @@ namespace ranksieve {
 void FarSearch::find_bounds() {
   const auto& nodes = space_.tree.nodes();
   const auto fit_lanes = RANKSIEVE_DISPATCH(lane_bounds);
-  bounds_.resize(nodes.size() * 2 * n_lanes_);
-  const auto bounds_of = [&](int64_t node) { return &bounds_[node * 2 * n_lanes_]; };
+  bounds_.resize(nodes.size() * 2 * n_lanes());
+  const auto bounds_of = [&](int64_t node) { return &bounds_[node * 2 * n_lanes()]; };
   for (size_t index = nodes.size(); index-- > 0;) {
     const auto [first, last] = nodes[index].points;
     const int32_t left = nodes[index].left;

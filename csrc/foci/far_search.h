@@ -21,8 +21,8 @@ class FarSearch {
   explicit FarSearch(const Space& space) : space_(space) {}
 
   // The candidates' values: a ScreenTile's exact rows, or one column's range in each cell.
-  void use_tile(const double* rows) { use(rows, nullptr, kScreenLanes); }
-  void use_cells(const Range* ranges) { use(nullptr, ranges, 1); }
+  void use_tile(const double* rows) { use(rows, nullptr); }
+  void use_cells(const Range* ranges) { use(nullptr, ranges); }
 
   void start(const Column& column, int lane) {
     weight_ = column.weight;
@@ -45,18 +45,18 @@ class FarSearch {
         [&](int32_t other, double distance) { budget_ -= visit(other, distance); },
         [&](int32_t node) {
           --budget_;
-          const double* low = &bounds_[int64_t{node} * 2 * n_lanes_ + lane_];
-          return Range{low[0], low[n_lanes_]}.squared_gap_to(value, weight_);
+          const double* low = &bounds_[int64_t{node} * 2 * n_lanes() + lane_];
+          return Range{low[0], low[n_lanes()]}.squared_gap_to(value, weight_);
         });
   }
 
  private:
-  void use(const double* tile, const Range* cell_ranges, int n_lanes) {
+  void use(const double* tile, const Range* cell_ranges) {
     tile_ = tile;
     cell_ranges_ = cell_ranges;
-    n_lanes_ = n_lanes;
     has_bounds_ = false;
   }
+  int n_lanes() const { return tile_ ? kScreenLanes : 1; }
   void find_bounds();
   void poll();
 
@@ -64,7 +64,7 @@ class FarSearch {
   const double* tile_ = nullptr;
   const Range* cell_ranges_ = nullptr;
   bool has_bounds_ = false;
-  int n_lanes_ = 1, lane_ = 0;
+  int lane_ = 0;
   double weight_ = 0;
   std::vector<double> bounds_;  // by node: each lane's low, then each lane's high
   int64_t budget_ = 0, budget_at_poll_ = 0;

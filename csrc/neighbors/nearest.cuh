@@ -10,7 +10,7 @@ namespace ranksieve {
 // Columns are stored one after another, and each candidate is searched together with the base.
 struct NearestProblem {
   const double *base, *base_weights, *candidates, *weights, *ranks;
-  int64_t n, dims, n_candidates;
+  int64_t n, dims;
   PairValue value;
   // Per candidate and row: the mean pair value over the nearest rows, and the lowest of them.
   double* means;

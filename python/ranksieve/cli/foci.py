@@ -9,7 +9,7 @@ from typer import Option
 from ranksieve._checks import counted, look_up, notice
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome
+from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
 from ranksieve.search.cluster import connected
 from ranksieve.search.foci import foci
@@ -66,14 +66,9 @@ def foci_command(
             client=client,
             device=device,
         )
-    if result.n_dropped:
-        notice(f"dropped {counted(result.n_dropped, 'row')} with missing values")
+    notice_missing(result.n_dropped, result.n_filled, common.seed)
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
-    if result.n_filled:
-        notice(
-            f"filled {counted(result.n_filled, 'missing value')} by draws with seed {common.seed}"
-        )
     if alpha is None and stop:
         notice(
             "this stop is uncalibrated and tends to add noise features; --alpha 0.05 calibrates it"

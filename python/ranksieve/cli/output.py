@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ranksieve._checks import counted, listing
+from ranksieve._checks import counted, listing, notice
 from ranksieve._types import Floats
 
 #: The version of the JSON layout. Keys may be added within a version; none changes or goes.
@@ -73,3 +73,10 @@ def _table(entries: list[dict[str, Any]]) -> str:
             align = str.ljust if key in _TEXT_COLUMNS else str.rjust
             aligned.append([align(cell, width) for cell in [key, *cells]])
     return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
+
+
+def notice_missing(n_dropped: int, n_filled: int, seed: int) -> None:
+    if n_dropped:
+        notice(f"dropped {counted(n_dropped, 'row')} with missing values")
+    if n_filled:
+        notice(f"filled {counted(n_filled, 'missing value')} by draws with seed {seed}")

@@ -4,11 +4,10 @@ import sys
 
 import numpy as np
 
-from ranksieve._checks import counted, notice
 from ranksieve._runtime import thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome
+from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
 from ranksieve.search.progress import Progress, reporting
 from ranksieve.stats.budget import within_budget
@@ -46,10 +45,7 @@ def xi_command(
                 report(Progress(1, done, dataset.n_features))
 
             scores = xi_scores(problem, threads, on_block)
-    if sum(filled):
-        notice(f"filled {counted(sum(filled), 'missing value')} by draws with seed {common.seed}")
-    if problem.n_dropped:
-        notice(f"dropped {counted(problem.n_dropped, 'row')} with missing values")
+    notice_missing(problem.n_dropped, sum(filled), common.seed)
     best = np.argsort(-scores, kind="stable")[:max_features]
     p_values = xi_p_values(scores[best], problem.response)
     entries = [
