@@ -11,6 +11,7 @@ from builds import ROOT, build
 THREADED = ["test_threads.py"]  # it needs only NumPy; the allocators of frame libraries crash TSan
 AGAINST_BRUTE_FORCE = [
     "test_step.py::test_matches_brute_force",
+    "test_step.py::test_near_ties_with_a_row_of_the_same_genotype",
     "test_step.py::test_unscaled_values_beyond_float32",
     "test_step.py::test_every_algorithm_draws_the_same_missing_values",
     "test_calibration.py::test_permuted_scores_match_brute_force",

@@ -87,6 +87,36 @@ def test_lists_on_either_side_of_holding_ranks(isa, n):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("n", [700, 8193])
+@pytest.mark.parametrize(("spread", "decimals"), [(1, 12), (1, 2), (12, 12), (1e-7, 20)])
+def test_genotypes_of_every_frequency_on_covariates(isa, n, spread, decimals):
+    """At a spread of 12, other genotypes compete. At 1e-7, a lone carrier ties with every row."""
+    rng = np.random.default_rng(0)
+    base, y = (rng.normal(size=(n, 3)) * spread).round(decimals), rng.normal(size=n)
+    x = rng.binomial(2, np.geomspace(0.2 / n, 0.9, 70), (n, 70)).astype(np.int8)
+    x[:, ::7] &= 2
+    expected = step_scores(base, x, y, "lists", standardize=None)
+    for list_length in (0, 8):
+        found = step_scores(base, x, y, "matches", list_length, standardize=None)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("excess", [-1e-8, -1e-10, 0, 1e-10, 1e-8])
+def test_near_ties_with_a_row_of_the_same_genotype(isa, algorithm, excess):
+    far, y = np.arange(3.0, 40) ** 2, np.r_[50, -9, 45, np.arange(37)]
+    common, rare = np.r_[0, 1, 0, np.arange(37) % 2], np.r_[0, 1, 0, 0, np.ones(36)]
+    x = np.column_stack([common, rare])
+    for base in (
+        np.r_[0, 0.75, -1.25 - excess, far],  # with its step, row 1 is as far from row 0 as row 2
+        np.r_[0, 2, -0.5, 0.5 + excess, far[1:]],  # rows 2 and 3 lie on either side of row 0
+        np.r_[0, 2, excess, far],  # rows 0 and 2 coincide
+    ):
+        expected = reference.step_scores(base[:, None], x, y, None)
+        found = step_scores(base[:, None], x, y, algorithm, 16, standardize=None)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("y_kind", shapes.RESPONSES)
 def test_genotype_sums_hold_at_biobank_size(isa, y_kind):
     rng = np.random.default_rng(0)

@@ -25,6 +25,7 @@ def test_the_build_under_test_is_loaded():
         ("continuous", 4200, 17, {}),
         ("continuous", 64, 2100, {"alpha": 0.5}),
         ("genotype", 501, 140, {"alpha": 0.5}),
+        ("genotype", 1100, 140, {"alpha": 0.5, "given": np.sin(np.arange(1100))}),
         ("zero_heavy", 501, 140, {"alpha": 0.5}),
         ("counts", 501, 140, {"ties": "random"}),
         ("mixed", 501, 140, {}),

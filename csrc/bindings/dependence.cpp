@@ -111,6 +111,7 @@ void bind_dependence(py::module_& module) {
   py::enum_<Algorithm>(module, "Algorithm")
       .value("automatic", Algorithm::automatic)
       .value("genotypes", Algorithm::genotypes)
+      .value("matches", Algorithm::matches)
       .value("lists", Algorithm::lists)
       .value("cells", Algorithm::cells)
       .value("tree", Algorithm::tree);

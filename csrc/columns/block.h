@@ -24,6 +24,11 @@ struct Block {
   int32_t n_samples;
 
   int32_t stored_row(int32_t sample) const { return rows ? rows[sample] : sample; }
+  // A byte to a value or less, as genotypes are usually stored.
+  bool is_narrow() const {
+    using enum Element;
+    return element == i8 || element == u8 || element == calls || element == bed;
+  }
   bool is_row_major() const {
     return element != Element::bed && std::abs(column_stride) < std::abs(row_stride);
   }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
-#include "columns/loader.h"
 #include "core/bits.h"
 #include "core/transpose.h"
 
@@ -50,10 +50,18 @@ uint64_t missing_bits(uint64_t word) {
 
 }  // namespace
 
+double genotype_weight(std::array<int32_t, 3> counts, Scaling scaling) {
+  const double none = counts[0], one = counts[1], two = counts[2], n = none + one + two;
+  const double pair_squares = one * (none + two) + 4 * none * two;
+  if (pair_squares == 0) return NAN;
+  if (scaling == Scaling::deviation) return std::sqrt(n * (n - 1) / pair_squares);
+  return scaling == Scaling::range && none > 0 && two > 0 ? 0.5 : 1;
+}
+
 uint64_t GenotypeTile::load(int64_t first, int count, uint64_t seed) {
   const bool is_bed = block_.element == Element::bed;
   const bool is_calls = block_.element == Element::calls;
-  const bool is_byte = is_calls || block_.element == Element::i8 || block_.element == Element::u8;
+  const bool is_byte = block_.is_narrow() && !is_bed;
   uint64_t lanes = is_bed ? ~uint64_t{0} >> (kLanes - count) : lanes_that_start_well(first, count);
   if (!lanes) return 0;
 

@@ -1,12 +1,16 @@
 // Columns whose values are all 0, 1 or 2, as one byte each and row by row.
 #pragma once
 
+#include <array>
 #include <vector>
 
-#include "columns/block.h"
+#include "columns/loader.h"
 #include "core/aligned.h"
 
 namespace ranksieve {
+
+// The weight of a column with this many rows of each genotype; NaN if it is constant.
+double genotype_weight(std::array<int32_t, 3> counts, Scaling scaling);
 
 class GenotypeTile {
  public:

@@ -80,6 +80,15 @@ inline Vec<int32_t> gather(const int32_t* base, Vec<int32_t> indices) {
 #endif
 }
 
+inline void add_to(double* sums, Vec<int32_t> terms) {
+  typedef double Wide __attribute__((vector_size(2 * kVectorBytes)));
+  const Wide wide = __builtin_convertvector(terms, Wide);
+  Vec<double> halves[2];
+  __builtin_memcpy(halves, &wide, sizeof wide);
+  store(sums, load(sums) + halves[0]);
+  store(sums + kWidth<double>, load(sums + kWidth<double>) + halves[1]);
+}
+
 // Bit i is set where a[i] <= b[i].
 inline uint32_t lanes_at_most(Vec<float> a, Vec<float> b) {
 #if defined(__AVX512F__)
@@ -101,6 +110,20 @@ inline uint32_t lanes_at_most(Vec<double> a, Vec<double> b) {
   return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ));
 #else
   return (a[0] <= b[0]) | (a[1] <= b[1]) << 1;
+#endif
+}
+
+inline uint64_t lanes_at_most(Vec<uint8_t> a, Vec<uint8_t> b) {
+#if defined(__AVX512F__)
+  return _mm512_cmple_epu8_mask((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+  return static_cast<uint32_t>(_mm256_movemask_epi8((__m256i)(a <= b)));
+#elif defined(__SSE2__)
+  return _mm_movemask_epi8((__m128i)(a <= b));
+#else
+  uint64_t bits = 0;
+  for (int lane = 0; lane < kWidth<uint8_t>; ++lane) bits |= uint64_t{a[lane] <= b[lane]} << lane;
+  return bits;
 #endif
 }
 

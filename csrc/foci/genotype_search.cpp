@@ -67,16 +67,12 @@ double GenotypeSearch::loss(int lane, Scaling scaling, PermutedLosses* permuted)
 }
 
 double GenotypeSearch::weight_of(int lane, Scaling scaling) const {
-  double totals[kGenotypeLevels] = {};
+  std::array<int32_t, kGenotypeLevels> totals{};
   for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
     for (int level = 0; level < kGenotypeLevels; ++level)
       totals[level] += count_of(cell, level, lane);
   }
-  const double n = space_.n_rows();
-  const double pair_squares = totals[1] * (totals[0] + totals[2]) + 4 * totals[0] * totals[2];
-  if (pair_squares == 0) return NAN;
-  if (scaling == Scaling::deviation) return std::sqrt(n * (n - 1) / pair_squares);
-  return scaling == Scaling::range && totals[0] > 0 && totals[2] > 0 ? 0.5 : 1;
+  return genotype_weight(totals, scaling);
 }
 
 double GenotypeSearch::lone_row_loss(int32_t cell, int level, int lane, double weight,

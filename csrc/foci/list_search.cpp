@@ -2,6 +2,7 @@
 
 #include "core/bits.h"
 #include "core/parallel.h"
+#include "neighbors/loss.h"
 
 namespace ranksieve {
 
@@ -91,7 +92,7 @@ void ListSearch::settle_close_calls(int32_t row) {
   const int32_t count = screened_.n_contenders;
   for (int32_t i = 0; i < count; ++i) {
     const int32_t other = screened_.contenders[i];
-    contenders[i] = {base_distance(row, other), static_cast<double>(y_.pair_loss(row, other)),
+    contenders[i] = {space_.distance(row, other), static_cast<double>(y_.pair_loss(row, other)),
                      other, 0};
   }
   RANKSIEVE_DISPATCH(settle_row)(tile_, row, contenders, keeps_graphs_, screened_);
@@ -121,14 +122,12 @@ bool ListSearch::finish_far_rows(const Column& column, int lane) {
     };
     const int32_t best = unfinished.best;
     nearest_.reset(best == row ? kInfinity
-                               : distance_to(best, base_distance(row, best)) * kTieFactor);
+                               : distance_to(best, space_.distance(row, best)) * kTieFactor);
     visit(cell, 0);
     far_.search(cell, value, nearest_, visit);
     if (far_.is_over_budget()) return false;
 
-    double total = 0, count = 0;
-    nearest_.for_each([&](Span other) { total += y_.pair_loss(row, other.begin), ++count; });
-    losses_[lane].add(total / count);
+    losses_[lane].add(mean_pair_loss(row, nearest_, y_));
     if (keeps_graphs_) nearest_.commit(row, graphs_[lane], graphs_[lane].ties);
   }
   return true;

@@ -35,9 +35,6 @@ class ListSearch {
   void search_rows(Span rows, uint32_t lanes, Lookahead next);
   void settle_close_calls(int32_t row);
   bool finish_far_rows(const Column& column, int lane);
-  double base_distance(int32_t row, int32_t other) const {
-    return space_.tree.distance(space_.cells.cell_of[row], space_.cells.cell_of[other]);
-  }
 
   const Space& space_;
   const RowLists& lists_;

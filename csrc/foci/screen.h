@@ -27,6 +27,10 @@ constexpr int32_t kMaxRowsWithRanks = 1 << (kRankShift - kRowShift),
                   kMaxListedRows = 1 << (31 - kRowShift);
 static_assert(kScreenLanes * sizeof(float) == 1 << kRowShift);
 
+static constexpr int32_t listed_row(ListEntry entry, bool tags_hold_ranks) {
+  return (tags_hold_ranks ? entry.tag & ((1u << kRankShift) - 1) : entry.tag) >> kRowShift;
+}
+
 // The candidates row by row, kScreenLanes to a row, and what they are scored on.
 struct ScreenTile {
   double* exact;

@@ -29,15 +29,6 @@ struct LeastTwo {
   Ints first_index() const { return (Ints)first & kIndexMask; }
 };
 
-void add_to(double* sums, Ints terms) {
-  typedef double Wide __attribute__((vector_size(2 * kVectorBytes)));
-  const Wide wide = __builtin_convertvector(terms, Wide);
-  Doubles halves[2];
-  __builtin_memcpy(halves, &wide, sizeof wide);
-  store(sums, load(sums) + halves[0]);
-  store(sums + kWidth<double>, load(sums + kWidth<double>) + halves[1]);
-}
-
 template <class T>
 constexpr uint32_t kOneVector = (1u << kWidth<T>)-1;
 
@@ -153,7 +144,7 @@ void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list
     for (int v = 0; v < kVectors; ++v) {
       within |= lanes_at_most(distance_to(list[i], own[v], v), limits[v]) << (v * kWidth<float>);
     }
-    out.contenders[count] = static_cast<int32_t>((list[i].tag & offset_mask) >> kRowShift);
+    out.contenders[count] = listed_row(list[i], tile.tags_hold_ranks);
     count += (within & close_calls) != 0;
   }
   out.n_contenders = count;

@@ -75,8 +75,9 @@ Step::Step(const Points& base, const Response& y, PermutationTable permutations,
   const int32_t list_length = row_list_length(n, options);
   const bool has_small_cells =
       n_cells > 1 && cell_size <= std::min(kMaxCrowdingForLists, list_length / 4.0);
+  const bool suits_lists = has_small_cells && options.n_candidates >= kMinCandidatesForLists;
 
-  if (uses(Algorithm::lists, has_small_cells && options.n_candidates >= kMinCandidatesForLists) &&
+  if ((uses(Algorithm::lists, suits_lists) || options.algorithm == Algorithm::matches) &&
       n <= kMaxListedRows && fits_screen(space_.tree)) {
     row_lists_.emplace(space_, y_, list_length, n_threads);
   }
@@ -88,6 +89,11 @@ Step::Step(const Points& base, const Response& y, PermutationTable permutations,
       permuted_runs_.emplace_back(space_.cells, permutations_[b]);
     }
   }
+  if (uses(Algorithm::matches, !rank_runs_) && row_lists_ && options.ties == Ties::mean) {
+    untied_reach_.emplace(*row_lists_, n, n_threads);
+    if (!uses(Algorithm::matches, untied_reach_->suits_most_rows(*row_lists_)))
+      untied_reach_.reset();
+  }
   searches_cells_ = uses(Algorithm::cells, n_cells == 1 || cell_size > kMinCrowdingForCells);
   if (searches_cells_ || rank_runs_) {
     cell_lists_.emplace(space_, cell_list_length(n_cells, options), n_threads);
@@ -95,7 +101,7 @@ Step::Step(const Points& base, const Response& y, PermutationTable permutations,
 }
 
 // One thread's scratch space. Each column goes to the first algorithm that takes it: genotypes,
-// lists, cells, then a tree of its own.
+// matches, lists, cells, then a tree of its own.
 class Step::Worker {
  public:
   Worker(const Step& step, const Block& block, double* scores, SharedBest& best,
@@ -115,11 +121,15 @@ class Step::Worker {
     }
     if (step.rank_runs_)
       genotypes_.emplace(step.space_, *step.cell_lists_, step.y_, *step.rank_runs_);
+    if (step.untied_reach_) {
+      matches_.emplace(step.space_, *step.row_lists_, *step.untied_reach_, step.y_,
+                       step.n_permutations() > 0);
+    }
   }
 
   void operator()(int64_t begin, int64_t end) {
     const auto count = static_cast<int>(end - begin);
-    const uint64_t scored = genotypes_ ? score_genotypes(begin, count) : 0;
+    const uint64_t scored = genotypes_ || matches_ ? score_genotypes(begin, count) : 0;
     int64_t rest[kGenotypeLanes];
     size_t n_rest = 0;
     for (int lane = 0; lane < count; ++lane) {
@@ -134,11 +144,16 @@ class Step::Worker {
  private:
   uint64_t score_genotypes(int64_t first, int count) {
     const uint64_t lanes = tile_.load(first, count, step_.options_.seed);
-    if (lanes) genotypes_->count(tile_, step_.permuted_runs_);
+    if (!lanes) return 0;
+    const Scaling scaling = step_.options_.scaling;
+    const uint64_t matched = matches_ ? matches_->search(tile_, lanes, scaling) : 0;
+    if (genotypes_) genotypes_->count(tile_, step_.permuted_runs_);
+    PermutedLosses* const permuted = step_.n_permutations() ? &permuted_ : nullptr;
     for_each_bit(lanes, [&](int lane) {
       permuted_.clear();
-      const double loss = genotypes_->loss(lane, step_.options_.scaling,
-                                           step_.n_permutations() ? &permuted_ : nullptr);
+      const double loss = genotypes_            ? genotypes_->loss(lane, scaling, permuted)
+                          : matched >> lane & 1 ? matches_->loss(lane, permuted)
+                                                : NAN;
       if (!std::isnan(loss)) offer_permuted(first + lane);
       scores_[first + lane] = step_.y_.score(loss);
       report_.status[first + lane] =
@@ -202,6 +217,7 @@ class Step::Worker {
   ColumnLoader loader_;
   GenotypeTile tile_;
   std::optional<GenotypeSearch> genotypes_;
+  std::optional<GenotypeWalk> matches_;
   std::optional<ListSearch> lists_;
   BatchKeys keys_;
   CellSearch cells_;
@@ -213,11 +229,12 @@ void Step::score(const Block& block, int n_threads, double* scores, double* best
   SharedBest best{best_permuted, {}};
   n_threads = threads_for(block.n_samples * block.n_columns, n_threads);
   const int64_t share = (block.n_columns + n_threads - 1) / n_threads;
-  // A thread that takes several batches in a row can fetch the next while it works.
-  const bool is_wide = row_lists_ && share >= 16 * kGenotypeLanes;
-  const int64_t widest = rank_runs_ || is_wide ? kGenotypeLanes
-                         : row_lists_          ? kScreenLanes
-                                               : ColumnLoader::batch_size(block, n_threads);
+  // Wide chunks fill genotype tiles, and let the lists fetch one batch while they walk another.
+  const bool is_wide = rank_runs_ || (untied_reach_ && block.is_narrow()) ||
+                       (row_lists_ && share >= 16 * kGenotypeLanes);
+  const int64_t widest = is_wide      ? kGenotypeLanes
+                         : row_lists_ ? kScreenLanes
+                                      : ColumnLoader::batch_size(block, n_threads);
   parallel_chunks(block.n_columns, std::clamp<int64_t>(share, 1, widest), n_threads,
                   [&] { return Worker(*this, block, scores, best, report); });
 }

@@ -6,12 +6,13 @@
 #include <optional>
 
 #include "foci/genotype_search.h"
+#include "foci/genotype_walk.h"
 #include "foci/neighbor_lists.h"
 
 namespace ranksieve {
 
 // Anything but `automatic` is for tests: it uses that algorithm wherever it applies.
-enum class Algorithm { automatic, genotypes, lists, cells, tree };
+enum class Algorithm { automatic, genotypes, matches, lists, cells, tree };
 
 struct StepOptions {
   Scaling scaling;
@@ -46,6 +47,7 @@ class Step {
   Permutations permutations_;
   std::vector<RankRuns> permuted_runs_;
   std::optional<RowLists> row_lists_;
+  std::optional<UntiedReach> untied_reach_;
   std::optional<CellLists> cell_lists_;
   std::optional<RankRuns> rank_runs_;
   bool searches_cells_;

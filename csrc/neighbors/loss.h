@@ -11,6 +11,13 @@ namespace ranksieve {
 // The members of each clique must be in rank order. `key` is only used to draw among ties.
 double graph_loss(const NeighborGraph& graph, const Response& y, Ties ties, RandomKey key);
 
+// `nearest` holds spans of one row each.
+inline double mean_pair_loss(int32_t row, const NearestSet& nearest, const Response& y) {
+  double total = 0, count = 0;
+  nearest.for_each([&](Span other) { total += y.pair_loss(row, other.begin), ++count; });
+  return total / count;
+}
+
 // For cliques in any order, as under a permuted y: one pass in rank order sums over all their
 // pairs.
 class CliqueLosses {

@@ -26,6 +26,9 @@ struct Space {
   static Space of(const Points& points, const std::vector<int32_t>& samples);
 
   int32_t n_rows() const { return order.size(); }
+  double distance(int32_t row, int32_t other) const {
+    return tree.distance(cells.cell_of[row], cells.cell_of[other]);
+  }
   void find_neighbors(int n_threads, NeighborGraph& graph) const;
 };
 

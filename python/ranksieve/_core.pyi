@@ -42,9 +42,10 @@ class Ties(Enum):
 class Algorithm(Enum):
     automatic = 0
     genotypes = 1
-    lists = 2
-    cells = 3
-    tree = 4
+    matches = 2
+    lists = 3
+    cells = 4
+    tree = 5
 
 def is_supported(isa: Isa) -> bool: ...
 def active_isa() -> Isa: ...
