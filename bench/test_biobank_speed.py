@@ -98,7 +98,7 @@ def test_five_steps_against_one_plink2_pass(in_turns, figure, prefix, case, targ
     ours, theirs = in_turns(
         foci(prefix, 5, *options),
         lambda: subprocess.run(command, capture_output=True, check=True),
-        rounds=3 if target else 1,
+        rounds=3,
     )
     figure(ours / theirs, "times the cost", at_most=target, detail=f"{ours:.2f} s, {theirs:.2f} s")
 

@@ -4,7 +4,8 @@ import pytest
 import ranksieve as rs
 import shapes
 from baselines import KdTreeSearch
-from ranksieve._runtime import thread_count
+from ranksieve import _core
+from ranksieve._runtime import instruction_sets, thread_count
 
 
 def search(x, y, steps=4, n_threads=1, alpha=None):
@@ -66,16 +67,40 @@ def test_two_threads_against_one(in_turns, figure):
     figure(one / two, "times faster", at_least=1.7)
 
 
+@pytest.mark.parametrize("name", ["avx2", "baseline"])
+def test_narrower_vectors(in_turns, figure, name):
+    widest = _core.active_isa()
+    if instruction_sets().get(name, widest) == widest:
+        pytest.skip(f"needs a CPU with wider vectors than {name}")
+    run = search(*shapes.interaction(0, 2000, 10_000))
+
+    def narrow_run():
+        _core.set_active_isa(instruction_sets()[name])
+        try:
+            run()
+        finally:
+            _core.set_active_isa(widest)
+
+    narrow, wide = in_turns(narrow_run, run, rounds=3)
+    figure(narrow / wide, "times the cost")
+
+
 @pytest.mark.parametrize(
-    ("kind", "n", "p", "target"),
-    [("continuous", 2000, 10_000, 4), ("genotype", 10_000, 5000, None)],
+    ("kind", "trait", "n", "p", "target"),
+    [
+        ("continuous", "quantitative", 2000, 10_000, 4),
+        ("genotype", "quantitative", 10_000, 5000, None),
+        ("genotype", "case-control", 10_000, 5000, None),
+    ],
 )
-def test_calibrated_against_plain(in_turns, figure, kind, n, p, target):
+def test_calibrated_against_plain(in_turns, figure, kind, trait, n, p, target):
     rng = np.random.default_rng(0)
     x = np.ascontiguousarray(
         shapes.columns(rng, kind, n, p), np.int8 if kind == "genotype" else float
     )
     z = x[:, :3] / x[:, :3].std(axis=0)
     y = z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=n)
+    if trait == "case-control":
+        y = (y > np.median(y)).astype(float)
     calibrated, plain = in_turns(search(x, y, alpha=0.05), search(x, y), rounds=3)
     figure(calibrated / plain, "times the cost", at_most=target, detail=pace(calibrated, x, 4))

@@ -111,6 +111,7 @@ def test_near_ties_with_a_row_of_the_same_genotype(isa, algorithm, excess):
         np.r_[0, 0.75, -1.25 - excess, far],  # with its step, row 1 is as far from row 0 as row 2
         np.r_[0, 2, -0.5, 0.5 + excess, far[1:]],  # rows 2 and 3 lie on either side of row 0
         np.r_[0, 2, excess, far],  # rows 0 and 2 coincide
+        np.r_[0, 1, -1 - excess, far] * 1e6,  # a step is too short to break a tie
     ):
         expected = reference.step_scores(base[:, None], x, y, None)
         found = step_scores(base[:, None], x, y, algorithm, 16, standardize=None)
