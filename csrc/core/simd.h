@@ -33,6 +33,18 @@ inline Vec<T> load(const T* from) {
   return vector;
 }
 
+inline Vec<double> load_doubles(const double* from) { return load(from); }
+
+inline Vec<double> load_doubles(const float* from) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from));
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+  return Vec<double>{from[0], from[1]};
+#endif
+}
+
 template <class T>
 inline void store(T* to, Vec<T> vector) {
   __builtin_memcpy(to, &vector, sizeof vector);

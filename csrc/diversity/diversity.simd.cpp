@@ -5,15 +5,22 @@
 namespace ranksieve {
 namespace {
 
-// Independent partial sums, which the compiler keeps in vectors.
+// The same number of partial sums on every instruction set, so all give the same bits.
 template <class T, class Term>
 double sum_of(const T* x, int64_t count, Term term) {
-  constexpr int kPartials = 32;
-  double partials[kPartials] = {};
+  constexpr int kPartials = 32, kVectors = kPartials / kWidth<double>;
+  // Unrolled early, or GCC keeps the sums in memory.
+  Vec<double> sums[kVectors];
+#pragma GCC unroll 16
+  for (int v = 0; v < kVectors; ++v) sums[v] = Vec<double>{};
   int64_t i = 0;
   for (; i + kPartials <= count; i += kPartials) {
-    for (int k = 0; k < kPartials; ++k) partials[k] += term(static_cast<double>(x[i + k]));
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) sums[v] += term(load_doubles(x + i + v * kWidth<double>));
   }
+  double partials[kPartials];
+#pragma GCC unroll 16
+  for (int v = 0; v < kVectors; ++v) store(partials + v * kWidth<double>, sums[v]);
   for (int k = 0; i + k < count; ++k) partials[k] += term(static_cast<double>(x[i + k]));
 #pragma GCC unroll 5
   for (int half = kPartials / 2; half > 0; half /= 2) {
@@ -24,7 +31,7 @@ double sum_of(const T* x, int64_t count, Term term) {
 
 template <class T>
 double mean_of(const T* x, int64_t count) {
-  return sum_of(x, count, [](double value) { return value; }) / static_cast<double>(count);
+  return sum_of(x, count, [](auto value) { return value; }) / static_cast<double>(count);
 }
 
 }  // namespace
@@ -34,7 +41,7 @@ void diversity_rows(const T* x, int64_t n, int64_t dims, T* out) {
   for (int64_t row = 0; row < n; ++row, x += dims) {
     const double mean = mean_of(x, dims);
     const double squares =
-        sum_of(x, dims, [=](double value) { return (value - mean) * (value - mean); });
+        sum_of(x, dims, [=](auto value) { return (value - mean) * (value - mean); });
     out[row] = static_cast<T>(2 * static_cast<double>(dims) * squares);
   }
 }

@@ -41,15 +41,19 @@ class Lanes {
   // They come from differences, since |a|^2 + |b|^2 - 2ab cancels far from the origin.
   [[gnu::always_inline]] void distances(int64_t start, const T* (&others)[kOthers],
                                         Vec<T> (&out)[kOthers]) const {
-    Vec<T> sums[kOthers] = {};
-    for (int j = 0; j < kOthers; ++j) others[j] = row(start + j);
+    // Unrolled early, or GCC keeps the sums in memory.
+    Vec<T> sums[kOthers];
+#pragma GCC unroll 8
+    for (int j = 0; j < kOthers; ++j) others[j] = row(start + j), sums[j] = Vec<T>{};
     for (int64_t d = 0; d < problem_.dims; ++d) {
       const Vec<T> own = coordinate(d);
+#pragma GCC unroll 8
       for (int j = 0; j < kOthers; ++j) {
         const Vec<T> gap = own - others[j][d];
         sums[j] = multiply_add(gap, gap, sums[j]);
       }
     }
+#pragma GCC unroll 8
     for (int j = 0; j < kOthers; ++j) out[j] = square_root(sums[j]);
     const bool meets_own = start < first_ + kWidth<T> && start + kOthers > first_;
     if (!meets_own && start + kOthers <= problem_.n) return;
