@@ -61,7 +61,9 @@ def test_opcheck_of_the_inner_ops():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_compile():
+def test_compile(monkeypatch, tmp_path):
+    # A shared cache replays graphs of older code, and crashes on those of another vector width.
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     loss, penalty, rate_loss = SoftCodecLoss(), DependencePenalty(), PartialAUCLoss(0.5)
 
     def model(x, y, z):
