@@ -37,15 +37,11 @@ def xi_command(
         )
         problem.require_varying_y()
         problem, threads = within_budget(problem, memory, thread_count(common.threads))
-        filled = []
         with reporting(sys.stderr.isatty()) as report:
-
-            def on_block(done: int, n_filled: int) -> None:
-                filled.append(n_filled)
-                report(Progress(1, done, dataset.n_features))
-
-            scores = xi_scores(problem, threads, on_block)
-    notice_missing(problem.n_dropped, sum(filled), common.seed)
+            scores, n_filled = xi_scores(
+                problem, threads, lambda done: report(Progress(1, done, dataset.n_features))
+            )
+    notice_missing(problem.n_dropped, n_filled, common.seed)
     best = np.argsort(-scores, kind="stable")[:max_features]
     p_values = xi_p_values(scores[best], problem.response)
     entries = [

@@ -41,7 +41,7 @@ def xi_test(
         x, y, role="x", y_type=y_type, missing=missing, random_state=random_state
     )
     threads, response = thread_count(n_threads), problem.response
-    scores = xi_scores(problem, threads)
+    scores, _ = xi_scores(problem, threads)
     if n_permutations is None or response.is_constant:
         p_values = xi_p_values(scores, response)
     else:
@@ -50,7 +50,8 @@ def xi_test(
             permuted = replace(
                 problem, response=replace(response, ranks=rng.permutation(response.ranks))
             )
-            n_as_high += xi_scores(permuted, threads) >= scores - SCORE_TOLERANCE
+            permuted_scores, _ = xi_scores(permuted, threads)
+            n_as_high += permuted_scores >= scores - SCORE_TOLERANCE
         p_values = np.where(np.isnan(scores), np.nan, n_as_high / (n_permutations + 1))
     return Significance(shaped_like_columns(x, scores), shaped_like_columns(x, p_values))
 

@@ -47,7 +47,8 @@ def xi(
     problem = make_problem(
         x, y, role="x", y_type=y_type, ties=ties, missing=missing, random_state=random_state
     )
-    return shaped_like_columns(x, xi_scores(problem, thread_count(n_threads)))
+    scores, _ = xi_scores(problem, thread_count(n_threads))
+    return shaped_like_columns(x, scores)
 
 
 def shaped_like_columns(x: Any, per_column: Floats) -> Any:
@@ -55,21 +56,20 @@ def shaped_like_columns(x: Any, per_column: Floats) -> Any:
 
 
 def xi_scores(
-    problem: Problem,
-    n_threads: int,
-    on_block: Callable[[int, int], None] = lambda done, n_filled: None,
-) -> Floats:
-    """`on_block` is told how many columns are done, and how many of its values were filled."""
+    problem: Problem, n_threads: int, on_columns: Callable[[int], None] = lambda done: None
+) -> tuple[Floats, int]:
+    """Every column's xi, and how many missing values were filled."""
     features, y = problem.features, problem.response
-    scores = np.empty(features.source.n_features)
+    scores, n_filled = np.empty(features.source.n_features), 0
     for span, block in features.blocks():
         _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span])
         features.check(block, span)
-        on_block(span.stop, count_filled(block.n_missing, scores[span]))
+        n_filled += count_filled(block.n_missing, scores[span])
+        on_columns(span.stop)
     if y.is_constant:
         warn("y is constant, so xi is undefined")
         scores[:] = np.nan
-    return scores
+    return scores, n_filled
 
 
 def xi_null_sd(y: Response) -> float:
