@@ -27,8 +27,12 @@ constexpr int32_t kMaxRowsWithRanks = 1 << (kRankShift - kRowShift),
                   kMaxListedRows = 1 << (31 - kRowShift);
 static_assert(kScreenLanes * sizeof(float) == 1 << kRowShift);
 
+static constexpr uint32_t row_offset_mask(bool tags_hold_ranks) {
+  return tags_hold_ranks ? (1u << kRankShift) - 1 : ~0u;
+}
+
 static constexpr int32_t listed_row(ListEntry entry, bool tags_hold_ranks) {
-  return (tags_hold_ranks ? entry.tag & ((1u << kRankShift) - 1) : entry.tag) >> kRowShift;
+  return (entry.tag & row_offset_mask(tags_hold_ranks)) >> kRowShift;
 }
 
 // The candidates row by row, kScreenLanes to a row, and what they are scored on.

@@ -75,7 +75,7 @@ template <>
 void screen_row<kIsa>(const ScreenTile& tile, int32_t row, const ListEntry* list, int32_t length,
                       uint32_t lanes, Screened& out) {
   const auto* const scaled = reinterpret_cast<const char*>(tile.scaled);
-  const uint32_t offset_mask = tile.tags_hold_ranks ? (1u << kRankShift) - 1 : ~0u;
+  const uint32_t offset_mask = row_offset_mask(tile.tags_hold_ranks);
   const ListEntry* const next_list = list + length + 1;
   constexpr int kVectors = kScreenLanes / kWidth<float>;
   const auto values = [&](uint32_t offset, int v) {
