@@ -32,6 +32,17 @@ inline int checked_threads(int n_threads) {
   return n_threads;
 }
 
+inline std::span<const int32_t> checked_rows(const Array<int32_t>& rows, int64_t n_stored) {
+  require(rows.ndim() == 1 && rows.size() >= 1, "rows must be a non-empty vector");
+  const std::span<const int32_t> all(rows.data(), rows.size());
+  int32_t previous = -1;
+  for (int32_t row : all) {
+    require(row > previous && row < n_stored, "rows must rise, and lie within the block");
+    previous = row;
+  }
+  return all;
+}
+
 // A Block that keeps its arrays alive, with the report that kernels write about its columns.
 struct BoundBlock {
   Block block;
@@ -50,5 +61,7 @@ void bind_dependence(py::module_& module);
 void bind_sensitivity(py::module_& module);
 void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);
+void bind_study(py::module_& module);
+void bind_reporting(py::module_& module);
 
 }  // namespace ranksieve

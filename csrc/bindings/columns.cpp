@@ -35,14 +35,7 @@ BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<
     require(element == Element::i8, "genotype calls must be int8");
     element = Element::calls;
   }
-  if (rows) {
-    require(rows->ndim() == 1 && rows->size() >= 1, "rows must be a non-empty vector");
-    int32_t previous = -1;
-    for (int32_t row : std::span(rows->data(), rows->size())) {
-      require(row > previous && row < n_stored, "rows must rise, and lie within the block");
-      previous = row;
-    }
-  }
+  if (rows) checked_rows(*rows, n_stored);
   const Block block{static_cast<const uint8_t*>(data.data()),
                     element,
                     data.strides(0),

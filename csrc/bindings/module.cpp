@@ -27,4 +27,6 @@ PYBIND11_MODULE(_core, module) {
   bind_sensitivity(module);
   bind_diversity(module);
   bind_soft_codec(module);
+  bind_study(module);
+  bind_reporting(module);
 }

@@ -133,3 +133,44 @@ def soft_neighbors_backward(
 def column_sums(values: _Array, n_threads: int, out: _Floats) -> None: ...
 def diversity(x: _Array, n_threads: int, out: _Array) -> None: ...
 def diversity_backward(x: _Array, grad: _Array, n_threads: int, out: _Array) -> None: ...
+
+class Verdict(Enum):
+    tested = 0
+    too_many_missing = 1
+    too_rare = 2
+    constant = 3
+    collinear = 4
+
+class Scan:
+    n_rows: int
+    def __init__(
+        self,
+        n_stored: int,
+        most_weights: int,
+        least_count: float,
+        least_frequency: float,
+        most_missing: float,
+        holds_genotypes: bool,
+    ) -> None: ...
+    def add_cohort(self, rows: NDArray[np.int32], basis: _Floats) -> int: ...
+    def add_quantitative(
+        self, cohort: int, scores: _Floats, trait_deviation: float, wave_eigenvalues: _Floats
+    ) -> None: ...
+    def add_classes(
+        self, cohort: int, classes: Sequence[tuple[_Floats, _Floats, _Floats]], refits: bool
+    ) -> None: ...
+    def add_projections(self, cohort: int, columns: _Floats) -> None: ...
+    def run(
+        self, block: Block, additive_only: NDArray[np.bool_] | None, n_threads: int, out: _Floats
+    ) -> None: ...
+
+def log_two_sided(z: _Floats) -> _Floats: ...
+
+class Notation(Enum):
+    number = 0
+    integer = 1
+    logarithm = 2
+
+def format_rows(
+    columns: Sequence[bytes | tuple[_Floats, Notation]], n_rows: int, n_threads: int
+) -> bytes: ...

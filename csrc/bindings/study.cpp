@@ -1,0 +1,109 @@
+#include "bindings/bindings.h"
+#include "study/class_tests.h"
+#include "study/linear_tests.h"
+
+namespace ranksieve {
+namespace {
+
+// A Scan that keeps its arrays alive.
+class BoundScan {
+ public:
+  BoundScan(int32_t n_stored, int most_weights, double least_count, double least_frequency,
+            double most_missing, bool holds_genotypes)
+      : scan_(n_stored, std::max(most_weights, 0), {least_count, least_frequency, most_missing},
+              holds_genotypes) {}
+
+  int add_cohort(Array<int32_t> rows, Array<double> basis) {
+    const People people = checked_rows(rows, scan_.n_stored());
+    kept_.push_back(rows);
+    cohorts_.push_back(scan_.add_cohort(people, matrix(basis, people)));
+    return cohorts_.size() - 1;
+  }
+
+  void add_quantitative(int index, Array<double> scores, double trait_deviation,
+                        std::vector<double> wave_eigenvalues) {
+    const Cohort& cohort = cohorts_.at(index);
+    const Matrix columns = matrix(scores, cohort.people);
+    require(columns.count > 3 && !wave_eigenvalues.empty(), "the scores need at least one wave");
+    require(std::ssize(cohort.people) > cohort.basis.count + 2, "too many covariates");
+    scan_.add_test(std::make_unique<QuantitativeTest>(scan_, cohort, columns, trait_deviation,
+                                                      std::move(wave_eigenvalues)));
+  }
+
+  using Class = std::tuple<Array<double>, Array<double>, Array<double>>;
+  void add_classes(int index, const std::vector<Class>& classes, bool refits) {
+    const Cohort& cohort = cohorts_.at(index);
+    const People people = cohort.people;
+    std::vector<std::unique_ptr<LogisticNull>> nulls;
+    for (const auto& [y, eta, basis] : classes) {
+      nulls.push_back(std::make_unique<LogisticNull>(scan_, people, vector(y, people),
+                                                     vector(eta, people), matrix(basis, people)));
+    }
+    require(!nulls.empty(), "a trait needs a class");
+    scan_.add_test(std::make_unique<ClassTest>(cohort, std::move(nulls), refits));
+  }
+
+  void add_projections(int index, Array<double> columns) {
+    const Cohort& cohort = cohorts_.at(index);
+    scan_.add_test(std::make_unique<Projections>(scan_, cohort, matrix(columns, cohort.people)));
+  }
+
+  int n_rows() const { return scan_.n_rows(); }
+
+  void run(BoundBlock& bound, std::optional<Array<bool>> additive_only, int n_threads,
+           Array<double> out) {
+    const Block& block = bound.block;
+    require(!block.rows && block.n_samples == scan_.n_stored(), "the block has other rows");
+    require(n_rows() > 0, "the scan has no test");
+    require(!additive_only || additive_only->size() == block.n_columns, "a flag per column");
+    double* const results = output(out, n_rows() * block.n_columns);
+    const bool* const flags = additive_only ? additive_only->data() : nullptr;
+    const ColumnReport report = bound.report();
+    py::gil_scoped_release released;
+    scan_.run(block, flags, checked_threads(n_threads), results, report);
+  }
+
+ private:
+  Matrix matrix(const Array<double>& array, People people) {
+    require(array.ndim() == 2 && array.shape(1) == std::ssize(people), "a column per person");
+    kept_.push_back(array);
+    return {array.data(), static_cast<int>(array.shape(0))};
+  }
+
+  const double* vector(const Array<double>& array, People people) {
+    require(array.size() == std::ssize(people), "a value per person");
+    kept_.push_back(array);
+    return array.data();
+  }
+
+  std::vector<py::array> kept_;
+  std::vector<Cohort> cohorts_;
+  Scan scan_;
+};
+
+}  // namespace
+
+void bind_study(py::module_& module) {
+  py::enum_<Verdict>(module, "Verdict")
+      .value("tested", Verdict::tested)
+      .value("too_many_missing", Verdict::too_many_missing)
+      .value("too_rare", Verdict::too_rare)
+      .value("constant", Verdict::constant)
+      .value("collinear", Verdict::collinear);
+
+  py::class_<BoundScan>(module, "Scan")
+      .def(py::init<int32_t, int, double, double, double, bool>(), "n_stored"_a, "most_weights"_a,
+           "least_count"_a, "least_frequency"_a, "most_missing"_a, "holds_genotypes"_a)
+      .def("add_cohort", &BoundScan::add_cohort, "rows"_a, "basis"_a)
+      .def("add_quantitative", &BoundScan::add_quantitative, "cohort"_a, "scores"_a,
+           "trait_deviation"_a, "wave_eigenvalues"_a)
+      .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "refits"_a)
+      .def("add_projections", &BoundScan::add_projections, "cohort"_a, "columns"_a)
+      .def_property_readonly("n_rows", &BoundScan::n_rows)
+      .def("run", &BoundScan::run, "block"_a, "additive_only"_a, "n_threads"_a,
+           "out"_a.noconvert());
+
+  module.def("log_two_sided", py::vectorize(&log_two_sided), "z"_a);
+}
+
+}  // namespace ranksieve

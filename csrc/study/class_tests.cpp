@@ -1,0 +1,150 @@
+#include "study/class_tests.h"
+
+#include "core/parallel.h"
+#include "study/firth.h"
+#include "study/laws.h"
+
+namespace ranksieve {
+namespace {
+
+// Within this many standard deviations the normal law is as good as the saddlepoint.
+constexpr double kNormalRange = 2;
+constexpr double kRefittedBelow = 1e-3;
+
+}  // namespace
+
+LogisticNull::LogisticNull(Scan& scan, People people, const double* y, const double* eta,
+                           Matrix basis)
+    : people_(people), y_(y), eta_(eta), constant_(people.size(), 1.0) {
+  const size_t n = people.size();
+  scores_.resize((2 + basis.count) * n);
+  double *const weights = scores_.data(), *const residuals = weights + n;
+  for (size_t i = 0; i < n; ++i) {
+    const double p = 1 / (1 + std::exp(-eta[i]));
+    weights[i] = p * (1 - p), residuals[i] = y[i] - p;
+    case_share_ += y[i] / n;
+  }
+  design_.push_back(constant_.data());
+  for (int k = 0; k < basis.count; ++k) {
+    design_.push_back(basis.values + k * n);
+    for (size_t i = 0; i < n; ++i) scores_[(2 + k) * n + i] = weights[i] * design_.back()[i];
+  }
+  weight_ = scan.add_weights(people, weights);
+  residual_ = scan.add_columns(people, {residuals, 1}).first;
+  weighted_basis_ = scan.add_columns(people, {residuals + n, basis.count});
+}
+
+void LogisticNull::write_adjusted(const Trial& trial, const Adjusted& adjusted, Product product,
+                                  double* out) const {
+  const Census& census = trial.census;
+  const Variant& variant = census.variant;
+  const bool is_h = product == &Adjusted::h_dot;
+  const double of_d = is_h ? -adjusted.h_on_d : 1, of_h = is_h, scale = 1 / variant.unit;
+  const uint8_t* const column = trial.block.data + variant.column * trial.block.column_stride;
+  with_value_reader(trial.block, [&](auto value_at) {
+    for (size_t i = 0; i < people_.size(); ++i) {
+      const double copies = (value_at(column, people_[i]) - variant.origin) * scale;
+      const double centred = of_d * (copies - census.mean_copies) +
+                             of_h * (1 - std::abs(copies - 1) - census.mean_het);
+      out[i] = std::isnan(centred) ? 0 : centred;
+    }
+  });
+  std::vector<double> coefficients{-(adjusted.*product)(weight_) / trial.table.total(weight_)};
+  for (int k = 0; k < weighted_basis_.count; ++k) {
+    coefficients.push_back(-(adjusted.*product)(weighted_basis_.first + k));
+  }
+  const Design design{design_.data(), static_cast<int>(design_.size()), std::ssize(people_)};
+  RANKSIEVE_DISPATCH(add_combination)(design, coefficients.data(), out, out);
+}
+
+double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product product,
+                           double variance) const {
+  const double score = std::abs((adjusted.*product)(residual_));
+  const double z = score / std::sqrt(variance);
+  if (z <= kNormalRange) return log_two_sided(z);
+
+  poll_interrupt();
+  const int64_t n = people_.size();
+  trial.scratch.resize(2 * n);
+  double* const g = trial.scratch.data();
+  write_adjusted(trial, adjusted, product, g);
+  const auto sums_at = [&](double t) {
+    double sums[3];
+    RANKSIEVE_DISPATCH(tilted_sums)(eta_, g, n, t, sums);
+    return Cumulants{sums[0], sums[1], sums[2]};
+  };
+  const Cumulants null = sums_at(0);
+  const auto tail = [&](double side) {
+    return log_upper_tail(score, variance, [&](double t) {
+      const Cumulants at = sums_at(side * t);
+      return Cumulants{at.value - null.value - side * t * null.slope,
+                       side * (at.slope - null.slope), at.curvature};
+    });
+  };
+  return std::min(log_sum(tail(1), tail(-1)), 0.0);
+}
+
+LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
+  const Adjusted adjusted(trial.census, trial.table, weight_, weighted_basis_, trial.wants_h);
+  Result result{kNotApplicable, kNotApplicable, kNotApplicable, kNotApplicable, 0, Verdict::tested};
+  if (!adjusted.has_d()) {
+    result.verdict = adjusted.why_untestable();
+    return result;
+  }
+  const double score = adjusted.d_dot(residual_);
+  Estimate estimate{score / adjusted.d_squared, 1 / std::sqrt(adjusted.d_squared)};
+  result.explained = score * estimate.value - 1;
+  if (adjusted.has_h()) {
+    result.explained += std::pow(adjusted.h_dot(residual_), 2) / adjusted.h_squared - 1;
+    result.log_p_dominance = log_p(trial, adjusted, &Adjusted::h_dot, adjusted.h_squared);
+  }
+  result.explained /= trial.census.n_people;
+  result.log_p_additive = log_p(trial, adjusted, &Adjusted::d_dot, adjusted.d_squared);
+
+  if (refits && result.log_p_additive < std::log(kRefittedBelow)) {
+    // The saddlepoint has left the adjusted copies in the first half of the scratch space.
+    const int64_t n = people_.size();
+    std::vector<const double*> columns = design_;
+    columns.push_back(trial.scratch.data());
+    const Design design{columns.data(), static_cast<int>(columns.size()), n};
+    estimate = fit_firth(design, eta_, y_, trial.scratch.data() + n)
+                   .value_or(Estimate{kNotApplicable, kNotApplicable});
+  }
+  result.beta = estimate.value / trial.census.variant.unit;
+  result.standard_error = estimate.standard_error / std::abs(trial.census.variant.unit);
+  return result;
+}
+
+ClassTest::ClassTest(const Cohort& cohort, std::vector<std::unique_ptr<LogisticNull>> classes,
+                     bool refits)
+    : Test(cohort, kFields), classes_(std::move(classes)), refits_(refits) {}
+
+Verdict ClassTest::run(const Trial& trial) const {
+  const bool is_binary = classes_.size() == 1;
+  CauchyCombination additive, dominance;
+  LogisticNull::Result result{};
+  double explained = 0, variance = 0;
+  for (const auto& null : classes_) {
+    result = null->test(trial, refits_ && is_binary);
+    additive.add(result.log_p_additive, 1);
+    dominance.add(result.log_p_dominance, 1);
+    explained += null->variance() * result.explained;
+    variance += null->variance();
+  }
+  if (std::isnan(additive.log_p())) return result.verdict;
+
+  trial[Field::n] = trial.census.n_called;
+  trial[Field::frequency] = trial.census.frequency();
+  if (is_binary) {
+    trial[Field::beta] = result.beta;
+    trial[Field::standard_error] = result.standard_error;
+  }
+  trial[Field::p_additive] = is_binary ? result.log_p_additive : additive.log_p();
+  trial[Field::p_dominance] = is_binary ? result.log_p_dominance : dominance.log_p();
+  trial[Field::p_value] = trial[Field::p_additive];
+  trial[Field::T] = explained / variance;
+  combine_tests(trial);
+  return Verdict::tested;
+}
+
+}  // namespace ranksieve

@@ -1,0 +1,52 @@
+// Score tests of logistic null models: one for a binary trait, or one per class of a nominal one.
+#pragma once
+
+#include "study/scan.h"
+
+namespace ranksieve {
+
+class LogisticNull {
+ public:
+  // `basis` is orthonormal under the model's weights, and orthogonal to a constant.
+  LogisticNull(Scan& scan, People people, const double* y, const double* eta, Matrix basis);
+
+  struct Result {
+    // NaN where a test doesn't apply.
+    double log_p_additive, log_p_dominance, beta, standard_error;
+    // The share of the class's variance that the variant explains, beyond chance.
+    double explained;
+    Verdict verdict;
+  };
+  Result test(const Trial& trial, bool refits) const;
+
+  double variance() const { return case_share_ * (1 - case_share_); }
+
+ private:
+  // A column's product with the adjusted variant: `Adjusted::d_dot` or `h_dot`.
+  using Product = double (Adjusted::*)(int) const;
+  void write_adjusted(const Trial& trial, const Adjusted& adjusted, Product product,
+                      double* out) const;
+  double log_p(const Trial& trial, const Adjusted& adjusted, Product product,
+               double variance) const;
+
+  const People people_;
+  const double *const y_, *const eta_;
+  std::vector<const double*> design_;  // a constant, then the basis
+  std::vector<double> constant_, scores_;
+  double case_share_ = 0;
+  int weight_, residual_;
+  Columns weighted_basis_;
+};
+
+class ClassTest : public Test {
+ public:
+  // With `refits`, a single class's strong effects are estimated again with Firth's penalty.
+  ClassTest(const Cohort& cohort, std::vector<std::unique_ptr<LogisticNull>> classes, bool refits);
+  Verdict run(const Trial& trial) const override;
+
+ private:
+  const std::vector<std::unique_ptr<LogisticNull>> classes_;
+  const bool refits_;
+};
+
+}  // namespace ranksieve

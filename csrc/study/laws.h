@@ -1,0 +1,81 @@
+// Null laws. Every probability is a natural logarithm, so that none rounds to 0.
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace ranksieve {
+
+constexpr double kNotApplicable = std::numeric_limits<double>::quiet_NaN();
+
+double log_normal_tail(double z);
+inline double log_two_sided(double z) { return log_normal_tail(std::abs(z)) + std::log(2); }
+double log_sum(double log_a, double log_b);
+
+class StudentLaw {
+ public:
+  explicit StudentLaw(double df);
+  double log_two_sided(double t) const;
+
+ private:
+  double half_df_, log_beta_;
+};
+
+// A cumulant generating function at some t, with its first two derivatives.
+struct Cumulants {
+  double value, slope, curvature;
+};
+
+// Barndorff-Nielsen's form of the saddlepoint tail P(X >= x), where `at` is taken at the t > 0 or
+// t < 0 whose slope is x.
+double log_saddlepoint_tail(double t, double x, const Cumulants& at);
+
+// P(X >= x) for an X of mean 0 and x > 0, from `cumulants(t)`. It is 0 beyond X's range.
+template <class Function>
+double log_upper_tail(double x, double variance, Function cumulants) {
+  double low = 0, high = INFINITY, t = x / variance;
+  for (int step = 0; step < 200; ++step) {
+    Cumulants at = cumulants(t);
+    const double shortfall = x - at.slope, move = shortfall / at.curvature;
+    if (std::abs(move) <= 1e-5 * t) {
+      at.value += move * (at.slope + shortfall / 2);
+      return log_saddlepoint_tail(t + move, x, at);
+    }
+    // Chernoff's bound holds at any t, and is all there is at the very end of the range.
+    if (shortfall >= 0 && at.curvature < 1e-12 * variance) {
+      return shortfall > 1e-9 * x ? -INFINITY : at.value - t * x;
+    }
+    (shortfall > 0 ? low : high) = t;
+    const double next = std::fmin(t + move, 4 * t);
+    t = next > low && next < high ? next : (low + high) / 2;
+  }
+  return cumulants(t).value - t * x;
+}
+
+// Sums of independent chi-squares with positive weights, by Kuonen's saddlepoint.
+class ChiSquareSumLaw {
+ public:
+  explicit ChiSquareSumLaw(std::vector<double> weights);
+  double mean(int df) const { return df * total_; }
+  // Each chi-square has `df` degrees of freedom.
+  double log_tail(double x, int df) const;
+
+ private:
+  std::vector<double> weights_;
+  double total_ = 0, largest_ = 0;
+};
+
+// Liu and Xie's Cauchy combination of p-values, each capped at 0.999. Those that are NaN don't
+// apply; if none does, the result is NaN.
+class CauchyCombination {
+ public:
+  void add(double log_p, double weight);
+  double log_p() const;
+
+ private:
+  double weight_ = 0, sum_ = 0, log_tiny_ = -INFINITY;
+};
+
+}  // namespace ranksieve
