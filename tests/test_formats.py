@@ -11,7 +11,7 @@ import formats
 import ranksieve as rs
 from ranksieve.columns import spool
 from ranksieve.columns.readers import h5ad, npy, vcf
-from ranksieve.stats import budget
+from ranksieve.execution import budget
 
 
 @pytest.mark.parametrize("small", [False, True])

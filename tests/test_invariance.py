@@ -10,7 +10,7 @@ import ranksieve as rs
 import shapes
 from ranksieve import _core
 from ranksieve.columns import source
-from ranksieve.stats import budget
+from ranksieve.execution import budget
 
 
 def data(kind, n=600, p=150):

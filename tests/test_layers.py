@@ -9,7 +9,19 @@ from ranksieve import _core
 
 PACKAGE = Path(__file__).parents[1] / "python" / "ranksieve"
 # Each imports only those before it. Private modules, such as _checks, come before all.
-LAYERS = ["columns", "metrics", "stats", "ops", "nn", "search", "selectors", "recipes", "cli"]
+LAYERS = [
+    "columns",
+    "metrics",
+    "stats",
+    "reporting",
+    "execution",
+    "ops",
+    "nn",
+    "search",
+    "selectors",
+    "recipes",
+    "cli",
+]
 
 
 def layers_imported_by(path):

@@ -11,7 +11,7 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
-from ranksieve.search.cluster import connected
+from ranksieve.execution.cluster import connected
 from ranksieve.search.foci import foci
 from ranksieve.search.result import RECORD_KEYS, STOP_REASONS, FOCIResult
 from ranksieve.stats.response import warn_of_class_codes

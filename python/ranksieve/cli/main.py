@@ -17,6 +17,7 @@ from ranksieve.cli.info import info_command
 from ranksieve.cli.neural import concrete_command, diffoci_command, mirror_command
 from ranksieve.cli.options import with_common_options
 from ranksieve.cli.xi import xi_command
+from ranksieve.reporting.text import printable
 
 _BAD_INPUT = 2
 
@@ -56,7 +57,7 @@ class _Notices(logging.Handler):
 
 
 def _tell(kind: str, message: object) -> None:
-    print(f"{kind}: {message}", file=sys.stderr)
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
 
 
 def _fail(message: object) -> NoReturn:

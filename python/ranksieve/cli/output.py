@@ -1,18 +1,16 @@
 """A command's result, as a table or as JSON."""
 
 import json
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ranksieve._checks import counted, listing, notice
+from ranksieve._checks import counted, notice
 from ranksieve._types import Floats
+from ranksieve.reporting.tables import aligned_table, is_absent
 
 #: The version of the JSON layout. Keys may be added within a version; none changes or goes.
 JSON_FORMAT = 1
-
-_TEXT_COLUMNS = ("name", "equivalents")
 
 
 @dataclass(frozen=True)
@@ -44,35 +42,8 @@ class Outcome:
 
     def to_text(self) -> str:
         heading = f"{counted(self.n_samples, 'sample')}, {counted(self.n_features, 'feature')}"
-        body = _table(self.selected) if self.selected else "No feature was selected."
+        body = aligned_table(self.selected) if self.selected else "No feature was selected."
         return "\n\n".join(part for part in (heading, body, self.footer) if part)
-
-
-def is_absent(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
-def _cell(key: str, value: Any) -> str:
-    if is_absent(value):
-        return ""
-    if isinstance(value, list):
-        return listing(value, 3)
-    if isinstance(value, float):
-        return f"{value:.3g}" if key == "p_value" else f"{value:.5f}"
-    return str(value)
-
-
-def _table(entries: list[dict[str, Any]]) -> str:
-    """Aligned columns that are never wrapped or cut, so names can be copied and searched for."""
-    columns = {"#": [str(number) for number in range(1, len(entries) + 1)]}
-    columns |= {key: [_cell(key, entry[key]) for entry in entries] for key in entries[0]}
-    aligned = []
-    for key, cells in columns.items():
-        if any(cells):
-            width = max(map(len, [key, *cells]))
-            align = str.ljust if key in _TEXT_COLUMNS else str.rjust
-            aligned.append([align(cell, width) for cell in [key, *cells]])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
 
 
 def notice_missing(n_dropped: int, n_filled: int, seed: int) -> None:

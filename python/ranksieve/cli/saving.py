@@ -2,30 +2,21 @@
 
 import csv
 import io
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ranksieve._checks import InputError, counted, notice
-from ranksieve._figures import new_figure, picture_format, save_figure
-from ranksieve._files import check_writable, write_atomically
 from ranksieve.cli.options import Common
-from ranksieve.cli.output import Outcome, is_absent
+from ranksieve.cli.output import Outcome
 from ranksieve.columns.dataset import Dataset
-from ranksieve.search.plots import draw_manhattan
+from ranksieve.reporting.figures import new_figure, picture_format, save_figure
+from ranksieve.reporting.files import check_apart, write_atomically
+from ranksieve.reporting.plots import draw_manhattan
+from ranksieve.reporting.tables import is_absent
+from ranksieve.reporting.text import changes_in_a_spreadsheet
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
-_MONTH = (
-    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?"
-    r"|oct(ober)?|nov(ember)?|dec(ember)?)"
-)
-# What a spreadsheet would run as a formula, or turn into a number, a date, a time or a boolean.
-_NOT_TEXT_IN_A_SPREADSHEET = re.compile(
-    r"[-=+@'\t\r].*|\d[\d.,:/ -]*(e[-+]?\d+|%)?|\.\d+|true|false"
-    rf"|\d+[-/ .]?{_MONTH}([-/ .]\d+)?|{_MONTH}[-/ .]?\d+",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def check_destinations(options: Common) -> None:
@@ -33,11 +24,9 @@ def check_destinations(options: Common) -> None:
         raise InputError(f"--out {options.out}: the name must end in .tsv, .csv or .json")
     if options.plot:
         picture_format(options.plot)
-    inputs = [path.resolve() for path in (*options.data, options.pheno) if path]
-    for path in filter(None, (options.out, options.plot)):
-        check_writable(path)
-        if path.resolve() in inputs:
-            raise InputError(f"{path} is an input; choose another name for the output")
+    check_apart(
+        filter(None, (options.out, options.plot)), filter(None, (*options.data, options.pheno))
+    )
 
 
 def deliver(outcome: Outcome, data: Dataset, options: Common) -> None:
@@ -77,7 +66,7 @@ def _as_file(outcome: Outcome, path: Path) -> str:
         if key not in ("name", "equivalents"):
             return "" if is_absent(value) else value
         text = value if key == "name" else ";".join(value)
-        if not _NOT_TEXT_IN_A_SPREADSHEET.fullmatch(text):
+        if not changes_in_a_spreadsheet(text):
             return text
         guarded.append(text)
         return f"'{text}"

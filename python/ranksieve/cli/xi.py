@@ -9,8 +9,8 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
-from ranksieve.search.progress import Progress, reporting
-from ranksieve.stats.budget import within_budget
+from ranksieve.execution.progress import Progress, reporting
+from ranksieve.search.budget import within_budget
 from ranksieve.stats.problem import make_problem
 from ranksieve.stats.response import warn_of_class_codes
 from ranksieve.stats.xi import xi_p_values, xi_scores

@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -62,14 +63,16 @@ class ColumnSource(ABC):
     def label_of_row(self, row: int) -> str:
         return f"row {row}" if self.sample_ids is None else f"sample {self.sample_ids[row]!r}"
 
-    def spans(self, block_bytes: int | None = None, widened: bool = False) -> Iterator[slice]:
+    def spans(
+        self, block_bytes: int | None = None, widened: bool = False, start: int = 0
+    ) -> Iterator[slice]:
         """Consecutive blocks that cover the matrix, sized as float64 if `widened`."""
         column_bytes = (8 if widened else self.bytes_per_value) * max(self.n_samples, 1)
         width = max(1, int((block_bytes or BLOCK_BYTES) / column_bytes))
         if width > TILE_WIDTH:
             width -= width % TILE_WIDTH
-        for start in range(0, self.n_features, width):
-            yield slice(start, min(start + width, self.n_features))
+        for first in range(start, self.n_features, width):
+            yield slice(first, min(first + width, self.n_features))
 
     def block(self, span: slice, rows: Rows | None = None, key_offset: int = 0) -> _core.Block:
         """Columns ready for a kernel. Their index plus `key_offset` keys their random draws."""
@@ -80,6 +83,26 @@ class ColumnSource(ABC):
             data = data.astype(np.float64)
         n_packed = self.n_samples if self.encoding == "bed" else None
         return _core.Block(data, span.start + key_offset, rows, n_packed, self.encoding == "calls")
+
+    def blocks(
+        self,
+        block_bytes: int | None = None,
+        rows: Rows | None = None,
+        key_offset: int = 0,
+        start: int = 0,
+    ) -> Iterator[tuple[slice, _core.Block]]:
+        """Every block from column `start`. A file's next is read while the caller works on this."""
+        spans = list(self.spans(block_bytes, start=start))
+        if not self.reads_ahead or len(spans) <= 1:
+            yield from ((span, self.block(span, rows, key_offset)) for span in spans)
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self.block, spans[0], rows, key_offset)
+            for span, following in zip(spans, [*spans[1:], None], strict=True):
+                block = coming.result()
+                if following:
+                    coming = reader.submit(self.block, following, rows, key_offset)
+                yield span, block
 
     def to_numpy(self, span: slice | None = None, rows: Rows | None = None) -> Array:
         """Columns (all, by default) as float64, with NaN for missing."""

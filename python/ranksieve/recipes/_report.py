@@ -12,7 +12,7 @@ import typer
 
 from ranksieve._checks import InputError
 from ranksieve._extras import MissingExtraError
-from ranksieve._figures import save_figure
+from ranksieve.reporting.figures import save_figure
 
 Seeds = Annotated[int, typer.Option(help="How many seeds to run.", min=1)]
 Picture = Annotated[Path, typer.Option(help="Where to save the picture.")]

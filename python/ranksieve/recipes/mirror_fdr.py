@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import ranksieve as rs
-from ranksieve._figures import new_figure
 from ranksieve._types import Floats, Mask
 from ranksieve.recipes._designs import fdr_and_power, simulate
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+from ranksieve.reporting.figures import new_figure
 
 CHECKPOINTS = (10, 30, 100, 300, 1000)
 DESIGNS = ("gaussian", "t(3)", "spiked")

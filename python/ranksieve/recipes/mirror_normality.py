@@ -6,10 +6,10 @@ import numpy as np
 from scipy import stats
 
 import ranksieve as rs
-from ranksieve._figures import new_figure
 from ranksieve.nn.bodies import BODIES
 from ranksieve.recipes._designs import fdr_and_power, simulate
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+from ranksieve.reporting.figures import new_figure
 
 
 def main(seeds: Seeds = 5, picture: Picture = Path("null_normality.png")) -> Results:

@@ -11,14 +11,15 @@ from ranksieve._checks import InputError, check_count, check_flag, check_number
 from ranksieve._devices import accelerator
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
+from ranksieve.execution.budget import Size
+from ranksieve.execution.progress import Report, reporting
+from ranksieve.search.budget import within_budget
 from ranksieve.search.checkpoint import Checkpoint
 from ranksieve.search.cluster import ClusterScorer
 from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
 from ranksieve.search.loop import Rules, Scorer, Steps, search
-from ranksieve.search.progress import Report, reporting
 from ranksieve.search.result import FOCIResult
-from ranksieve.stats.budget import Size, within_budget
 from ranksieve.stats.problem import Points, make_problem
 from ranksieve.stats.step import Scan, scan
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ranksieve._types import Floats
-from ranksieve.search.progress import Progress, Report
+from ranksieve.execution.progress import Progress, Report
 from ranksieve.search.result import FOCIResult
 from ranksieve.stats.permutations import p_value
 from ranksieve.stats.problem import SCORE_TOLERANCE, Points, Problem

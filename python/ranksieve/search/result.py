@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ranksieve._figures import new_figure
 from ranksieve._types import Floats, Indices
 from ranksieve.columns.source import Loci
-from ranksieve.search.plots import draw_manhattan, draw_path
+from ranksieve.reporting.figures import new_figure
+from ranksieve.reporting.plots import draw_manhattan, draw_path
 
 RECORD_KEYS = ("name", "index", "score", "gain", "p_value", "equivalents")
 

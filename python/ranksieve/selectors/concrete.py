@@ -17,10 +17,10 @@ from ranksieve._checks import (
     warn,
 )
 from ranksieve._types import Array, Seed
+from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.nn.layers import mlp
 from ranksieve.nn.training import seeded, train
-from ranksieve.search.progress import Progress, Report, reporting
 from ranksieve.selectors.base import Selector
 from ranksieve.selectors.tasks import Task
 from ranksieve.selectors.training_data import TrainingData, check_training, training_data

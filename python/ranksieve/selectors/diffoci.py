@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ranksieve._checks import InputError, check_count, check_number, seed_from
 from ranksieve._types import Array, Indices, Seed
+from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.nn.dependence import SoftCodecLoss
 from ranksieve.nn.layers import mlp
 from ranksieve.nn.training import seeded, train
-from ranksieve.search.progress import Progress, Report, reporting
 from ranksieve.selectors.base import Selector
 from ranksieve.selectors.training_data import TrainingData, check_training, training_data
 

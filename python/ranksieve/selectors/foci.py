@@ -3,8 +3,8 @@
 from typing import Any, Self
 
 from ranksieve._types import Seed
+from ranksieve.execution.progress import Report
 from ranksieve.search.foci import foci
-from ranksieve.search.progress import Report
 from ranksieve.selectors.base import Selector, check_target, checked_features
 
 

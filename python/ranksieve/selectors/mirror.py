@@ -18,11 +18,11 @@ from ranksieve._checks import (
     seed_from,
     warn,
 )
-from ranksieve._figures import new_figure
 from ranksieve._types import Floats, Indices, Seed
+from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.nn.bodies import BODIES, dense_first
 from ranksieve.nn.training import DivergenceError, seeded, train
-from ranksieve.search.progress import Progress, Report, reporting
+from ranksieve.reporting.figures import new_figure
 from ranksieve.selectors.base import Selector
 from ranksieve.selectors.correlation import warn_if_correlated, whitening
 from ranksieve.selectors.tasks import Task

@@ -1,7 +1,6 @@
 """Features, response and covariates, checked against each other and cut to the rows in use."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,18 +68,7 @@ class Features:
         return self.source.block(span, self.rows, self.key_offset)
 
     def blocks(self) -> Iterator[tuple[slice, _core.Block]]:
-        """Every block. A file's next block is read while the caller works on this one."""
-        spans = list(self.source.spans(self.block_bytes))
-        if not self.source.reads_ahead or len(spans) == 1:
-            yield from ((span, self.block(span)) for span in spans)
-            return
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self.block, spans[0])
-            for span, following in zip(spans, [*spans[1:], None], strict=True):
-                block = coming.result()
-                if following:
-                    coming = reader.submit(self.block, following)
-                yield span, block
+        return self.source.blocks(self.block_bytes, self.rows, self.key_offset)
 
     def check(self, block: _core.Block, span: slice) -> None:
         """Raise for what a kernel reported about the block's columns."""

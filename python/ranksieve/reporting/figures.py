@@ -7,7 +7,7 @@ from typing import Any
 
 from ranksieve._checks import InputError
 from ranksieve._extras import require
-from ranksieve._files import write_atomically
+from ranksieve.reporting.files import write_atomically
 
 
 def new_figure(

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 
 from ranksieve._checks import InputError
@@ -17,12 +18,12 @@ def check_writable(path: Path) -> None:
         raise InputError(f"can't write {path}: its folder is read-only")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     target = path.resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -30,3 +31,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise InputError(f"can't write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Each output can be written, and would replace no input and no other output."""
+    roles = {path.resolve(): "an input" for path in inputs}
+    for path in outputs:
+        check_writable(path)
+        if role := roles.get(path.resolve()):
+            raise InputError(f"{path} is {role}; choose another name for the output")
+        roles[path.resolve()] = "named for two outputs"

@@ -1,0 +1,65 @@
+"""Fitting a pass into a memory budget. It sets block width and threads, which change no result."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+
+from ranksieve._checks import InputError, check_count
+from ranksieve.columns.source import BLOCK_BYTES, TILE_WIDTH, ColumnSource
+
+Size = int | str | None
+
+# One is scored, one is read ahead, and a reader may hold a copy.
+_BLOCKS_AT_ONCE = 3
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a pass holds beside its blocks, in bytes."""
+
+    #: The plural subject of a refusal.
+    job: str
+    shared: float
+    per_thread: float
+    #: The results for each column of a block.
+    per_column: float = 0
+
+
+def parse_size(size: int | str) -> int:
+    if not isinstance(size, str):
+        return check_count("memory", size)
+    found = re.fullmatch(
+        r"\s*(\d[\d,]{3,}(?<=,\d{3})|\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", size, re.IGNORECASE
+    )
+    if not found:
+        raise InputError(f"memory must be a size such as 512MB or 4GiB; got {size!r}")
+    power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
+    return int(float(found[1].replace(",", "")) * (1024 if found[3] else 1000) ** power)
+
+
+def budget_bytes(memory: Size) -> int:
+    if memory is None:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return parse_size(memory)
+
+
+def least_bytes(source: ColumnSource, needs: Needs, n_threads: int = 1) -> float:
+    column = source.bytes_per_value * source.n_samples + needs.per_column
+    blocks = _BLOCKS_AT_ONCE * column * min(source.n_features, TILE_WIDTH // 4)
+    return needs.shared + n_threads * (needs.per_thread + blocks)
+
+
+def fit_budget(source: ColumnSource, needs: Needs, memory: Size, n_threads: int) -> tuple[int, int]:
+    """The block size and the threads that fit. Refuses what can't."""
+    budget, least = budget_bytes(memory), least_bytes(source, needs)
+    if budget < least:
+        found = (
+            f"this machine has {budget / 1e6:,.0f}MB" if memory is None else f"memory is {memory}"
+        )
+        raise InputError(f"{needs.job} need at least {math.ceil(least / 1e6):,}MB, but {found}")
+    n_threads = min(n_threads, int((budget - needs.shared) / (least - needs.shared)))
+    room = (budget - needs.shared - n_threads * needs.per_thread) / _BLOCKS_AT_ONCE
+    column = source.bytes_per_value * source.n_samples
+    wanted = max(BLOCK_BYTES, n_threads * TILE_WIDTH * column)
+    return int(min(room, wanted) * column / (column + needs.per_column)), n_threads

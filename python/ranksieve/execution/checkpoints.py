@@ -1,0 +1,126 @@
+"""Checkpoint files: a sealed JSON record that says what run it is for, and arrays after it."""
+
+import hashlib
+import json
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ranksieve._checks import InputError
+from ranksieve._types import Array, Floats
+from ranksieve.columns.source import ColumnSource
+from ranksieve.reporting.files import check_writable, write_atomically
+
+_DIGEST_BYTES = 4 << 20
+_REMEDY = "delete it or name another file"
+# The lengths of an entry's label and values, and their CRC-32.
+_ENTRY = struct.Struct("<IQI")
+
+
+class CheckpointFile:
+    def __init__(self, path: Path, command: str, version: int) -> None:
+        check_writable(path)
+        self.path, self.kind, self.version = path, f"ranksieve {command} checkpoint", version
+        self.identity: dict[str, Any] = {}
+
+    def load(
+        self, options: dict[str, Any], digests: Callable[[], dict[str, str]]
+    ) -> dict[str, Any] | None:
+        """The saved record, or None if the file doesn't exist yet. Refuses one of another run."""
+        saved = self._read() if self.path.exists() else None
+        # The digests need a pass over the data, so anything cheaper is refused first.
+        self._require_same(saved, options, "{key} was {then}, not {now}")
+        self._require_same(saved, digests(), "{key} has other values")
+        return saved
+
+    def save(self, **fields: Any) -> None:
+        record = {"kind": self.kind, "format": self.version, "identity": self.identity, **fields}
+        sealed = json.dumps(record | {"checksum": _checksum(record)})
+        write_atomically(self.path, f"{sealed}\n".encode())
+
+    def append(self, label: list[Any], values: Floats) -> None:
+        """Add an array after the record, without rewriting what is there."""
+        text, content = json.dumps(label).encode(), values.astype("<f8", copy=False).tobytes()
+        checksum = zlib.crc32(content, zlib.crc32(text))
+        with self._opened("ab") as file:
+            file.writelines([_ENTRY.pack(len(text), len(content), checksum), text, content])
+
+    def entries(self) -> Iterator[tuple[list[Any], Floats]]:
+        """The labels and flat arrays appended so far. Cuts off any that a crash left unfinished."""
+        with self._opened("r+b") as file:
+            whole, size = len(file.readline()), self.path.stat().st_size
+            while whole + _ENTRY.size <= size:
+                n_text, n_content, checksum = _ENTRY.unpack(file.read(_ENTRY.size))
+                if not n_text or file.tell() + n_text + n_content > size:
+                    break
+                text, content = file.read(n_text), file.read(n_content)
+                if zlib.crc32(content, zlib.crc32(text)) != checksum:
+                    break
+                whole = file.tell()
+                yield json.loads(text), np.frombuffer(content, "<f8")
+            file.truncate(whole)
+
+    @contextmanager
+    def _opened(self, mode: str) -> Iterator[BinaryIO]:
+        try:
+            with self.path.open(mode) as file:
+                yield file  # type: ignore[misc]
+        except OSError as error:
+            verb = "read" if mode == "rb" else "write"
+            raise InputError(f"can't {verb} {self.path}: {error.strerror}") from error
+
+    def _read(self) -> dict[str, Any]:
+        with self._opened("rb") as file:
+            text = b"{" + file.readline() if file.read(1) == b"{" else b"{}"
+            if text.strip() == b"{":  # an editor has indented the record
+                text += file.read()
+        try:
+            record = json.loads(text)
+        except ValueError:
+            record = {}
+        if record.get("kind") != self.kind:
+            raise InputError(
+                f"{self.path} is damaged, or is not a ranksieve checkpoint of this command; "
+                + _REMEDY
+            )
+        if record.get("format") != self.version:
+            raise InputError(
+                f"{self.path} has checkpoint format {record.get('format')}, but this version reads "
+                f"format {self.version}; upgrade ranksieve"
+            )
+        if record.pop("checksum", None) != _checksum(record):
+            raise InputError(f"{self.path} is damaged, as its checksum is wrong; {_REMEDY}")
+        return dict(record)
+
+    def _require_same(
+        self, saved: dict[str, Any] | None, facts: dict[str, Any], reason: str
+    ) -> None:
+        self.identity |= facts
+        for key, now in facts.items():
+            if saved is not None and (then := saved["identity"].get(key)) != now:
+                raise InputError(
+                    f"the checkpoint {self.path} is for other data or options: "
+                    f"{reason.format(key=key, then=then, now=now)}; {_REMEDY}"
+                )
+
+
+def _checksum(record: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+
+
+def digest(*parts: Array | ColumnSource) -> str:
+    """SHA-256 of the values, column by column."""
+    state = hashlib.sha256()
+    for part in parts:
+        # Blocks of a fixed width, since a frame's block takes its type from the columns in it.
+        blocks = (
+            map(part.read, part.spans(_DIGEST_BYTES)) if isinstance(part, ColumnSource) else [part]
+        )
+        for values in blocks:
+            state.update(values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes("F"))
+    return state.hexdigest()

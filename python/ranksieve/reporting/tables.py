@@ -1,0 +1,88 @@
+"""Results as tables: aligned for a terminal, or tab-separated for other tools."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import listing
+from ranksieve._types import Array, Floats
+from ranksieve.reporting.text import cell_for_tools, printable
+
+MISSING = "#NA"
+_TEXT_COLUMNS = ("name", "equivalents", "effect", "partner_of", "proxies")
+# No cell made only of these needs a guard.
+_ORDINARY = bytes(set(range(33, 127)) - set(b'=+-@"'))
+
+
+def is_absent(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _cell(key: str, value: Any) -> str:
+    if is_absent(value):
+        return ""
+    if isinstance(value, list):
+        return printable(listing(value, 3))
+    if isinstance(value, float):
+        return f"{value:.3g}" if key.startswith("p_") else f"{value:.5f}"
+    return printable(str(value))
+
+
+def aligned_table(entries: list[dict[str, Any]]) -> str:
+    """Aligned columns that are never wrapped or cut, so names can be copied and searched for."""
+    columns = {"#": [str(number) for number in range(1, len(entries) + 1)]}
+    columns |= {key: [_cell(key, entry[key]) for entry in entries] for key in entries[0]}
+    aligned = []
+    for key, cells in columns.items():
+        if any(cells):
+            width = max(map(len, [key, *cells]))
+            align = str.ljust if key in _TEXT_COLUMNS else str.rjust
+            aligned.append([align(cell, width) for cell in [key, *cells]])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
+
+
+@dataclass(frozen=True)
+class Logarithms:
+    """Probabilities as natural logarithms."""
+
+    values: Floats
+
+    def probabilities(self) -> Floats:
+        """Those too small for a float become the least one, never 0."""
+        return np.maximum(np.exp(self.values), np.finfo(float).tiny)
+
+
+#: Text has None for missing, and numbers have NaN.
+Column = Sequence[str | None] | Array | Logarithms
+
+
+def tsv_header(columns: Sequence[str]) -> bytes:
+    return "\t".join(columns).encode() + b"\n"
+
+
+def tsv_rows(columns: Sequence[Column], n_rows: int, n_threads: int = 1) -> bytes:
+    return _core.format_rows([_for_the_kernel(column) for column in columns], n_rows, n_threads)
+
+
+def _for_the_kernel(column: Column) -> bytes | tuple[Floats, _core.Notation]:
+    if isinstance(column, Logarithms):
+        return column.values, _core.Notation.logarithm
+    if isinstance(column, np.ndarray):
+        is_whole = column.dtype.kind in "iu"
+        return column, _core.Notation.integer if is_whole else _core.Notation.number
+    texts = [text or MISSING for text in column]
+    if "".join(texts).encode().translate(None, _ORDINARY):
+        texts = list(map(cell_for_tools, texts))
+    return "\0".join([*texts, ""]).encode()
+
+
+def frame_of(columns: dict[str, Column]) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(
+        {key: v.probabilities() if isinstance(v, Logarithms) else v for key, v in columns.items()}
+    )
