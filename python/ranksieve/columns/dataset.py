@@ -1,20 +1,23 @@
 """Opening a file, and giving its columns their roles."""
 
-import difflib
-from collections.abc import Sequence
-from functools import cached_property
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_choice, counted, listing, notice
-from ranksieve._types import Array
+from ranksieve._checks import InputError, check_choice
+from ranksieve._types import Array, Indices, Mask
 from ranksieve.columns.labels import Covariates, code_vector
-from ranksieve.columns.readers.contents import Contents, ReadOptions, Several
+from ranksieve.columns.readers.contents import ReadOptions, Several
 from ranksieve.columns.readers.formats import open_file
 from ranksieve.columns.readers.samples import join
 from ranksieve.columns.source import ColumnSubset
+from ranksieve.columns.subsets import chosen_samples, chosen_variants, with_covariates
+from ranksieve.columns.variables import Joined, Traits, Variables, as_labels
 
 FilePath = str | PathLike[str]
 
@@ -22,7 +25,7 @@ FilePath = str | PathLike[str]
 def read(
     path: FilePath | Sequence[FilePath],
     *,
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     given: Sequence[str] = (),
     exclude: Sequence[str] = (),
     pheno: FilePath | None = None,
@@ -32,8 +35,14 @@ def read(
     dosages: bool = False,
     layer: str | None = None,
     y_type: str = "auto",
+    covar: FilePath | Sequence[FilePath] = (),
+    categorical: Sequence[str] = (),
+    keep: FilePath | None = None,
+    remove: FilePath | None = None,
+    extract: FilePath | None = None,
+    chromosomes: str | None = None,
 ) -> "Dataset":
-    """Open a file as a lazy matrix for `foci` and `xi`.
+    """Open a file as a lazy matrix for `foci`, `xi` and `gwas`.
 
     Parameters
     ----------
@@ -42,9 +51,10 @@ def read(
         Several files of the same samples act as one matrix.
     target
         The column that becomes `.y`. By default a PLINK set's own phenotype, or the only column of
-        `pheno`.
+        `pheno`. Several become `.traits`.
     given, exclude
-        The columns that become `.given`, and those to leave out.
+        The columns that become `.given`, and those to leave out. `given` takes ranges such as
+        "PC1-PC10", and a PLINK set's "sex".
     pheno
         A table of phenotypes and covariates, joined by sample ID. In it, -9 is missing.
     id_column
@@ -59,130 +69,181 @@ def read(
         An .h5ad's layer, or "raw", in place of X.
     y_type
         "nominal" accepts a target that mixes numbers and words.
+    covar
+        Tables of covariates, joined by sample ID. All of a table's columns join `.given`, unless
+        `given` names some. Samples that lack a covariate are left out.
+    categorical
+        Covariates, or targets, whose numbers are class codes.
+    keep, remove
+        Files that list samples, by IID or by FID and IID.
+    extract, chromosomes
+        A file that lists the columns to use, and chromosomes as in "1-22,X".
     """
     check_choice("decimal", decimal, (".", ",", None))
-    given, exclude = _as_names(given), _as_names(exclude)
-    named = [*given, *([] if target is None else [target])]
-    if target in given:
-        raise InputError(f"{target!r} is both the target and a covariate")
-
-    paths = [
-        Path(each).expanduser() for each in ([path] if isinstance(path, str | PathLike) else path)
-    ]
+    targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
+    named = [*given, *targets, *_as_names(categorical)]
+    paths = _as_paths(path)
     if not paths or len({each.resolve() for each in paths}) < len(paths):
         raise InputError("name at least one file, and none twice")
     options = ReadOptions(named, id_column, decimal, transpose, dosages, layer)
     parts = [open_file(each, options) for each in paths]
     data = parts[0] if len(parts) == 1 else Several(parts)
-    phenotypes = None
-    if pheno is not None:
+
+    @cache
+    def joined(path: Path, unnamed: str) -> Joined:
         from ranksieve.columns.readers.table import Table
 
-        phenotypes = Table(
-            Path(pheno).expanduser(), ReadOptions(named, id_column, decimal), is_pheno=True
-        )
-    files = _Files(data, phenotypes)
-    for name in [*named, *exclude, *([] if id_column is None or transpose else [id_column])]:
-        files.require(name)
-    return Dataset(files, target, given, exclude, y_type)
+        table = Table(path, ReadOptions(named, id_column, decimal), unnamed)
+        return Joined(table, join(data.samples, table.samples))
+
+    pheno_path = _as_path(pheno)
+    variables = Variables(
+        data,
+        joined(pheno_path, "PHENO") if pheno_path else None,
+        [
+            joined(each, "PHENO" if each == pheno_path else _unnamed(each))
+            for each in _as_paths(covar)
+        ],
+    )
+    targets, given = variables.expanded(targets), variables.expanded(given)
+    factors = variables.expanded(_as_names(categorical))
+    for name in set(targets).intersection(given):
+        raise InputError(f"{name!r} is both the target and a covariate")
+    for name in [*targets, *exclude, *([] if id_column is None or transpose else [id_column])]:
+        variables.require(name)
+    covariates = variables.covariate_names(given, factors, {*targets, *exclude})
+    dataset = Dataset(variables, _Roles(targets, covariates, factors, exclude, y_type))
+    dataset._choose(_as_path(keep), _as_path(remove), _as_path(extract), chromosomes)
+    return dataset
 
 
-def _as_names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+def _as_names(names: str | Sequence[str] | None) -> list[str]:
+    return (
+        [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
+    )
 
 
-class _Files:
-    """The data, and the phenotype file whose columns extend it."""
+def _as_path(path: FilePath | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
 
-    def __init__(self, data: Contents, pheno: Contents | None) -> None:
-        self.data, self.pheno = data, pheno
-        self.pheno_rows = None if pheno is None else join(data.samples, pheno.samples)
 
-    def require(self, name: str) -> None:
-        files = [self.data] if self.pheno is None else [self.pheno, self.data]
-        if any(name in file.names() for file in files):
-            return
-        known = files[0].variable_names()
-        by_lowered = {known.lower(): known for known in known[:50_000]}
-        close = [by_lowered[match] for match in difflib.get_close_matches(name.lower(), by_lowered)]
-        hint = (
-            f"did you mean {' or '.join(map(repr, close))}?"
-            if close
-            else f"it has {listing(known)}"
-        )
-        raise InputError(f"{files[0].path} has no column {name!r}; {hint}")
+def _as_paths(paths: FilePath | Sequence[FilePath] | None) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | PathLike) else () if paths is None else paths
+    return [Path(path).expanduser() for path in listed]
 
-    def values(self, name: str, as_labels: bool = False) -> Array:
-        file = self.pheno if self.pheno and name in self.pheno.names() else self.data
-        if file.names().count(name) > 1:
-            raise InputError(f"{file.path} has several columns named {name!r}; rename all but one")
-        values = file.values(file.names().index(name), as_labels)
-        if file is self.data:
-            return values
-        missing = None if values.dtype == object else np.nan
-        is_code = values == ("-9" if values.dtype == object else -9)
-        values[is_code] = missing
-        if is_code.any() or np.isin(values[values == values], (0, 1, 2)).all():
-            notice(
-                f"{file.path}: in {name!r}, -9 is missing ({is_code.sum():,} found); 0 is a value"
-            )
-        return np.asarray(np.append(values, np.array([missing]))[self.pheno_rows])
 
-    def only_phenotype(self, given: list[str]) -> str | None:
-        if self.pheno is None:
-            return None
-        names = [name for name in self.pheno.variable_names() if name not in given]
-        if len(names) != 1:
-            raise InputError(
-                f"{self.pheno.path} has {counted(len(names), 'phenotype')} ({listing(names)}); "
-                "name one with --target"
-            )
-        return names[0]
+def _unnamed(covar: Path) -> str:
+    """What PLINK calls the columns of such a file when it has no header."""
+    return "PC" if ".eigenvec" in covar.suffixes else "COVAR"
+
+
+@dataclass(frozen=True)
+class _Roles:
+    targets: list[str]
+    covariates: list[str]
+    factors: list[str]
+    excluded: list[str]
+    y_type: str
+
+    @property
+    def not_traits(self) -> set[str]:
+        return {*self.covariates, *self.excluded}
 
 
 class Dataset(ColumnSubset):
-    """A file's candidate columns, which `foci` takes as X.
+    """A file's candidate columns, which `foci` and `gwas` take as X.
 
     Attributes
     ----------
     y : ndarray
         The target, with NaN or None for missing.
+    traits : mapping
+        The targets by name or, if none was named, every phenotype that isn't a covariate.
     given : matrix or None
-        The covariates, in a form that `foci` takes.
+        The covariates, in a form that `foci` and `gwas` take.
+    kept : ndarray of bool, or None
+        The samples that passed the filters. Searches and studies leave the others out.
     names, sample_ids, shape
     """
 
-    def __init__(
-        self, files: _Files, target: str | None, given: list[str], exclude: list[str], y_type: str
-    ) -> None:
-        data = files.data
+    def __init__(self, variables: Variables, roles: _Roles) -> None:
+        data = variables.data
         self.path = data.path
-        self.paths = [data.path, data.samples.path, *([files.pheno.path] if files.pheno else [])]
-        self._files, self._target, self._given, self._y_type = files, target, given, y_type
-        taken = {target, *given, *exclude}
+        self.paths = [data.path, data.samples.path, *(t.table.path for t in variables.tables)]
+        self._variables, self._roles = variables, roles
+        taken = {*roles.targets, *roles.not_traits}
         names = data.names()[: data.source.n_features]
         columns = data.candidates(np.flatnonzero([name in taken for name in names]))
         if len(columns) == 0:
             raise InputError(f"{self.path} has no numeric columns to select from")
         super().__init__(data.source, columns)
+        self.input_indices = columns if data.source.loci else None
         self.given = None
-        if given:
-            self.given = Covariates({name: code_vector(files.values(name), name) for name in given})
+        if roles.covariates:
+            self.given = Covariates(
+                {name: code_vector(self._covariate(name), name) for name in roles.covariates}
+            )
             self.given.sample_ids = self.sample_ids
+
+    def _covariate(self, name: str) -> Array:
+        is_factor = name in self._roles.factors
+        values = self._variables.covariate(name, as_labels=is_factor)
+        return as_labels(values) if is_factor else values
+
+    def _choose(
+        self, keep: Path | None, remove: Path | None, extract: Path | None, chromosomes: str | None
+    ) -> None:
+        data = self._variables.data
+        kept = chosen_samples(data.samples, keep, remove)
+        if self._variables.covars and self.given:
+            kept = with_covariates(kept, self.given)
+        self.kept = None if kept.all() else kept
+        if extract is not None or chromosomes is not None:
+            self._narrow(chosen_variants(data, self.columns, extract, chromosomes))
+
+    def _narrow(self, places: Indices) -> None:
+        self.input_indices = places if self.input_indices is None else self.input_indices[places]
+        ColumnSubset.__init__(self, self.source, self.columns[places])
+
+    def where(self, passes: Mask) -> "Dataset":
+        """The same data, with only these of its columns."""
+        narrowed = copy.copy(self)
+        narrowed._narrow(np.flatnonzero(passes))
+        return narrowed
 
     @cached_property
     def y(self) -> Array:
-        target = self._target or self._files.only_phenotype(self._given)
+        roles = self._roles
+        if len(roles.targets) > 1:
+            raise InputError(f"{self.path}: one target is needed here, not {len(roles.targets)}")
+        target = (
+            roles.targets[0] if roles.targets else self._variables.only_phenotype(roles.not_traits)
+        )
+        if target in roles.factors:
+            return self.traits[target]
         if target is not None:
-            return self._files.values(target, as_labels=self._y_type == "nominal")
-        if (own := self._files.data.own_phenotype()) is not None:
-            return own
-        raise InputError(
+            return self._variables.trait(target, as_labels=roles.y_type == "nominal")
+        if (own := self._variables.data.own_phenotype()) is None:
+            raise self._no_target()
+        return own
+
+    @property
+    def traits(self) -> Mapping[str, Array]:
+        roles = self._roles
+        names = roles.targets or self._variables.phenotype_names(roles.not_traits)
+        if not names:
+            raise self._no_target()
+        return Traits(
+            self._variables, names, set(names if roles.y_type == "nominal" else roles.factors)
+        )
+
+    def _no_target(self) -> InputError:
+        return InputError(
             f"{self.path}: name the response with --target, or give a phenotype file with --pheno"
         )
 
     def label_of_row(self, row: int) -> str:
-        lines = self._files.data.samples.line_numbers
+        lines = self._variables.data.samples.line_numbers
         return super().label_of_row(row) if self.sample_ids or not lines else f"line {lines[row]}"
 
     def __repr__(self) -> str:

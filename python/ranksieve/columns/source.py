@@ -10,11 +10,12 @@ from typing import Literal
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._types import Array, Indices, Rows
+from ranksieve._types import Array, Indices, Mask, Rows
 
 BLOCK_BYTES = 64 << 20
 # The kernels take 64 genotype columns at a time.
 TILE_WIDTH = 64
+_WINDOW_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,20 @@ class Loci:
 
     chromosomes: Array
     positions: Indices
+    #: The alleles that a value counts, and those that it doesn't, as objects.
+    counted_alleles: Array | None = None
+    other_alleles: Array | None = None
 
-    def __getitem__(self, columns: Indices) -> "Loci":
-        return Loci(self.chromosomes[columns], self.positions[columns])
+    def __getitem__(self, columns: Indices | slice) -> "Loci":
+        return Loci(*(values[columns] for values in self._arrays()))
+
+    def _arrays(self) -> list[Array]:
+        arrays = (self.chromosomes, self.positions, self.counted_alleles, self.other_alleles)
+        return [values for values in arrays if values is not None]
+
+    @staticmethod
+    def joined(parts: Sequence["Loci"]) -> "Loci":
+        return Loci(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=False)))
 
 
 class ColumnSource(ABC):
@@ -36,6 +48,10 @@ class ColumnSource(ABC):
     names: Sequence[str] | None = None
     sample_ids: Sequence[str] | None = None
     loci: Loci | None = None
+    #: The samples that the user's filters leave, if not all.
+    kept: Mask | None = None
+    #: Each column's place in the input before the user's filters, if not its own.
+    input_indices: Indices | None = None
     #: What reading one value costs in memory, which sets the width of a block.
     bytes_per_value: float = 8
     #: "values" have NaN for missing. "calls" are int8 genotypes, missing unless 0, 1 or 2. "bed"
@@ -49,6 +65,21 @@ class ColumnSource(ABC):
     @abstractmethod
     def read(self, span: slice) -> Array:
         """Consecutive columns as stored: a 2-D array of any real type and layout."""
+
+    def take(self, columns: Indices) -> Array:
+        """Any columns, in rising order, as `read` gives them."""
+        first, last = int(columns[0]), int(columns[-1])
+        if last - first + 1 == len(columns):
+            return self.read(slice(first, last + 1))
+        # Reading across a short gap costs less than reading twice.
+        window = max(1, int(_WINDOW_BYTES / (self.bytes_per_value * self.n_samples)))
+        is_cut = (np.diff(columns // window) > 0) | (np.diff(columns) > 1 + window // 16)
+        return side_by_side(
+            [
+                self.read(slice(int(run[0]), int(run[-1]) + 1)).T[run - run[0]].T
+                for run in np.split(columns, np.flatnonzero(is_cut) + 1)
+            ]
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -150,6 +181,7 @@ class RowSubset(ColumnSource):
     def __init__(self, source: ColumnSource, rows: Rows) -> None:
         self.source, self.rows, self.names = source, rows, source.names
         self.n_samples, self.n_features = len(rows), source.n_features
+        self.kept = None if source.kept is None else source.kept[rows]
         self.bytes_per_value = source.bytes_per_value * source.n_samples / len(rows)
 
     def read(self, span: slice) -> Array:
@@ -162,7 +194,7 @@ class RowSubset(ColumnSource):
         return self.source.label_of_row(int(self.rows[row]))
 
 
-def _side_by_side(parts: list[Array]) -> Array:
+def side_by_side(parts: list[Array]) -> Array:
     """Joined so that each column is contiguous, as packed genotypes must be."""
     if len(parts) == 1:
         return parts[0]
@@ -178,14 +210,15 @@ class ColumnSubset(ColumnSource):
     def __init__(self, source: ColumnSource, columns: Indices) -> None:
         self._stored_like(source)
         self.source, self.columns, self.n_features = source, columns, len(columns)
-        self.loci = source.loci and source.loci[columns]
         keeps_all = len(columns) == source.n_features
+        self.loci = source.loci if keeps_all else source.loci and source.loci[columns]
         self.names = source.names if keeps_all else [source.name_of(c) for c in columns.tolist()]
 
     def read(self, span: slice) -> Array:
-        wanted = self.columns[span]
-        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
-        return _side_by_side([self.source.read(slice(int(r[0]), int(r[-1]) + 1)) for r in runs])
+        return self.source.take(self.columns[span])
+
+    def take(self, columns: Indices) -> Array:
+        return self.source.take(self.columns[columns])
 
     def shard(self, span: slice) -> ColumnSource:
         wanted = self.columns[span]
@@ -205,10 +238,7 @@ class Concatenated(ColumnSource):
         if all(part.names is not None for part in parts):
             self.names = [name for part in parts for name in part.names or ()]
         if len(loci := [part.loci for part in parts if part.loci]) == len(parts):
-            self.loci = Loci(
-                np.concatenate([x.chromosomes for x in loci]),
-                np.concatenate([x.positions for x in loci]),
-            )
+            self.loci = Loci.joined(loci)
 
     def _pieces(self, span: slice) -> Iterator[tuple[ColumnSource, slice]]:
         for part, start in zip(self.parts, self.starts.tolist(), strict=False):
@@ -217,7 +247,12 @@ class Concatenated(ColumnSource):
                 yield part, slice(low, high)
 
     def read(self, span: slice) -> Array:
-        return _side_by_side([part.read(piece) for part, piece in self._pieces(span)])
+        return side_by_side([part.read(piece) for part, piece in self._pieces(span)])
+
+    def take(self, columns: Indices) -> Array:
+        pieces = np.split(columns, np.searchsorted(columns, self.starts[1:-1]))
+        shares = zip(self.parts, self.starts, pieces, strict=False)
+        return side_by_side([part.take(own - start) for part, start, own in shares if len(own)])
 
     def shard(self, span: slice) -> ColumnSource:
         return Concatenated([part.shard(piece) for part, piece in self._pieces(span)])

@@ -7,8 +7,8 @@ import weakref
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve._types import Array
-from ranksieve.columns.source import ColumnSource
+from ranksieve._types import Array, Indices
+from ranksieve.columns.source import ColumnSource, ColumnSubset, side_by_side
 
 _KEPT_IN_MEMORY = 32 << 20
 
@@ -16,8 +16,8 @@ _KEPT_IN_MEMORY = 32 << 20
 class Spool:
     """Bytes in memory, then in a nameless temporary file that vanishes even if we are killed."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+    def __init__(self, in_memory: int | None = None) -> None:
+        self._file = tempfile.SpooledTemporaryFile(in_memory or _KEPT_IN_MEMORY)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
@@ -82,3 +82,25 @@ class SpooledSource(ColumnSource):
         if self.transposed:
             return self.matrix.read(span, samples, "C").T
         return self.matrix.read(samples, span, "F")
+
+
+class Gathered(ColumnSource):
+    """Some columns of a source, read once and kept as stored, to be read again and again."""
+
+    def __init__(self, source: ColumnSource, columns: Indices, block_bytes: int, spool: Spool):
+        subset = ColumnSubset(source, columns)
+        self._stored_like(subset)
+        self.n_features, self.names, self.loci = len(columns), subset.names, subset.loci
+        self.reads_ahead = self.reopens = False
+        self._spool = spool
+        self._places = [
+            (spool.put(column), 0, len(column), column.dtype)
+            for span in subset.spans(block_bytes)
+            for column in subset.read(span).T
+        ]
+
+    def read(self, span: slice) -> Array:
+        return self.take(np.arange(span.start, span.stop))
+
+    def take(self, columns: Indices) -> Array:
+        return side_by_side([self._spool.get(*self._places[c])[:, None] for c in columns.tolist()])

@@ -191,6 +191,8 @@ def make_problem(
         raise InputError(
             f"y is missing (NaN) in row {is_used.argmin()}; set missing to 'drop' to leave it out"
         )
+    if (kept := sources[role].kept) is not None:
+        is_used &= kept
     if missing == "drop":
         is_used &= ~_incomplete_rows(list(sources.values()), is_used)
     if is_used.sum() < 2:

@@ -34,7 +34,7 @@ class Contents:
 
     def names(self) -> list[str]:
         """Everything that can be named as a target or a covariate: the source's columns first."""
-        return [self.source.name_of(column) for column in range(self.source.n_features)]
+        return list(self.source.names or map(self.source.name_of, range(self.source.n_features)))
 
     def variable_names(self) -> list[str]:
         """The names without those of the ID columns."""
@@ -46,10 +46,18 @@ class Contents:
 
     def candidates(self, taken: Indices) -> Indices:
         """The source's columns that can be features, once those in `taken` are set aside."""
-        return np.setdiff1d(np.arange(self.source.n_features), taken)
+        return np.flatnonzero(~np.isin(np.arange(self.source.n_features), taken))
 
     def own_phenotype(self) -> Array | None:
         """The response to use when none is named."""
+        return None
+
+    def own_phenotype_names(self) -> list[str]:
+        """The traits to study when none is named. One that is no column is `own_phenotype`."""
+        return []
+
+    def sex(self) -> Array | None:
+        """1 for male and 2 for female, if the format has a place for it."""
         return None
 
 
@@ -100,6 +108,12 @@ class Several(Contents):
 
     def own_phenotype(self) -> Array | None:
         return self.files[0].own_phenotype()
+
+    def own_phenotype_names(self) -> list[str]:
+        return self.files[0].own_phenotype_names()
+
+    def sex(self) -> Array | None:
+        return self.files[0].sex()
 
 
 @contextmanager

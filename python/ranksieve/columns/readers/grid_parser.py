@@ -17,11 +17,11 @@ _CELLS_PER_BATCH = 1 << 19
 _SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
-def read_grid(path: Path, options: ReadOptions, is_pheno: bool) -> Grid:
+def read_grid(path: Path, options: ReadOptions, unnamed: str | None) -> Grid:
     def parse(lines: Lines) -> Grid:
         start = list(itertools.islice(lines, _LINES_EXAMINED))
         layout = find_layout(path, start)
-        if is_pheno and (names := _names_if_headerless(layout.header)):
+        if unnamed and (names := _names_if_headerless(layout.header, unnamed)):
             layout = Layout(layout.separator, names, layout.header_index - 1)
         body = itertools.chain(start[layout.header_index + 1 :], lines)
         builder = GridBuilder(path, layout, options)
@@ -39,14 +39,14 @@ def read_grid(path: Path, options: ReadOptions, is_pheno: bool) -> Grid:
         raise InputError(f"{path} is not a valid table: {error}") from error
 
 
-def _names_if_headerless(first_row: list[str]) -> list[str] | None:
-    """PLINK lets a phenotype file start straight with FID, IID and values."""
+def _names_if_headerless(first_row: list[str], unnamed: str) -> list[str] | None:
+    """PLINK lets a phenotype or covariate file start straight with FID, IID and values."""
     values = first_row[2:]
     if not values or not first_row[0] or "IID" in (name.lstrip("#").upper() for name in first_row):
         return None
     if not all(is_number(value) or value in cell_parser.MISSING for value in values):
         return None
-    return ["FID", "IID", *(f"PHENO{i}" for i in range(1, len(values) + 1))]
+    return ["FID", "IID", *(f"{unnamed}{i}" for i in range(1, len(values) + 1))]
 
 
 def _rows(path: Path, layout: Layout, lines: Lines) -> Lines:

@@ -8,12 +8,12 @@ import numpy as np
 
 from ranksieve._checks import InputError, notice
 from ranksieve._extras import require
-from ranksieve._types import Array
+from ranksieve._types import Array, Indices
 from ranksieve.columns.readers.contents import Annotated, ReadOptions, reading
-from ranksieve.columns.readers.plink import coded_phenotype, named_variant
+from ranksieve.columns.readers.plink import coded_phenotype, coded_sex, loci_of, named_variant
 from ranksieve.columns.readers.table import Table
 from ranksieve.columns.readers.text import first_bytes
-from ranksieve.columns.source import ColumnSource, Loci
+from ranksieve.columns.source import ColumnSource
 
 _NOT_PHENOTYPES = ("SID", "PAT", "MAT", "SEX")
 
@@ -43,18 +43,26 @@ class PgenSource(ColumnSource):
             positions = [reader.get_variant_pos(i) for i in variants]
             ids = (reader.get_variant_id(i).decode() for i in variants)
             self.names = list(map(named_variant, ids, chromosomes, positions))
+            references = [reader.get_allele_code(i, 0).decode() for i in variants]
+            alternatives = [
+                b",".join(
+                    reader.get_allele_code(i, k) for k in range(1, reader.get_allele_ct(i))
+                ).decode()
+                for i in variants
+            ]
             is_multiallelic = reader.get_max_allele_ct() > 2
             self.allele_offsets = (
                 reader.get_allele_idx_offsets().copy() if is_multiallelic else None
             )
-        self.loci = Loci(np.array(chromosomes), np.array(positions))
+        self.loci = loci_of(chromosomes, positions, alternatives, references)
         self.read(slice(self.n_features - 1, self.n_features))  # a truncated file fails here
 
     def read(self, span: slice) -> Array:
+        return self.take(np.arange(span.start, span.stop))
+
+    def take(self, columns: Indices) -> Array:
         is_calls = self.encoding == "calls"
-        out: Array = np.empty(
-            (span.stop - span.start, self.n_samples), np.int8 if is_calls else np.float32
-        )
+        out: Array = np.empty((len(columns), self.n_samples), np.int8 if is_calls else np.float32)
         options: dict[str, Any] = {"allele_idx_offsets": self.allele_offsets}
         with (
             reading(self.path, "the .pgen of its .psam and .pvar"),
@@ -62,9 +70,8 @@ class PgenSource(ColumnSource):
                 os.fsencode(self.path), self.n_samples, self.n_features, **options
             ) as reader,
         ):
-            (reader.read_range if is_calls else reader.read_dosages_range)(
-                span.start, span.stop, out, 0
-            )
+            read = reader.read_list if is_calls else reader.read_dosages_list
+            read(columns.astype(np.uint32), out, 0)
         if not is_calls:
             out[out == -9] = np.nan
         return np.asarray(np.subtract(2, out, out=out).T)
@@ -74,7 +81,7 @@ class PgenSet(Annotated):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         path = path.with_suffix(".pgen")
         first_bytes(path, 1)
-        self.psam = psam = Table(path.with_suffix(".psam"), ReadOptions(), is_pheno=True)
+        self.psam = psam = Table(path.with_suffix(".psam"), ReadOptions(), "PHENO")
         super().__init__(path, PgenSource(path, psam.samples.count, options.dosages), psam.samples)
         self.source.sample_ids = psam.samples.iids
         self.annotations = {
@@ -90,8 +97,17 @@ class PgenSet(Annotated):
             return np.where(np.isin(values, ("NONE", "-9")), None, values)  # type: ignore[call-overload, no-any-return]
         return coded_phenotype(self.psam.path, values, f"{self.names()[column]!r}")
 
+    def sex(self) -> Array:
+        has_sex = "SEX" in self.annotations
+        return coded_sex(
+            self.psam.path, self.psam.grid.labels(self.psam.names().index("SEX")) if has_sex else []
+        )
+
+    def own_phenotype_names(self) -> list[str]:
+        return [name for name in self.annotations if name not in _NOT_PHENOTYPES]
+
     def own_phenotype(self) -> Array:
-        names = [name for name in self.annotations if name not in _NOT_PHENOTYPES]
+        names = self.own_phenotype_names()
         if not names:
             raise InputError(f"{self.psam.path} has no phenotype; give one with --pheno")
         if len(names) > 1:

@@ -1,5 +1,6 @@
 """PLINK 1 sets. The .bed stays packed: the kernels read its two-bit genotypes directly."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from ranksieve.columns.source import ColumnSource, Loci
 
 _MAGIC = b"\x6c\x1b\x01"
 _MISSING_WORDS = ("na", "nan", ".")
+_SEXES: dict[str | None, float] = {**dict.fromkeys("1Mm", 1.0), **dict.fromkeys("2Ff", 2.0)}
 
 
 class BedSource(ColumnSource):
@@ -57,7 +59,7 @@ class PlinkSet(Contents):
         bed = path.with_suffix(".bed")
         first_bytes(bed, 1)
         fam = bed.with_suffix(".fam")
-        lines, (fids, iids, self.phenotypes) = read_fields(fam, 6, (0, 1, 5))
+        lines, (fids, iids, self.sexes, self.phenotypes) = read_fields(fam, 6, (0, 1, 4, 5))
         names, loci = _read_bim(bed.with_suffix(".bim"))
         super().__init__(
             bed, BedSource(bed, len(iids), names), Samples(fam, len(iids), iids, fids, lines)
@@ -68,19 +70,42 @@ class PlinkSet(Contents):
     def own_phenotype(self) -> Array:
         return fam_phenotype(self.samples, self.phenotypes)
 
+    def own_phenotype_names(self) -> list[str]:
+        return ["PHENO1"]
+
+    def sex(self) -> Array:
+        return coded_sex(self.samples.path, self.sexes)
+
+
+def coded_sex(path: Path, texts: Sequence[str | None]) -> Floats:
+    codes = np.array([_SEXES.get(text, np.nan) for text in texts])
+    if np.isnan(codes).all():
+        raise InputError(f"{path} gives nobody's sex; put it in a covariate file")
+    return codes
+
 
 def named_variant(name: str, chromosome: str, position: int) -> str:
     return f"{chromosome}:{position}" if name == "." else name
 
 
+def loci_of(
+    chromosomes: Sequence[str],
+    positions: Sequence[int],
+    counted: Sequence[str],
+    other: Sequence[str],
+) -> Loci:
+    alleles = (np.array(each, dtype=object) for each in (counted, other))
+    return Loci(np.array(chromosomes), np.array(positions), *alleles)
+
+
 def _read_bim(path: Path) -> tuple[list[str], Loci]:
-    lines, (chromosomes, ids, texts) = read_fields(path, 6, (0, 1, 3))
+    lines, (chromosomes, ids, texts, *alleles) = read_fields(path, 6, (0, 1, 3, 4, 5))
     for line, text in zip(lines, texts, strict=True):
         if not text.removeprefix("-").isdecimal() and not is_number(text):
             raise InputError(f"{path}, line {line}: the position {text!r} is not a number")
     positions = [int(float(text.replace(",", "."))) for text in texts]
     names = list(map(named_variant, ids, chromosomes, positions))
-    return names, Loci(np.array(chromosomes), np.array(positions))
+    return names, loci_of(chromosomes, positions, *alleles)
 
 
 def read_fields(

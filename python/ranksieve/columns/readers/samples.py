@@ -56,6 +56,21 @@ class Samples:
         return rows
 
 
+def matching_keys(data: Samples, other: Samples) -> tuple[str, Sequence[str], Sequence[str]]:
+    """What two files with IDs are joined on, and each one's keys."""
+    assert data.iids is not None
+    assert other.iids is not None
+    if data.fids is not None and other.fids is not None:
+        return "FID and IID", data.pairs(), other.pairs()
+    if not set(data.iids).isdisjoint(other.iids):
+        return "IID", data.iids, other.iids
+    return (
+        "FID_IID",
+        data.iids if data.fids is None else data.pairs("_"),
+        other.iids if other.fids is None else other.pairs("_"),
+    )
+
+
 def join(data: Samples, pheno: Samples) -> Indices:
     """For each sample of `data`, its row in `pheno`, or -1."""
     if data.iids is None or pheno.iids is None:
@@ -68,13 +83,7 @@ def join(data: Samples, pheno: Samples) -> Indices:
         notice(f"{without} has no sample IDs, so the files are joined by row order")
         return np.arange(data.count)
 
-    keys, data_keys, pheno_keys = "IID", data.iids, pheno.iids
-    if data.fids is not None and pheno.fids is not None:
-        keys, data_keys, pheno_keys = "FID and IID", data.pairs(), pheno.pairs()
-    elif set(data_keys).isdisjoint(pheno_keys):
-        keys = "FID_IID"
-        data_keys = data.iids if data.fids is None else data.pairs("_")
-        pheno_keys = pheno.iids if pheno.fids is None else pheno.pairs("_")
+    keys, data_keys, pheno_keys = matching_keys(data, pheno)
     data.row_by(data_keys)
     row_of = pheno.row_by(pheno_keys)
     rows = np.array([row_of.get(key, -1) for key in data_keys], dtype=np.int64)

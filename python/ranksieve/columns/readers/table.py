@@ -14,8 +14,9 @@ from ranksieve.columns.readers.layout import is_number
 
 
 class Table(Contents):
-    def __init__(self, path: Path, options: ReadOptions, is_pheno: bool = False) -> None:
-        grid = read_grid(path, options, is_pheno)
+    def __init__(self, path: Path, options: ReadOptions, unnamed: str | None = None) -> None:
+        """With `unnamed`, the file may lack a header, and its columns are then numbered so."""
+        grid = read_grid(path, options, unnamed)
         if options.transpose:
             self.grid, sample_ids = grid.transposed(options.id_column)
             self.id_columns: list[int] = []

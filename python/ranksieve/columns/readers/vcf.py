@@ -11,10 +11,9 @@ from ranksieve._checks import InputError, notice
 from ranksieve._extras import require
 from ranksieve._types import Array
 from ranksieve.columns.readers.contents import Contents, ReadOptions, reading
-from ranksieve.columns.readers.plink import named_variant
+from ranksieve.columns.readers.plink import loci_of, named_variant
 from ranksieve.columns.readers.samples import Samples
 from ranksieve.columns.readers.text import first_bytes
-from ranksieve.columns.source import Loci
 from ranksieve.columns.spool import SpooledMatrix, SpooledSource
 
 _VALUES_PER_BATCH = 1 << 21
@@ -28,6 +27,7 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
     cyvcf2 = require("cyvcf2")
     cyvcf2.cyvcf2.set_htslib_log_level(0)
     names, chromosomes, positions = list[str](), list[str](), list[int]()
+    references, alternatives = list[str](), list[str]()
     # An absolute path can't be mistaken for a URL.
     with reading(path, "VCF or BCF"), closing(cyvcf2.VCF(str(path.absolute()))) as records:
         samples = Samples(path, len(records.samples), list(records.samples))
@@ -38,6 +38,7 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
         if dosages and not options.dosages:
             notice(f"{path} has no genotypes (GT), so its dosages (DS) are used")
         field, values_of = ("DS", _dosages) if dosages else ("GT", _calls)
+        has_field = False
 
         matrix, batch = (
             SpooledMatrix(samples.count, np.float32 if dosages else np.int8),
@@ -46,18 +47,24 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
         for record in itertools.chain([first], records):
             chromosomes.append(record.CHROM)
             positions.append(record.POS)
+            references.append(record.REF)
+            alternatives.append(",".join(record.ALT) or ".")
             names.append(named_variant(record.ID or ".", record.CHROM, record.POS))
-            if field not in record.FORMAT:
+            # A record may leave out dosages that equal its calls, but a file can't lack them all.
+            has_field |= field in record.FORMAT
+            if field not in record.FORMAT and "GT" not in record.FORMAT:
                 raise InputError(f"{path}: variant {names[-1]} has no {field} field")
             if len(batch) * samples.count >= _VALUES_PER_BATCH:
                 matrix.append(np.array(batch))
                 batch = []
             batch.append(values_of(path, record))
         matrix.append(np.array(batch))
+    if not has_field:
+        raise InputError(f"{path} has no {field} field; leave out --dosages")
 
     source = SpooledSource(matrix, transposed=True)
     source.names, source.sample_ids = names, samples.iids
-    source.loci = Loci(np.array(chromosomes), np.array(positions))
+    source.loci = loci_of(chromosomes, positions, alternatives, references)
     source.encoding = "values" if dosages else "calls"
     return Contents(path, source, samples)
 
@@ -86,7 +93,21 @@ def _calls(path: Path, record: Any) -> Array:
 
 
 def _dosages(path: Path, record: Any) -> Array:
+    """A haploid dosage counts twice, like its call. A call without a dosage is its own."""
+    if "DS" not in record.FORMAT:
+        calls = _calls(path, record)
+        return np.where(calls < 0, np.nan, calls)
     per_allele = record.format("DS")
     if per_allele.dtype.kind != "f":
         raise InputError(f"{path}: its header must declare DS as a Float")
-    return np.where(np.isnan(per_allele[:, 0]), np.nan, np.nansum(per_allele, axis=1))
+    dosages = np.where(np.isnan(per_allele[:, 0]), np.nan, np.nansum(per_allele, axis=1))
+    alleles = record.genotype.array()[:, :-1] if "GT" in record.FORMAT else None
+    if alleles is None or alleles.shape[1] > 2:
+        return dosages
+    is_haploid = (alleles[:, -1] == _ABSENT) | (alleles.shape[1] == 1)
+    is_haploid &= alleles[:, 0] != _UNCALLED  # a lone dot has no ploidy
+    # Some tools have doubled them already, which shows where one is above 1.
+    if not (dosages[is_haploid] > 1).any():
+        dosages[is_haploid] *= 2
+    calls = _calls(path, record)
+    return np.where(np.isnan(dosages) & (calls >= 0), calls, dosages)
