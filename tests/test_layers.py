@@ -18,6 +18,7 @@ LAYERS = [
     "ops",
     "nn",
     "search",
+    "study",
     "selectors",
     "recipes",
     "cli",

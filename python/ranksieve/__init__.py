@@ -13,6 +13,8 @@ from ranksieve.stats.codec import codec
 from ranksieve.stats.rank import rank
 from ranksieve.stats.significance import codec_test, xi_test
 from ranksieve.stats.xi import xi
+from ranksieve.study.gwas import gwas
+from ranksieve.study.result import Study
 
 if TYPE_CHECKING:
     from ranksieve import metrics as metrics
@@ -36,9 +38,11 @@ __all__ = [
     "Progress",
     "RanksieveWarning",
     "StabilitySelector",
+    "Study",
     "codec",
     "codec_test",
     "foci",
+    "gwas",
     "rank",
     "read",
     "xi",

@@ -1,7 +1,6 @@
 """ranksieve foci"""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -12,15 +11,19 @@ from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
 from ranksieve.execution.cluster import connected
+from ranksieve.execution.options import Execution
 from ranksieve.search.foci import foci
 from ranksieve.search.result import RECORD_KEYS, STOP_REASONS, FOCIResult
 from ranksieve.stats.response import warn_of_class_codes
+from ranksieve.study.passes import Filters
+from ranksieve.study.variants import passing
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "none": None}
 
 
 def foci_command(
     common: options.Common,
+    subset: options.Subset,
     given: options.Given = None,
     max_features: options.MaxFeatures = None,
     alpha: Annotated[
@@ -34,18 +37,18 @@ def foci_command(
     ties: options.Ties = "mean",
     device: options.Device = "cpu",
     memory: options.Memory = None,
-    checkpoint: Annotated[
-        Path | None, Option(help="Save each step here, and resume from it.", metavar="FILE")
-    ] = None,
-    workers: Annotated[int | None, Option(help="Start a local Dask cluster.", metavar="N")] = None,
-    scheduler: Annotated[
-        str | None, Option(help="Use a running Dask cluster.", metavar="ADDRESS")
-    ] = None,
+    checkpoint: options.Checkpoint = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
-    with opened(common, given) as data, connected(workers, scheduler) as client:
+    filters = Filters.checked(subset.maf, subset.mac, subset.max_missing)
+    with opened(common, given, subset) as data, connected(workers, scheduler) as client:
         warn_of_class_codes(data.y, common.y_type)
+        if filters != Filters():
+            execution = Execution.checked(common.threads, memory, None, client, sys.stderr.isatty())
+            data = data.where(passing(data, data.y, filters, execution))
         result = foci(
             data,
             data.y,
@@ -66,7 +69,8 @@ def foci_command(
             client=client,
             device=device,
         )
-    notice_missing(result.n_dropped, result.n_filled, common.seed)
+    n_left_out = 0 if data.kept is None else int((~data.kept).sum())
+    notice_missing(result.n_dropped - n_left_out, result.n_filled, common.seed)
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
     if alpha is None and stop:

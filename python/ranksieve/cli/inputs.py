@@ -4,30 +4,45 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ranksieve._checks import InputError, check_choice
-from ranksieve.cli.options import Common, names_in
+from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
 from ranksieve.columns.dataset import Dataset, read
 from ranksieve.stats.response import Y_TYPES
 
 
-@contextmanager
-def opened(options: Common, given: list[str] | None = None) -> Iterator[Dataset]:
-    """The data, in a context where errors about its values name the file."""
-    check_choice("--y-type", options.y_type, Y_TYPES)
-    check_destinations(options)
-    data = read(
-        options.data,
-        target=options.target,
+def read_input(
+    inputs: Input, target: str | list[str] | None, given: list[str] | None, subset: Subset
+) -> Dataset:
+    check_choice("--y-type", inputs.y_type, Y_TYPES)
+    return read(
+        inputs.data,
+        target=target,
         given=names_in(given),
-        exclude=names_in(options.exclude),
-        pheno=options.pheno,
-        id_column=options.id_column,
-        decimal=options.decimal,
-        transpose=options.transpose,
-        dosages=options.dosages,
-        layer=options.layer,
-        y_type=options.y_type,
+        exclude=names_in(inputs.exclude),
+        pheno=inputs.pheno,
+        id_column=inputs.id_column,
+        decimal=inputs.decimal,
+        transpose=inputs.transpose,
+        dosages=inputs.dosages,
+        layer=inputs.layer,
+        y_type=inputs.y_type,
+        covar=subset.covar or (),
+        categorical=names_in(subset.categorical),
+        keep=subset.keep,
+        remove=subset.remove,
+        extract=subset.extract,
+        chromosomes=",".join(subset.chromosomes) if subset.chromosomes else None,
     )
+
+
+@contextmanager
+def opened(
+    options: Common, given: list[str] | None = None, subset: Subset | None = None
+) -> Iterator[Dataset]:
+    """The data, in a context where errors about its values name the file."""
+    subset = subset or Subset()
+    check_destinations(options, subset.paths)
+    data = read_input(options, options.target, given, subset)
     try:
         yield data
     except InputError as error:

@@ -13,11 +13,12 @@ from ranksieve._checks import InputError, RanksieveWarning
 from ranksieve._extras import MissingExtraError
 from ranksieve.cli.demo import demo_command
 from ranksieve.cli.foci import foci_command
+from ranksieve.cli.gwas import gwas_command
 from ranksieve.cli.info import info_command
+from ranksieve.cli.messages import Notices, tell
 from ranksieve.cli.neural import concrete_command, diffoci_command, mirror_command
-from ranksieve.cli.options import with_common_options
+from ranksieve.cli.options import with_option_groups
 from ranksieve.cli.xi import xi_command
-from ranksieve.reporting.text import printable
 
 _BAD_INPUT = 2
 
@@ -27,11 +28,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("foci")(with_common_options(foci_command))
-app.command("xi")(with_common_options(xi_command))
-app.command("diffoci")(with_common_options(diffoci_command))
-app.command("mirror")(with_common_options(mirror_command))
-app.command("concrete")(with_common_options(concrete_command))
+app.command("gwas")(with_option_groups(gwas_command))
+app.command("foci")(with_option_groups(foci_command))
+app.command("xi")(with_option_groups(xi_command))
+app.command("diffoci")(with_option_groups(diffoci_command))
+app.command("mirror")(with_option_groups(mirror_command))
+app.command("concrete")(with_option_groups(concrete_command))
 app.command("demo")(demo_command)
 app.command("info")(info_command)
 
@@ -51,27 +53,18 @@ def _describe(
     """Find which features matter."""
 
 
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _tell("note", record.getMessage())
-
-
-def _tell(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
-
-
 def _fail(message: object) -> NoReturn:
-    _tell("error", message)
+    tell("error", message)
     sys.exit(_BAD_INPUT)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    logger, notices = logging.getLogger("ranksieve"), _Notices()
+    logger, notices = logging.getLogger("ranksieve"), Notices()
     logger.addHandler(notices)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", RanksieveWarning)
-            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            warnings.showwarning = lambda message, *_, **__: tell("warning", message)
             app(arguments, prog_name="ranksieve")
     except (InputError, MissingExtraError) as error:
         _fail(error)

@@ -3,27 +3,35 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 
-def _input(help: str, metavar: str) -> object:
-    return Option(help=help, metavar=metavar, rich_help_panel="Input", show_default=False)
+def about_input(help: str, metavar: str, *names: str, panel: str = "Input") -> object:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-def _flag(name: str, help: str, panel: str = "Input") -> object:
+def _filter(help: str, metavar: str, *names: str) -> object:
+    return about_input(help, metavar, *names, panel="Filters")
+
+
+def flag(name: str, help: str, panel: str = "Input") -> object:
     return Option(name, help=help, rich_help_panel=panel)
 
 
-def _output(help: str) -> object:
-    return Option(help=help, metavar="FILE", rich_help_panel="Output")
+def output(help: str, metavar: str = "FILE") -> object:
+    return Option(help=help, metavar=metavar, rich_help_panel="Output")
+
+
+Threads = Annotated[int | None, Option(help="By default, all CPUs.", metavar="N")]
+Json = Annotated[bool, flag("--json", "Print JSON, not a table.", "Output")]
 
 
 @dataclasses.dataclass(frozen=True)
-class Common:
+class Input:
     data: Annotated[
         list[Path],
         Argument(
@@ -31,24 +39,70 @@ class Common:
             metavar="DATA...",
         ),
     ]
-    target: Annotated[str | None, _input("The response. A PLINK set has its own.", "NAME")] = None
-    pheno: Annotated[Path | None, _input("Phenotypes and covariates, joined by ID.", "FILE")] = None
-    exclude: Annotated[list[str] | None, _input("Columns to leave out.", "A,B")] = None
-    id_column: Annotated[str | None, _input("The column of sample IDs.", "NAME")] = None
-    decimal: Annotated[str | None, _input("The decimal mark, if it is unclear.", "MARK")] = None
-    transpose: Annotated[bool, _flag("--transpose", "The features are in rows.")] = False
-    dosages: Annotated[bool, _flag("--dosages", "Read dosages, not genotype calls.")] = False
-    layer: Annotated[str | None, _input("An .h5ad's layer, or raw.", "NAME")] = None
-    y_type: Annotated[str, _input("auto (text is nominal), ordered or nominal.", "TYPE")] = "auto"
-    missing: Annotated[str, _input("draw (fill from the column), drop or error.", "RULE")] = "draw"
+    pheno: Annotated[
+        Path | None, about_input("Phenotypes and covariates, joined by ID.", "FILE")
+    ] = None
+    exclude: Annotated[list[str] | None, about_input("Columns to leave out.", "A,B")] = None
+    id_column: Annotated[str | None, about_input("The column of sample IDs.", "NAME")] = None
+    decimal: Annotated[str | None, about_input("The decimal mark, if it is unclear.", "MARK")] = (
+        None
+    )
+    transpose: Annotated[bool, flag("--transpose", "The features are in rows.")] = False
+    dosages: Annotated[bool, flag("--dosages", "Read dosages, not genotype calls.")] = False
+    layer: Annotated[str | None, about_input("An .h5ad's layer, or raw.", "NAME")] = None
+    y_type: Annotated[str, about_input("auto (text is nominal), ordered or nominal.", "TYPE")] = (
+        "auto"
+    )
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.data, *([self.pheno] if self.pheno else [])]
+
+
+@dataclasses.dataclass(frozen=True)
+class Common(Input):
+    """For the commands that select features for one response."""
+
+    target: Annotated[str | None, about_input("The response. A PLINK set has its own.", "NAME")] = (
+        None
+    )
+    missing: Annotated[str, about_input("draw (fill from the column), drop or error.", "RULE")] = (
+        "draw"
+    )
     seed: Annotated[int, Option(help="Seeds every random draw.", metavar="S")] = 0
-    threads: Annotated[int | None, Option(help="By default, all CPUs.", metavar="N")] = None
-    as_json: Annotated[bool, _flag("--json", "Print JSON, not a table.", "Output")] = False
-    out: Annotated[Path | None, _output("Save the result as .tsv, .csv or .json.")] = None
-    plot: Annotated[Path | None, _output("Save a picture as .png, .pdf or .svg.")] = None
+    threads: Threads = None
+    as_json: Json = False
+    out: Annotated[Path | None, output("Save the result as .tsv, .csv or .json.")] = None
+    plot: Annotated[Path | None, output("Save a picture as .png, .pdf or .svg.")] = None
 
 
-Given = Annotated[list[str] | None, _input("Covariates, in the model from the start.", "A,B")]
+@dataclasses.dataclass(frozen=True)
+class Subset:
+    """Covariate files, and the filters of samples and variants."""
+
+    covar: Annotated[list[Path] | None, about_input("Covariates, joined by ID.", "FILE")] = None
+    categorical: Annotated[
+        list[str] | None, about_input("Numbers that are class codes.", "A,B")
+    ] = None
+    keep: Annotated[Path | None, _filter("Use only these samples.", "FILE")] = None
+    remove: Annotated[Path | None, _filter("Leave these samples out.", "FILE")] = None
+    extract: Annotated[Path | None, _filter("Use only these variants.", "FILE")] = None
+    chromosomes: Annotated[list[str] | None, _filter("Use only these.", "1-22,X", "--chr")] = None
+    maf: Annotated[float | None, _filter("The least minor allele frequency.", "F")] = None
+    mac: Annotated[float | None, _filter("The least minor allele count; 20 for gwas.", "N")] = None
+    max_missing: Annotated[float | None, _filter("The largest share of missing calls.", "F")] = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*(self.covar or ()), *filter(None, (self.keep, self.remove, self.extract))]
+
+
+Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]
+Checkpoint = Annotated[
+    Path | None, Option(help="Save progress here, and resume from it.", metavar="FILE")
+]
+Workers = Annotated[int | None, Option(help="Start a local Dask cluster.", metavar="N")]
+Scheduler = Annotated[str | None, Option(help="Use a running Dask cluster.", metavar="ADDRESS")]
 Ties = Annotated[str, Option(help="mean (exact) or random.", metavar="RULE")]
 MaxFeatures = Annotated[int | None, Option(help="Keep at most this many.", metavar="K", min=1)]
 Memory = Annotated[str | None, Option(help="Bounds working memory, as in 512MB.", metavar="SIZE")]
@@ -57,20 +111,27 @@ Steps = Annotated[int | None, Option(help="Training steps.", metavar="N")]
 LearningRate = Annotated[float | None, Option(help="The optimiser's step size.", metavar="RATE")]
 
 
-def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Common` in place of the command's first parameter."""
-    shared = inspect.signature(Common).parameters
-    _, *own = inspect.signature(command).parameters.values()
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each parameter that is a dataclass, in that parameter's place."""
+    declared = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        k: p.annotation for k, p in declared.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    own = [parameter for name, parameter in declared.items() if name not in groups]
+    shared = [parameter for group in fields.values() for parameter in group.values()]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        command(Common(**{name: options.pop(name) for name in shared}), **options)
+        for name, group in groups.items():
+            options[name] = group(**{field: options.pop(field) for field in fields[name]})
+        command(**options)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
-def names_in(options: list[str] | None) -> list[str]:
+def names_in(options: Sequence[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",") if name.strip()]

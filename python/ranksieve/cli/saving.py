@@ -19,14 +19,12 @@ from ranksieve.reporting.text import changes_in_a_spreadsheet
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 
 
-def check_destinations(options: Common) -> None:
+def check_destinations(options: Common, other_inputs: list[Path]) -> None:
     if options.out and options.out.suffix.lower() not in (*_SEPARATORS, ".json"):
         raise InputError(f"--out {options.out}: the name must end in .tsv, .csv or .json")
     if options.plot:
         picture_format(options.plot)
-    check_apart(
-        filter(None, (options.out, options.plot)), filter(None, (*options.data, options.pheno))
-    )
+    check_apart(filter(None, (options.out, options.plot)), [*options.paths, *other_inputs])
 
 
 def deliver(outcome: Outcome, data: Dataset, options: Common) -> None:

@@ -1,5 +1,1 @@
-"""The papers' experiments. Run one with `python -m ranksieve.recipes.NAME`."""
-
-from ranksieve._extras import require
-
-require("torch")
+"""Experiments. Run one with `python -m ranksieve.recipes.NAME`. All but gwas_* need torch."""

@@ -71,7 +71,7 @@ def _lay_out(axes: Any, loci: Loci) -> tuple[Floats, Any]:
     x = (starts - low)[codes] + positions
     x[~is_placed] = starts[-1] + lengths[-1] * (np.arange(n_unplaced) + 0.5) / max(n_unplaced, 1)
 
-    ticks, labels, free_from = [], [], -np.inf
+    ticks, labels, free_from = list[float](), list[str](), -np.inf
     for code in np.flatnonzero(is_drawn).tolist():
         label = plot_text(names[code][:_LONGEST_LABEL]) if code < len(names) else "unplaced"
         centre, half = starts[code] + lengths[code] / 2, 0.0042 * len(label) * lengths.sum()

@@ -25,6 +25,9 @@ def is_absent(value: Any) -> bool:
 def _cell(key: str, value: Any) -> str:
     if is_absent(value):
         return ""
+    if isinstance(value, Logarithms):
+        mantissa, _, power = tsv_rows([value], 1).decode().strip().partition("e")
+        return f"{float(mantissa):.3g}" + (f"e{power}" if power else "")
     if isinstance(value, list):
         return printable(listing(value, 3))
     if isinstance(value, float):

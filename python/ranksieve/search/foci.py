@@ -7,7 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ranksieve._checks import InputError, check_count, check_flag, check_number
+import numpy as np
+
+from ranksieve._checks import InputError, check_count, check_flag, check_number, notice
 from ranksieve._devices import accelerator
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
@@ -20,8 +22,10 @@ from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
 from ranksieve.search.loop import Rules, Scorer, Steps, search
 from ranksieve.search.result import FOCIResult
-from ranksieve.stats.problem import Points, make_problem
+from ranksieve.stats.problem import Points, Problem, make_problem
 from ranksieve.stats.step import Scan, scan
+
+_MOST_DISCRETE_LEVELS = 10
 
 
 def foci(
@@ -117,6 +121,7 @@ def foci(
     )
     problem = replace(problem, n_permutations=count)
     problem.require_varying_y()
+    _notice_of_many_covariates(problem)
     problem, threads = within_budget(problem, memory, threads)
     warn_of_duplicates(problem)
     store = None if checkpoint is None else Checkpoint(Path(checkpoint), problem)
@@ -141,6 +146,16 @@ def foci(
             steps,
             save,
             report,
+        )
+
+
+def _notice_of_many_covariates(problem: Problem) -> None:
+    n_levels = [len(np.unique(column)) for column in problem.given.columns]
+    n_continuous = sum(count > _MOST_DISCRETE_LEVELS for count in n_levels)
+    if n_continuous > 2:
+        notice(
+            f"with {n_continuous} continuous covariates FOCI loses most of its power, as they "
+            "decide who is whose neighbour; `ranksieve gwas` (rs.gwas) adjusts for them instead"
         )
 
 

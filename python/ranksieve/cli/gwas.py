@@ -1,0 +1,128 @@
+"""ranksieve gwas"""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from ranksieve._checks import InputError, notice
+from ranksieve._extras import require
+from ranksieve.cli import options
+from ranksieve.cli.inputs import read_input
+from ranksieve.cli.messages import transcript
+from ranksieve.cli.output import JSON_FORMAT
+from ranksieve.execution.cluster import connected
+from ranksieve.execution.options import Execution
+from ranksieve.reporting.figures import save_figure
+from ranksieve.reporting.files import check_apart, write_atomically
+from ranksieve.reporting.text import file_name_part, printable
+from ranksieve.study.gwas import checked_settings, run_study
+from ranksieve.study.passes import Filters
+from ranksieve.study.result import Study
+
+_ENDINGS = ("scan.tsv", "loci.tsv", "png")
+
+
+def gwas_command(
+    inputs: options.Input,
+    subset: options.Subset,
+    out: Annotated[
+        str, options.output("Files are named PREFIX.TRAIT.scan.tsv, and so on.", "PREFIX")
+    ],
+    target: Annotated[
+        list[str] | None, options.about_input("The traits. By default, all in --pheno.", "A,B")
+    ] = None,
+    given: Annotated[
+        list[str] | None, options.about_input("Covariates, as in age,sex,PC1-PC10.", "A,B")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(help="For a lead's p_any. By default 0.05 / variants, or 5e-8.", metavar="P"),
+    ] = None,
+    loci: Annotated[bool, Option(help="Search for independent loci.")] = True,
+    partners: Annotated[bool, Option(help="Search for variants that interact with a lead.")] = True,
+    plot: Annotated[bool, options.flag("--plot", "Draw PREFIX.TRAIT.png.", "Output")] = False,
+    as_json: options.Json = False,
+    threads: options.Threads = None,
+    memory: options.Memory = None,
+    checkpoint: options.Checkpoint = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Run an association study: summary statistics, loci and plots for each trait."""
+    filters = Filters.checked(
+        subset.maf, 20 if subset.mac is None else subset.mac, subset.max_missing
+    )
+    settings = checked_settings(threshold, loci, partners, filters, inputs.y_type)
+    if plot:
+        require("matplotlib")
+    if not out or out.endswith("/"):
+        raise InputError(f"--out is a prefix for file names, as in {out}study")
+    log, sources = Path(f"{out}.log").expanduser(), [*inputs.paths, *subset.paths]
+    others = [log, *([checkpoint] if checkpoint else [])]
+    check_apart(others, sources)
+
+    with transcript(log):
+        data = read_input(inputs, target, given, subset)
+        traits = data.traits
+        stems = _stems(str(Path(out).expanduser()), traits)
+        files = [Path(f"{stem}.{ending}") for stem in stems.values() for ending in _ENDINGS]
+        check_apart([*others, *files], [*sources, *data.paths])
+        problems: list[str] = []
+        with connected(workers, scheduler) as client:
+            execution = Execution.checked(threads, memory, checkpoint, client, sys.stderr.isatty())
+
+            def save_scan(study: Study) -> None:
+                path = Path(f"{stems[study.name]}.scan.tsv")
+                _attempt(problems, write_atomically, path, study.scan_tsv(execution.n_threads))
+
+            studies, failures = run_study(data, traits, data.given, settings, execution, save_scan)
+        for name, study in studies.items():
+            if loci:
+                _attempt(
+                    problems, write_atomically, Path(f"{stems[name]}.loci.tsv"), study.loci_tsv()
+                )
+            if plot:
+                _attempt(problems, save_figure, study.plot(), Path(f"{stems[name]}.png"))
+        if studies:
+            shown = list(studies.values())
+            print(_to_json(shown) if as_json else "\n\n".join(to_text(s, loci) for s in shown))
+        if failures or problems:
+            raise InputError("; ".join([*failures, *problems]))
+
+
+def _attempt(problems: list[str], save: Any, *arguments: Any) -> None:
+    """A file that can't be written costs no other."""
+    try:
+        save(*arguments)
+    except InputError as error:
+        problems.append(str(error))
+
+
+def _stems(prefix: str, traits: Iterable[str]) -> dict[str, str]:
+    """Each trait's file name, without its ending. No two differ only in case."""
+    stems, taken = {}, Counter[str]()
+    for name in traits:
+        part = base = file_name_part(name)
+        while taken[part.casefold()]:
+            taken[base.casefold()] += 1
+            part = f"{base}_{taken[base.casefold()]}"
+        taken[part.casefold()] += 1
+        stems[name] = f"{prefix}.{part}"
+        if part != name:
+            notice(f"the files of {name!r} are named {stems[name]}.*")
+    return stems
+
+
+def _to_json(studies: list[Study]) -> str:
+    keys = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
+    traits = [{key: getattr(s, key) for key in keys} | {"loci": s.records()} for s in studies]
+    return json.dumps({"format": JSON_FORMAT, "traits": traits}, allow_nan=False)
+
+
+def to_text(study: Study, with_loci: bool = True) -> str:
+    return printable(study.summary()) + (f"\n\n{study.loci_text()}" if with_loci else "")

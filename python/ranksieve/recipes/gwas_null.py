@@ -1,0 +1,51 @@
+"""The study's error rates on traits that no variant affects."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import ranksieve as rs
+from ranksieve.recipes import _cohorts
+from ranksieve.recipes._report import Results, Seeds, run
+
+VARIANTS = ("common", "common, 2% missing", "20 to 100 copies", "20 to 100, 2% missing")
+
+
+def main(
+    seeds: Seeds = 5, people: int = 10_000, variants: int = 20_000, traits: int = 20
+) -> Results:
+    """Each seed is a new cohort with Fst 0.1, and `traits` draws of each kind of trait."""
+    logging.getLogger("ranksieve").setLevel(logging.ERROR)
+    results = Results(
+        f"The share of p_any below each level, over that level; {people:,} people, and up to "
+        f"{seeds * variants * traits:,} tests a row"
+    )
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        cohort = _cohorts.simulate_people(rng, people)
+        covariates = np.column_stack(list(cohort.covariates.values()))
+        for name in VARIANTS:
+            if name == "common":
+                calls = _cohorts.common_genotypes(rng, cohort, variants, linked=False)
+            elif "missing" not in name:
+                calls = _cohorts.rare_genotypes(rng, cohort, variants)
+            else:
+                for column in calls.T:
+                    column[rng.integers(people, size=rng.binomial(people, 0.0202))] = -1
+            with tempfile.TemporaryDirectory() as folder:
+                _cohorts.write_plink(Path(folder, "null"), calls)
+                data = rs.read(Path(folder, "null.bed"))
+                for kind in _cohorts.NULL_TRAITS:
+                    ys = {str(k): _cohorts.null_trait(rng, cohort, kind) for k in range(traits)}
+                    studies = rs.gwas(data, ys, covariates=covariates, loci=False).values()
+                    log_p = np.concatenate([study.log10_p() for study in studies])
+                    rates = {f"1e-{k}": np.mean(log_p < -k) * 10**k for k in (3, 5)}
+                    inflation = np.mean([study.inflation for study in studies])
+                    results.add(f"{kind}; {name}", rates | {"inflation": inflation})
+    return results.show(2)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,117 @@
+"""An association study: checking the request, and handing back its results."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any
+
+from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
+from ranksieve.columns.memory import as_source
+from ranksieve.execution.budget import Size
+from ranksieve.execution.options import Execution
+from ranksieve.execution.progress import Report, reporting
+from ranksieve.stats.response import Y_TYPES
+from ranksieve.study.passes import Filters
+from ranksieve.study.result import Study
+from ranksieve.study.run import Settings, StudyRun
+from ranksieve.study.traits import named_traits
+
+
+def gwas(
+    X: Any,
+    y: Any,
+    *,
+    covariates: Any = None,
+    threshold: float | None = None,
+    loci: bool = True,
+    partners: bool = True,
+    maf: float | None = None,
+    mac: float | None = 20,
+    max_missing: float | None = None,
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    progress: Report | bool | None = None,
+    memory: Size = None,
+    checkpoint: str | PathLike[str] | None = None,
+    client: Any = None,
+) -> Any:
+    """Test every variant for any effect on a trait, and find the independent loci.
+
+    Parameters
+    ----------
+    X : matrix, shape (n, p)
+        Anything that `foci` takes: calls, dosages, or continuous columns, with NaN for missing.
+    y : array_like, shape (n,); or a frame, mapping or matrix of several traits
+        Two values make a trait binary, and text makes it nominal. People without it are dropped.
+    covariates : array_like, shape (n,) or (n, d), optional
+        Text and unordered categories are factors. People who lack one are dropped.
+    threshold : float, optional
+        The `p_any` that a lead must reach. By default the larger of 5e-8 and 0.05 over the number
+        of variants tested.
+    loci, partners : bool
+        Whether to search for leads, and then for variants that interact with one.
+    maf, mac, max_missing : float, optional
+        Test a variant only if, among the trait's people, its minor allele reaches this frequency
+        and count, and at most this share of its calls is missing.
+    y_type : {"auto", "ordered", "nominal"}
+        "nominal" takes numbers for class codes.
+    n_threads, progress, memory, checkpoint, client
+        As in `foci`. None changes a bit of the result. The checkpoint keeps each finished block.
+
+    Returns
+    -------
+    Study, or a dict of them by trait
+        A trait that can't be studied is left out of the dict, with a warning that says why.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.binomial(2, 0.4, (2000, 500))
+    >>> y = 0.3 * X[:, 3] + rng.normal(size=2000) * (1 + 0.25 * X[:, 7])
+    >>> sorted(gwas(X, y).loci[["name", "effect"]].values.tolist())
+    [['x3', 'additive'], ['x7', 'spread']]
+    """
+    settings = checked_settings(
+        threshold, loci, partners, Filters.checked(maf, mac, max_missing), y_type
+    )
+    execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
+    traits, is_several = named_traits(y)
+    studies, failures = run_study(X, traits, covariates, settings, execution)
+    if not studies:
+        raise InputError("; ".join(failures))
+    for failure in failures:
+        warn(failure)
+    return studies if is_several else next(iter(studies.values()))
+
+
+def checked_settings(
+    threshold: float | None, loci: bool, partners: bool, filters: Filters, y_type: str
+) -> Settings:
+    return Settings(
+        None if threshold is None else check_number("threshold", threshold, above=0, below=1),
+        check_flag("loci", loci),
+        check_flag("partners", partners),
+        filters,
+        check_choice("y_type", y_type, Y_TYPES),
+    )
+
+
+def run_study(
+    X: Any,
+    traits: Mapping[str, Any],
+    covariates: Any,
+    settings: Settings,
+    execution: Execution,
+    on_scan: Callable[[Study], None] = lambda study: None,
+) -> tuple[dict[str, Study], list[str]]:
+    """The studies, and a message for each trait that could not be studied."""
+    from threadpoolctl import threadpool_limits
+
+    source = as_source(X)
+    if 0 in source.shape:
+        raise InputError(f"X is empty: its shape is {source.shape}")
+    # A threaded BLAS rounds differently for each thread count.
+    with threadpool_limits(1, "blas"), reporting(execution.progress, "variants") as report:
+        run = StudyRun(source, traits, covariates, settings, execution, report)
+        run.run(on_scan)
+    return run.studies, [f"the trait {k!r} was not studied: {v}" for k, v in run.failures.items()]

@@ -1,0 +1,81 @@
+"""Logistic null models: one for a binary trait, and one per class for a nominal one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError
+from ranksieve._types import Floats
+from ranksieve.study.basis import orthonormal
+from ranksieve.study.cohort import Cohort
+
+_MOST_STEPS = 100
+# In squared standard errors.
+_TOLERANCE = 1e-11
+# Once the likelihood has levelled off, only separated people still move, by about 1 a step.
+_SEPARATED_MOVE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class ClassFit:
+    y: Floats
+    eta: Floats
+    #: The covariates, orthonormal under the weights.
+    basis: Floats
+    #: The last step's change in eta, if the covariates separate the class from the rest.
+    separation: Floats | None
+
+    @property
+    def probabilities(self) -> Floats:
+        return _sigmoid(self.eta)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassModel:
+    cohort: Cohort
+    classes: list[ClassFit]
+
+    @property
+    def n_weights(self) -> int:
+        return len(self.classes)
+
+    @property
+    def fitted(self) -> Floats:
+        return np.array([fit.eta for fit in self.classes])
+
+    def add_to(self, scan: _core.Scan, cohort: int, refits: bool) -> None:
+        scan.add_classes(cohort, [(fit.y, fit.eta, fit.basis) for fit in self.classes], refits)
+
+
+def _sigmoid(eta: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(eta, -700))))
+
+
+def _log_likelihood(y: Floats, eta: Floats) -> float:
+    margins = np.where(y == 1, -eta, eta)
+    return -float(np.sum(np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))))
+
+
+def fit_class(y: Floats, cohort: Cohort) -> ClassFit:
+    """Newton's method, with step halving."""
+    n = len(y)
+    design = np.concatenate([np.full((1, n), n**-0.5), cohort.basis])
+    eta = np.full(n, np.log(y.mean() / (1 - y.mean())))
+    likelihood = _log_likelihood(y, eta)
+    for _ in range(_MOST_STEPS):
+        p = _sigmoid(eta)
+        weights, score = p * _sigmoid(-eta), design @ (y - p)
+        rooted = design * np.sqrt(weights)
+        step = np.linalg.lstsq(rooted @ rooted.T, score, rcond=1e-15)[0]
+        move = step @ design
+        if step @ score < _TOLERANCE:
+            separation = move if np.abs(move).max() > _SEPARATED_MOVE else None
+            return ClassFit(y, eta, orthonormal(cohort.basis, weights)[0], separation)
+        while (better := _log_likelihood(y, eta + move)) < likelihood - 1e-9 * (1 - likelihood):
+            move /= 2
+        eta, likelihood = eta + move, better
+    raise InputError(
+        f"its logistic null model doesn't converge in {_MOST_STEPS} steps; leave out covariates, "
+        "or merge a factor's rare levels"
+    )

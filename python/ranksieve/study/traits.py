@@ -1,0 +1,128 @@
+"""Telling what kind of trait a column is, and who has it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, is_instance, listing
+from ranksieve._types import Floats, Mask, Rows
+from ranksieve.columns.labels import code_vector
+from ranksieve.columns.memory import as_array
+from ranksieve.stats.response import response_values
+from ranksieve.study.cohort import SPARE_PEOPLE, rows_of
+
+MOST_CLASSES = 50
+_CASE_WORDS = {"case", "cases", "yes", "y", "affected", "true", "positive", "patient", "disease"}
+_CONTROL_WORDS = {
+    "control",
+    "controls",
+    "ctrl",
+    "no",
+    "n",
+    "unaffected",
+    "false",
+    "negative",
+    "healthy",
+    "normal",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Trait:
+    name: str
+    #: "quantitative", "binary" or "nominal".
+    kind: str
+    rows: Rows
+    #: Numbers or, with `classes`, indices into those. A binary trait's case is its second class.
+    values: Floats
+    classes: list[str]
+
+    @property
+    def n_models(self) -> int:
+        return len(self.classes) if self.kind == "nominal" else 1
+
+    def outcomes(self) -> dict[str, Floats]:
+        """The indicator of each class that gets a logistic model."""
+        first = len(self.classes) - self.n_models
+        return {
+            label: (self.values == code).astype(float)
+            for code, label in enumerate(self.classes[first:], first)
+        }
+
+    def describe(self) -> str:
+        people = f"{len(self.rows):,} people"
+        if self.kind == "binary":
+            n_cases, (control, case) = int(self.values.sum()), self.classes
+            return (
+                f"binary, {people}: {counted(n_cases, 'case')} ({case}) and "
+                f"{counted(len(self.rows) - n_cases, 'control')} ({control})"
+            )
+        classes = f" in {len(self.classes)} classes ({listing(self.classes)})"
+        return f"{self.kind}, {people}{classes if self.classes else ''}"
+
+
+def named_traits(y: Any) -> tuple[Mapping[str, Any], bool]:
+    """The traits by name, and whether y is a collection of them."""
+    if is_instance(y, "pandas", "DataFrame") or is_instance(y, "polars", "DataFrame"):
+        if len(set(map(str, y.columns))) < y.shape[1]:
+            raise InputError("y has two columns of the same name")
+        y = {name: y[name] for name in y.columns}
+    elif not isinstance(y, Mapping):
+        values = as_array(y, "y")
+        if values.ndim != 2 or values.shape[1] == 1:
+            name = getattr(y, "name", None)
+            return {name if name and isinstance(name, str) else "y": y}, False
+        y = {f"y{k}": column for k, column in enumerate(values.T)}
+    if not y:
+        raise InputError("y has no traits")
+    return y, True
+
+
+def make_trait(name: str, y: Any, y_type: str, is_eligible: Mask) -> Trait:
+    coded = code_vector(y, "y")
+    if len(coded.values) != len(is_eligible):
+        raise InputError(
+            f"X has {counted(len(is_eligible), 'row')} but y has {len(coded.values):,}; "
+            "their lengths must be equal"
+        )
+    rows = rows_of(is_eligible & ~np.isnan(coded.values))
+    if len(rows) < SPARE_PEOPLE:
+        raise InputError(
+            f"it has a value for only {len(rows)} of the {is_eligible.sum():,} people in the "
+            f"study, and needs at least {SPARE_PEOPLE}"
+        )
+    levels = np.unique(coded.values[rows])
+    if np.isinf(levels).any():
+        raise InputError(f"it is infinite in row {np.isinf(coded.values).argmax()}")
+    is_nominal = y_type == "nominal" or (coded.classes is not None and y_type != "ordered")
+    if len(levels) > 2 and not is_nominal:
+        return Trait(name, "quantitative", rows, response_values(y, y_type)[0][rows], [])
+    if len(levels) > MOST_CLASSES:
+        raise InputError(
+            f"it has {len(levels):,} classes, and a nominal trait may have {MOST_CLASSES}; "
+            "if it holds no trait, name the traits with --target"
+        )
+    labels = [level if coded.classes is None else coded.classes[int(level)] for level in levels]
+    classes = [f"{label:.15g}" if isinstance(label, Real) else str(label) for label in labels]
+    codes = np.searchsorted(levels, coded.values[rows]).astype(float)
+    if len(levels) == 1:
+        raise InputError(f"it is constant: all {len(rows):,} people have {classes[0]}")
+    if len(levels) > 2:
+        return Trait(name, "nominal", rows, codes, classes)
+    if _first_is_the_case(*classes):
+        classes, codes = classes[::-1], 1 - codes
+    return Trait(name, "binary", rows, codes, classes)
+
+
+def _first_is_the_case(first: str, second: str) -> bool:
+    try:
+        return float(first) > float(second)
+    except ValueError:
+        first_says, second_says = (
+            (word in _CASE_WORDS) - (word in _CONTROL_WORDS)
+            for word in (first.lower(), second.lower())
+        )
+        return first_says > second_says
