@@ -1,5 +1,7 @@
 """Each benchmark times ranksieve and a baseline in one run, and checks their ratio."""
 
+import shutil
+
 import pytest
 
 from baselines import seconds
@@ -28,6 +30,12 @@ def in_turns(benchmark):
         return benchmark.stats["min"], min(times)
 
     return run
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    yield tmp_path / "set"
+    shutil.rmtree(tmp_path)
 
 
 @pytest.fixture

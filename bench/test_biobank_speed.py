@@ -16,27 +16,23 @@ atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1
 """
 
 
+def random_calls(f, missing=0.0):
+    """A function that draws n packed calls of a variant whose first allele has frequency f."""
+    shares = np.array([f * f, 0, 2 * f * (1 - f), (1 - f) ** 2]) * (1 - missing)
+    shares[1] = missing
+    per_byte = shares[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].prod(axis=1)
+    table = np.searchsorted(per_byte.cumsum(), (np.arange(2**16) + 0.5) / 2**16).astype(np.uint8)
+    return lambda rng, n: table.take(rng.integers(2**16, size=n // 4, dtype=np.uint16))
+
+
 def write_bed(prefix, n, p, missing=0.0):
     """Allele frequencies from 0.05 to 0.5. y has v7's main effect, and its interaction with v99."""
     rng, shifts, codes = np.random.default_rng(0), np.arange(0, 8, 2), []
-    bytes_by_share = []
-    for f in np.linspace(0.05, 0.5, 10):
-        shares = np.array([f * f, 0, 2 * f * (1 - f), (1 - f) ** 2]) * (1 - missing) + [
-            0,
-            missing,
-            0,
-            0,
-        ]
-        per_byte = shares[np.arange(256)[:, None] >> shifts & 3].prod(axis=1)
-        bytes_by_share.append(
-            np.searchsorted(per_byte.cumsum(), (np.arange(2**16) + 0.5) / 2**16).astype(np.uint8)
-        )
+    draws = [random_calls(f, missing) for f in np.linspace(0.05, 0.5, 10)]
     with open(f"{prefix}.bed", "wb") as bed:
         bed.write(b"\x6c\x1b\x01")
         for variant in range(p):
-            packed = bytes_by_share[variant % 10].take(
-                rng.integers(2**16, size=n // 4, dtype=np.uint16)
-            )
+            packed = draws[variant % 10](rng, n)
             bed.write(packed.tobytes())
             if variant in (7, 99):
                 codes.append(np.array([2, 0, 1, 0])[(packed[:, None] >> shifts & 3).ravel()])
@@ -74,12 +70,6 @@ def foci(prefix, steps, *options):
         *options,
     )
     return lambda: python("from ranksieve.cli.main import main; main()", *arguments)
-
-
-@pytest.fixture
-def prefix(tmp_path):
-    yield tmp_path / "set"
-    shutil.rmtree(tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")

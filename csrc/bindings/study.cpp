@@ -21,13 +21,13 @@ class BoundScan {
   }
 
   void add_quantitative(int index, Array<double> scores, double trait_deviation,
-                        std::vector<double> wave_eigenvalues) {
+                        std::vector<double> wave_eigenvalues, bool is_tied) {
     const Cohort& cohort = cohorts_.at(index);
     const Matrix columns = matrix(scores, cohort.people);
-    require(columns.count > 3 && !wave_eigenvalues.empty(), "the scores need at least one wave");
+    require(columns.count == 3 + kWaves && !wave_eigenvalues.empty(), "the scores need six waves");
     require(std::ssize(cohort.people) > cohort.basis.count + 2, "too many covariates");
     scan_.add_test(std::make_unique<QuantitativeTest>(scan_, cohort, columns, trait_deviation,
-                                                      std::move(wave_eigenvalues)));
+                                                      std::move(wave_eigenvalues), is_tied));
   }
 
   using Class = std::tuple<Array<double>, Array<double>, Array<double>>;
@@ -96,7 +96,7 @@ void bind_study(py::module_& module) {
            "least_count"_a, "least_frequency"_a, "most_missing"_a, "holds_genotypes"_a)
       .def("add_cohort", &BoundScan::add_cohort, "rows"_a, "basis"_a)
       .def("add_quantitative", &BoundScan::add_quantitative, "cohort"_a, "scores"_a,
-           "trait_deviation"_a, "wave_eigenvalues"_a)
+           "trait_deviation"_a, "wave_eigenvalues"_a, "is_tied"_a)
       .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "refits"_a)
       .def("add_projections", &BoundScan::add_projections, "cohort"_a, "columns"_a)
       .def_property_readonly("n_rows", &BoundScan::n_rows)

@@ -75,11 +75,11 @@ double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product
   };
   const Cumulants null = sums_at(0);
   const auto tail = [&](double side) {
-    return log_upper_tail(score, variance, [&](double t) {
+    return log_normal_tail(upper_deviate(score, variance, [&](double t) {
       const Cumulants at = sums_at(side * t);
       return Cumulants{at.value - null.value - side * t * null.slope,
                        side * (at.slope - null.slope), at.curvature};
-    });
+    }));
   };
   return std::min(log_sum(tail(1), tail(-1)), 0.0);
 }

@@ -48,9 +48,9 @@ double StudentLaw::log_two_sided(double t) const {
   return std::log1p(-2 * std::exp(log_front) * beta_fraction(0.5, a, rest));
 }
 
-double log_saddlepoint_tail(double t, double x, const Cumulants& at) {
+double saddlepoint_deviate(double t, double x, const Cumulants& at) {
   const double w = std::copysign(std::sqrt(2 * (t * x - at.value)), t);
-  return log_normal_tail(w + std::log(t * std::sqrt(at.curvature) / w) / w);
+  return w + std::log(t * std::sqrt(at.curvature) / w) / w;
 }
 
 ChiSquareSumLaw::ChiSquareSumLaw(std::vector<double> weights) : weights_(std::move(weights)) {
@@ -80,7 +80,7 @@ double ChiSquareSumLaw::log_tail(double x, int df) const {
   // At the mean the formula is 0 / 0, and this is its limit.
   if (std::abs(v) < 1e-3) return log_normal_tail(v + third / (6 * std::pow(at.curvature, 1.5)));
   at.value = -std::log(product) * df / 2;
-  return log_saddlepoint_tail(t, x, at);
+  return log_normal_tail(saddlepoint_deviate(t, x, at));
 }
 
 void CauchyCombination::add(double log_p, double weight) {

@@ -28,30 +28,31 @@ struct Cumulants {
   double value, slope, curvature;
 };
 
-// Barndorff-Nielsen's form of the saddlepoint tail P(X >= x), where `at` is taken at the t > 0 or
-// t < 0 whose slope is x.
-double log_saddlepoint_tail(double t, double x, const Cumulants& at);
+// The normal deviate whose tail is P(X >= x), in Barndorff-Nielsen's form of the saddlepoint. `at`
+// is taken at the t whose slope is x.
+double saddlepoint_deviate(double t, double x, const Cumulants& at);
 
-// P(X >= x) for an X of mean 0 and x > 0, from `cumulants(t)`. It is 0 beyond X's range.
+// The same for an X of mean 0 and x > 0, from `cumulants(t)`. It is infinite beyond X's range.
 template <class Function>
-double log_upper_tail(double x, double variance, Function cumulants) {
+double upper_deviate(double x, double variance, Function cumulants) {
+  if (x * x < 1e-4 * variance) return x / std::sqrt(variance);
   double low = 0, high = INFINITY, t = x / variance;
   for (int step = 0; step < 200; ++step) {
     Cumulants at = cumulants(t);
     const double shortfall = x - at.slope, move = shortfall / at.curvature;
     if (std::abs(move) <= 1e-5 * t) {
       at.value += move * (at.slope + shortfall / 2);
-      return log_saddlepoint_tail(t + move, x, at);
+      return saddlepoint_deviate(t + move, x, at);
     }
-    // Chernoff's bound holds at any t, and is all there is at the very end of the range.
+    // At the very end of the range there is no saddlepoint, only the exponent.
     if (shortfall >= 0 && at.curvature < 1e-12 * variance) {
-      return shortfall > 1e-9 * x ? -INFINITY : at.value - t * x;
+      return shortfall > 1e-9 * x ? INFINITY : std::sqrt(2 * (t * x - at.value));
     }
     (shortfall > 0 ? low : high) = t;
     const double next = std::fmin(t + move, 4 * t);
     t = next > low && next < high ? next : (low + high) / 2;
   }
-  return cumulants(t).value - t * x;
+  return std::sqrt(2 * (t * x - cumulants(t).value));
 }
 
 // Sums of independent chi-squares with positive weights, by Kuonen's saddlepoint.

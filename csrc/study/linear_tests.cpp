@@ -1,6 +1,9 @@
 #include "study/linear_tests.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "study/second_look.h"
 
 namespace ranksieve {
 namespace {
@@ -10,8 +13,11 @@ enum Score { kTrait, kLocation, kSpread, kFirstWave };
 }  // namespace
 
 QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scores,
-                                   double trait_deviation, std::vector<double> wave_eigenvalues)
+                                   double trait_deviation, std::vector<double> wave_eigenvalues,
+                                   bool is_tied)
     : Test(cohort, kFields),
+      values_(scores),
+      is_tied_(is_tied),
       scores_(scan.add_columns(cohort.people, scores)),
       trait_deviation_(trait_deviation),
       df_(cohort.people.size() - cohort.basis.count - 1.0),
@@ -26,21 +32,41 @@ Verdict QuantitativeTest::run(const Trial& trial) const {
   trial[Field::frequency] = trial.census.frequency();
   regress(trial, adjusted);
 
-  const double d_scale = 1 / std::sqrt(adjusted.d_squared);
-  const double h_scale = adjusted.has_h() ? 1 / std::sqrt(adjusted.h_squared) : 0;
-  const auto along_d = [&](int score) { return adjusted.d_dot(scores_.first + score) * d_scale; };
-  const auto along_h = [&](int score) { return adjusted.h_dot(scores_.first + score) * h_scale; };
-
-  trial[Field::p_additive] = log_two_sided(along_d(kLocation));
-  if (adjusted.has_h()) trial[Field::p_dominance] = log_two_sided(along_h(kLocation));
-  if (has_spread_) trial[Field::p_spread] = log_two_sided(along_d(kSpread));
-  double shape = 0;
-  for (int wave = kFirstWave; wave < scores_.count; ++wave) {
-    shape += along_d(wave) * along_d(wave) + along_h(wave) * along_h(wave);
-  }
+  // Each score's product with the unit d, and with the unit h.
+  double along[2][kFirstWave + kWaves] = {};
   const int df = 1 + adjusted.has_h();
-  trial[Field::p_shape] = shape_law_.log_tail(shape, df);
-  trial[Field::T] = (shape - shape_law_.mean(df)) / trial.census.n_people;
+  for (int score = kLocation; score < scores_.count; ++score) {
+    const int column = scores_.first + score;
+    along[0][score] = adjusted.d_dot(column) / std::sqrt(adjusted.d_squared);
+    if (df == 2) along[1][score] = adjusted.h_dot(column) / std::sqrt(adjusted.h_squared);
+  }
+  SecondLook look(trial, cohort, adjusted, is_tied_);
+  const auto share_left = [&](bool is_h, int first, int count) {
+    const Matrix scores{values_.column(first, cohort.people).data(), count};
+    return look.share_left(is_h, scores, {along[is_h] + first, static_cast<size_t>(count)});
+  };
+  const auto test = [&](bool is_h, Score score) {
+    const double z = along[is_h][score], log_p = log_two_sided(z);
+    return look.is_due(log_p) ? log_two_sided(z * share_left(is_h, score, 1)) : log_p;
+  };
+  trial[Field::p_additive] = test(false, kLocation);
+  if (df == 2) trial[Field::p_dominance] = test(true, kLocation);
+  if (has_spread_) trial[Field::p_spread] = test(false, kSpread);
+
+  double shape[2];
+  for (bool is_h : {false, true}) {
+    const double* const waves = along[is_h] + kFirstWave;
+    shape[is_h] = std::inner_product(waves, waves + kWaves, waves, 0.0);
+  }
+  trial[Field::T] = (shape[0] + shape[1] - shape_law_.mean(df)) / trial.census.n_people;
+  trial[Field::p_shape] = shape_law_.log_tail(shape[0] + shape[1], df);
+  if (look.is_due(trial[Field::p_shape])) {
+    for (int is_h = 0; is_h < df; ++is_h) {
+      if (shape[is_h] < shape_law_.mean(1)) continue;
+      shape[is_h] *= std::pow(share_left(is_h, kFirstWave, kWaves), 2);
+    }
+    trial[Field::p_shape] = shape_law_.log_tail(shape[0] + shape[1], df);
+  }
   combine_tests(trial);
   return Verdict::tested;
 }

@@ -6,6 +6,8 @@
 
 namespace ranksieve {
 
+constexpr int kWaves = 6;
+
 // The additive, dominance, spread and shape tests, and the ordinary regression.
 class QuantitativeTest : public Test {
  public:
@@ -13,12 +15,14 @@ class QuantitativeTest : public Test {
   // waves, each times the root of its weight. `trait_deviation` gives the first its units back.
   // A spread score of zeros gets no test.
   QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scores, double trait_deviation,
-                   std::vector<double> wave_eigenvalues);
+                   std::vector<double> wave_eigenvalues, bool is_tied);
   Verdict run(const Trial& trial) const override;
 
  private:
   void regress(const Trial& trial, const Adjusted& adjusted) const;
 
+  const Matrix values_;
+  const bool is_tied_;
   const Columns scores_;
   const double trait_deviation_, df_;
   const bool has_spread_;

@@ -1,33 +1,17 @@
 #include "study/logistic_sums.h"
 
-#include "core/simd_math.h"
+#include "study/people_lanes.h"
 
 namespace ranksieve {
 namespace {
 
-using Doubles = Vec<double>;
-constexpr int kLanes = kWidth<double>;
 // Past the last person, this linear predictor gives every term a weight of 0.
 constexpr double kAbsent = -1e6;
 
-inline Doubles load_or(const double* values, int64_t i, int64_t n, double absent = 0) {
-  if (__builtin_expect(i + kLanes <= n, 1)) return load(values + i);
-  Doubles lanes = splat(absent);
-  for (int lane = 0; i + lane < n; ++lane) lanes[lane] = values[i + lane];
-  return lanes;
-}
-
-inline double sum_of(Doubles lanes) {
-  double sum = 0;
-  for (int lane = 0; lane < kLanes; ++lane) sum += lanes[lane];
-  return sum;
-}
-
 struct Sigmoid {
   explicit Sigmoid(Doubles x) {
-    constexpr double kLog2E = 1.442695040888963407360;
     positive_part = greater(x, Doubles{});
-    const Doubles small = exp2_of_nonpositive<double>(lesser(x, -x) * kLog2E);
+    const Doubles small = exp_of_nonpositive(lesser(x, -x));
     denominator = 1 + small;
     const Doubles larger = 1 / denominator, smaller = small * larger;
     p = x > 0 ? larger : smaller;
@@ -37,29 +21,8 @@ struct Sigmoid {
   Doubles positive_part, denominator, p, weight;
 };
 
-// The sum of log(1 + e^x). A product of factors up to 2 needs a logarithm only now and then.
-class SoftplusSum {
- public:
-  void add(const Sigmoid& term) {
-    linear_ += term.positive_part;
-    product_ *= term.denominator;
-    if (++n_factors_ == 1000) take_logarithm();
-  }
-
-  double total() {
-    take_logarithm();
-    return sum_of(linear_);
-  }
-
- private:
-  void take_logarithm() {
-    for (int lane = 0; lane < kLanes; ++lane) linear_[lane] += __builtin_log(product_[lane]);
-    product_ = splat(1.0), n_factors_ = 0;
-  }
-
-  Doubles linear_{}, product_ = splat(1.0);
-  int n_factors_ = 0;
-};
+// For log(1 + e^x), whose factors are at most 2.
+using SoftplusSum = LogSum<1000>;
 
 inline void add_product(double* to, Doubles a, Doubles b) {
   store(to, multiply_add(a, b, load(to)));
@@ -96,7 +59,7 @@ void tilted_sums(const double* eta, const double* g, int64_t n, double t, double
   for (int64_t i = 0; i < n; i += kLanes) {
     const Doubles copies = load_or(g, i, n);
     const Sigmoid tilted(multiply_add(copies, splat(t), load_or(eta, i, n, kAbsent)));
-    softplus.add(tilted);
+    softplus.add(tilted.positive_part, tilted.denominator);
     slope = multiply_add(copies, tilted.p, slope);
     curvature = multiply_add(copies * copies, tilted.weight, curvature);
   }
@@ -114,7 +77,7 @@ double logistic_information(Design design, const double* eta, const double* y, d
   for (int64_t i = 0; i < design.n; i += kLanes) {
     const Doubles x = load_or(eta, i, design.n, kAbsent);
     const Sigmoid fit(x);
-    softplus.add(fit);
+    softplus.add(fit.positive_part, fit.denominator);
     of_cases = multiply_add(load_or(y, i, design.n), x, of_cases);
     double* entry = triangle;
     for (int a = 0; a < k; ++a) {

@@ -24,7 +24,7 @@ Scan::Scan(int32_t n_stored, int most_weights, Filters filters, bool holds_genot
       columns_(most_weights) {}
 
 Cohort Scan::add_cohort(People people, Matrix basis) {
-  return {people, add_weights(people, nullptr), add_columns(people, basis)};
+  return {people, add_weights(people, nullptr), add_columns(people, basis), basis};
 }
 
 Columns Scan::add_columns(People people, Matrix columns) {

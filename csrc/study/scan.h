@@ -41,6 +41,7 @@ struct Cohort {
   People people;
   int ones;
   Columns basis;
+  Matrix covariates;  // the basis, unrounded
 };
 
 // What a test may use, for one variant.

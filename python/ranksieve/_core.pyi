@@ -154,7 +154,12 @@ class Scan:
     ) -> None: ...
     def add_cohort(self, rows: NDArray[np.int32], basis: _Floats) -> int: ...
     def add_quantitative(
-        self, cohort: int, scores: _Floats, trait_deviation: float, wave_eigenvalues: _Floats
+        self,
+        cohort: int,
+        scores: _Floats,
+        trait_deviation: float,
+        wave_eigenvalues: _Floats,
+        is_tied: bool,
     ) -> None: ...
     def add_classes(
         self, cohort: int, classes: Sequence[tuple[_Floats, _Floats, _Floats]], refits: bool

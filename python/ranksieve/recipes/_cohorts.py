@@ -134,7 +134,7 @@ def planted_trait(
         return np.asarray(residual / residual.std())
 
     effect, size = np.zeros(n), np.sqrt(strength / n)
-    noise = rng.normal(size=n)
+    noise: Floats = rng.standard_normal(n)
     for k, (place, kind) in enumerate(zip(places, kinds, strict=True)):
         copies, signed = standardised(calls[:, place]), size * rng.choice([-1, 1])
         if kind == "spread":

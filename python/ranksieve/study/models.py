@@ -10,7 +10,7 @@ from ranksieve._types import Floats
 from ranksieve.columns.labels import Covariates
 from ranksieve.study.cohort import Cohort, make_cohort
 from ranksieve.study.logistic import ClassModel, fit_class
-from ranksieve.study.quantitative import QuantitativeModel, fit_quantitative, normal_scores
+from ranksieve.study.quantitative import QuantitativeModel, Ranked, fit_quantitative
 from ranksieve.study.traits import Trait
 
 Model = QuantitativeModel | ClassModel
@@ -35,14 +35,14 @@ class Modeller:
         self.trait, self.cohort = trait, cohort
 
     @cached_property
-    def _normal_scores(self) -> Floats:
-        return normal_scores(self.trait.values)
+    def _ranked(self) -> Ranked:
+        return Ranked.of(self.trait.values)
 
     def fit(self, cohort: Cohort | None = None) -> Model:
         """The null model, or that of a cohort with further covariates."""
         cohort = cohort or self.cohort
         if self.trait.kind == "quantitative":
-            return fit_quantitative(self.trait.values, self._normal_scores, cohort)
+            return fit_quantitative(self._ranked, cohort)
         return ClassModel(cohort, [fit_class(y, cohort) for y in self.trait.outcomes().values()])
 
 

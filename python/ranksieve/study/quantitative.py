@@ -19,6 +19,8 @@ _LEAST_SCALE = 0.2
 # Residuals are ranked on this grid, so that rounding errors don't break the ties of equal people.
 _GRID = 2.0**30
 _NOTHING_LEFT = 1e-16
+# A trait counts as tied if one value has this share of its people.
+_TIED_SHARE = 0.05
 _TRAIT, _LOCATION, _SPREAD, _FIRST_WAVE = range(4)
 
 
@@ -31,11 +33,14 @@ class QuantitativeModel:
     wave_eigenvalues: Floats
     #: The covariates' prediction of the trait's normal scores, as one column.
     fitted: Floats
+    is_tied: bool
 
     n_weights = 0
 
     def add_to(self, scan: _core.Scan, cohort: int, refits: bool) -> None:
-        scan.add_quantitative(cohort, self.scores, self.trait_deviation, self.wave_eigenvalues)
+        scan.add_quantitative(
+            cohort, self.scores, self.trait_deviation, self.wave_eigenvalues, self.is_tied
+        )
 
     @property
     def location(self) -> Floats:
@@ -54,12 +59,23 @@ def _places(values: Floats) -> Indices:
     return np.asarray(2 * rank(values, "average", n_threads=1) - 1, dtype=np.int64)
 
 
-def normal_scores(values: Floats) -> Floats:
-    return _quantiles(len(values))[_places(values)]
+@dataclass(frozen=True)
+class Ranked:
+    """What a trait's models share."""
+
+    values: Floats
+    normal_scores: Floats
+    is_tied: bool
+
+    @classmethod
+    def of(cls, values: Floats) -> "Ranked":
+        places = _places(values)
+        is_tied = np.bincount(places).max() >= max(_TIED_SHARE * len(values), 2)
+        return cls(values, _quantiles(len(values))[places], bool(is_tied))
 
 
-def fit_quantitative(y: Floats, y_scores: Floats, cohort: Cohort) -> QuantitativeModel:
-    """`y_scores` are y's normal scores."""
+def fit_quantitative(trait: Ranked, cohort: Cohort) -> QuantitativeModel:
+    y, y_scores = trait.values, trait.normal_scores
     n, basis = len(y), cohort.basis
     df = n - len(basis) - 1
     residual = adjusted(y_scores, basis)
@@ -72,7 +88,7 @@ def fit_quantitative(y: Floats, y_scores: Floats, cohort: Cohort) -> Quantitativ
     scores, unit = np.empty((_FIRST_WAVE + N_WAVES, n)), np.ptp(y)
     scores[_TRAIT] = (y - y[0]) / unit
     scores[_LOCATION] = _quantiles(n)[places]
-    scores[_SPREAD] = normal_scores(np.abs(places - n).astype(float))
+    scores[_SPREAD] = _quantiles(n)[_places(np.abs(places - n).astype(float))]
     waves = scores[_FIRST_WAVE:]
     np.cos(places * (np.pi / (2 * n)), out=waves[0])
     twice = 2 * waves[0]
@@ -95,6 +111,7 @@ def fit_quantitative(y: Floats, y_scores: Floats, cohort: Cohort) -> Quantitativ
         float(unit * np.sqrt(variances[_TRAIT])),
         eigenvalues[eigenvalues > 1e-10 * eigenvalues[-1]],
         (y_scores - residual)[None],
+        trait.is_tied,
     )
 
 

@@ -188,7 +188,7 @@ class StudyRun:
             + (f"; dropped {left_out}" if left_out else "")
         )
         inflation = inflation_of(table.field("p_additive")[1])
-        warn_if_high(trait.name, inflation, table.n_tested)
+        warn_if_high(trait, table, inflation)
         threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / table.n_tested)
         labels = Labels(source.names, source.loci, source.input_indices)
         counts = len(trait.rows), table.n_tested

@@ -1,0 +1,120 @@
+"""Whole `ranksieve gwas` commands on generated PLINK sets, with two threads."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ranksieve as rs
+from baselines import seconds
+from ranksieve.columns.source import Loci
+from ranksieve.recipes import _cohorts
+from ranksieve.reporting.figures import save_figure
+from ranksieve.reporting.study_plots import Mark, study_figure
+from test_biobank_speed import python, random_calls
+
+needs_plink2 = pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
+N_LOCI = 30
+
+
+def write_study(prefix, n, p, n_traits=1):
+    """Minor allele frequencies are uniform on 0.01 to 0.5, as on a genotyping array, and either
+    allele comes first. Each trait has 30 additive loci, and the binary one 10% cases."""
+    rng = np.random.default_rng(0)
+    minor = np.linspace(0.01, 0.5, 50)
+    draws = [random_calls(frequency) for frequency in (*minor, *(1 - minor))]
+    with open(f"{prefix}.bed", "wb") as bed:
+        bed.write(b"\x6c\x1b\x01")
+        for kind in rng.integers(len(draws), size=p):
+            bed.write(draws[kind](rng, n).tobytes())
+    _cohorts.write_bim_and_fam(prefix, n, p)
+
+    people, planted = _cohorts.simulate_people(rng, n), np.arange(N_LOCI) * (p // N_LOCI)
+    data = rs.read(prefix)
+    copies = np.array([data.to_numpy(slice(j, j + 1))[:, 0] for j in planted])
+    copies = (copies - copies.mean(axis=1)[:, None]) / copies.std(axis=1)[:, None]
+    genetic = np.sqrt(100 / n) * copies.sum(axis=0)
+    traits = {f"y{k}": people.mean + genetic + rng.normal(size=n) for k in range(n_traits)}
+    disease = 1.0 + (traits["y0"] > np.quantile(traits["y0"], 0.9))
+    _cohorts.write_table(Path(f"{prefix}.one"), {"y0": traits["y0"]})
+    _cohorts.write_table(Path(f"{prefix}.many"), traits)
+    _cohorts.write_table(Path(f"{prefix}.binary"), {"disease": disease})
+    _cohorts.write_table(Path(f"{prefix}.cov"), people.covariates)
+    return planted.tolist()
+
+
+def files(prefix, pheno):
+    return "--pheno", f"{prefix}.{pheno}", "--covar", f"{prefix}.cov", "--threads", "2"
+
+
+def gwas(prefix, pheno, *options):
+    arguments = "gwas", prefix, *files(prefix, pheno), "--out", prefix, "--json", *options
+    return lambda: python("from ranksieve.cli.main import main; main()", *arguments)
+
+
+def plink2(prefix, pheno):
+    command = ["plink2", "--bfile", prefix, *files(prefix, pheno), "--out", prefix]
+    command += ["--glm", "hide-covar", "--covar-variance-standardize"]
+    return lambda: subprocess.run(command, capture_output=True, check=True)
+
+
+def leads(lines):
+    return sorted(locus["index"] for locus in json.loads(lines[0])["traits"][0]["loci"])
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("study") / "set"
+    planted = write_study(prefix, 50_000, 40_000, n_traits=20)
+    assert set(planted) <= set(leads(gwas(prefix, "one")()[0]))
+    yield prefix
+    shutil.rmtree(prefix.parent)
+
+
+@needs_plink2
+@pytest.mark.parametrize(
+    ("pheno", "options", "rounds", "target"),
+    [
+        pytest.param("one", ["--no-loci"], 5, 2, id="one trait"),
+        pytest.param("one", [], 5, 1, id="with loci and partners"),
+        pytest.param("many", ["--no-loci"], 2, 2, id="20 traits"),
+        pytest.param("many", [], 1, None, id="20 traits with loci and partners"),
+        pytest.param("binary", [], 1, 30, id="binary with loci and partners"),
+    ],
+)
+def test_against_plink2(in_turns, figure, cohort, pheno, options, rounds, target):
+    ours, theirs = in_turns(gwas(cohort, pheno, *options), plink2(cohort, pheno), rounds)
+    figure(theirs / ours, "times faster", at_least=target, detail=f"{ours:.2f} s, {theirs:.2f} s")
+
+
+def test_bigger_than_the_budget(fastest, figure, prefix):
+    planted = write_study(prefix, 100_000, 100_000)
+    (lines, peak), time = fastest(gwas(prefix, "one", "--memory=512MB"), rounds=1)
+    assert set(planted) <= set(leads(lines))
+    figure(peak, "MB at peak", at_most=512, detail=f"{time:.1f} s")
+
+
+@pytest.mark.parametrize(("n", "p"), [(200_000, 20_000), (20_000, 200_000)])
+def test_ten_times_the_data(fastest, figure, prefix, n, p):
+    write_study(prefix, 20_000, 20_000)
+    small = seconds(gwas(prefix, "one"))
+    write_study(prefix, n, p)
+    _, large = fastest(gwas(prefix, "one"), rounds=2)
+    figure(large / small, "times the cost", at_most=12, detail=f"{large:.2f} s, {small:.2f} s")
+
+
+def test_a_plot_of_ten_million_variants(fastest, figure, tmp_path):
+    def draw(p):
+        names = np.repeat([str(k) for k in range(1, 21)], p // 20)
+        loci = Loci(names, np.tile(np.arange(1, p // 20 + 1) * 200, 20))
+        log_p = np.log(np.random.default_rng(0).random(p))
+        marks = [Mark(j, f"rs{j}", "additive", -30.0) for j in range(0, p, p // 50)]
+        plot = ("y", np.arange(p), loci, log_p, marks, 5e-8, 1.0)
+        return lambda: save_figure(study_figure(*plot), tmp_path / "plot.png")
+
+    small = seconds(draw(100_000))
+    _, large = fastest(draw(10_000_000), rounds=2)
+    figure(large / small, "times the cost", at_most=10, detail=f"{large:.2f} s, {small:.2f} s")
