@@ -73,6 +73,8 @@ struct RowOrder {
   int32_t size() const { return static_cast<int32_t>(sample_at.size()); }
 };
 
+inline int bed_code(const uint8_t* column, int64_t row) { return column[row >> 2] >> (2 * (row & 3)) & 3; }
+
 // Calls `use(value_at)`, where `value_at(column_start, stored_row)` gives a double, NaN if missing.
 template <class Use>
 void with_value_reader(const Block& block, Use use) {
@@ -113,7 +115,7 @@ void with_value_reader(const Block& block, Use use) {
       return use([](const uint8_t* column, int64_t row) {
         // Copies of the first allele, by PLINK's two-bit code.
         static constexpr double kCopies[] = {2, std::numeric_limits<double>::quiet_NaN(), 1, 0};
-        return kCopies[(column[row >> 2] >> (2 * (row & 3))) & 3];
+        return kCopies[bed_code(column, row)];
       });
   }
 }

@@ -30,6 +30,8 @@ struct TableView {
 struct PackedVariant {
   const uint8_t* calls;  // PLINK's two-bit codes
   bool counts_second_allele;
+  // Where heterozygotes are the commonest, the first plane takes the other homozygotes instead.
+  bool skips_het;
   double* sums;  // [plane][column], in the table's integer units
 };
 

@@ -100,7 +100,9 @@ inline int list_runs(const PackedVariant* variants, int count, int64_t start, in
     const Words low = (halves[0] & kEven) | (halves[1] & kEven) << 1;
     const Words high = (halves[0] >> 1 & kEven) | (halves[1] & ~kEven);
     const uint64_t flip = uint64_t{variants[v].counts_second_allele} - 1;
-    const Words planes[kPlanes] = {high & ~low, (high ^ flip) & (low ^ flip), low & ~high};
+    const uint64_t skip = -uint64_t{variants[v].skips_het};
+    const Words first = (high ^ (~flip & skip)) & ~(low ^ (flip & skip));
+    const Words planes[kPlanes] = {first, (high ^ flip) & (low ^ flip), low & ~high};
 #pragma GCC unroll 3
     for (int plane = 0; plane < kPlanes; ++plane) {
       const Words& bits = planes[plane];
@@ -131,6 +133,9 @@ auto best_lister() {
   return &list_runs<ListByTable>;
 }
 
+// The first runs also fetch the next tile, a cache line each.
+constexpr int kTileLines = 4 * kTileValues / 64 + 1;
+
 // `partial` is [slot][group][part].
 template <int Groups>
 void add_runs(const Runs& runs, int n_runs, const int32_t* tile, int64_t group_stride,
@@ -139,6 +144,9 @@ void add_runs(const Runs& runs, int n_runs, const int32_t* tile, int64_t group_s
   for (int g = 0; g < Groups; ++g) rows[g] = reinterpret_cast<const char*>(tile + g * group_stride);
   for (int run = 0; run < n_runs; ++run) {
     const uint16_t* const offsets = runs.offsets + run * kRun;
+    if (run < kTileLines) {
+      for (const char* row : rows) __builtin_prefetch(row + 4 * kTileValues + 64 * run, 0, 2);
+    }
     Part sums[Groups * kParts] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < kRun; ++i) {

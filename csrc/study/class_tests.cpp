@@ -10,17 +10,32 @@ namespace {
 // Within this many standard deviations the normal law is as good as the saddlepoint.
 constexpr double kNormalRange = 2;
 constexpr double kRefittedBelow = 1e-3;
+// Up to this |t g| the series' first missing term is below 1e-5 of the sum, so it stands in for a
+// pass of exponentials.
+constexpr double kSeriesRange = 0.5;
+
+Cumulants series_at(const double (&cumulants)[kCumulants], double t) {
+  Cumulants at{};
+  double power = 1;  // t^k / k!
+  for (int k = 0; k < kCumulants; power *= t / ++k) {
+    const double term = cumulants[k] * power;
+    at.curvature += term;
+    at.slope += term * t / (k + 1);
+    at.value += term * t * t / ((k + 1) * (k + 2));
+  }
+  return at;
+}
 
 }  // namespace
 
 LogisticNull::LogisticNull(Scan& scan, People people, const double* y, const double* eta,
                            Matrix basis)
-    : people_(people), y_(y), eta_(eta), constant_(people.size(), 1.0) {
+    : people_(people), y_(y), eta_(eta), constant_(people.size(), 1.0), chances_(people.size()) {
   const size_t n = people.size();
   scores_.resize((2 + basis.count) * n);
   double *const weights = scores_.data(), *const residuals = weights + n;
   for (size_t i = 0; i < n; ++i) {
-    const double p = 1 / (1 + std::exp(-eta[i]));
+    const double p = chances_[i] = 1 / (1 + std::exp(-eta[i]));
     weights[i] = p * (1 - p), residuals[i] = y[i] - p;
     case_share_ += y[i] / n;
   }
@@ -41,14 +56,19 @@ void LogisticNull::write_adjusted(const Trial& trial, const Adjusted& adjusted, 
   const bool is_h = product == &Adjusted::h_dot;
   const double of_d = is_h ? -adjusted.h_on_d : 1, of_h = is_h, scale = 1 / variant.unit;
   const uint8_t* const column = trial.block.data + variant.column * trial.block.column_stride;
-  with_value_reader(trial.block, [&](auto value_at) {
-    for (size_t i = 0; i < people_.size(); ++i) {
-      const double copies = (value_at(column, people_[i]) - variant.origin) * scale;
-      const double centred = of_d * (copies - census.mean_copies) +
-                             of_h * (1 - std::abs(copies - 1) - census.mean_het);
-      out[i] = std::isnan(centred) ? 0 : centred;
-    }
-  });
+  const auto centred = [&](double stored) {
+    const double copies = (stored - variant.origin) * scale, het = 1 - std::abs(copies - 1);
+    const double value = of_d * (copies - census.mean_copies) + of_h * (het - census.mean_het);
+    return std::isnan(stored) ? 0 : value;
+  };
+  if (trial.block.element == Element::bed) {
+    const double by_code[] = {centred(2), 0, centred(1), centred(0)};
+    for (size_t i = 0; i < people_.size(); ++i) out[i] = by_code[bed_code(column, people_[i])];
+  } else {
+    with_value_reader(trial.block, [&](auto value_at) {
+      for (size_t i = 0; i < people_.size(); ++i) out[i] = centred(value_at(column, people_[i]));
+    });
+  }
   std::vector<double> coefficients{-(adjusted.*product)(weight_) / trial.table.total(weight_)};
   for (int k = 0; k < weighted_basis_.count; ++k) {
     coefficients.push_back(-(adjusted.*product)(weighted_basis_.first + k));
@@ -73,12 +93,21 @@ double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product
     RANKSIEVE_DISPATCH(tilted_sums)(eta_, g, n, t, sums);
     return Cumulants{sums[0], sums[1], sums[2]};
   };
-  const Cumulants null = sums_at(0);
+  double cumulants[kCumulants];
+  const double largest = RANKSIEVE_DISPATCH(score_cumulants)(chances_.data(), g, n, cumulants);
+  std::optional<Cumulants> null;
+  const auto centred_at = [&](double t) {
+    if (std::abs(t) * largest <= kSeriesRange) return series_at(cumulants, t);
+    if (!null) null = sums_at(0);
+    const Cumulants at = sums_at(t);
+    return Cumulants{at.value - null->value - t * null->slope, at.slope - null->slope,
+                     at.curvature};
+  };
   const auto tail = [&](double side) {
     return log_normal_tail(upper_deviate(score, variance, [&](double t) {
-      const Cumulants at = sums_at(side * t);
-      return Cumulants{at.value - null.value - side * t * null.slope,
-                       side * (at.slope - null.slope), at.curvature};
+      Cumulants at = centred_at(side * t);
+      at.slope *= side;
+      return at;
     }));
   };
   return std::min(log_sum(tail(1), tail(-1)), 0.0);

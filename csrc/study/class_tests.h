@@ -32,7 +32,7 @@ class LogisticNull {
   const People people_;
   const double *const y_, *const eta_;
   std::vector<const double*> design_;  // a constant, then the basis
-  std::vector<double> constant_, scores_;
+  std::vector<double> constant_, chances_, scores_;
   double case_share_ = 0;
   int weight_, residual_;
   Columns weighted_basis_;

@@ -22,6 +22,12 @@ void add_combination(Design design, const double* coefficients, const double* st
 template <Isa>
 void tilted_sums(const double* eta, const double* g, int64_t n, double t, double* sums);
 
+// The cumulants of the sum of g (y - p), from the second, where p is the chance that y is 1.
+// Returns the largest |g|.
+constexpr int kCumulants = 7;
+template <Isa>
+double score_cumulants(const double* p, const double* g, int64_t n, double* cumulants);
+
 // Writes the lower triangle of X'WX, in rows of `design.count`. Returns the log likelihood.
 // `scratch` holds 8 values for each entry of the triangle and each column.
 template <Isa>

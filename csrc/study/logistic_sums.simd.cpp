@@ -67,6 +67,29 @@ void tilted_sums(const double* eta, const double* g, int64_t n, double t, double
 }
 
 template <Isa>
+double score_cumulants(const double* p, const double* g, int64_t n, double* cumulants) {
+  Doubles sums[kCumulants] = {}, largest{};
+  for (int64_t i = 0; i < n; i += kLanes) {
+    const Doubles chance = load_or(p, i, n), x = load_or(g, i, n), square = x * x;
+    const Doubles w = chance * (1 - chance), lean = (1 - 2 * chance) * x;
+    // A Bernoulli's cumulants are w times polynomials in w, and the odd ones also times 1 - 2p.
+    const Doubles second = w * square, fourth = second * square, sixth = fourth * square;
+    sums[0] += second;
+    sums[1] += second * lean;
+    sums[2] += fourth * (1 - 6 * w);
+    sums[3] += fourth * lean * (1 - 12 * w);
+    sums[4] += sixth * (1 + w * (120 * w - 30));
+    sums[5] += sixth * lean * (1 + w * (360 * w - 60));
+    sums[6] += sixth * square * (1 + w * (w * (1680 - 5040 * w) - 126));
+    largest = greater(largest, square);
+  }
+  for (int k = 0; k < kCumulants; ++k) cumulants[k] = sum_of(sums[k]);
+  double most = 0;
+  for (int lane = 0; lane < kLanes; ++lane) most = greater(most, largest[lane]);
+  return __builtin_sqrt(most);
+}
+
+template <Isa>
 double logistic_information(Design design, const double* eta, const double* y, double* information,
                             double* scratch) {
   const int k = design.count;
@@ -121,6 +144,7 @@ void firth_score(Design design, const double* eta, const double* y, const double
 
 template void add_combination<kIsa>(Design, const double*, const double*, double*);
 template void tilted_sums<kIsa>(const double*, const double*, int64_t, double, double*);
+template double score_cumulants<kIsa>(const double*, const double*, int64_t, double*);
 template double logistic_information<kIsa>(Design, const double*, const double*, double*, double*);
 template void firth_score<kIsa>(Design, const double*, const double*, const double*, double*,
                                 double*);

@@ -32,7 +32,7 @@ class ScoreTable {
   double total(int column) const { return totals_[column]; }
 
  private:
-  void fill(const ScoreColumn& column, int index);
+  void fill_group(std::span<const ScoreColumn> columns, int first);
 
   int64_t n_tiles_;
   int n_groups_;

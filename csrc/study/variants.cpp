@@ -10,14 +10,21 @@ namespace ranksieve {
 namespace {
 
 // Judged from a sample. A wrong guess costs only time.
-bool second_allele_is_rarer(const uint8_t* packed, int64_t n_calls) {
-  const int64_t n_bytes = n_calls / 4, run = std::min<int64_t>(n_bytes / 2, 32);
-  int ones = 0;
-  for (const uint8_t* from : {packed, packed + n_bytes / 2}) {
-    for (int64_t i = 0; i < run; ++i) ones += std::popcount(from[i]);
+PackedVariant plan_calls(const uint8_t* packed, int64_t n_calls, double* sums) {
+  const int64_t n_words = n_calls / 32, run = std::min<int64_t>(n_words / 2, 8);
+  constexpr uint64_t kEven = 0x5555555555555555;
+  int of_first = 0, het = 0, of_second = 0;
+  for (const uint8_t* from : {packed, packed + n_words / 2 * 8}) {
+    for (int64_t i = 0; i < run; ++i) {
+      uint64_t low;
+      std::memcpy(&low, from + 8 * i, sizeof low);
+      const uint64_t high = low >> 1;
+      of_first += std::popcount(~high & ~low & kEven);
+      het += std::popcount(high & ~low & kEven);
+      of_second += std::popcount(high & low & kEven);
+    }
   }
-  // The first allele's homozygote is 00, and the second's is 11.
-  return ones < 8 * run;
+  return {packed, of_second<of_first, het> std::max(of_first, of_second), sums};
 }
 
 }  // namespace
@@ -71,6 +78,12 @@ std::span<const Variant> VariantSummer::sum(int64_t begin, int64_t end) {
       for (int c = 0; c < width; ++c) sums[c] *= units[c];
     }
   }
+  for (const PackedVariant& queued : queued_) {
+    double* const sums = queued.sums;
+    for (int c = 0; c < width && queued.skips_het; ++c) {
+      sums[c] = table_.total(c) - sums[c] - sums[width + c] - sums[2 * width + c];
+    }
+  }
   return {variants_, static_cast<size_t>(end - begin)};
 }
 
@@ -82,9 +95,8 @@ Variant& VariantSummer::start(int lane, int64_t column) {
 
 void VariantSummer::queue_calls(int lane, int64_t column, const uint8_t* packed) {
   Variant& variant = start(lane, column);
-  const bool flips = second_allele_is_rarer(packed, block_.n_samples);
-  if (flips) variant.origin = 2, variant.unit = -1;
-  queued_.push_back({packed, flips, sums_of(lane)});
+  queued_.push_back(plan_calls(packed, block_.n_samples, sums_of(lane)));
+  if (queued_.back().counts_second_allele) variant.origin = 2, variant.unit = -1;
 }
 
 void VariantSummer::queue_bytes(int lane, int64_t column, const uint8_t* calls) {

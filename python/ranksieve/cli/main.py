@@ -1,5 +1,6 @@
 """The ranksieve command: results go to standard output, everything else to standard error."""
 
+import copy
 import logging
 import sys
 import warnings
@@ -58,6 +59,14 @@ def _fail(message: object) -> NoReturn:
     sys.exit(_BAD_INPUT)
 
 
+def _narrowed(arguments: Sequence[str]) -> typer.Typer:
+    """The app with only the command that is named, since typer takes time to build each one."""
+    narrowed = copy.copy(app)
+    named = [command for command in app.registered_commands if command.name in arguments[:1]]
+    narrowed.registered_commands = named or app.registered_commands
+    return narrowed
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     logger, notices = logging.getLogger("ranksieve"), Notices()
     logger.addHandler(notices)
@@ -65,7 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("default", RanksieveWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
-            app(arguments, prog_name="ranksieve")
+            _narrowed(sys.argv[1:] if arguments is None else arguments)(
+                arguments, prog_name="ranksieve"
+            )
     except (InputError, MissingExtraError) as error:
         _fail(error)
     except MemoryError:

@@ -91,9 +91,9 @@ def read(
 
     @cache
     def joined(path: Path, unnamed: str) -> Joined:
-        from ranksieve.columns.readers.table import Table
+        from ranksieve.columns.readers.side_table import read_side_table
 
-        table = Table(path, ReadOptions(named, id_column, decimal), unnamed)
+        table = read_side_table(path, ReadOptions(named, id_column, decimal), unnamed)
         return Joined(table, join(data.samples, table.samples))
 
     pheno_path = _as_path(pheno)

@@ -30,7 +30,7 @@ class Joined:
         values = _column(self.table, name, as_labels)
         is_text = values.dtype == object
         missing = None if is_text else np.nan
-        if is_text and self.table.names()[0] in ("#FID", "#IID"):
+        if is_text and self.table.is_from_plink2:
             values[values == "NONE"] = None  # PLINK 2's missing category
         is_code = values == ("-9" if is_text else -9)
         values[is_code] = missing

@@ -36,7 +36,7 @@ class Locus:
 
 
 def most_exact_leads(n_people: int, n_models: int) -> int:
-    return max(4, min(max(2_000_000 // n_people, 16), 48) // math.isqrt(n_models))
+    return max(4, min(max(500_000 // n_people, 16), 48) // math.isqrt(n_models))
 
 
 def strongest(log_p: Floats) -> int:
@@ -115,7 +115,7 @@ class LeadSearch:
         if self._modelled < len(self.members):
             newest = self.working.covariates(self.members[-1])
             cohort = self.model.cohort if self.model else self.modeller.cohort
-            self._keep(self.modeller.fit(cohort.with_columns(newest)))
+            self._keep(self.modeller.fit(cohort.with_columns(newest), self.model))
         assert self.model is not None
         self._test(members, self.model)
         self.tested_after[members] = len(self.members)
@@ -145,7 +145,7 @@ class LeadSearch:
     def _fit(self, leads: list[int]) -> Model:
         assert self.model is not None
         columns = np.concatenate([self.model.fitted, *map(self.working.covariates, leads)])
-        return self.modeller.fit(self.modeller.cohort.with_columns(columns))
+        return self.modeller.fit(self.modeller.cohort.with_columns(columns), self.model)
 
     def _keep(self, model: Model) -> None:
         self.model, self._modelled = model, len(self.members)

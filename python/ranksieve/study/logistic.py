@@ -57,11 +57,11 @@ def _log_likelihood(y: Floats, eta: Floats) -> float:
     return -float(np.sum(np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))))
 
 
-def fit_class(y: Floats, cohort: Cohort) -> ClassFit:
-    """Newton's method, with step halving."""
+def fit_class(y: Floats, cohort: Cohort, start: Floats | None = None) -> ClassFit:
+    """Newton's method, with step halving. The covariates must span `start`."""
     n = len(y)
     design = np.concatenate([np.full((1, n), n**-0.5), cohort.basis])
-    eta = np.full(n, np.log(y.mean() / (1 - y.mean())))
+    eta = np.full(n, np.log(y.mean() / (1 - y.mean()))) if start is None else start
     likelihood = _log_likelihood(y, eta)
     for _ in range(_MOST_STEPS):
         p = _sigmoid(eta)

@@ -1,6 +1,7 @@
 """A trait's null model, for its own covariates or for more."""
 
 from functools import cached_property
+from itertools import repeat
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -38,12 +39,14 @@ class Modeller:
     def _ranked(self) -> Ranked:
         return Ranked.of(self.trait.values)
 
-    def fit(self, cohort: Cohort | None = None) -> Model:
-        """The null model, or that of a cohort with further covariates."""
+    def fit(self, cohort: Cohort | None = None, start: Model | None = None) -> Model:
+        """The null model, or that of a cohort with further covariates, which span `start`'s fit."""
         cohort = cohort or self.cohort
         if self.trait.kind == "quantitative":
             return fit_quantitative(self._ranked, cohort)
-        return ClassModel(cohort, [fit_class(y, cohort) for y in self.trait.outcomes().values()])
+        starts = repeat(None) if start is None else start.fitted
+        pairs = zip(self.trait.outcomes().values(), starts, strict=False)
+        return ClassModel(cohort, [fit_class(y, cohort, eta) for y, eta in pairs])
 
 
 def require_no_separation(model: Model, trait: Trait, covariates: Covariates | None) -> None:

@@ -9,15 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ranksieve._types import Array, Floats, Indices, Mask
+from ranksieve.columns.readers.arrow import from_texts, take, to_floats, to_mask, where
+from ranksieve.columns.readers.words import BOOLEANS, MISSING
 
-MISSING = (
-    *("", ".", "NA", "Na", "na", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>"),
-    *("NaN", "nan", "NAN", "-nan", "NULL", "null", "Null", "\\N"),
-)
-#: Missing among numbers, but ordinary labels among text.
-MISSING_AMONG_NUMBERS = ("-", "--", "\u2013", "\u2014", "?", "None", "none", "missing")
-
-BOOLEANS = {"true": 1.0, "false": 0.0}
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _BLANKS = " \t\u00a0\u202f\u200b"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -30,22 +24,18 @@ def _grouped(mark: str) -> str:
     )
 
 
-def _mask(flags: Any) -> Mask:
-    return np.asarray(flags.to_numpy(zero_copy_only=False))
-
-
 def _matches(cells: Any, pattern: str) -> Mask:
-    return _mask(pc.match_substring_regex(cells, pattern))
+    return to_mask(pc.match_substring_regex(cells, pattern))
 
 
 def split_cells(rows: list[str], separator: str) -> Any:
     """All the rows' cells as one flat array of trimmed strings."""
-    cells = pc.split_pattern(pa.array(rows, pa.large_string()), separator).flatten()
+    cells = pc.split_pattern(from_texts(rows), separator).flatten()
     return pc.utf8_trim(cells, _BLANKS)
 
 
 def is_among(cells: Any, words: tuple[str, ...]) -> Mask:
-    return _mask(pc.is_in(cells, pa.array(words, pa.large_string())))
+    return to_mask(pc.is_in(cells, from_texts(words)))
 
 
 @dataclass(frozen=True)
@@ -66,7 +56,7 @@ def find_mark(cells: Any) -> MarkEvidence:
     if any(only.values()):
         return MarkEvidence(max(only, key=only.__getitem__), False, None)
     unclear = valid["."] & valid[","]
-    commas = unclear & _mask(pc.match_substring(cells, ","))
+    commas = unclear & to_mask(pc.match_substring(cells, ","))
     return MarkEvidence(None, not unclear.any(), int(commas.argmax()) if commas.any() else None)
 
 
@@ -79,12 +69,12 @@ def parse_cells(cells: Any, mark: str, likely_words: Mask) -> tuple[Floats, Indi
         # Most batches hold nothing but plain numbers outside the text columns.
         plain = doubtful & ~likely_words
         try:
-            values[plain] = _to_floats(cells.filter(plain))
+            values[plain] = _parsed(where(cells, plain))
             doubtful &= likely_words
         except pa.ArrowInvalid:
             pass
     places = np.flatnonzero(doubtful)
-    values[places] = _parse_carefully(cells.take(places), mark)
+    values[places] = _parse_carefully(take(cells, places), mark)
     return values, places[np.isnan(values[places])]
 
 
@@ -103,11 +93,11 @@ def parse_plain(rows: list[str], separator: str) -> Floats | None:
         )
     except pa.ArrowInvalid:
         return None
-    return np.asarray(table["cell"].to_numpy()).reshape(len(rows), -1)
+    return to_floats(table["cell"]).reshape(len(rows), -1)
 
 
-def _to_floats(cells: Any) -> Array:
-    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
+def _parsed(cells: Any) -> Array:
+    return to_floats(pc.cast(cells, pa.float64()))
 
 
 def _parse_carefully(cells: Any, mark: str) -> Floats:
@@ -118,11 +108,11 @@ def _parse_carefully(cells: Any, mark: str) -> Floats:
             is_grouped, pc.replace_substring_regex(cells, rf"[^-+\d{mark}]", ""), cells
         )
     # Under a decimal comma, a number with a point is not trusted.
-    is_trusted = ~_mask(pc.match_substring(cells, _OTHER_MARK[mark]))
+    is_trusted = ~to_mask(pc.match_substring(cells, _OTHER_MARK[mark]))
     cells = pc.replace_substring(cells, mark, ".")
     is_number = _matches(cells, _NUMBER) & is_trusted
     values = np.full(len(cells), np.nan)
-    values[is_number] = _to_floats(cells.filter(is_number))
+    values[is_number] = _parsed(where(cells, is_number))
     lowered = pc.ascii_lower(cells)
     for word, value in BOOLEANS.items():
         values[is_among(lowered, (word,))] = value

@@ -31,6 +31,8 @@ class Contents:
     path: Path
     source: ColumnSource
     samples: Samples
+    #: Whether its header shows that PLINK 2 wrote it.
+    is_from_plink2 = False
 
     def names(self) -> list[str]:
         """Everything that can be named as a target or a covariate: the source's columns first."""

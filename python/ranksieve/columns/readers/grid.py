@@ -10,8 +10,10 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Indices, Mask
-from ranksieve.columns.readers.cells import MISSING_AMONG_NUMBERS, is_among
+from ranksieve.columns.readers.arrow import where
+from ranksieve.columns.readers.cells import is_among
 from ranksieve.columns.readers.ids import skip_text_columns
+from ranksieve.columns.readers.words import MISSING_AMONG_NUMBERS
 from ranksieve.columns.source import ColumnSource
 from ranksieve.columns.spool import SpooledMatrix, SpooledSource
 
@@ -56,7 +58,7 @@ class Grid:
         labels = [None if value != value else f"{value:.15g}" for value in values]
         here = self.word_cells[:, 1] == column
         for row, word in zip(
-            self.word_cells[here, 0], self.words.filter(here).to_pylist(), strict=True
+            self.word_cells[here, 0], where(self.words, here).to_pylist(), strict=True
         ):
             labels[row] = word
         return labels
@@ -90,7 +92,7 @@ class Grid:
             self.verbatim[named],
             SpooledSource(matrix),
             word_cells,
-            self.words.filter(stays),
+            where(self.words, stays),
             flipped(self.infinities)[0],
             lambda row, column: place(column, kept[row]),
         )

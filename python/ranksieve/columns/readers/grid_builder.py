@@ -9,6 +9,7 @@ import pyarrow as pa
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Indices
 from ranksieve.columns.readers import cells as cell_parser
+from ranksieve.columns.readers.arrow import take
 from ranksieve.columns.readers.contents import ReadOptions
 from ranksieve.columns.readers.grid import Grid
 from ranksieve.columns.readers.ids import is_id_name
@@ -85,7 +86,7 @@ class GridBuilder:
         cells = cell_parser.split_cells(rows, FIELD_BREAK)
         for column, texts in self.verbatim.items():
             places = np.arange(np.searchsorted(columns, column), len(cells), len(columns))
-            texts += cells.take(places).to_pylist()
+            texts += take(cells, places).to_pylist()
         return cells
 
     def _parse(self, cells: Any, columns: Indices) -> Floats:
@@ -95,7 +96,7 @@ class GridBuilder:
         rows, within = np.divmod(places, len(columns))
         self.has_words[columns[within]] = True
         self.word_places.append((self.matrix.n_rows + rows) * self.width + columns[within])
-        self.words.append(cells.take(places))
+        self.words.append(take(cells, places))
         return values.reshape(-1, len(columns))
 
     def _store(self, values: Floats) -> None:

@@ -5,23 +5,27 @@ import itertools
 from pathlib import Path
 
 from ranksieve._checks import InputError, notice
-from ranksieve.columns.readers import cells as cell_parser
 from ranksieve.columns.readers.contents import ReadOptions
 from ranksieve.columns.readers.grid import Grid
 from ranksieve.columns.readers.grid_builder import FIELD_BREAK, GridBuilder
-from ranksieve.columns.readers.layout import Layout, find_layout, is_number, split
+from ranksieve.columns.readers.layout import (
+    SUMMARY_ROWS,
+    Layout,
+    find_layout,
+    names_if_headerless,
+    split,
+)
 from ranksieve.columns.readers.text import Lines, parse_lines
 
 _LINES_EXAMINED = 30
 _CELLS_PER_BATCH = 1 << 19
-_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_grid(path: Path, options: ReadOptions, unnamed: str | None) -> Grid:
     def parse(lines: Lines) -> Grid:
         start = list(itertools.islice(lines, _LINES_EXAMINED))
         layout = find_layout(path, start)
-        if unnamed and (names := _names_if_headerless(layout.header, unnamed)):
+        if unnamed and (names := names_if_headerless(layout.header, unnamed)):
             layout = Layout(layout.separator, names, layout.header_index - 1)
         body = itertools.chain(start[layout.header_index + 1 :], lines)
         builder = GridBuilder(path, layout, options)
@@ -37,16 +41,6 @@ def read_grid(path: Path, options: ReadOptions, unnamed: str | None) -> Grid:
         return parse_lines(path, parse)
     except csv.Error as error:
         raise InputError(f"{path} is not a valid table: {error}") from error
-
-
-def _names_if_headerless(first_row: list[str], unnamed: str) -> list[str] | None:
-    """PLINK lets a phenotype or covariate file start straight with FID, IID and values."""
-    values = first_row[2:]
-    if not values or not first_row[0] or "IID" in (name.lstrip("#").upper() for name in first_row):
-        return None
-    if not all(is_number(value) or value in cell_parser.MISSING for value in values):
-        return None
-    return ["FID", "IID", *(f"{unnamed}{i}" for i in range(1, len(values) + 1))]
 
 
 def _rows(path: Path, layout: Layout, lines: Lines) -> Lines:
@@ -82,7 +76,7 @@ def _without_summary(path: Path, rows: Lines) -> Lines:
     for row in rows:
         if held:
             yield held
-        is_summary = row[1][:16].partition(FIELD_BREAK)[0].strip(" :").lower() in _SUMMARY_ROWS
+        is_summary = row[1][:16].partition(FIELD_BREAK)[0].strip(" :").lower() in SUMMARY_ROWS
         held, n_found = row, n_found + is_summary
     if held and is_summary and n_found == 1:
         notice(f"{path}: skipped line {held[0]}, which summarises the rows above it")

@@ -8,11 +8,12 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Indices, Mask
-from ranksieve.columns.readers.cells import BOOLEANS, MISSING, MISSING_AMONG_NUMBERS
 from ranksieve.columns.readers.contents import ReadOptions
 from ranksieve.columns.readers.layout import is_number
 from ranksieve.columns.readers.samples import Samples
+from ranksieve.columns.readers.words import BOOLEANS, MISSING, MISSING_AMONG_NUMBERS
 
+PLINK2_HEADERS = ("#FID", "#IID")
 _ID_NAME = re.compile(r"|#?(iid|id|sample|sample[ ._-]?(id|name))|unnamed: 0", re.IGNORECASE)
 _ZERO_PADDED = re.compile(r"0\d+")
 _NOT_WORDS = {word.lower() for word in (*MISSING, *MISSING_AMONG_NUMBERS, *BOOLEANS)}

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ranksieve._checks import InputError, counted, notice
+from ranksieve.columns.readers.words import MISSING
 
+SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
 _SEPARATORS = ("\t", ";", ",", "|")
 _SPACES = " "
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -99,3 +101,13 @@ def _fit_header(header: list[str], rows: list[list[str]], width: int) -> list[st
         # Otherwise it is R's layout, which gives the row names no header.
         return [*header, ""] if ends_in_separator else ["", *header]
     return header[:width] if not any(header[width:]) else header
+
+
+def names_if_headerless(first_row: list[str], unnamed: str) -> list[str] | None:
+    """PLINK lets a phenotype or covariate file start straight with FID, IID and values."""
+    values = first_row[2:]
+    if not values or not first_row[0] or "IID" in (name.lstrip("#").upper() for name in first_row):
+        return None
+    if not all(is_number(value) or value in MISSING for value in values):
+        return None
+    return ["FID", "IID", *(f"{unnamed}{i}" for i in range(1, len(values) + 1))]

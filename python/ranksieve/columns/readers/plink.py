@@ -1,14 +1,16 @@
 """PLINK 1 sets. The .bed stays packed: the kernels read its two-bit genotypes directly."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from ranksieve._checks import InputError, counted, notice
-from ranksieve._types import Array, Floats
+from ranksieve._types import Array, Floats, Indices
 from ranksieve.columns.readers.contents import Contents, ReadOptions
 from ranksieve.columns.readers.layout import is_number
+from ranksieve.columns.readers.regular import IrregularError, regular_batches
 from ranksieve.columns.readers.samples import Samples
 from ranksieve.columns.readers.text import Lines, first_bytes, parse_lines
 from ranksieve.columns.source import ColumnSource, Loci
@@ -90,7 +92,7 @@ def named_variant(name: str, chromosome: str, position: int) -> str:
 
 def loci_of(
     chromosomes: Sequence[str],
-    positions: Sequence[int],
+    positions: Sequence[int] | Indices,
     counted: Sequence[str],
     other: Sequence[str],
 ) -> Loci:
@@ -100,18 +102,33 @@ def loci_of(
 
 def _read_bim(path: Path) -> tuple[list[str], Loci]:
     lines, (chromosomes, ids, texts, *alleles) = read_fields(path, 6, (0, 1, 3, 4, 5))
-    for line, text in zip(lines, texts, strict=True):
-        if not text.removeprefix("-").isdecimal() and not is_number(text):
-            raise InputError(f"{path}, line {line}: the position {text!r} is not a number")
-    positions = [int(float(text.replace(",", "."))) for text in texts]
-    names = list(map(named_variant, ids, chromosomes, positions))
+    try:
+        positions = np.fromiter(map(int, texts), np.int64, len(texts))
+    except (ValueError, OverflowError):
+        positions = np.array([_position(path, *pair) for pair in zip(lines, texts, strict=True)])
+    names = list(map(named_variant, ids, chromosomes, positions.tolist())) if "." in ids else ids
     return names, loci_of(chromosomes, positions, *alleles)
+
+
+def _position(path: Path, line: int, text: str) -> int:
+    if not is_number(text) or abs(value := float(text.replace(",", "."))) > 1e18:
+        raise InputError(f"{path}, line {line}: the position {text!r} is not a number")
+    return int(value)
 
 
 def read_fields(
     path: Path, least: int, wanted: tuple[int, ...]
-) -> tuple[list[int], list[list[str]]]:
+) -> tuple[Sequence[int], list[list[str]]]:
     """The line numbers and some columns of a file of blank-separated fields."""
+    with suppress(IrregularError):
+        kept: list[list[str]] = [[] for _ in wanted]
+        for batch in regular_batches(path, "\t "):
+            if batch.width < least:
+                raise IrregularError
+            columns = batch.columns()
+            for column, index in zip(kept, wanted, strict=True):
+                column += columns[index]
+        return range(1, len(kept[0]) + 1), kept
 
     def parse(lines: Lines) -> tuple[list[int], list[list[str]]]:
         numbers: list[int] = []

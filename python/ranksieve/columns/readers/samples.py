@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +20,12 @@ class Samples:
     line_numbers: Sequence[int] | None = None
 
     def require_unique(self) -> None:
-        if self.iids is not None:
+        if self.iids is not None and len(set(self.iids)) < self.count:
             self.row_by(self.pairs() if self.fids is not None else self.iids)
 
     def require_same(self, other: "Samples") -> None:
+        if (self.count, self.iids, self.fids) == (other.count, other.iids, other.fids):
+            return
         problem = f"{self.count:,} samples and {other.count:,}" if self.count != other.count else ""
         for row, (a, b) in enumerate(zip(self._keys(other), other._keys(self), strict=False), 1):
             problem = problem or (f"{a!r} and {b!r} as sample {row}" if a != b else "")
@@ -36,10 +39,13 @@ class Samples:
         return self.pairs(" ") if self.fids and other.fids else self.iids or ()
 
     def pairs(self, joint: str = "\t") -> list[str]:
-        return [joint.join(pair) for pair in zip(self.fids or (), self.iids or (), strict=True)]
+        return list(map(joint.join, zip(self.fids or (), self.iids or (), strict=True)))
 
     def row_by(self, keys: Sequence[str]) -> dict[Hashable, int]:
-        rows: dict[Hashable, int] = {}
+        rows: dict[Hashable, int] = dict(zip(keys, range(len(keys)), strict=True))
+        if len(rows) == len(keys):
+            return rows
+        rows = {}
         for row, key in enumerate(keys):
             if (first := rows.setdefault(key, row)) != row:
                 lines = self.line_numbers
@@ -83,10 +89,13 @@ def join(data: Samples, pheno: Samples) -> Indices:
         notice(f"{without} has no sample IDs, so the files are joined by row order")
         return np.arange(data.count)
 
-    keys, data_keys, pheno_keys = matching_keys(data, pheno)
-    data.row_by(data_keys)
-    row_of = pheno.row_by(pheno_keys)
-    rows = np.array([row_of.get(key, -1) for key in data_keys], dtype=np.int64)
+    if (data.iids, data.fids) == (pheno.iids, pheno.fids):
+        keys, rows = "IID" if data.fids is None else "FID and IID", np.arange(data.count)
+    else:
+        keys, data_keys, pheno_keys = matching_keys(data, pheno)
+        data.row_by(data_keys)
+        row_of = pheno.row_by(pheno_keys)
+        rows = np.fromiter(map(row_of.get, data_keys, repeat(-1)), np.int64, data.count)
 
     n_matched = int((rows >= 0).sum())
     if n_matched == 0:

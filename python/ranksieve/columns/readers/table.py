@@ -9,7 +9,7 @@ from ranksieve._types import Array, Indices
 from ranksieve.columns.readers.contents import Contents, ReadOptions
 from ranksieve.columns.readers.grid import Grid
 from ranksieve.columns.readers.grid_parser import read_grid
-from ranksieve.columns.readers.ids import id_columns, samples_of, skip_text_columns
+from ranksieve.columns.readers.ids import PLINK2_HEADERS, id_columns, samples_of, skip_text_columns
 from ranksieve.columns.readers.layout import is_number
 
 
@@ -30,6 +30,7 @@ class Table(Contents):
             samples = samples_of(path, grid.source.n_samples, ids, grid.line_numbers)
         super().__init__(path, self.grid.source, samples)
         self.source.names, self.source.sample_ids = self.grid.header, samples.iids
+        self.is_from_plink2 = grid.header[0] in PLINK2_HEADERS
 
     def variable_names(self) -> list[str]:
         return [name for i, name in enumerate(self.names()) if name and i not in self.id_columns]
