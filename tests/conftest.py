@@ -80,3 +80,16 @@ def every_format(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("formats")
     return folder, *formats.write_all(folder)
+
+
+@pytest.fixture(scope="module")
+def client():
+    from distributed import Client
+
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with Client(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as client:
+        yield client

@@ -91,3 +91,19 @@ def test_both_layouts_of_h5ad(cli, real_data):
     labels = [rs.read(path, target="bulk_labels").y.tolist() for path in (old, modern)]
     assert labels[0] == labels[1]
     assert len(set(labels[0])) == 10
+
+
+def test_a_study_of_a_bed_and_its_vcf_agree(real_data):
+    bed, vcf = (rs.read(real_data / f"EUR_test.{ending}") for ending in ("bed", "vcf.gz"))
+    x = bed.to_numpy()
+    y = x[:, 1] + np.random.default_rng(0).normal(size=len(x))
+    first, second = (rs.gwas(data, y) for data in (bed, vcf))
+    assert first.scan.equals(second.scan)
+    assert first.records() == second.records()
+    assert bed.names[1] in [first.loci["name"][0], *first.loci["proxies"][0]]
+
+
+def test_a_study_of_related_mice_warns(real_data):
+    data = rs.read(real_data / "mouse_hs1940", pheno=real_data / "mouse_hs1940.pheno", target="CD8")
+    with pytest.warns(rs.RanksieveWarning, match=r"inflation factor is 2\d"):
+        assert rs.gwas(data, data.y).loci["chromosome"][0] == "17"

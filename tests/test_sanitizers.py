@@ -17,6 +17,7 @@ AGAINST_BRUTE_FORCE = [
     "test_calibration.py::test_permuted_scores_match_brute_force",
     "test_invariance.py::test_types_and_layouts",
     "test_xi.py::test_matches_brute_force",
+    "test_study_statistics.py::test_packed_calls_of_any_shape",
     "test_bad_input.py",
     "test_codec.py",
     "test_plink.py",

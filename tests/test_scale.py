@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bed_reader import to_bed
-from distributed import Client
 from scipy import sparse
 
 import ranksieve as rs
@@ -42,17 +41,6 @@ def cohort(tmp_path_factory):
     path, x, y = write_set(tmp_path_factory.mktemp("cohort"), n=900, p=1500, missing=0.02)
     y[::40] = np.nan
     return path, x, y, rs.foci(x, y, **SETTINGS)
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with Client(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as client:
-        yield client
 
 
 def test_the_least_budget_that_is_asked_for_gives_the_same_result(cohort):

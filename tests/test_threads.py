@@ -89,3 +89,21 @@ def test_reductions(isa, dtype, shape):
         return sums, rows, gradient
 
     assert_threads_change_nothing(reductions)
+
+
+@pytest.mark.parametrize("kind", ["bytes", "calls", "dosages", "continuous"])
+def test_study(isa, kind):
+    rng = np.random.default_rng(0)
+    x = rng.binomial(2, rng.uniform(0.02, 0.98, 260), (2301, 260)).astype(np.int8)
+    y = x[:, :3].sum(axis=1) * 0.3 + rng.normal(size=len(x))
+    if kind != "bytes":
+        x = x * {"calls": 1.0, "dosages": 0.9, "continuous": -3.0}[kind]
+        x[::19, ::3] = np.nan
+    traits = {"tied": np.maximum(y, 1), "case": y > 2}
+    covariates = rng.normal(size=(len(x), 2))
+
+    def study(threads):
+        found = rs.gwas(x, traits, covariates=covariates, partners=False, n_threads=threads)
+        return [(each.records(), list(each.scan_tsv(threads))) for each in found.values()]
+
+    assert_threads_change_nothing(study)

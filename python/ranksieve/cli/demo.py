@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from ranksieve.cli.foci import outcome_of
+from ranksieve.cli.gwas import to_text
 from ranksieve.columns.memory import ArraySource
+from ranksieve.recipes import _cohorts
 from ranksieve.search.foci import foci
+from ranksieve.study.gwas import gwas
 
 
 def demo_command() -> None:
-    """Run FOCI on a simulation with a known answer, and on a real data set."""
+    """Run FOCI and a small cohort study on simulations with known answers, and on real data."""
     from sklearn.datasets import load_breast_cancer
 
     rng = np.random.default_rng(0)
@@ -25,7 +28,24 @@ def demo_command() -> None:
     print("\n2. Real: Wisconsin breast tumours, malignant or benign (bundled with scikit-learn).\n")
     features = ArraySource(cancer.data, cancer.feature_names.tolist())
     _run(features, cancer.target_names[cancer.target])
+    _study()
     print("\nOn your own data: ranksieve foci table.csv --target NAME --alpha 0.05")
+    print("or: ranksieve gwas cohort.bed --pheno traits.tsv --covar covariates.tsv --out study")
+
+
+def _study() -> None:
+    rng = np.random.default_rng(0)
+    people = _cohorts.simulate_people(rng, 4000)
+    calls = _cohorts.common_genotypes(rng, people, 3000, linked=False)
+    y, truth = _cohorts.planted_trait(rng, people, calls, (2, 1, 1, 1), strength=90)
+    print("\n3. A simulated cohort of three ancestries, with 12 covariates. The answer is")
+    print("  ", ", ".join(f"x{column} ({kind})" for column, kind in truth.items()) + ".\n")
+    start = time.perf_counter()
+    study = gwas(calls, y, covariates=people.covariates)
+    seconds = time.perf_counter() - start
+    n_linear = int((study.scan["p_value"][list(truth)] <= study.threshold).sum())
+    print(to_text(study))
+    print(f"\nIt took {seconds:.2f} s. A linear regression finds {n_linear} of the {len(truth)}.")
 
 
 def _run(X: Any, y: Any) -> None:

@@ -1,5 +1,6 @@
 """Vectors that may hold numbers, text or categories, as responses and covariates do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -78,6 +79,11 @@ def as_covariates(data: Any, role: str = "given") -> ColumnSource:
             raise InputError(f"{role} has two columns of the same name")
         if data.shape[1]:
             return Covariates({str(name): code_vector(data[name], role) for name in data.columns})
+    elif isinstance(data, Mapping) and data:
+        columns = {str(name): code_vector(values, role) for name, values in data.items()}
+        if len({len(column.values) for column in columns.values()}) > 1:
+            raise InputError(f"{role} has columns of unequal lengths")
+        return Covariates(columns)
     elif isinstance(data, ColumnSource) or hasattr(data, "tocsc"):
         return as_source(data, role)
     elif as_array(data, role).ndim == 1:

@@ -134,18 +134,20 @@ def planted_trait(
         return np.asarray(residual / residual.std())
 
     effect, size = np.zeros(n), np.sqrt(strength / n)
+    # The loci that move the mean take this much of the variance from the noise.
+    noise_share = max(1 - size**2 * (len(kinds) - counts[2]), 0.2)
     noise: Floats = rng.standard_normal(n)
     for k, (place, kind) in enumerate(zip(places, kinds, strict=True)):
         copies, signed = standardised(calls[:, place]), size * rng.choice([-1, 1])
         if kind == "spread":
-            noise *= np.exp(signed * copies / np.sqrt(2))
+            noise *= np.exp(signed * copies / np.sqrt(2) / noise_share)
         elif kind == "heterozygote":
             effect += signed * standardised(calls[:, place] == 1, calls[:, place])
         elif kind == "partner":
             effect += signed * copies * standardised(calls[:, places[k - counts[-1]]])
         else:
             effect += signed * copies
-    noise *= np.sqrt(max(1 - effect.var(), 0.2)) / noise.std()
+    noise *= np.sqrt(noise_share) / noise.std()
     return people.mean + people.spread * (effect + noise), dict(zip(places, kinds, strict=True))
 
 

@@ -25,7 +25,6 @@ def main(
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
         cohort = _cohorts.simulate_people(rng, people)
-        covariates = np.column_stack(list(cohort.covariates.values()))
         for name in VARIANTS:
             if name == "common":
                 calls = _cohorts.common_genotypes(rng, cohort, variants, linked=False)
@@ -39,7 +38,7 @@ def main(
                 data = rs.read(Path(folder, "null.bed"))
                 for kind in _cohorts.NULL_TRAITS:
                     ys = {str(k): _cohorts.null_trait(rng, cohort, kind) for k in range(traits)}
-                    studies = rs.gwas(data, ys, covariates=covariates, loci=False).values()
+                    studies = rs.gwas(data, ys, covariates=cohort.covariates, loci=False).values()
                     log_p = np.concatenate([study.log10_p() for study in studies])
                     rates = {f"1e-{k}": np.mean(log_p < -k) * 10**k for k in (3, 5)}
                     inflation = np.mean([study.inflation for study in studies])

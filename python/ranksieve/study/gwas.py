@@ -42,7 +42,7 @@ def gwas(
         Anything that `foci` takes: calls, dosages, or continuous columns, with NaN for missing.
     y : array_like, shape (n,); or a frame, mapping or matrix of several traits
         Two values make a trait binary, and text makes it nominal. People without it are dropped.
-    covariates : array_like, shape (n,) or (n, d), optional
+    covariates : array_like, shape (n,) or (n, d), or a mapping of columns, optional
         Text and unordered categories are factors. People who lack one are dropped.
     threshold : float, optional
         The `p_any` that a lead must reach. By default the larger of 5e-8 and 0.05 over the number
