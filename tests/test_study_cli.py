@@ -148,10 +148,16 @@ def test_covariates_as_their_tools_write_them(cohort, gwas):
         "site",
         ids=["#FID", "IID"],
     )
+    people.assign(
+        site=people.site.replace("Lund", "Ume\u00e5").mask(
+            (people.site == "Lund") & (people.sex == 1), "Umea\u030a"
+        )
+    )[[*used, "IID", "FID"]].to_csv("ids_last.csv", index=False)
     save(people, "sheet.csv", *used, ids=["IID"], sep=";", decimal=",", encoding="utf-16")
     for options in (
         "--covar=regenie.txt",
         "--covar=sheet.csv",
+        "--covar=ids_last.csv",
         "--covar=all.tsv --target=LDL --exclude=PC3",
         "--covar=all.tsv --given=age-PC2",
         "--covar=all.tsv --given=age,sex --given=site,PC{1:2}",
@@ -259,6 +265,14 @@ def test_the_case_of_a_binary_trait(cohort, gwas, control, case):
     assert f"180 cases ({1 if case is True else case})" in run.err
     assert_like(scan_of("out.ill"), x, is_case)
     assert scan_of("out.ill")["beta"][6] > 0
+
+
+def test_a_slip_in_a_label_is_named(cohort, gwas):
+    people = cohort[0].assign(ill=["Case", *["case", "control"] * (N // 2)][:N])
+    save(people, "p.txt", "ill", "age", "PC1", "PC2", "site")
+    run = gwas("--pheno=p.txt", "--given=age,PC1-PC2,site")
+    assert "warning: ill has both 'Case' and 'case'" in run.err
+    assert "'Case' has 1 of the people, which is too few for 5 covariates" in run.err
 
 
 def test_class_codes_are_nominal_on_request(cohort, gwas):

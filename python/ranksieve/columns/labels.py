@@ -1,13 +1,14 @@
 """Vectors that may hold numbers, text or categories, as responses and covariates do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
-from ranksieve._checks import InputError, is_instance
+from ranksieve._checks import InputError, is_instance, warn
 from ranksieve._types import Array, Floats, Rows
 from ranksieve.columns.memory import ArraySource, as_array, as_real_array, as_source
 from ranksieve.columns.source import ColumnSource
@@ -54,10 +55,27 @@ def _is_missing(item: Any) -> bool:
 
 
 def _code_labels(items: list[Any]) -> Coded:
-    classes = sorted({str(item) for item in items if item is not None})
-    code_of = {label: float(code) for code, label in enumerate(classes)}
+    # An accented letter has two spellings in Unicode, and a Mac's differs from the rest's.
+    spelled = {
+        text: normalize("NFC", text) for text in {str(item) for item in items if item is not None}
+    }
+    classes = sorted(set(spelled.values()))
+    place_of = {label: float(code) for code, label in enumerate(classes)}
+    code_of = {text: place_of[label] for text, label in spelled.items()}
     codes = [np.nan if item is None else code_of[str(item)] for item in items]
     return Coded(np.array(codes), classes)
+
+
+def warn_of_near_twins(name: str, labels: Sequence[object]) -> None:
+    """Labels that differ only in case, width or a closing dot are more often a slip than not."""
+    first_of: dict[str, object] = {}
+    for label in labels:
+        first = first_of.setdefault(normalize("NFKC", str(label)).casefold().strip(" ."), label)
+        if first != label:
+            warn(
+                f"{name} has both {first!r} and {label!r}; if they are one class, spell them alike"
+            )
+            return
 
 
 class Covariates(ArraySource):

@@ -136,7 +136,7 @@ def planted_trait(
     effect, size = np.zeros(n), np.sqrt(strength / n)
     # The loci that move the mean take this much of the variance from the noise.
     noise_share = max(1 - size**2 * (len(kinds) - counts[2]), 0.2)
-    noise: Floats = rng.standard_normal(n)
+    noise = rng.standard_normal((n,))
     for k, (place, kind) in enumerate(zip(places, kinds, strict=True)):
         copies, signed = standardised(calls[:, place]), size * rng.choice([-1, 1])
         if kind == "spread":

@@ -7,7 +7,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted
 from ranksieve._types import Floats, Mask, Rows
-from ranksieve.columns.labels import Coded, Covariates, as_covariates
+from ranksieve.columns.labels import Coded, Covariates, as_covariates, warn_of_near_twins
 from ranksieve.study.basis import extended, orthonormal
 
 MOST_COLUMNS = 1000
@@ -47,6 +47,7 @@ def checked_covariates(covariates: Any, n_samples: int) -> Covariates | None:
             {source.name_of(k): Coded(v) for k, v in enumerate(source.to_numpy().T)}
         )
     for name, coded in source.columns.items():
+        warn_of_near_twins(name, coded.classes or ())
         if np.isinf(coded.values).any():
             row = source.label_of_row(int(np.isinf(coded.values).argmax()))
             raise InputError(f"the covariate {name!r} is infinite in {row}")

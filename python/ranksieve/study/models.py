@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, counted
 from ranksieve._types import Floats
 from ranksieve.columns.labels import Covariates
 from ranksieve.study.cohort import Cohort, make_cohort
@@ -53,6 +53,11 @@ def require_no_separation(model: Model, trait: Trait, covariates: Covariates | N
     if not isinstance(model, ClassModel) or covariates is None:
         return
     for label, fit in zip(trait.outcomes(), model.classes, strict=True):
+        if fit.separation is not None and (count := int(fit.y.sum())) <= len(fit.basis):
+            raise InputError(
+                f"its null model separates: {label!r} has {count:,} of the people, which is too "
+                f"few for {counted(len(fit.basis), 'covariate')}; correct or merge that class"
+            )
         if fit.separation is not None:
             raise InputError(
                 f"its null model separates: {_separator(fit.separation, trait, covariates)} tells "

@@ -9,7 +9,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, is_instance, listing
 from ranksieve._types import Floats, Mask, Rows
-from ranksieve.columns.labels import code_vector
+from ranksieve.columns.labels import code_vector, warn_of_near_twins
 from ranksieve.columns.memory import as_array
 from ranksieve.stats.response import response_values
 from ranksieve.study.cohort import SPARE_PEOPLE, rows_of
@@ -110,6 +110,7 @@ def make_trait(name: str, y: Any, y_type: str, is_eligible: Mask) -> Trait:
     codes = np.searchsorted(levels, coded.values[rows]).astype(float)
     if len(levels) == 1:
         raise InputError(f"it is constant: all {len(rows):,} people have {classes[0]}")
+    warn_of_near_twins(name, classes)
     if len(levels) > 2:
         return Trait(name, "nominal", rows, codes, classes)
     if _first_is_the_case(*classes):

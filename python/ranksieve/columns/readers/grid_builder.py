@@ -12,7 +12,7 @@ from ranksieve.columns.readers import cells as cell_parser
 from ranksieve.columns.readers.arrow import take
 from ranksieve.columns.readers.contents import ReadOptions
 from ranksieve.columns.readers.grid import Grid
-from ranksieve.columns.readers.ids import is_id_name
+from ranksieve.columns.readers.ids import fid_and_iid, is_id_name
 from ranksieve.columns.readers.layout import Layout
 from ranksieve.columns.spool import SpooledMatrix, SpooledSource
 
@@ -24,10 +24,14 @@ class GridBuilder:
     def __init__(self, path: Path, layout: Layout, options: ReadOptions) -> None:
         self.path, self.header, self.mark = path, layout.header, options.decimal
         self.width = len(layout.header)
+        pair = fid_and_iid(layout.header)
         self.verbatim: dict[int, list[str]] = {
             column: []
             for column, name in enumerate(layout.header)
-            if column < 2 or name == options.id_column or (name and is_id_name(name))
+            if column < 2
+            or column in pair
+            or name == options.id_column
+            or (name and is_id_name(name))
         }
         self.line_numbers: list[int] = []
         # Batches wait here until some cell shows which decimal mark the file uses.

@@ -25,14 +25,20 @@ def is_id_name(name: str) -> bool:
     return _ID_NAME.fullmatch(name) is not None
 
 
+def fid_and_iid(header: list[str]) -> list[int]:
+    """Their columns, if the header has both."""
+    names = [name.lstrip("#").upper() for name in header]
+    return [names.index("FID"), names.index("IID")] if "FID" in names and "IID" in names else []
+
+
 def id_columns(
     header: list[str], texts_of: Callable[[int], list[str]], options: ReadOptions
 ) -> list[int]:
     """The IID column, after the FID column if there is one."""
     if options.id_column is not None and options.id_column in header:
         return [header.index(options.id_column)]
-    if [name.lstrip("#").upper() for name in header[:2]] == ["FID", "IID"]:
-        return [0, 1]
+    if pair := fid_and_iid(header):
+        return pair
     if header[0] not in options.named and (is_id_name(header[0]) or _looks_like_ids(texts_of(0))):
         return [0]
     return [

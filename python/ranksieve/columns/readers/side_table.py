@@ -13,7 +13,7 @@ from ranksieve._types import Array
 from ranksieve.columns.memory import ArraySource
 from ranksieve.columns.readers.arrow import to_floats, to_texts
 from ranksieve.columns.readers.contents import Annotated, Contents, ReadOptions
-from ranksieve.columns.readers.ids import PLINK2_HEADERS, is_id_name, samples_of
+from ranksieve.columns.readers.ids import PLINK2_HEADERS, fid_and_iid, is_id_name, samples_of
 from ranksieve.columns.readers.layout import SUMMARY_ROWS, names_if_headerless
 from ranksieve.columns.readers.regular import Batch, IrregularError, regular_batches
 from ranksieve.columns.readers.words import BOOLEANS, MISSING, MISSING_AMONG_NUMBERS
@@ -38,7 +38,9 @@ class RegularTable(Annotated):
         first = next(batches)
         top = [column[0] for column in first.columns()]
         header = names_if_headerless(top, unnamed) or top
-        n_ids = 2 if [name.lstrip("#").upper() for name in header[:2]] == ["FID", "IID"] else 1
+        if (pair := fid_and_iid(header)) not in ([], [0, 1]):
+            raise IrregularError
+        n_ids = len(pair) or 1
         is_plain = len(set(header)) == len(header) and _OTHER_SEPARATORS.isdisjoint("".join(top))
         if not (is_plain and is_id_name(header[n_ids - 1]) and header[0] not in options.named):
             raise IrregularError
