@@ -195,6 +195,7 @@ def test_people_without_a_covariate_are_dropped_and_counted(cohort, gwas, cli):
         "FID IID|f{0} i{0}",
         "#IID\tSEX|i{0}\t1",
         "sample;age|i{0};50",
+        "Consented|FID,IID|f{0},i{0}",
     ],
 )
 def test_lists_of_samples(cohort, gwas, tmp_path, line):

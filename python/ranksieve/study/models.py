@@ -52,11 +52,12 @@ class Modeller:
 def require_no_separation(model: Model, trait: Trait, covariates: Covariates | None) -> None:
     if not isinstance(model, ClassModel) or covariates is None:
         return
+    n_covariates = len(model.cohort.basis)
     for label, fit in zip(trait.outcomes(), model.classes, strict=True):
-        if fit.separation is not None and (count := int(fit.y.sum())) <= len(fit.basis):
+        if fit.separation is not None and (count := int(fit.y.sum())) <= n_covariates:
             raise InputError(
                 f"its null model separates: {label!r} has {count:,} of the people, which is too "
-                f"few for {counted(len(fit.basis), 'covariate')}; correct or merge that class"
+                f"few for {counted(n_covariates, 'covariate')}; correct or merge that class"
             )
         if fit.separation is not None:
             raise InputError(

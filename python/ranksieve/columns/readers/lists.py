@@ -7,10 +7,12 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Mask
-from ranksieve.columns.readers.ids import is_id_name
+from ranksieve.columns.readers.ids import fid_and_iid, is_id_name
 from ranksieve.columns.readers.layout import split
 from ranksieve.columns.readers.samples import Samples, matching_keys
 from ranksieve.columns.readers.text import Lines, parse_lines
+
+_LINES_EXAMINED = 30
 
 
 def _fields(line: str, known: set[str]) -> list[str]:
@@ -34,13 +36,15 @@ def listed_samples(path: Path, data: Samples) -> tuple[Mask, int]:
         rows = [
             (n, row) for n, row in rows if row[0] != "#" and not row[0].startswith(("# ", "##"))
         ]
-        first = [field.lstrip("#").upper() for field in rows[0][1]] if rows else []
-        is_paired = len(first) > 1
-        if first[:2] == ["FID", "IID"]:
-            del rows[0]
-        elif first and is_id_name(first[0]) and known.isdisjoint(rows[0][1][:2]):
-            is_paired = False
-            del rows[0]
+        is_paired = bool(rows) and len(rows[0][1]) > 1
+        # A header may have titles above it, but no sample.
+        for place, (_, row) in enumerate(rows[:_LINES_EXAMINED]):
+            has_both = fid_and_iid(row) == [0, 1]
+            if not known.isdisjoint(row[:2]):
+                break
+            if has_both or is_id_name(row[0]):
+                rows, is_paired = rows[place + 1 :], has_both
+                break
         for number, row in rows:
             if is_paired and len(row) < 2:
                 raise InputError(f"{path}, line {number}: one ID, where others have FID and IID")
