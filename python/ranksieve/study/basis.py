@@ -18,8 +18,8 @@ def adjusted(columns: Floats, basis: Floats) -> Floats:
 
 def orthonormal(columns: Floats, weights: Floats | None = None) -> tuple[Floats, Mask]:
     """A basis of the columns, orthogonal to a constant, and which of them add to those before."""
-    centred = columns - np.average(columns, axis=1, weights=weights)[:, None]
-    basis, is_kept = _whitened(centred, weights)
+    means = columns.mean(axis=1) if weights is None else columns @ weights / weights.sum()
+    basis, is_kept = _whitened(columns - means[:, None], weights)
     return _whitened(basis, weights)[0], is_kept  # once leaves errors of the condition's square
 
 

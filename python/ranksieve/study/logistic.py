@@ -58,20 +58,26 @@ def _log_likelihood(y: Floats, eta: Floats) -> float:
 
 
 def fit_class(y: Floats, cohort: Cohort, start: Floats | None = None) -> ClassFit:
-    """Newton's method, with step halving. The covariates must span `start`."""
+    """The covariates must span `start`."""
+    eta, move = _maximise(y, cohort, start)
+    basis = orthonormal(cohort.basis, _sigmoid(eta) * _sigmoid(-eta))[0]
+    return ClassFit(y, eta, basis, move if np.abs(move).max() > _SEPARATED_MOVE else None)
+
+
+def _maximise(y: Floats, cohort: Cohort, start: Floats | None) -> tuple[Floats, Floats]:
+    """Newton's method, with step halving. Returns eta, and the move that it would make next."""
     n = len(y)
     design = np.concatenate([np.full((1, n), n**-0.5), cohort.basis])
     eta = np.full(n, np.log(y.mean() / (1 - y.mean()))) if start is None else start
-    likelihood = _log_likelihood(y, eta)
+    likelihood, rooted = _log_likelihood(y, eta), np.empty_like(design)
     for _ in range(_MOST_STEPS):
         p = _sigmoid(eta)
         weights, score = p * _sigmoid(-eta), design @ (y - p)
-        rooted = design * np.sqrt(weights)
+        np.multiply(design, np.sqrt(weights), out=rooted)
         step = np.linalg.lstsq(rooted @ rooted.T, score, rcond=1e-15)[0]
         move = step @ design
         if step @ score < _TOLERANCE:
-            separation = move if np.abs(move).max() > _SEPARATED_MOVE else None
-            return ClassFit(y, eta, orthonormal(cohort.basis, weights)[0], separation)
+            return eta, move
         while (better := _log_likelihood(y, eta + move)) < likelihood - 1e-9 * (1 - likelihood):
             move /= 2
         eta, likelihood = eta + move, better

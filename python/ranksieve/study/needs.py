@@ -55,7 +55,8 @@ def search_load(shape: Shape) -> Load:
     trait = shape.trait
     n_added = 2 * most_exact_leads(len(trait.rows), trait.n_models) + trait.n_models
     widest = model_load(replace(shape, n_covariates=shape.n_covariates + n_added))
-    return replace(widest, held=2 * widest.held + SPOOLED_IN_MEMORY)
+    fitting = 0 if trait.kind == "quantitative" else 24 * shape.n_stored * n_added
+    return replace(widest, held=2 * widest.held + fitting + SPOOLED_IN_MEMORY)
 
 
 def beside_the_passes(shapes: Sequence[Shape]) -> float:
