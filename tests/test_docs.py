@@ -83,7 +83,11 @@ def test_examples(page, tmp_path, monkeypatch, capsys, cli):
             assert source in printed
         else:
             assert language == "json"
-            real = cli("foci", "expression.csv", "--target", "class", "--json").out
+            study = "gwas", "chr1.bed", "--pheno=traits.tsv", "--out=study"
+            command = (
+                study if '"traits"' in source else ("foci", "expression.csv", "--target=class")
+            )
+            real = cli(*command, "--json").out
             assert set(re.findall(r'"\w+":', source)) == set(re.findall(r'"\w+":', real))
 
 

@@ -167,6 +167,8 @@ def test_covariates_as_their_tools_write_them(cohort, gwas):
         run = gwas("--pheno=pheno.tsv", *options.split())
         assert "5 covariates: " in run.err, options
         assert_like(scan_of(), x, people.LDL, people[used])
+    run = gwas("--pheno=all.tsv", "--target=age,PC1-PC2", "--target=LDL", "--no-loci")
+    assert [trait["name"] for trait in run.json["traits"]] == ["age", "PC1", "PC2", "LDL"]
     run = gwas("--pheno=all.tsv", "--given=age,sex,site,PC1-PC2")
     assert [trait["name"] for trait in run.json["traits"]] == ["LDL", "PC3"]
     assert_like(scan_of(), x, people.LDL, people[used])

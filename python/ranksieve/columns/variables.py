@@ -96,12 +96,16 @@ class Variables:
         return _column(self.data, name, as_labels)
 
     def expanded(self, names: Sequence[str]) -> list[str]:
-        """The names, with ranges such as PC1-PC10 written out."""
+        """The names, with lists and ranges such as age,PC1-PC10 written out."""
         return list(dict.fromkeys(each for name in names for each in self._range(name)))
 
     def _range(self, name: str) -> list[str]:
-        if not re.search(r"[-\u2013{]", name) or self.has(name):
+        if not re.search(r"[-\u2013{,]", name) or self.has(name):
             return [name]
+        if "," in name:
+            return self.expanded([part.strip() for part in name.split(",") if part.strip()]) or [
+                name
+            ]
         if found := _NUMBERED_RANGE.fullmatch(name):
             prefix, first, last = (group for group in found.groups() if group is not None)
             numbers = range(int(first), int(last) + 1)
