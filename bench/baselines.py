@@ -13,16 +13,25 @@ def seconds(function, rounds=3):
     return min(timeit.repeat(function, number=1, repeat=rounds))
 
 
-def kd_tree_scores(base, candidates, y):
-    """One FOCI step as other tools do it: a new tree for every candidate. Ignores ties."""
+def kd_tree_scores(base, candidates, y, k=1):
+    """One FOCI step as other tools do it: a new tree for every candidate. Ignores ties.
+
+    Several neighbours are centred.
+    """
     n = len(y)
     at_most, at_least = rankdata(y, "max").astype(float), rankdata(-y, "max").astype(float)
     offset, spread = at_least @ at_least, at_least @ (n - at_least)
 
+    rising = np.sort(at_most)
+    means = (np.cumsum(rising) + (n - rising) * rising)[at_most.astype(int) - 1] / n
+
     def score(column):
         points = np.column_stack([base, column])
-        nearest = cKDTree(points).query(points, k=2)[1][:, 1]
-        return (n * np.minimum(at_most, at_most[nearest]).sum() - offset) / spread
+        nearest = cKDTree(points).query(points, k=k + 1)[1][:, 1:]
+        agreement = np.minimum(at_most[:, None], at_most[nearest]).sum()
+        if k == 1:
+            return (n * agreement - offset) / spread
+        return n * (agreement - means[nearest].sum()) / k / spread
 
     return lambda: np.array([score(column) for column in candidates.T])
 
@@ -37,7 +46,7 @@ class KdTreeSearch:
             pool = np.arange(min(x.shape[1], n_timed + 10))
             timed = [winner, *np.setdiff1d(pool, result.indices[: step + 1])[: n_timed - 1]]
             base, candidates = (x[:, c] / x[:, c].std(axis=0) for c in (chosen, timed))
-            scan = kd_tree_scores(base, np.asfortranarray(candidates), y)
+            scan = kd_tree_scores(base, np.asfortranarray(candidates), y, result.neighbors)
             self.steps.append((scan, result.scores[step], (x.shape[1] - step) / len(timed)))
 
     def run(self):

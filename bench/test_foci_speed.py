@@ -8,8 +8,8 @@ from ranksieve import _core
 from ranksieve._runtime import instruction_sets, thread_count
 
 
-def search(x, y, steps=4, n_threads=1, alpha=None):
-    return lambda: rs.foci(x, y, max_features=steps, stop=False, n_threads=n_threads, alpha=alpha)
+def search(x, y, steps=4, n_threads=1, **settings):
+    return lambda: rs.foci(x, y, max_features=steps, stop=False, n_threads=n_threads, **settings)
 
 
 def pace(ours, x, steps):
@@ -30,6 +30,23 @@ def test_continuous_against_kd_trees(fastest, figure, n, p, steps, rounds, targe
     trees = KdTreeSearch(x, y, search(x, y, steps)(), n_timed=max(2, 100_000 // n))
     _, ours = fastest(search(x, y, steps), rounds, before_each=trees.run)
     figure(trees.seconds / ours, "times faster", at_least=target, detail=pace(ours, x, steps))
+
+
+@pytest.mark.parametrize(("k", "target"), [(10, 20), (20, None)])
+def test_k_neighbours_against_kd_trees(fastest, figure, k, target):
+    x, y = shapes.interaction(0, 2000, 10_000)
+    run = search(x, y, neighbors=k)
+    trees = KdTreeSearch(x, y, run(), n_timed=30)
+    _, ours = fastest(run, before_each=trees.run)
+    figure(trees.seconds / ours, "times faster", at_least=target, detail=pace(ours, x, 4))
+
+
+@pytest.mark.parametrize("k", [1, 10])
+def test_ten_responses_against_one(in_turns, figure, k):
+    x, y = shapes.interaction(0, 2000, 10_000)
+    ys = y[:, None] + np.random.default_rng(0).normal(size=(2000, 10))
+    ten, one = in_turns(search(x, ys, neighbors=k), search(x, y, neighbors=k), rounds=3)
+    figure(ten / one, "times the cost", at_most=3, detail=pace(ten, x, 4))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -89,7 +106,14 @@ def test_narrower_vectors(in_turns, figure, name):
     ("kind", "trait", "n", "p", "target"),
     [
         ("continuous", "quantitative", 2000, 10_000, 4),
-        ("genotype", "quantitative", 10_000, 5000, None),
+        pytest.param(
+            "genotype",
+            "quantitative",
+            10_000,
+            5000,
+            15,
+            marks=pytest.mark.xfail(reason="missed: each permutation takes a counting pass"),
+        ),
         ("genotype", "case-control", 10_000, 5000, None),
     ],
 )

@@ -10,14 +10,19 @@ def as_matrix(x):
     return x.reshape(len(x), -1)
 
 
-def neighbor_sets(x, weights=None):
-    """A boolean matrix whose row i marks the rows nearest to row i."""
+def squared_distances(x, weights=None):
     x = as_matrix(x)
     weights = np.ones(x.shape[1]) if weights is None else weights
     distances = np.zeros((len(x), len(x)))
     for column, weight in zip(x.T, weights, strict=True):
         distances += ((column[:, None] - column) * weight) ** 2
     np.fill_diagonal(distances, np.inf)
+    return distances
+
+
+def neighbor_sets(x, weights=None):
+    """A boolean matrix whose row i marks the rows nearest to row i."""
+    distances = squared_distances(x, weights)
     return distances <= distances.min(axis=1, keepdims=True) * (1 + 1e-9)
 
 
@@ -27,21 +32,31 @@ def ranks_and_spread(y):
     return at_most, at_least, (at_least * (len(y) - at_least)).sum()
 
 
-def coefficient_of_shares(shares, y, nominal=False):
+def coefficient_of_shares(shares, y, nominal=False, centered=False):
     """T, where row i spreads a total weight of 1 over its neighbours."""
     y, n = np.asarray(y), len(y)
     if nominal:
         same = y[:, None] == y
         chance = same.sum() / n
-        return ((shares * same).sum() - chance) / (n - chance)
+        expected = shares.sum(axis=0) @ same.mean(axis=0) if centered else chance
+        return ((shares * same).sum() - expected) / (n - chance)
     at_most, at_least, spread = ranks_and_spread(y)
-    agreement = (shares * np.minimum(at_most[:, None], at_most)).sum()
-    return (n * agreement - (at_least**2).sum()) / spread
+    least = np.minimum(at_most[:, None], at_most)
+    if centered:
+        return n * (shares * (least - least.mean(axis=0))).sum() / spread
+    # Taking out the lowest rank keeps the two terms from cancelling when most y are equal.
+    low = at_most.min()
+    return (n * (shares * (least - low)).sum() + (n * n * low - (at_least**2).sum())) / spread
 
 
-def coefficient(x, y, weights=None, nominal=False):
-    sets = neighbor_sets(x, weights)
-    return coefficient_of_shares(sets / sets.sum(axis=1, keepdims=True), y, nominal)
+def coefficient(x, y, weights=None, nominal=False, k=1, centered=False):
+    distances = squared_distances(x, weights)
+    kth = np.sort(distances, axis=1)[:, [k - 1]]
+    nearer = distances * (1 + 1e-9) < kth
+    tied = ~nearer & (distances <= kth * (1 + 1e-9))
+    left = 1 - nearer.sum(axis=1, keepdims=True) / k
+    shares = nearer / k + tied * left / tied.sum(axis=1, keepdims=True)
+    return coefficient_of_shares(shares, y, nominal, centered)
 
 
 def codec(x, y, given=None, nominal=False):
@@ -73,12 +88,12 @@ def weights_of(x, standardize):
     return 1 / np.where(np.ptp(x, axis=0) > 0, spread[standardize], np.inf)
 
 
-def step_scores(base, candidates, y, standardize="scale", nominal=False):
+def step_scores(base, candidates, y, standardize="scale", nominal=False, k=1, centered=False):
     scores = np.full(candidates.shape[1], np.nan)
     for index, column in enumerate(candidates.T):
         if np.ptp(column) > 0:
             x = np.column_stack([base, column]).astype(float)
-            scores[index] = coefficient(x, y, weights_of(x, standardize), nominal)
+            scores[index] = coefficient(x, y, weights_of(x, standardize), nominal, k, centered)
     return scores
 
 

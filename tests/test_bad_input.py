@@ -26,7 +26,7 @@ def with_value(array, place, value):
         (X, Y * np.nan, {"missing": "draw"}, "only 0 of 40"),
         (X[:, :0], Y, {}, "no columns"),
         (X[:, :, None], Y, {}, "vector or a matrix"),
-        (X, X, {}, "y must be a vector"),
+        (X, X[:, :, None], {}, "y must be a vector"),
         (X + 0j, Y, {}, "real numbers"),
         (X.astype(str), Y, {}, "holds text"),
         ([[1, 2], [3]], [1, 2], {}, "unequal lengths"),

@@ -10,8 +10,9 @@ import ranksieve as rs
 import reference
 import shapes
 from ranksieve import _core
+from ranksieve.stats.features import Points
 from ranksieve.stats.permutations import Permutations, alike_rows
-from ranksieve.stats.problem import Points, make_problem
+from ranksieve.stats.problem import make_problem
 
 
 @pytest.mark.parametrize("kind", ["continuous", "genotype", "zero_heavy", "mixed"])
@@ -49,7 +50,7 @@ def test_permuted_scores_match_brute_force(isa, kind, seed, n, n_base, y_kind):
             reference.coefficient(points.columns.T, r, points.weights, nominal) for r in ranks
         ]
         np.testing.assert_allclose(
-            Permutations(ranks, nominal).scores(points, 1), expected, atol=1e-10
+            Permutations(ranks, [nominal]).scores(points, 1), expected, atol=1e-10
         )
 
 
@@ -133,7 +134,7 @@ def test_xi_test_for_classes_and_by_permutation():
     tied, y = rng.integers(0, 3, (300, 300)), rng.normal(size=300)
     exact, asymptotic = (rs.xi_test(tied, y, n_permutations=b).pvalue for b in (199, None))
     assert stats.kstest(exact, "uniform").statistic < 0.1
-    assert asymptotic.min() > 0.05
+    assert np.abs(asymptotic - exact).max() < 0.12
 
 
 @pytest.mark.parametrize(

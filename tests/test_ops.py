@@ -70,7 +70,7 @@ def test_constant_y_is_undefined(backend, op):
         (torch.zeros(4, 2), torch.arange(3), "4 rows but y has 3"),
         (torch.zeros(1, 2), torch.arange(1), "at least 2 rows"),
         (torch.zeros(4, 2, 2), torch.arange(4), r"shape \(n,\) or \(n, d\)"),
-        (torch.zeros(4, 2), torch.eye(4), "y must be a vector"),
+        (torch.zeros(4, 2), torch.zeros(4, 2, 2), r"y must have shape"),
         (torch.zeros(4, dtype=torch.cfloat), torch.arange(4), "must be real"),
         (torch.arange(3.0), torch.tensor([1, torch.nan, 2]), "NaN"),
     ],
@@ -84,3 +84,9 @@ def test_bad_input(backend, op, x, y, message):
 def test_nan_is_an_error(backend, op):
     with pytest.raises(rs.InputError, match="NaN"):
         op(torch.tensor([1, torch.nan, 2]))
+
+
+@pytest.mark.parametrize("op", [ops.xi, ops.soft_codec])
+def test_ops_of_one_response(op):
+    with pytest.raises(rs.InputError, match="y must be a vector"):
+        op(torch.zeros(4, 2), torch.eye(4))

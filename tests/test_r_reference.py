@@ -27,7 +27,7 @@ def test_xi(isa, target):
 
 def test_xi_null_deviation(target):
     from ranksieve.stats.response import Response
-    from ranksieve.stats.xi import xi_null_sd
+    from ranksieve.stats.xi_law import xi_null_sd
 
     assert_close(xi_null_sd(Response.of(FRAME[target], False)), EXPECTED[target]["xi_null_sd"])
 

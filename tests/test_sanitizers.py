@@ -18,6 +18,7 @@ AGAINST_BRUTE_FORCE = [
     "test_invariance.py::test_types_and_layouts",
     "test_xi.py::test_matches_brute_force",
     "test_study_statistics.py::test_packed_calls_of_any_shape",
+    "test_neighbors.py::test_responses_and_permutations_share_a_search",
     "test_bad_input.py",
     "test_codec.py",
     "test_plink.py",

@@ -60,6 +60,19 @@ def test_bad_sizes(memory):
         rs.foci(*shapes.interaction(0, 20, 3), memory=memory)
 
 
+def test_k_neighbours_and_two_responses_however_they_run(cohort, client, tmp_path):
+    path, x, y, _ = cohort
+    settings = {"y": np.c_[y, np.roll(y, 1) > 2], "given": np.arange(900) % 2, "neighbors": "auto"}
+    settings |= {"alpha": 0.1, "max_features": 2}
+    expected = rs.foci(x[:, :300], **settings, n_threads=1)
+    data = rs.read(path).where(np.arange(1500) < 300)
+    assert_same(rs.foci(data, **settings, memory="17MB"), expected)
+    assert_same(rs.foci(data, **settings, client=client, checkpoint=tmp_path / "run"), expected)
+    resumed = rs.foci(data, **settings, checkpoint=tmp_path / "run", progress=pytest.fail)
+    assert_same(resumed, expected)
+    np.testing.assert_array_equal(resumed.p_estimates, expected.p_estimates)
+
+
 def test_files_side_by_side(cohort, tmp_path, cli):
     _, x, y, expected = cohort
     paths = [tmp_path / f"chr{i}.bed" for i in range(3)]
@@ -171,6 +184,7 @@ def small_problem():
         (lambda p: p.update(X=p["X"][:, :5]), "n_features was 6, not 5"),
         (lambda p: p.update(random_state=1), "the seed was 0, not 1"),
         (lambda p: p.update(alpha=0.05), "alpha"),
+        (lambda p: p.update(neighbors=3), "neighbors was 1, not 3"),
         (lambda p: p.update(standardize=None), "standardize was scale, not none"),
     ],
 )

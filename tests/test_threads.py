@@ -29,6 +29,9 @@ def test_the_build_under_test_is_loaded():
         ("zero_heavy", 501, 140, {"alpha": 0.5}),
         ("counts", 501, 140, {"ties": "random"}),
         ("mixed", 501, 140, {}),
+        ("mixed", 501, 140, {"neighbors": 9, "alpha": 0.5}),
+        ("genotype", 501, 140, {"neighbors": 20, "alpha": 0.5}),
+        ("continuous", 2200, 17, {"neighbors": 4, "given": np.sin(np.arange(2200))}),
     ],
 )
 def test_search(kind, n, p, settings):

@@ -32,12 +32,13 @@ void rank(BoundBlock& bound, RankMethod method, int n_threads, Array<Rank> out) 
 }
 
 void xi(BoundBlock& bound, const Response& y, Ties ties, uint64_t seed, int n_threads,
-        Array<double> out) {
+        Array<double> out, std::optional<Array<double>> traces) {
   require_same_rows(bound.block.n_samples, y.size());
+  double* const shapes = traces ? output(*traces, 2 * bound.block.n_columns) : nullptr;
   double* scores = output(out, bound.block.n_columns);
   const ColumnReport report = bound.report();
   py::gil_scoped_release released;
-  xi_columns(bound.block, y, ties, seed, checked_threads(n_threads), scores, report);
+  xi_columns(bound.block, y, ties, seed, checked_threads(n_threads), scores, shapes, report);
 }
 
 double codec_of(Array<double> columns, std::vector<double> weights, const Response& y, Ties ties,
@@ -48,21 +49,30 @@ double codec_of(Array<double> columns, std::vector<double> weights, const Respon
   return codec(points, y, ties, seed, checked_threads(n_threads));
 }
 
-PermutationTable table_of(const std::optional<Array<int32_t>>& ranks, int32_t n) {
-  if (!ranks) return {};
-  require(ranks->ndim() == 2 && ranks->shape(1) == n && ranks->shape(0) < INT32_MAX / 2,
-          "permutations need a row of n ranks each");
-  return {ranks->data(), static_cast<int32_t>(ranks->shape(0))};
+// Each row of `ranks` becomes a channel.
+void add_channels(ChannelRequest& request, const Array<int32_t>& ranks, int32_t n) {
+  require(ranks.ndim() == 2 && ranks.shape(1) == n && ranks.shape(0) < INT32_MAX / 2,
+          "channels need a row of n ranks each");
+  require(!request.nominal.empty() && ranks.shape(0) % request.nominal.size() == 0,
+          "each response needs as many channels as the others");
+  for (int64_t c = 0; c < ranks.shape(0); ++c) request.ranks.push_back(ranks.data() + c * n);
 }
 
-void permuted_codec_of(Array<double> columns, std::vector<double> weights,
-                       Array<int32_t> permutations, bool nominal, int n_threads,
-                       Array<double> out) {
+int32_t checked_neighbors(int32_t k, int32_t n) {
+  require(k >= 1 && k < n, "neighbors must lie between 1 and n - 1");
+  return k;
+}
+
+void channel_codec_of(Array<double> columns, std::vector<double> weights, Array<int32_t> ranks,
+                      std::vector<bool> nominal, int32_t k, bool centered, int n_threads,
+                      Array<double> out) {
   const Points points = points_of(columns, std::move(weights));
-  const PermutationTable table = table_of(permutations, points.n);
-  double* scores = output(out, table.count);
+  ChannelRequest request{{}, std::move(nominal), centered};
+  add_channels(request, ranks, points.n);
+  double* scores = output(out, request.ranks.size() / request.nominal.size());
   py::gil_scoped_release released;
-  permuted_codec(points, table, nominal, checked_threads(n_threads), scores);
+  channel_codec(points, request, checked_neighbors(k, points.n), checked_threads(n_threads),
+                scores);
 }
 
 void neighbors_of(Array<double> columns, std::vector<double> weights, int n_threads,
@@ -77,15 +87,26 @@ std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weigh
                                 const Response& y, Scaling scaling, Ties ties, uint64_t seed,
                                 int64_t n_candidates, int n_threads, Algorithm algorithm,
                                 int32_t list_length, std::optional<Array<int32_t>> permutations,
-                                std::vector<int64_t> selected) {
+                                std::vector<int64_t> selected, int32_t k, bool centered,
+                                const std::vector<const Response*>& further) {
   const Points base = points_of(columns, std::move(weights));
   require_same_rows(base.n, y.size());
   require(n_candidates >= 0 && list_length >= 0, "counts must not be negative");
-  const PermutationTable table = table_of(permutations, base.n);
+  const bool scores_channels = checked_neighbors(k, base.n) > 1 || centered || !further.empty();
+  require(!scores_channels || ties == Ties::mean, "random ties need one plain neighbour");
+  ChannelRequest request{{}, {y.nominal}, centered};
+  if (scores_channels) request.ranks.push_back(y.ranks.data());
+  for (const Response* response : further) {
+    require(response && response->size() == base.n, "the row counts differ");
+    request.ranks.push_back(response->ranks.data());
+    request.nominal.push_back(response->nominal);
+  }
+  if (permutations) add_channels(request, *permutations, base.n);
   py::gil_scoped_release released;
-  const StepOptions options{scaling,   ties,       seed, n_candidates, std::move(selected),
-                            algorithm, list_length};
-  return std::make_unique<Step>(base, y, table, options, checked_threads(n_threads));
+  const StepOptions options{scaling,   ties,        seed, n_candidates, std::move(selected),
+                            algorithm, list_length, k};
+  return std::make_unique<Step>(base, y, request, scores_channels, options,
+                                checked_threads(n_threads));
 }
 
 void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out,
@@ -125,19 +146,30 @@ void bind_dependence(py::module_& module) {
 
   module.def("rank", &rank<int64_t>, "block"_a, "method"_a, "n_threads"_a, "out"_a.noconvert());
   module.def("rank", &rank<double>, "block"_a, "method"_a, "n_threads"_a, "out"_a.noconvert());
-  module.def("xi", &xi, "block"_a, "y"_a, "ties"_a, "seed"_a, "n_threads"_a, "out"_a.noconvert());
+  module.def("xi", &xi, "block"_a, "y"_a, "ties"_a, "seed"_a, "n_threads"_a, "out"_a.noconvert(),
+             "traces"_a.noconvert() = py::none());
   module.def("codec", &codec_of, "columns"_a.noconvert(), "weights"_a, "y"_a, "ties"_a, "seed"_a,
              "n_threads"_a);
-  module.def("permuted_codec", &permuted_codec_of, "columns"_a.noconvert(), "weights"_a,
-             "permutations"_a.noconvert(), "nominal"_a, "n_threads"_a, "out"_a.noconvert());
+  module.def("channel_codec", &channel_codec_of, "columns"_a.noconvert(), "weights"_a,
+             "ranks"_a.noconvert(), "nominal"_a, "neighbors"_a, "centered"_a, "n_threads"_a,
+             "out"_a.noconvert());
   module.def("nearest_neighbors", &neighbors_of, "columns"_a.noconvert(), "weights"_a,
              "n_threads"_a, "out"_a.noconvert());
+
+  py::class_<StepPlan>(module, "StepPlan")
+      .def_readonly("genotypes", &StepPlan::genotypes)
+      .def_readonly("matches", &StepPlan::matches)
+      .def_readonly("lists", &StepPlan::lists)
+      .def_readonly("cells", &StepPlan::cells);
 
   py::class_<Step>(module, "Step")
       .def(py::init(&make_step), "columns"_a.noconvert(), "weights"_a, "y"_a, "scaling"_a, "ties"_a,
            "seed"_a, "n_candidates"_a, "n_threads"_a, "algorithm"_a = Algorithm::automatic,
            "list_length"_a = 0, "permutations"_a.noconvert() = py::none(),
-           "selected"_a = std::vector<int64_t>())
+           "selected"_a = std::vector<int64_t>(), "neighbors"_a = 1, "centered"_a = false,
+           "further_responses"_a = py::list())
+      .def_property_readonly("plan", &Step::plan)
+      .def("n_routed", &Step::n_routed, "route"_a)
       .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert(),
            "best_permuted"_a.noconvert());
 }

@@ -103,6 +103,15 @@ void bind_study(py::module_& module) {
       .def("run", &BoundScan::run, "block"_a, "additive_only"_a, "n_threads"_a,
            "out"_a.noconvert());
 
+  module.def(
+      "log_chi_square_sum",
+      [](std::vector<double> weights, Array<double> x, Array<double> df) {
+        require(!weights.empty() && std::ranges::min(weights) > 0, "weights must be positive");
+        const ChiSquareSumLaw law(std::move(weights));
+        return py::vectorize([&law](double at, double each) { return law.log_tail(at, each); })(x,
+                                                                                                df);
+      },
+      "weights"_a, "x"_a, "df"_a);
   module.def("log_two_sided", py::vectorize(&log_two_sided), "z"_a);
 }
 

@@ -73,7 +73,9 @@ struct RowOrder {
   int32_t size() const { return static_cast<int32_t>(sample_at.size()); }
 };
 
-inline int bed_code(const uint8_t* column, int64_t row) { return column[row >> 2] >> (2 * (row & 3)) & 3; }
+inline int bed_code(const uint8_t* column, int64_t row) {
+  return column[row >> 2] >> (2 * (row & 3)) & 3;
+}
 
 // Calls `use(value_at)`, where `value_at(column_start, stored_row)` gives a double, NaN if missing.
 template <class Use>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "columns/loader.h"
-#include "foci/screen.h"
+#include "foci/lists/screen.h"
 #include "neighbors/space.h"
 
 namespace ranksieve {
@@ -18,7 +18,7 @@ struct Range {
 // the shared tree, passing over nodes whose values in the candidate are too far off.
 class FarSearch {
  public:
-  explicit FarSearch(const Space& space) : space_(space) {}
+  FarSearch(const Space& space, int32_t k) : space_(space), k_(k) {}
 
   // The candidates' values: a ScreenTile's exact rows, or one column's range in each cell.
   void use_tile(const double* rows) { use(rows, nullptr); }
@@ -28,16 +28,17 @@ class FarSearch {
     weight_ = column.weight;
     lane_ = lane;
     // About the work of building and searching a tree for this column alone.
-    budget_at_poll_ = budget_ =
-        int64_t{space_.n_rows()} * (32 + (8 << std::min(space_.tree.dims(), 20)));
+    budget_at_poll_ = budget_ = int64_t{space_.n_rows()} *
+                                (32 + (8 << std::min(space_.tree.dims(), 20))) *
+                                (1 + std::min(k_, 256) / 4);
   }
 
   // True once the column should get a tree of its own, which keeps the total from going quadratic.
   bool is_over_budget() const { return budget_ < 0; }
 
   // `visit(cell, distance)` returns how many rows it looked at.
-  template <class Visit>
-  void search(int32_t cell, double value, const NearestSet& nearest, const Visit& visit) {
+  template <class Collector, class Visit>
+  void search(int32_t cell, double value, const Collector& nearest, const Visit& visit) {
     if (!has_bounds_) find_bounds();
     poll();
     space_.tree.search(
@@ -48,6 +49,23 @@ class FarSearch {
           const double* low = &bounds_[int64_t{node} * 2 * n_lanes() + lane_];
           return Range{low[0], low[n_lanes()]}.squared_gap_to(value, weight_);
         });
+  }
+
+  // Offers single rows for a row of a tile's column. False once that is over budget.
+  template <class Collector>
+  bool search_rows(const Column& column, int32_t row, Collector& nearest) {
+    const double value = column.values[row];
+    const auto visit = [&](int32_t cell, double base) {
+      const Span rows = space_.cells.span(cell);
+      for (int32_t other = rows.begin; other < rows.end; ++other) {
+        const double distance = base + squared_gap(value - column.values[other], weight_);
+        if (other != row) nearest.offer(distance, {other, other + 1});
+      }
+      return rows.size();
+    };
+    visit(space_.cells.cell_of[row], 0);
+    search(space_.cells.cell_of[row], value, nearest, visit);
+    return !is_over_budget();
   }
 
  private:
@@ -61,6 +79,7 @@ class FarSearch {
   void poll();
 
   const Space& space_;
+  const int32_t k_;
   const double* tile_ = nullptr;
   const Range* cell_ranges_ = nullptr;
   bool has_bounds_ = false;

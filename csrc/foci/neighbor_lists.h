@@ -5,12 +5,19 @@
 #include <span>
 
 #include "core/aligned.h"
+#include "foci/lists/screen.h"
 #include "foci/nearest_cells.h"
-#include "foci/screen.h"
 #include "neighbors/space.h"
 #include "rank/response.h"
 
 namespace ranksieve {
+
+// Covers both the tie factor and the lists' rounding to float32.
+constexpr double kListMargin = 1 + 1e-6;
+
+inline double least_distance(const ListEntry& entry) {
+  return (entry.distance - kLeastListed) * (1 / kListMargin);
+}
 
 // For each cell, every other cell that is strictly nearer than its horizon.
 class CellLists {
@@ -41,7 +48,8 @@ class CellLists {
 // For each row, its nearest other rows in the form that the float32 screen reads.
 class RowLists {
  public:
-  // `length` is a multiple of kWalkStep, up to kMaxListLength, for up to kMaxListedRows rows.
+  // `length` is a multiple of kWalkStep, up to what the screen takes, for up to kMaxListedRows
+  // rows.
   RowLists(const Space& space, const Response& y, int32_t length, int n_threads);
 
   bool tags_hold_ranks() const { return tags_hold_ranks_; }

@@ -3,35 +3,30 @@
 // and on that column alone, so no block size or thread count changes a bit of the result.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <optional>
 
-#include "foci/genotype_search.h"
-#include "foci/genotype_walk.h"
+#include "foci/genotypes/genotype_search.h"
+#include "foci/matches/genotype_walk.h"
 #include "foci/neighbor_lists.h"
+#include "foci/plan.h"
 
 namespace ranksieve {
 
-// Anything but `automatic` is for tests: it uses that algorithm wherever it applies.
-enum class Algorithm { automatic, genotypes, matches, lists, cells, tree };
-
-struct StepOptions {
-  Scaling scaling;
-  Ties ties;
-  uint64_t seed;
-  int64_t n_candidates;           // in all blocks: decides how much shared work pays off
-  std::vector<int64_t> selected;  // columns that no permutation may win with
-  Algorithm algorithm;
-  int32_t list_length;  // 0 to choose it; tests use short lists to reach the fallbacks
-};
-
 class Step {
  public:
-  Step(const Points& base, const Response& y, PermutationTable permutations,
+  // With `scores_channels`, the channels' first score is the column's, and `y` only orders the
+  // rows. Without, the column's score is y's for one plain neighbour, which the searches compute as
+  // they go. The channels' other scores are under permutations.
+  Step(const Points& base, const Response& y, const ChannelRequest& channels, bool scores_channels,
        const StepOptions& options, int n_threads);
 
   int32_t n_samples() const { return space_.n_rows(); }
-
-  int32_t n_permutations() const { return permutations_.size(); }
+  int32_t n_permutations() const { return channels_.n_scores() - scores_channels_; }
+  const StepPlan& plan() const { return plan_; }
+  // The usable columns that have taken this route so far.
+  int64_t n_routed(Algorithm route) const { return n_routed_[static_cast<int>(route)]; }
 
   // Scores are NaN for the columns that are not usable. Each of `best_permuted` is raised to the
   // block's best score under that permutation.
@@ -43,14 +38,16 @@ class Step {
 
   StepOptions options_;
   Space space_;
+  StepPlan plan_;
   Response y_;
-  Permutations permutations_;
-  std::vector<RankRuns> permuted_runs_;
+  Channels channels_;
+  bool scores_channels_;
   std::optional<RowLists> row_lists_;
   std::optional<UntiedReach> untied_reach_;
   std::optional<CellLists> cell_lists_;
-  std::optional<RankRuns> rank_runs_;
-  bool searches_cells_;
+  std::optional<RankRuns> rank_runs_;  // of y, unless the channels are scored
+  std::vector<RankRuns> channel_runs_;
+  mutable std::array<std::atomic<int64_t>, kAlgorithms> n_routed_{};
 };
 
 }  // namespace ranksieve

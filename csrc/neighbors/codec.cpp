@@ -1,7 +1,8 @@
 #include "neighbors/codec.h"
 
 #include "columns/loader.h"
-#include "neighbors/loss.h"
+#include "neighbors/sinks.h"
+#include "neighbors/tree_search.h"
 
 namespace ranksieve {
 
@@ -13,15 +14,33 @@ double codec(const Points& points, const Response& y, Ties ties, uint64_t seed, 
   return y.score(graph_loss(graph, y.reordered(space.order), ties, key));
 }
 
-void permuted_codec(const Points& points, PermutationTable table, bool nominal, int n_threads,
-                    double* out) {
+void channel_codec(const Points& points, const ChannelRequest& request, int32_t k, int n_threads,
+                   double* out) {
   const Space space = Space::of(points, natural_order(points.n).sample_at);
-  NeighborGraph graph;
-  space.find_neighbors(n_threads, graph);
-  const Permutations permutations(table, nominal, space.order, n_threads);
-  PermutedLosses losses(permutations);
-  losses.add_graph(graph);
-  for (int32_t b = 0; b < table.count; ++b) out[b] = losses.score(b);
+  const Channels channels(request, space.order, n_threads);
+  LossSink whole(channels, k);
+  whole.reset(points.n, space.positions.data());
+  if (k == 1) {
+    NeighborGraph graph;
+    space.find_neighbors(n_threads, graph);
+    whole.losses.add_graph(graph);
+  } else {
+    const std::vector<Span> spans = space.cell_spans();
+    std::vector<std::vector<double>> parts((spans.size() + kPointsAtOnce - 1) / kPointsAtOnce);
+    parallel_chunks(spans.size(), kPointsAtOnce, n_threads, [&] {
+      return [&, sink = LossSink(channels, k)](int32_t begin, int32_t end) mutable {
+        sink.reset(points.n, space.positions.data());
+        search_points(space.tree, spans, {begin, end}, sink);
+        parts[begin / kPointsAtOnce] = sink.losses.losses();
+      };
+    });
+    for (const std::vector<double>& part : parts) {
+      for (int32_t c = 0; c < channels.size(); ++c) whole.losses.add(c, part[c]);
+    }
+    add_cliques(spans, whole);
+  }
+  ChannelLosses& losses = whole.finish();
+  for (int32_t index = 0; index < channels.n_scores(); ++index) out[index] = losses.score(index);
 }
 
 void nearest_neighbors(const Points& points, int n_threads, int64_t* out) {

@@ -1,7 +1,7 @@
 // Whole-matrix results of one neighbour search.
 #pragma once
 
-#include "neighbors/permutations.h"
+#include "neighbors/channels.h"
 #include "neighbors/space.h"
 #include "rank/response.h"
 
@@ -10,9 +10,9 @@ namespace ranksieve {
 // The unconditional coefficient T(y, points).
 double codec(const Points& points, const Response& y, Ties ties, uint64_t seed, int n_threads);
 
-// T(y, points) for each permutation of y.
-void permuted_codec(const Points& points, PermutationTable table, bool nominal, int n_threads,
-                    double* out);
+// Each of the channels' scores, from k neighbours.
+void channel_codec(const Points& points, const ChannelRequest& request, int32_t k, int n_threads,
+                   double* out);
 
 // Each row's nearest other row, the lowest index among ties.
 void nearest_neighbors(const Points& points, int n_threads, int64_t* out);

@@ -1,4 +1,4 @@
-// The losses of pairs of rows under many permutations of y at once, a vector lane to each.
+// The losses of pairs of rows in many channels at once, a vector lane to each.
 #pragma once
 
 #include <cstdint>
@@ -7,17 +7,31 @@
 
 namespace ranksieve {
 
-constexpr int kPermutationLanes = 16;
+constexpr int kChannelLanes = 16;
 
-struct PermutedRanks {
-  const int32_t* ranks;  // a row's rank under each permutation, `stride` to a row
-  int32_t n, stride;     // the stride is a multiple of kPermutationLanes
-  bool nominal;
+struct ChannelRanks {
+  const int32_t* ranks;  // a row's rank in each channel, `stride` to a row
+  int32_t n, stride;     // the stride is a multiple of kChannelLanes
+  // By channel, the most that a pair can lose: 1 if it is nominal.
+  const int32_t* caps;
+  bool has_nominal;
 };
 
-// Adds to each of `losses` `scale` times the loss of the pairs (row + i * row_step, others[i]).
+// Each of `n_rows` rows has `width` others: the s-th of the i-th is others[(i * width + s) * step].
+struct Fan {
+  const int32_t* rows;
+  int32_t n_rows;
+  const int32_t* others;
+  int32_t width, step = 1;
+};
+
+// Adds to each of `losses` `scale` times the loss of the fan's pairs.
 template <Isa>
-void add_pair_losses(const PermutedRanks& y, int32_t row, int32_t row_step, const int32_t* others,
-                     int32_t count, double scale, double* losses);
+void add_pair_losses(const ChannelRanks& y, const Fan& fan, double scale, double* losses);
+
+// Adds to `sums` `scale` times some rows of a table, each times its count if there are `counts`.
+template <Isa>
+void add_table_rows(const double* table, int32_t stride, const int32_t* rows, const int32_t* counts,
+                    int32_t n_rows, double scale, double* sums);
 
 }  // namespace ranksieve

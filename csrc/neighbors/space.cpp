@@ -1,6 +1,6 @@
 #include "neighbors/space.h"
 
-#include "core/parallel.h"
+#include "neighbors/tree_search.h"
 
 namespace ranksieve {
 namespace {
@@ -57,36 +57,37 @@ Space Space::of(const Points& points, const std::vector<int32_t>& samples) {
   return {std::move(tree), std::move(cells), RowOrder(std::move(sample_at)), std::move(positions)};
 }
 
-void Space::find_neighbors(int n_threads, NeighborGraph& graph) const {
+std::vector<Span> Space::cell_spans() const {
   std::vector<Span> spans(cells.size());
   for (int32_t cell = 0; cell < cells.size(); ++cell) spans[cell] = cells.span(cell);
-  graph.reset(n_rows(), positions.data());
-  search_tree(tree, spans, n_threads, graph);
+  return spans;
 }
 
-void search_tree(const KdTree& tree, std::span<const Span> spans, int n_threads,
-                 NeighborGraph& graph) {
-  constexpr int kChunk = 1024;
-  // In many dimensions, one query can cost as much as a scan of all the points.
-  const int32_t poll_mask = tree.dims() > 8 ? 0 : 63;
-  std::vector<TiedRows> ties(tree.size() / kChunk + 1);
-  parallel_chunks(tree.size(), kChunk, n_threads, [&] {
-    return [&, nearest = NearestSet()](int32_t begin, int32_t end) mutable {
-      for (int32_t point = begin; point < end; ++point) {
-        if ((point & poll_mask) == 0) poll_interrupt();
-        if (spans[point].size() > 1) continue;
-        nearest.reset();
-        tree.search(
-            point, [&] { return nearest.limit(); },
-            [&](int32_t other, double distance) { nearest.offer(distance, spans[other]); });
-        nearest.commit(graph.members[spans[point].begin], graph, ties[begin / kChunk]);
-      }
+void Space::find_neighbors(int n_threads, NeighborGraph& graph) const {
+  // Threads share the graph, but each chunk keeps its own ties.
+  struct ChunkSink {
+    NeighborGraph& graph;
+    TiedRows* ties = nullptr;
+    NearestSet nearest{};
+
+    static constexpr int32_t k() { return 1; }
+    void add_clique(Span group) { graph.cliques.push_back(group); }
+    void start(Span) { nearest.reset(); }
+    void commit(Span group) { nearest.commit(group.begin, graph, *ties); }
+  };
+
+  const std::vector<Span> spans = cell_spans();
+  graph.reset(n_rows(), positions.data());
+  std::vector<TiedRows> ties(tree.size() / kPointsAtOnce + 1);
+  parallel_chunks(tree.size(), kPointsAtOnce, n_threads, [&] {
+    return [&, sink = ChunkSink{graph}](int32_t begin, int32_t end) mutable {
+      sink.ties = &ties[begin / kPointsAtOnce];
+      search_points(tree, spans, {begin, end}, sink);
     };
   });
   for (const TiedRows& part : ties) graph.ties.append(part);
-  for (Span span : spans) {
-    if (span.size() > 1) graph.cliques.push_back(span);
-  }
+  ChunkSink whole{graph};
+  add_cliques(spans, whole);
 }
 
 }  // namespace ranksieve

@@ -29,11 +29,8 @@ struct Space {
   double distance(int32_t row, int32_t other) const {
     return tree.distance(cells.cell_of[row], cells.cell_of[other]);
   }
+  std::vector<Span> cell_spans() const;
   void find_neighbors(int n_threads, NeighborGraph& graph) const;
 };
-
-// Finds neighbours among distinct points, where point i stands for the graph's members `spans[i]`.
-void search_tree(const KdTree& tree, std::span<const Span> spans, int n_threads,
-                 NeighborGraph& graph);
 
 }  // namespace ranksieve

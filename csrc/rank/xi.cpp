@@ -71,10 +71,31 @@ double drawn_steps(const double* sorted, std::span<int32_t> ranks, bool nominal,
   return static_cast<double>(steps_along(ranks, nominal));
 }
 
+// W has half the chance that two rows are adjacent: 1 / m within a run of m equal values, and
+// 1 / (2 m m') between adjacent runs. Its rows sum to about 1, so centring takes 1 from each trace.
+void find_traces(const double* sorted, int32_t n, double* traces) {
+  if (std::adjacent_find(sorted, sorted + n) == sorted + n) {
+    traces[0] = traces[1] = NAN;
+    return;
+  }
+  double square = -1 + 1.0 / n, cube = -1 + 3.0 / n, before = 0;
+  for_each_run(sorted, n, [&](int32_t begin, int32_t end) {
+    const double m = end - begin;
+    square += (m - 1) / m;
+    cube += (m - 1) * (m - 2) / (m * m);
+    if (before) {
+      square += 0.5 / (m * before);
+      cube += 0.75 * ((m - 1) / m + (before - 1) / before) / (m * before);
+    }
+    before = m;
+  });
+  traces[0] = square, traces[1] = cube;
+}
+
 }  // namespace
 
 void xi_columns(const Block& block, const Response& response, Ties ties, uint64_t seed,
-                int n_threads, double* out, ColumnReport report) {
+                int n_threads, double* out, double* traces, ColumnReport report) {
   const int32_t n = block.n_samples;
   // With rows in rank order, a stable sort leaves each run of equal x in rank order too.
   const RowOrder order(response.ascending);
@@ -99,6 +120,7 @@ void xi_columns(const Block& block, const Response& response, Ties ties, uint64_
                                    ? expected_steps(sorter.sorted(), ranks, y.nominal)
                                    : drawn_steps(sorter.sorted(), ranks, y.nominal,
                                                  tie_key.with(block.first_column + index));
+          if (traces) find_traces(sorter.sorted(), n, traces + 2 * index);
           out[index] = y.score(y.nominal ? steps : steps / 2);
         }
         report.status[index] = column.status;

@@ -57,7 +57,7 @@ ChiSquareSumLaw::ChiSquareSumLaw(std::vector<double> weights) : weights_(std::mo
   for (double weight : weights_) total_ += weight, largest_ = std::max(largest_, weight);
 }
 
-double ChiSquareSumLaw::log_tail(double x, int df) const {
+double ChiSquareSumLaw::log_tail(double x, double df) const {
   if (!(x > 1e-12 * total_)) return 0;
   // The largest weight's term alone has slope x here, so the saddlepoint lies below. Newton's
   // method on 1 / slope, which is nearly linear, takes a few steps from there.

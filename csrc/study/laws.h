@@ -59,9 +59,9 @@ double upper_deviate(double x, double variance, Function cumulants) {
 class ChiSquareSumLaw {
  public:
   explicit ChiSquareSumLaw(std::vector<double> weights);
-  double mean(int df) const { return df * total_; }
+  double mean(double df) const { return df * total_; }
   // Each chi-square has `df` degrees of freedom.
-  double log_tail(double x, int df) const;
+  double log_tail(double x, double df) const;
 
  private:
   std::vector<double> weights_;

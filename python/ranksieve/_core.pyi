@@ -72,7 +72,14 @@ class Response:
     null_loss: float
     def __init__(self, ranks: NDArray[np.int32], nominal: bool) -> None: ...
 
+class StepPlan:
+    genotypes: bool
+    matches: bool
+    lists: bool
+    cells: bool
+
 class Step:
+    plan: StepPlan
     def __init__(
         self,
         columns: _Floats,
@@ -87,11 +94,23 @@ class Step:
         list_length: int = 0,
         permutations: NDArray[np.int32] | None = None,
         selected: Sequence[int] = ...,
+        neighbors: int = 1,
+        centered: bool = False,
+        further_responses: Sequence[Response] = ...,
     ) -> None: ...
+    def n_routed(self, route: Algorithm) -> int: ...
     def score(self, block: Block, n_threads: int, out: _Floats, best_permuted: _Floats) -> None: ...
 
 def rank(block: Block, method: RankMethod, n_threads: int, out: NDArray[Any]) -> None: ...
-def xi(block: Block, y: Response, ties: Ties, seed: int, n_threads: int, out: _Floats) -> None: ...
+def xi(
+    block: Block,
+    y: Response,
+    ties: Ties,
+    seed: int,
+    n_threads: int,
+    out: _Floats,
+    traces: _Floats | None = None,
+) -> None: ...
 def codec(
     columns: _Floats,
     weights: Sequence[float] | _Floats,
@@ -100,11 +119,13 @@ def codec(
     seed: int,
     n_threads: int,
 ) -> float: ...
-def permuted_codec(
+def channel_codec(
     columns: _Floats,
     weights: _Floats,
-    permutations: NDArray[np.int32],
-    nominal: bool,
+    ranks: NDArray[np.int32],
+    nominal: Sequence[bool],
+    neighbors: int,
+    centered: bool,
     n_threads: int,
     out: _Floats,
 ) -> None: ...
@@ -169,6 +190,7 @@ class Scan:
         self, block: Block, additive_only: NDArray[np.bool_] | None, n_threads: int, out: _Floats
     ) -> None: ...
 
+def log_chi_square_sum(weights: _Floats, x: _Floats, df: _Floats) -> _Floats: ...
 def log_two_sided(z: _Floats) -> _Floats: ...
 
 class Notation(Enum):

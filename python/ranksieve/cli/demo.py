@@ -29,7 +29,9 @@ def demo_command() -> None:
     features = ArraySource(cancer.data, cancer.feature_names.tolist())
     _run(features, cancer.target_names[cancer.target])
     _study()
-    print("\nOn your own data: ranksieve foci table.csv --target NAME --alpha 0.05")
+    print(
+        "\nOn your own data: ranksieve foci table.csv --target NAME --neighbors auto --alpha 0.05"
+    )
     print("or: ranksieve gwas cohort.bed --pheno traits.tsv --covar covariates.tsv --out study")
 
 
@@ -50,5 +52,5 @@ def _study() -> None:
 
 def _run(X: Any, y: Any) -> None:
     start = time.perf_counter()
-    result = foci(X, y, alpha=0.05)
+    result = foci(X, y, neighbors="auto", alpha=0.05)
     print(outcome_of(result).to_text(), f"It took {time.perf_counter() - start:.2f} s.")

@@ -1,19 +1,21 @@
 """ranksieve foci"""
 
+import re
 import sys
 from typing import Annotated
 
 from typer import Option
 
-from ranksieve._checks import counted, look_up, notice
+from ranksieve._checks import counted, listing, look_up, notice
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
+from ranksieve.reporting.text import printable
 from ranksieve.search.foci import foci
-from ranksieve.search.result import RECORD_KEYS, STOP_REASONS, FOCIResult
+from ranksieve.search.result import STOP_REASONS, FOCIResult
 from ranksieve.stats.response import warn_of_class_codes
 from ranksieve.study.passes import Filters
 from ranksieve.study.variants import passing
@@ -25,6 +27,15 @@ def foci_command(
     common: options.Common,
     subset: options.Subset,
     given: options.Given = None,
+    neighbors: Annotated[
+        str, Option(help="Per row: a number, or auto, which finds weaker effects.", metavar="K")
+    ] = "1",
+    centered: Annotated[
+        bool | None, Option(help="Centre the pair values. By default, with several neighbours.")
+    ] = None,
+    prune: Annotated[
+        bool, Option("--prune", help="Drop features that later ones made redundant.")
+    ] = False,
     max_features: options.MaxFeatures = None,
     alpha: Annotated[
         float | None, Option(help="Accept only steps significant at this level.", metavar="A")
@@ -45,14 +56,18 @@ def foci_command(
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
     filters = Filters.checked(subset.maf, subset.mac, subset.max_missing)
     with opened(common, given, subset) as data, connected(workers, scheduler) as client:
-        warn_of_class_codes(data.y, common.y_type)
+        y = data.traits if len(data.targets) > 1 else data.y
+        warn_of_class_codes(y, common.y_type)
         if filters != Filters():
             execution = Execution.checked(common.threads, memory, None, client, sys.stderr.isatty())
-            data = data.where(passing(data, data.y, filters, execution))
+            data = data.where(passing(data, y, filters, execution))
         result = foci(
             data,
-            data.y,
+            y,
             given=data.given,
+            neighbors=int(neighbors) if re.fullmatch(r"-?\d{1,12}", neighbors) else neighbors,
+            centered=centered,
+            prune=prune,
             max_features=max_features,
             stop=stop,
             alpha=alpha,
@@ -82,12 +97,14 @@ def foci_command(
 
 def outcome_of(result: FOCIResult) -> Outcome:
     footer = f"Stopped ({result.stop_reason}): {STOP_REASONS[result.stop_reason]}."
+    if result.pruned:
+        footer += f" Pruned as redundant: {printable(listing(result.pruned, 20))}."
     return Outcome(
         result.n_samples,
         result.n_features,
         result.records(),
         result.stop_reason,
         footer,
-        RECORD_KEYS,
+        result.record_keys,
         result.plot,
     )

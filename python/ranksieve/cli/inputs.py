@@ -11,7 +11,7 @@ from ranksieve.stats.response import Y_TYPES
 
 
 def read_input(
-    inputs: Input, target: str | list[str] | None, given: list[str] | None, subset: Subset
+    inputs: Input, target: list[str] | None, given: list[str] | None, subset: Subset
 ) -> Dataset:
     check_choice("--y-type", inputs.y_type, Y_TYPES)
     return read(

@@ -63,9 +63,10 @@ class Input:
 class Common(Input):
     """For the commands that select features for one response."""
 
-    target: Annotated[str | None, about_input("The response. A PLINK set has its own.", "NAME")] = (
-        None
-    )
+    target: Annotated[
+        list[str] | None,
+        about_input("The response; several for foci. A PLINK set has its own.", "NAME"),
+    ] = None
     missing: Annotated[str, about_input("draw (fill from the column), drop or error.", "RULE")] = (
         "draw"
     )

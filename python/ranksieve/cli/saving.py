@@ -61,7 +61,7 @@ def _as_file(outcome: Outcome, path: Path) -> str:
     guarded = []
 
     def cell(key: str, value: Any) -> Any:
-        if key not in ("name", "equivalents"):
+        if key not in ("name", "equivalents", "separates"):
             return "" if is_absent(value) else value
         text = value if key == "name" else ";".join(value)
         if not changes_in_a_spreadsheet(text):

@@ -13,7 +13,8 @@ from ranksieve.execution.progress import Progress, reporting
 from ranksieve.search.budget import within_budget
 from ranksieve.stats.problem import make_problem
 from ranksieve.stats.response import warn_of_class_codes
-from ranksieve.stats.xi import xi_p_values, xi_scores
+from ranksieve.stats.xi import xi_scores
+from ranksieve.stats.xi_law import xi_p_values
 
 
 def xi_command(
@@ -38,12 +39,13 @@ def xi_command(
         problem.require_varying_y()
         problem, threads = within_budget(problem, memory, thread_count(common.threads))
         with reporting(sys.stderr.isatty()) as report:
-            scores, n_filled = xi_scores(
+            found = xi_scores(
                 problem, threads, lambda done: report(Progress(1, done, dataset.n_features))
             )
-    notice_missing(problem.n_dropped, n_filled, common.seed)
+    scores = found.scores
+    notice_missing(problem.n_dropped, found.n_filled, common.seed)
     best = np.argsort(-scores, kind="stable")[:max_features]
-    p_values = xi_p_values(scores[best], problem.response)
+    p_values = xi_p_values(scores[best], found.traces[best], problem.response)
     entries = [
         {"name": dataset.name_of(i), "index": i, "score": float(scores[i]), "p_value": p_value}
         for i, p_value in zip(best.tolist(), p_values.tolist(), strict=True)

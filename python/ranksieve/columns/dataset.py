@@ -211,6 +211,11 @@ class Dataset(ColumnSubset):
         narrowed._narrow(np.flatnonzero(passes))
         return narrowed
 
+    @property
+    def targets(self) -> list[str]:
+        """Those that were named."""
+        return self._roles.targets
+
     @cached_property
     def y(self) -> Array:
         roles = self._roles

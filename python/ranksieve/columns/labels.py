@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Number
+from numbers import Number, Real
 from typing import Any
 from unicodedata import normalize
 
@@ -20,6 +20,11 @@ class Coded:
 
     values: Floats
     classes: list[Any] | None = None
+
+    def labels(self, levels: Floats) -> list[str]:
+        """Some of the values, as the user wrote them."""
+        items = levels.tolist() if self.classes is None else [self.classes[int(k)] for k in levels]
+        return [f"{item:.15g}" if isinstance(item, Real) else str(item) for item in items]
 
 
 def code_vector(data: Any, role: str) -> Coded:
@@ -48,6 +53,23 @@ def code_vector(data: Any, role: str) -> Coded:
             return _code_labels(items)
         values = np.array(items, dtype=object)
     return Coded(np.ma.filled(as_real_array(values, role).astype(np.float64), np.nan))
+
+
+def named_columns(y: Any) -> tuple[Mapping[str, Any], bool]:
+    """The traits or responses by name, and whether y is a collection of them."""
+    if is_instance(y, "pandas", "DataFrame") or is_instance(y, "polars", "DataFrame"):
+        if len(set(map(str, y.columns))) < y.shape[1]:
+            raise InputError("y has two columns of the same name")
+        y = {name: y[name] for name in y.columns}
+    elif not isinstance(y, Mapping):
+        values = as_array(y, "y")
+        if values.ndim != 2 or values.shape[1] == 1:
+            name = getattr(y, "name", None)
+            return {name if name and isinstance(name, str) else "y": y}, False
+        y = {f"y{k}": column for k, column in enumerate(values.T)}
+    if not y:
+        raise InputError("y has no traits")
+    return y, True
 
 
 def _is_missing(item: Any) -> bool:

@@ -29,10 +29,15 @@ class CheckpointFile:
         self.identity: dict[str, Any] = {}
 
     def load(
-        self, options: dict[str, Any], digests: Callable[[], dict[str, str]]
+        self,
+        options: dict[str, Any],
+        digests: Callable[[], dict[str, str]],
+        defaults: dict[str, Any] | None = None,
     ) -> dict[str, Any] | None:
         """The saved record, or None if the file doesn't exist yet. Refuses one of another run."""
         saved = self._read() if self.path.exists() else None
+        if saved is not None:
+            saved["identity"] = (defaults or {}) | saved["identity"]
         # The digests need a pass over the data, so anything cheaper is refused first.
         self._require_same(saved, options, "{key} was {then}, not {now}")
         self._require_same(saved, digests(), "{key} has other values")

@@ -17,7 +17,13 @@ def as_matrix(op: str, name: str, x: Tensor) -> Tensor:
     return x[:, None] if x.ndim == 1 else x
 
 
-def check_samples(op: str, x: Tensor, y: Tensor | None = None, given: Tensor | None = None) -> None:
+def check_samples(
+    op: str,
+    x: Tensor,
+    y: Tensor | None = None,
+    given: Tensor | None = None,
+    takes_several: bool = False,
+) -> None:
     n = as_matrix(op, "the input", x).shape[0]
     for name, other in (("y", y), ("given", given)):
         if other is None:
@@ -26,7 +32,7 @@ def check_samples(op: str, x: Tensor, y: Tensor | None = None, given: Tensor | N
             raise InputError(f"{op}: the input has {n} rows but {name} has {other.shape[0]}")
         if other.device != x.device:
             raise InputError(f"{op}: the input is on {x.device} but {name} is on {other.device}")
-    if y is not None and y.numel() != n:
+    if y is not None and y.numel() != n and not takes_several:
         raise InputError(f"{op}: y must be a vector; got shape {tuple(y.shape)}")
     if n < 2:
         raise InputError(f"{op}: at least 2 rows are needed; got {n}")

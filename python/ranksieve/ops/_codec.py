@@ -1,10 +1,12 @@
 """The hard coefficient: of all columns jointly, and of each beside the covariates."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from ranksieve._checks import check_choice, warn
+from ranksieve._checks import InputError, check_choice, warn
 from ranksieve._types import Array
 from ranksieve.ops._arguments import (
     check_samples,
@@ -16,15 +18,33 @@ from ranksieve.ops._arguments import (
 from ranksieve.ops._library import define_constant
 from ranksieve.ops._neighbor_losses import neighbor_losses
 from ranksieve.ops._response import ranks_and_null_loss
+from ranksieve.ops._weighted_losses import weighted_scores
 from ranksieve.stats.codec import codec as codec_array
+from ranksieve.stats.neighborhood import Neighborhood
 from ranksieve.stats.problem import SCALINGS, SCORE_TOLERANCE, make_problem
-from ranksieve.stats.step import scan
+from ranksieve.stats.step import Question, scan
 
 
-def codec(x: Tensor, y: Tensor, given: Tensor | None = None, *, y_type: str = "auto") -> Tensor:
+def codec(
+    x: Tensor,
+    y: Tensor,
+    given: Tensor | None = None,
+    *,
+    y_type: str = "auto",
+    neighbors: int | str = 1,
+    centered: bool | None = None,
+) -> Tensor:
     """T(y, x | given) as a scalar, as `ranksieve.codec`. See `soft_codec` for a gradient."""
-    score: Tensor = _codec_op(x, y, given, y_type)
+    score: Tensor = _codec_op(x, y, given, y_type, *_for_the_op(neighbors, centered))
     return score
+
+
+def _for_the_op(neighbors: int | str, centered: bool | None) -> tuple[int, bool | None]:
+    """An op's argument has one type, so there 0 stands for "auto"."""
+    is_count = isinstance(neighbors, (int, np.integer)) and not isinstance(neighbors, bool)
+    if not (int(neighbors) >= 1 if is_count else neighbors == "auto"):
+        raise InputError(f"neighbors must be a whole number from 1, or 'auto'; got {neighbors!r}")
+    return 0 if neighbors == "auto" else int(neighbors), centered
 
 
 def foci_scores(
@@ -34,41 +54,59 @@ def foci_scores(
     *,
     y_type: str = "auto",
     standardize: str | None = None,
+    neighbors: int | str = 1,
+    centered: bool | None = None,
 ) -> Tensor:
     """T(y, given + column) for every column of `candidates`: one FOCI step.
 
     Like `codec` it scales nothing by default; `standardize="scale"` is what `ranksieve.foci` does.
     A constant column adds nothing, so it scores as `given` alone does.
     """
-    scores: Tensor = _scores_op(candidates, y, given, y_type, standardize)
+    scores: Tensor = _scores_op(
+        candidates, y, given, y_type, standardize, *_for_the_op(neighbors, centered)
+    )
     return scores
 
 
-def _allocate_codec(x: Tensor, y: Tensor, given: Tensor | None, y_type: str) -> Tensor:
-    check_samples("codec", x, y, given)
+def _allocate_codec(x: Tensor, y: Tensor, given: Tensor | None, y_type: str, *_: Any) -> Tensor:
+    check_samples("codec", x, y, given, takes_several=True)
     is_nominal(y_type)
     return x.new_empty((), dtype=result_type(x))
 
 
 def _allocate_scores(
-    x: Tensor, y: Tensor, given: Tensor | None, y_type: str, standardize: str | None
+    x: Tensor, y: Tensor, given: Tensor | None, y_type: str, standardize: str | None, *_: Any
 ) -> Tensor:
-    check_samples("foci_scores", x, y, given)
+    check_samples("foci_scores", x, y, given, takes_several=True)
     is_nominal(y_type)
     check_choice("standardize", standardize, SCALINGS)
     return x.new_empty(x.shape[1:], dtype=result_type(x))
 
 
-def _cpu_codec(out: Array, x: Array, y: Array, given: Array | None, y_type: str) -> None:
-    out[...] = codec_array(x, y, given, y_type=y_type, n_threads=torch.get_num_threads())
+def _cpu_codec(
+    out: Array, x: Array, y: Array, given: Array | None, y_type: str, k: int, centered: bool | None
+) -> None:
+    threads = torch.get_num_threads()
+    out[...] = codec_array(
+        x, y, given, neighbors=k or "auto", centered=centered, y_type=y_type, n_threads=threads
+    )
 
 
 def _cpu_scores(
-    out: Array, x: Array, y: Array, given: Array | None, y_type: str, standardize: str | None
+    out: Array,
+    x: Array,
+    y: Array,
+    given: Array | None,
+    y_type: str,
+    standardize: str | None,
+    k: int,
+    centered: bool | None,
 ) -> None:
-    problem = make_problem(x, y, given, role="candidates", y_type=y_type, standardize=standardize)
-    scores = scan(problem, problem.given, torch.get_num_threads()).scores
-    if problem.response.is_constant:
+    problem = make_problem(
+        x, y, given, role="candidates", y_type=y_type, standardize=standardize, takes_several=True
+    ).with_neighbors(k or "auto", centered)
+    scores = scan(problem, Question(problem.given), torch.get_num_threads()).scores
+    if problem.has_constant_y:
         warn("y is constant, so the scores are undefined")
         scores[:] = np.nan
     elif np.isnan(scores).any():
@@ -87,51 +125,78 @@ def _weights(x: Tensor, standardize: str | None) -> Tensor:
     return torch.where(extent > 0, 1 / (x.std(0) if standardize == "scale" else extent), 0)
 
 
-def _losses(
-    base: Tensor, candidates: Tensor, ranks: Tensor, nominal: bool, standardize: str | None = None
+def _scores(
+    base: Tensor,
+    x: Tensor,
+    y: Tensor,
+    y_type: str,
+    standardize: str | None,
+    neighborhood: Neighborhood,
 ) -> Tensor:
-    weights = _weights(base, standardize), _weights(candidates, standardize)
-    return neighbor_losses(base, weights[0], candidates, weights[1], ranks, nominal)
+    """T of the base with each column of x. It is NaN if a response is constant."""
+    nominal, columns = is_nominal(y_type), y.reshape(len(y), -1).unbind(1)
+    responses = [ranks_and_null_loss(column, nominal, widest_float(x)) for column in columns]
+    weighted = (base, _weights(base, standardize)), (x, _weights(x, standardize))
+    if len(responses) > 1 or not neighborhood.is_plain:
+        return weighted_scores(
+            *weighted, [(ranks, nominal) for ranks, _ in responses], neighborhood
+        )
+    ranks, null_loss = responses[0]
+    return 1 - neighbor_losses(*weighted[0], *weighted[1], ranks, nominal) / null_loss
 
 
-def _portable_codec(out: Tensor, x: Tensor, y: Tensor, given: Tensor | None, y_type: str) -> None:
+def _portable_codec(
+    out: Tensor,
+    x: Tensor,
+    y: Tensor,
+    given: Tensor | None,
+    y_type: str,
+    k: int,
+    centered: bool | None,
+) -> None:
     require_finite("codec", x, y, given)
-    nominal = is_nominal(y_type)
-    ranks, null_loss = ranks_and_null_loss(y, nominal, widest_float(x))
+    neighborhood = Neighborhood.checked(k or "auto", centered, len(x))
 
-    def loss(points: Tensor) -> Tensor:
-        return _losses(points[:, :-1], points[:, -1:], ranks, nominal)[0]
+    def score(points: Tensor) -> Tensor:
+        return _scores(points[:, :-1], points[:, -1:], y, y_type, None, neighborhood)[0]
 
     base = _matrix(given, y)
-    before = loss(base) if (base != base[:1]).any() else null_loss
-    if before <= SCORE_TOLERANCE * null_loss:
+    before = score(base) if (base != base[:1]).any() else 0
+    found = (score(torch.cat([base, _matrix(x, y)], 1)) - before) / (1 - before)
+    if found.isnan() or before >= 1 - SCORE_TOLERANCE:
         warn("y is constant, or given fits it perfectly, so codec is undefined")
-        out.fill_(torch.nan)
-    else:
-        out.copy_(1 - loss(torch.cat([base, _matrix(x, y)], 1)) / before)
+        found.fill_(torch.nan)
+    out.copy_(found)
 
 
 def _portable_scores(
-    out: Tensor, x: Tensor, y: Tensor, given: Tensor | None, y_type: str, standardize: str | None
+    out: Tensor,
+    x: Tensor,
+    y: Tensor,
+    given: Tensor | None,
+    y_type: str,
+    standardize: str | None,
+    k: int,
+    centered: bool | None,
 ) -> None:
     require_finite("foci_scores", x, y, given)
-    nominal = is_nominal(y_type)
-    ranks, null_loss = ranks_and_null_loss(y, nominal, widest_float(x))
-    if null_loss == 0:
+    neighborhood = Neighborhood.checked(k or "auto", centered, len(x))
+    scores = _scores(_matrix(given, y), _matrix(x, y), y, y_type, standardize, neighborhood)
+    if scores.isnan().any():
         warn("y is constant, so the scores are undefined")
-    losses = _losses(_matrix(given, y), _matrix(x, y), ranks, nominal, standardize)
-    out.view(-1).copy_(1 - losses / null_loss)
+    out.view(-1).copy_(scores)
 
 
 _codec_op = define_constant(
-    'codec(Tensor x, Tensor y, Tensor? given=None, str y_type="auto") -> Tensor',
+    'codec(Tensor x, Tensor y, Tensor? given=None, str y_type="auto", int neighbors=1, '
+    "bool? centered=None) -> Tensor",
     allocate=_allocate_codec,
     cpu=_cpu_codec,
     portable=_portable_codec,
 )
 _scores_op = define_constant(
     'foci_scores(Tensor candidates, Tensor y, Tensor? given=None, str y_type="auto", '
-    "str? standardize=None) -> Tensor",
+    "str? standardize=None, int neighbors=1, bool? centered=None) -> Tensor",
     allocate=_allocate_scores,
     cpu=_cpu_scores,
     portable=_portable_scores,

@@ -7,7 +7,7 @@ from ranksieve.columns.memory import as_source
 from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import check_samples, chunks, require_finite, widest_float
 from ranksieve.ops._library import define_constant
-from ranksieve.stats.problem import Features
+from ranksieve.stats.features import Features
 
 _TIE_FACTOR = 1 + 1e-9
 

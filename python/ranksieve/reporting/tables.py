@@ -13,7 +13,7 @@ from ranksieve._types import Array, Floats
 from ranksieve.reporting.text import cell_for_tools, printable
 
 MISSING = "#NA"
-_TEXT_COLUMNS = ("name", "equivalents", "effect", "partner_of", "proxies")
+_TEXT_COLUMNS = ("name", "equivalents", "separates", "effect", "partner_of", "proxies")
 # No cell made only of these needs a guard.
 _ORDINARY = bytes(set(range(33, 127)) - set(b'=+-@"'))
 

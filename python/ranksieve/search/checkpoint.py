@@ -13,6 +13,8 @@ from ranksieve.search.loop import Pick, Steps
 from ranksieve.stats.problem import Problem
 
 FORMAT = 1
+# What a file without these keys was made with.
+_OF_OLDER_FILES = {"neighbors": 1, "centered": False}
 
 
 class Checkpoint:
@@ -21,7 +23,9 @@ class Checkpoint:
 
     def load(self) -> Steps:
         """The saved steps, or none if the file doesn't exist yet."""
-        saved = self.file.load(_options_and_shape(self.problem), lambda: _digests(self.problem))
+        saved = self.file.load(
+            _options_and_shape(self.problem), lambda: _digests(self.problem), _OF_OLDER_FILES
+        )
         if saved is None:
             return Steps()
         notice(f"{self.file.path}: resuming after {counted(len(saved['picks']), 'step')}")
@@ -45,7 +49,9 @@ def _options_and_shape(problem: Problem) -> dict[str, Any]:
     return {
         "n_samples": features.n_samples,
         "n_features": features.source.n_features,
-        "y_type": "nominal" if problem.response.nominal else "ordered",
+        "y_type": ", ".join("nominal" if y.nominal else "ordered" for y in problem.responses),
+        "neighbors": problem.neighborhood.k,
+        "centered": problem.neighborhood.centered,
         "standardize": {"deviation": "scale", "range": "bounded"}.get(
             features.scaling.name, "none"
         ),
@@ -59,7 +65,10 @@ def _options_and_shape(problem: Problem) -> dict[str, Any]:
 def _digests(problem: Problem) -> dict[str, str]:
     features = problem.features
     return {
-        "y": digest(problem.response.ranks, *([] if features.rows is None else [features.rows])),
+        "y": digest(
+            *(y.ranks for y in problem.responses),
+            *([] if features.rows is None else [features.rows]),
+        ),
         "given": digest(problem.given.columns.T),
         "X": digest(features.source),
     }

@@ -1,13 +1,14 @@
 """Scoring on a GPU: blocks are read, filled and measured here, and searched there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve.stats.problem import Points, Problem, count_filled
-from ranksieve.stats.step import Scan
+from ranksieve.stats.features import Points, count_filled
+from ranksieve.stats.problem import Problem
+from ranksieve.stats.step import Question, Scan
 
 
 class DeviceScorer:
@@ -16,25 +17,31 @@ class DeviceScorer:
             raise InputError("alpha and ties='random' run on the CPU only; set device to cpu")
         self.device, self.problem = device, problem
 
-    def __call__(
-        self, base: Points, selected: Sequence[int], on_columns: Callable[[int], None]
-    ) -> Scan:
+    def __call__(self, question: Question, on_columns: Callable[[int], None]) -> Scan:
         import torch
 
         from ranksieve.ops._neighbor_losses import neighbor_losses
+        from ranksieve.ops._weighted_losses import weighted_scores
 
         def send(points: Points) -> tuple[Any, Any]:
             return torch.tensor(points.columns, device=self.device).T, torch.tensor(
                 points.weights, device=self.device
             )
 
-        features, y = self.problem.features, self.problem.response
-        shared, ranks = send(base), torch.tensor(y.ranks, dtype=torch.float64, device=self.device)
+        problem, features, shared = self.problem, self.problem.features, send(question.base)
+        responses = [
+            (torch.tensor(y.ranks, dtype=torch.float64, device=self.device), y.nominal)
+            for y in problem.responses
+        ]
         scores, n_filled = np.full(features.source.n_features, np.nan), 0
         for span in features.source.spans(features.block_bytes, widened=True):
             points, usable, n_missing = features.filled(span)
-            losses = neighbor_losses(*shared, *send(points), ranks, y.nominal)
-            scores[span][usable] = 1 - losses.cpu().numpy() / y.kernel.null_loss
+            if problem.is_plain:
+                losses = neighbor_losses(*shared, *send(points), *responses[0])
+                found = 1 - losses / problem.response.kernel.null_loss
+            else:
+                found = weighted_scores(shared, send(points), responses, problem.neighborhood)
+            scores[span][usable] = found.cpu().numpy()
             n_filled += count_filled(n_missing, scores[span])
             on_columns(span.stop)
         return Scan(scores, n_filled, np.empty(0))

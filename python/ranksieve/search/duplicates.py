@@ -27,7 +27,8 @@ def repeated_rows(problem: Problem) -> list[list[int]]:
     source = features.source
     suspects = np.flatnonzero(np.bincount(ranks)[ranks] > 1)
     rows = suspects.astype(np.int32) if features.rows is None else features.rows[suspects]
-    hashes = _fold(ranks[suspects].astype(np.uint64), problem.given.columns[:, suspects].T)
+    others = np.vstack([problem.given.columns, *(y.ranks for y in problem.responses[1:])])
+    hashes = _fold(ranks[suspects].astype(np.uint64), others[:, suspects].T)
 
     start, width = 0, 4
     while len(rows) and start < source.n_features:

@@ -1,29 +1,29 @@
 """FOCI: checking the request, and setting up the search."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_count, check_flag, check_number, notice
+from ranksieve._checks import InputError, counted, notice
 from ranksieve._devices import accelerator
-from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
 from ranksieve.execution.budget import Size
+from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report, reporting
 from ranksieve.search.budget import within_budget
 from ranksieve.search.checkpoint import Checkpoint
 from ranksieve.search.cluster import ClusterScorer
 from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
-from ranksieve.search.loop import Rules, Scorer, Steps, search
-from ranksieve.search.result import FOCIResult
-from ranksieve.stats.problem import Points, Problem, make_problem
-from ranksieve.stats.step import Scan, scan
+from ranksieve.search.loop import Scorer, Search, Steps
+from ranksieve.search.request import Rules
+from ranksieve.search.result import FOCIResult, result_of
+from ranksieve.search.review import class_gains, pruned
+from ranksieve.stats.problem import Problem, make_problem
+from ranksieve.stats.step import Question, Scan, scan
 
 _MOST_DISCRETE_LEVELS = 10
 
@@ -33,10 +33,13 @@ def foci(
     y: Any,
     *,
     given: Any = None,
+    neighbors: int | str = 1,
+    centered: bool | None = None,
     max_features: int | None = None,
     stop: bool = True,
     alpha: float | None = None,
     n_permutations: int | None = None,
+    prune: bool = False,
     standardize: str | None = "scale",
     ties: str = "mean",
     missing: str = "draw",
@@ -58,10 +61,17 @@ def foci(
     X : matrix, shape (n, p)
         An array or memmap, a pandas or polars frame, a SciPy sparse matrix, a CPU tensor, an
         AnnData, or what `read` returns. It is never changed.
-    y : array_like, shape (n,)
-        Numbers, booleans, text or categories. Rows where it is missing are dropped.
+    y : array_like, shape (n,) or (n, m)
+        Numbers, booleans, text or categories. Rows where it is missing are dropped. For several
+        responses, as a matrix, frame or mapping, T is the mean of theirs.
     given : array_like, shape (n,) or (n, d), optional
         Covariates, in the model from the start. Text columns are one-hot coded.
+    neighbors : int or "auto"
+        How many neighbours each row is compared with. "auto" is the root of n, up to 20, and finds
+        much weaker effects than the papers' one neighbour does.
+    centered : bool, optional
+        Whether to remove the noise that comes from some rows being chosen as neighbours more often
+        than others. By default, when there is more than one neighbour.
     max_features : int, optional
     stop : bool
         Whether to stop once no column raises the score, or a step is not significant.
@@ -70,6 +80,8 @@ def foci(
         Without it the stop is the paper's, which usually adds some noise columns.
     n_permutations : int, optional
         By default max(99, 5 / alpha - 1).
+    prune : bool
+        Afterwards, drop the features that later ones made redundant.
     standardize : {"scale", "bounded", None}
         Scale each column by its standard deviation, by its range, or not at all.
     ties : {"mean", "random"}
@@ -100,13 +112,13 @@ def foci(
     >>> foci(X, np.abs(X[:, 3]) + X[:, 7] ** 2).names
     ['x7', 'x3']
     """
-    limit = None if max_features is None else check_count("max_features", max_features)
-    stop = check_flag("stop", stop)
-    threads = thread_count(n_threads)
+    rules = Rules.checked(max_features, stop, alpha, n_permutations, prune)
+    execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
     gpu = accelerator(device)
     if gpu is not None and client is not None:
         raise InputError("a cluster scores on its CPUs; give client or device, not both")
-    count = _permutation_count(alpha, n_permutations, ties)
+    if alpha is not None and ties == "random":
+        raise InputError("alpha needs ties='mean'")
     problem = make_problem(
         X,
         y,
@@ -118,35 +130,38 @@ def foci(
         random_state=random_state,
         standardize=standardize,
         drops_missing_y=True,
-    )
-    problem = replace(problem, n_permutations=count)
+        takes_several=True,
+    ).with_neighbors(neighbors, centered)
+    return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution, gpu)
+
+
+def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCIResult:
     problem.require_varying_y()
     _notice_of_many_covariates(problem)
-    problem, threads = within_budget(problem, memory, threads)
+    problem, threads = within_budget(problem, execution.memory, execution.n_threads)
     warn_of_duplicates(problem)
-    store = None if checkpoint is None else Checkpoint(Path(checkpoint), problem)
+    store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
     steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
 
-    def score_here(
-        base: Points, selected: Sequence[int], on_columns: Callable[[int], None]
-    ) -> Scan:
-        return scan(problem, base, threads, selected, on_columns)
+    def score_here(question: Question, on_columns: Callable[[int], None]) -> Scan:
+        return scan(problem, question, threads, on_columns)
 
     scorer: Scorer = score_here
-    if client is not None:
-        scorer = ClusterScorer(client, problem, threads if n_threads else 1)
+    if execution.client is not None:
+        scorer = ClusterScorer(execution.client, problem, min(threads, execution.n_task_threads))
     elif gpu is not None:
         scorer = DeviceScorer(gpu, problem)
-    with reporting(progress) as report:
-        return search(
-            problem,
-            scorer,
-            Rules(limit, stop, alpha),
-            problem.given_score(threads),
-            steps,
-            save,
-            report,
+    with reporting(execution.progress) as report:
+        search = Search(problem, scorer, rules, steps, report)
+        picks, reason = search.run(problem.given_score(threads), save)
+    if reason == "perfect_fit" and not rules.stop and len(picks) != rules.max_features:
+        notice(
+            f"the search ended after {counted(len(picks), 'feature')} despite stop=False "
+            "(--no-stop): the fit is perfect, so no score can rank the rest. More neighbors make "
+            "a perfect fit harder to reach"
         )
+    kept = pruned(problem, picks, threads) if rules.prune else picks
+    return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
 
 
 def _notice_of_many_covariates(problem: Problem) -> None:
@@ -157,17 +172,3 @@ def _notice_of_many_covariates(problem: Problem) -> None:
             f"with {n_continuous} continuous covariates FOCI loses most of its power, as they "
             "decide who is whose neighbour; `ranksieve gwas` (rs.gwas) adjusts for them instead"
         )
-
-
-def _permutation_count(alpha: float | None, asked: int | None, ties: str) -> int:
-    if alpha is None:
-        if asked is not None:
-            raise InputError("n_permutations needs alpha")
-        return 0
-    check_number("alpha", alpha, above=0, below=1)
-    if ties == "random":
-        raise InputError("alpha needs ties='mean'")
-    if asked is None:
-        return max(99, math.ceil(5 / alpha - 1 - 1e-9))
-    # With fewer, no p-value could reach alpha.
-    return check_count("n_permutations", asked, least=math.ceil(1 / alpha - 1 - 1e-9))

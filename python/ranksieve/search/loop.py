@@ -1,19 +1,20 @@
 """The FOCI loop. It asks a scorer for each step, and doesn't know where the columns are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ranksieve._types import Floats
 from ranksieve.execution.progress import Progress, Report
-from ranksieve.search.result import FOCIResult
+from ranksieve.search.request import Rules
+from ranksieve.search.significance import batches, tail_estimate
 from ranksieve.stats.permutations import p_value
-from ranksieve.stats.problem import SCORE_TOLERANCE, Points, Problem
-from ranksieve.stats.step import Scan
+from ranksieve.stats.problem import SCORE_TOLERANCE, Problem
+from ranksieve.stats.step import Question, Scan
 
-#: Takes the base, the selected columns, and a function to tell how many columns are done.
-Scorer = Callable[[Points, Sequence[int], Callable[[int], None]], Scan]
+#: Its second argument is a function to tell how many columns are done.
+Scorer = Callable[[Question, Callable[[int], None]], Scan]
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Pick:
     gain: float
     p_value: float
     equivalents: list[int]
+    p_estimate: float | None = None
+    #: Whether permuting stopped once the step had failed, so that `p_value` is a lower bound.
+    is_cut_short: bool = False
 
 
 @dataclass
@@ -34,96 +38,68 @@ class Steps:
     n_filled: int = 0
 
 
-@dataclass(frozen=True)
-class Rules:
-    max_features: int | None
-    stop: bool
-    alpha: float | None
+class Search:
+    """It goes on from `steps`, which are replayed without scoring."""
 
-    def objection(self, pick: Pick) -> str | None:
-        if self.stop and self.alpha is not None and pick.p_value > self.alpha:
-            return "not_significant"
-        return "no_gain" if self.stop and pick.gain <= SCORE_TOLERANCE else None
+    def __init__(
+        self, problem: Problem, scorer: Scorer, rules: Rules, steps: Steps, report: Report
+    ) -> None:
+        self.problem, self.scorer, self.rules = problem, scorer, rules
+        self.steps, self.report = steps, report
+        self.base, self.selected = problem.given, list[int]()
 
+    def run(self, score: float, save: Callable[[Steps], None]) -> tuple[list[Pick], str]:
+        """The accepted picks, and why it stopped. `score` is that of the covariates."""
+        steps, rules = self.steps, self.rules
+        if steps.marginal_scores is None:
+            self._take_step(score)
+            save(steps)
+        assert steps.marginal_scores is not None
+        n_usable = int((~np.isnan(steps.marginal_scores)).sum())
+        while True:
+            n_selected = len(self.selected)
+            endings = {
+                "perfect_fit": score >= 1 - SCORE_TOLERANCE,
+                "max_features": n_selected == rules.max_features,
+                "exhausted": n_selected == n_usable,
+            }
+            if reason := next((name for name, applies in endings.items() if applies), None):
+                break
+            saved = steps.picks[n_selected:]
+            if not saved or (saved[0].is_cut_short and not rules.rejects(saved[0].p_value)):
+                del steps.picks[n_selected:]
+                self._take_step(score)
+                save(steps)
+            pick = steps.picks[n_selected]
+            if reason := rules.objection(pick.gain, pick.p_value):
+                break
+            self.selected.append(pick.index)
+            self.base += self.problem.features.points(slice(pick.index, pick.index + 1))
+            score = pick.score
+        return steps.picks[: len(self.selected)], reason
 
-def search(
-    problem: Problem,
-    scorer: Scorer,
-    rules: Rules,
-    score: float,
-    steps: Steps,
-    save: Callable[[Steps], None],
-    report: Report,
-) -> FOCIResult:
-    """Go on from `steps`, which are replayed without scoring. `score` is that of the covariates."""
-    base, selected = problem.given, list[int]()
-
-    def take_step() -> None:
-        found = scorer(
-            base,
-            selected,
-            lambda done: report(Progress(len(selected) + 1, done, problem.n_candidates)),
-        )
-        if not selected:
-            steps.marginal_scores, steps.n_filled = found.scores, found.n_filled
-        scores = np.nan_to_num(found.scores, nan=-np.inf)
-        scores[selected] = -np.inf
-        if np.isfinite(scores.max()):
-            best, *equivalents = np.flatnonzero(scores >= scores.max() - SCORE_TOLERANCE).tolist()
-            gain = float(scores[best]) - score
-            steps.picks.append(
-                Pick(
-                    best,
-                    float(scores[best]),
-                    gain,
-                    p_value(gain, found.permuted_gains),
-                    equivalents,
-                )
+    def _take_step(self, score_before: float) -> None:
+        problem, step, permuted = self.problem, len(self.selected) + 1, np.empty(0)
+        for batch in batches(problem, self.rules.alpha if self.rules.stop else None):
+            found = self.scorer(
+                Question(self.base, self.selected, batch),
+                lambda done: self.report(Progress(step, done, problem.n_candidates)),
             )
-        save(steps)
-
-    if steps.marginal_scores is None:
-        take_step()
-    assert steps.marginal_scores is not None
-    n_usable = int((~np.isnan(steps.marginal_scores)).sum())
-    while True:
-        endings = {
-            "perfect_fit": score >= 1 - SCORE_TOLERANCE,
-            "max_features": len(selected) == rules.max_features,
-            "exhausted": len(selected) == n_usable,
-        }
-        if reason := next((name for name, applies in endings.items() if applies), None):
-            break
-        if len(steps.picks) == len(selected):
-            take_step()
-        pick = steps.picks[len(selected)]
-        if reason := rules.objection(pick):
-            break
-        selected.append(pick.index)
-        base, score = base + problem.features.points(slice(pick.index, pick.index + 1)), pick.score
-    return _result(
-        problem, steps.picks[: len(selected)], steps.marginal_scores, steps.n_filled, reason
-    )
-
-
-def _result(
-    problem: Problem, picks: list[Pick], marginal_scores: Floats, n_filled: int, stop_reason: str
-) -> FOCIResult:
-    source = problem.features.source
-    return FOCIResult(
-        indices=np.array([pick.index for pick in picks], dtype=np.int64),
-        names=[source.name_of(pick.index) for pick in picks],
-        scores=np.array([pick.score for pick in picks]),
-        gains=np.array([pick.gain for pick in picks]),
-        p_values=np.array([pick.p_value for pick in picks]) if problem.n_permutations else None,
-        equivalents=[pick.equivalents for pick in picks],
-        equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in picks],
-        marginal_scores=marginal_scores,
-        stop_reason=stop_reason,
-        n_samples=problem.features.n_samples,
-        n_features=source.n_features,
-        n_dropped=problem.n_dropped,
-        n_skipped=int(np.isnan(marginal_scores).sum()),
-        n_filled=n_filled,
-        loci=source.loci,
-    )
+            if not self.selected:
+                self.steps.marginal_scores, self.steps.n_filled = found.scores, found.n_filled
+            scores = np.nan_to_num(found.scores, nan=-np.inf)
+            scores[self.selected] = -np.inf
+            if not np.isfinite(scores.max()):
+                return
+            best, *equivalents = np.flatnonzero(scores >= scores.max() - SCORE_TOLERANCE).tolist()
+            gain, permuted = (
+                float(scores[best]) - score_before,
+                np.r_[permuted, found.permuted_gains],
+            )
+            p = p_value(gain, permuted, problem.n_permutations)
+            if self.rules.rejects(p):
+                break
+        estimate = tail_estimate(gain - SCORE_TOLERANCE, permuted)
+        is_cut_short = len(permuted) < problem.n_permutations
+        pick = Pick(best, float(scores[best]), gain, p, equivalents, estimate, is_cut_short)
+        self.steps.picks.append(pick)

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ranksieve._types import Floats, Indices
 from ranksieve.columns.source import Loci
 from ranksieve.reporting.figures import new_figure
 from ranksieve.reporting.plots import draw_manhattan, draw_path
+from ranksieve.search.loop import Pick, Steps
+from ranksieve.stats.problem import Problem
 
 RECORD_KEYS = ("name", "index", "score", "gain", "p_value", "equivalents")
 
@@ -31,6 +35,9 @@ class FOCIResult:
         T(y, given + selected) after each step, and its rise.
     p_values
         Each step's permutation p-value; None without `alpha`.
+    p_estimates
+        Where no permutation reached a step's gain, an estimate of its p-value from a fitted tail;
+        NaN elsewhere, and None without `alpha`.
     equivalents, equivalent_names
         Per step, the other columns that scored as well as the one selected.
     marginal_scores
@@ -41,6 +48,12 @@ class FOCIResult:
         The rows used, and the candidate columns.
     n_dropped, n_skipped, n_filled
         Rows left out for missing values, constant or empty columns, and values filled by a draw.
+    neighbors, centered
+        The settings in use, with "auto" worked out.
+    pruned
+        The names of the features that were selected and then dropped as redundant.
+    classes, class_gains
+        For a nominal y of 3 to 100 classes, each step's gain for each class against the rest.
     """
 
     indices: Indices
@@ -58,9 +71,36 @@ class FOCIResult:
     n_skipped: int
     n_filled: int
     loci: Loci | None = field(default=None, repr=False)
+    p_estimates: Floats | None = None
+    neighbors: int = 1
+    centered: bool = False
+    pruned: tuple[str, ...] = ()
+    classes: tuple[str, ...] = field(default=(), repr=False)
+    class_gains: Floats | None = field(default=None, repr=False)
+
+    def _extras(self) -> dict[str, list[Any]]:
+        """The columns that only some results have."""
+        extras: dict[str, list[Any]] = {}
+        if self.p_estimates is not None and not np.isnan(self.p_estimates).all():
+            extras["p_estimate"] = [None if p != p else p for p in self.p_estimates.tolist()]
+        if self.class_gains is not None:
+            extras["separates"] = [
+                [
+                    self.classes[c]
+                    for c in np.argsort(-gains, kind="stable")
+                    if gains[c] > max(gains.max() / 2, 0)
+                ]
+                for gains in self.class_gains
+            ]
+        return extras
+
+    @property
+    def record_keys(self) -> tuple[str, ...]:
+        return *RECORD_KEYS, *self._extras()
 
     def records(self) -> list[dict[str, Any]]:
-        """One plain dictionary per step."""
+        """One plain dictionary per step. `separates` has the classes that gain the most."""
+        extras = self._extras()
         return [
             {
                 "name": self.names[step],
@@ -69,6 +109,7 @@ class FOCIResult:
                 "gain": float(self.gains[step]),
                 "p_value": None if self.p_values is None else float(self.p_values[step]),
                 "equivalents": self.equivalent_names[step],
+                **{key: values[step] for key, values in extras.items()},
             }
             for step in range(len(self.indices))
         ]
@@ -78,7 +119,7 @@ class FOCIResult:
         import pandas as pd
 
         steps = pd.RangeIndex(1, len(self.indices) + 1, name="step")
-        frame = pd.DataFrame(self.records(), index=steps, columns=RECORD_KEYS)
+        frame = pd.DataFrame(self.records(), index=steps, columns=self.record_keys)
         if self.loci is None:
             return frame
         loci = self.loci[self.indices]
@@ -96,9 +137,50 @@ class FOCIResult:
 
     def _repr_html_(self) -> str:
         frame = self.to_frame()
-        frame["equivalents"] = frame["equivalents"].map(", ".join)
+        for key in {"equivalents", "separates"}.intersection(frame):
+            frame[key] = frame[key].map(", ".join)
         shown = frame.drop(columns="p_value") if self.p_values is None else frame
         return (
             f"{shown.to_html()}<p>{self.n_samples:,} samples, {self.n_features:,} features. "
             f"Stopped: {STOP_REASONS[self.stop_reason]}.</p>"
         )
+
+
+def result_of(
+    problem: Problem,
+    steps: Steps,
+    picks: list[Pick],
+    kept: list[Pick],
+    stop_reason: str,
+    class_gains: Floats | None,
+) -> FOCIResult:
+    """`kept` are the `picks` that pruning left."""
+    source, is_tested, indices = (
+        problem.features.source,
+        problem.n_permutations > 0,
+        [p.index for p in kept],
+    )
+    assert steps.marginal_scores is not None
+    return FOCIResult(
+        indices=np.array(indices, dtype=np.int64),
+        names=list(map(source.name_of, indices)),
+        scores=np.array([pick.score for pick in kept]),
+        gains=np.array([pick.gain for pick in kept]),
+        p_values=np.array([pick.p_value for pick in kept]) if is_tested else None,
+        equivalents=[pick.equivalents for pick in kept],
+        equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in kept],
+        marginal_scores=steps.marginal_scores,
+        stop_reason=stop_reason,
+        n_samples=problem.features.n_samples,
+        n_features=source.n_features,
+        n_dropped=problem.n_dropped,
+        n_skipped=int(np.isnan(steps.marginal_scores).sum()),
+        n_filled=steps.n_filled,
+        loci=source.loci,
+        p_estimates=np.array([pick.p_estimate for pick in kept], float) if is_tested else None,
+        neighbors=problem.neighborhood.k,
+        centered=problem.neighborhood.centered,
+        pruned=tuple(source.name_of(pick.index) for pick in picks if pick.index not in indices),
+        classes=() if class_gains is None else problem.response.classes,
+        class_gains=class_gains,
+    )

@@ -25,10 +25,18 @@ class FOCISelector(Selector):
     array([3, 7])
     """
 
+    # For pickles from before these were parameters.
+    neighbors: int | str = 1
+    centered: bool | None = None
+    prune = False
+
     def __init__(
         self,
         max_features: int | None = None,
         *,
+        neighbors: int | str = 1,
+        centered: bool | None = None,
+        prune: bool = False,
         stop: bool = True,
         alpha: float | None = None,
         n_permutations: int | None = None,
@@ -43,6 +51,9 @@ class FOCISelector(Selector):
         memory: int | str | None = None,
     ) -> None:
         self.max_features = max_features
+        self.neighbors = neighbors
+        self.centered = centered
+        self.prune = prune
         self.stop = stop
         self.alpha = alpha
         self.n_permutations = n_permutations
@@ -66,5 +77,5 @@ class FOCISelector(Selector):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
         return tags

@@ -14,6 +14,8 @@ def codec(
     y: Any,
     given: Any = None,
     *,
+    neighbors: int | str = 1,
+    centered: bool | None = None,
     ties: str = "mean",
     missing: str = "error",
     y_type: str = "auto",
@@ -29,9 +31,9 @@ def codec(
     ----------
     x : array_like, shape (n,) or (n, d)
         Taken jointly.
-    y : array_like, shape (n,)
+    y : array_like, shape (n,) or (n, m)
     given : array_like, shape (n,) or (n, k), optional
-    ties, missing, y_type, n_threads, random_state
+    neighbors, centered, ties, missing, y_type, n_threads, random_state
         As in `foci`, except that missing values are an error by default.
 
     Returns
@@ -45,14 +47,22 @@ def codec(
     0.1
     """
     problem = make_problem(
-        x, y, given, role="x", y_type=y_type, ties=ties, missing=missing, random_state=random_state
-    )
+        x,
+        y,
+        given,
+        role="x",
+        y_type=y_type,
+        ties=ties,
+        missing=missing,
+        random_state=random_state,
+        takes_several=True,
+    ).with_neighbors(neighbors, centered)
     return conditional_score(problem, thread_count(n_threads))
 
 
 def conditional_score(problem: Problem, n_threads: int) -> float:
     joint = problem.given + problem.features.points()
-    if problem.response.is_constant:
+    if problem.has_constant_y:
         warn("y is constant, so codec is undefined")
         return math.nan
     before = problem.given_score(n_threads)

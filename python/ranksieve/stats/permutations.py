@@ -1,12 +1,14 @@
 """Permutations of y that keep its dependence on the columns so far."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ranksieve import _core
 from ranksieve._types import Floats, Indices, Rows
-from ranksieve.stats.problem import SCORE_TOLERANCE, Points, Problem
+from ranksieve.stats.features import Points
+from ranksieve.stats.neighborhood import Neighborhood
+from ranksieve.stats.problem import SCORE_TOLERANCE, Problem
 
 _MAX_DISCRETE_LEVELS = 10
 _LEAST_LEAF = 4
@@ -14,38 +16,41 @@ _LEAST_LEAF = 4
 
 @dataclass(frozen=True)
 class Permutations:
-    """`ranks` has a row per permutation."""
+    """`ranks` has a row per permutation and response. The responses move together."""
 
     ranks: Rows
-    nominal: bool
+    nominal: Sequence[bool]
+    neighborhood: Neighborhood = field(default_factory=Neighborhood)
 
     @classmethod
-    def draw(cls, problem: Problem, base: Points, count: int, batch: int = 0) -> "Permutations":
-        """The same for the same seed, base and `batch`, in any process."""
-        ranks = problem.response.ranks
+    def draw(
+        cls, problem: Problem, base: Points, count: int, batch: int = 0, first: int = 0
+    ) -> "Permutations":
+        """`count` of them, from the `first`. They depend only on the seed, base and `batch`."""
+        ranks = np.array([response.ranks for response in problem.responses])
         # Starting from rank order makes the draw independent of the order of rows whose y differ.
-        by_rank = np.argsort(ranks, kind="stable")
+        by_rank = np.lexsort(ranks[::-1])
         blocks = alike_rows(Points(base.columns[:, by_rank], base.weights))
         order = np.argsort(blocks, kind="stable")
-        rows, blocks = by_rank[order], blocks[order]
-        rng = np.random.default_rng([problem.features.seed, len(base), batch])
-        table = np.empty((count, len(ranks)), np.int32)
+        rows, blocks = by_rank[order], blocks[order].astype(float)
+        bits = np.random.PCG64([problem.features.seed, len(base), batch])
+        rng, ranks = np.random.Generator(bits.advance(first * len(rows))), ranks[:, rows]
+        table, place_of = np.empty((count, *ranks.shape), np.int32), np.argsort(rows)
         for permuted in table:
-            permuted[rows] = ranks[rows[np.argsort(blocks + rng.random(len(rows)))]]
-        return cls(table, problem.response.nominal)
+            ranks.take(np.argsort(blocks + rng.random(len(rows)))[place_of], axis=1, out=permuted)
+        nominal = [response.nominal for response in problem.responses]
+        return cls(table.reshape(-1, len(rows)), nominal, problem.neighborhood)
 
     def scores(self, points: Points, n_threads: int) -> Floats:
         """T(permuted y, points) for each; 0 for no columns."""
-        scores = np.zeros(len(self.ranks))
-        if points:
-            _core.permuted_codec(
-                points.columns, points.weights, self.ranks, self.nominal, n_threads, scores
-            )
-        return scores
+        if not points:
+            return np.zeros(len(self.ranks) // len(self.nominal))
+        return points.scores(self.ranks, self.nominal, self.neighborhood, n_threads)
 
 
-def p_value(observed: float, permuted: Floats) -> float:
-    return float(1 + np.sum(permuted >= observed - SCORE_TOLERANCE)) / (1 + len(permuted))
+def p_value(observed: float, permuted: Floats, count: int) -> float:
+    """Of `count` permutations. If fewer have been scored, the least that it can become."""
+    return float(1 + np.sum(permuted >= observed - SCORE_TOLERANCE)) / (1 + count)
 
 
 def alike_rows(base: Points) -> Indices:

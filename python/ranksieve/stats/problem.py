@@ -1,18 +1,18 @@
 """Features, response and covariates, checked against each other and cut to the rows in use."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, look_up, seed_from
-from ranksieve._types import Floats, Mask, Rows, Seed
-from ranksieve.columns.labels import Covariates, as_covariates, one_hot
-from ranksieve.columns.memory import ArraySource, as_source
-from ranksieve.columns.source import ColumnSource
-from ranksieve.stats.response import Response, response_values
+from ranksieve._types import Seed
+from ranksieve.columns.labels import as_covariates
+from ranksieve.columns.memory import as_source
+from ranksieve.stats.features import Features, Points, incomplete_rows
+from ranksieve.stats.neighborhood import Neighborhood
+from ranksieve.stats.response import Response, response_columns
 
 MISSING = ("draw", "drop", "error")
 SCALINGS = {
@@ -23,124 +23,52 @@ SCALINGS = {
 #: Scores closer than this are equal.
 SCORE_TOLERANCE = 1e-12
 
-_Status = _core.ColumnStatus
-# Small, since rows are screened for missing values before any memory budget applies.
-_SCREENED_BYTES = 4 << 20
 # Covariates draw their missing values under keys that no candidate has.
 _GIVEN_KEYS = -(2**40)
-
-
-@dataclass(frozen=True)
-class Points:
-    """Complete columns, one per row of `columns`, and the weights of their differences."""
-
-    columns: Floats
-    weights: Floats
-
-    def __add__(self, other: "Points") -> "Points":
-        return Points(
-            np.concatenate([self.columns, other.columns]),
-            np.concatenate([self.weights, other.weights]),
-        )
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-
-@dataclass(frozen=True)
-class Features:
-    """A column source, with the rows to use and the rules for filling and scaling it."""
-
-    source: ColumnSource
-    role: str
-    rows: Rows | None
-    missing: str
-    scaling: _core.Scaling
-    seed: int
-    key_offset: int = 0
-    block_bytes: int | None = None
-
-    @property
-    def n_samples(self) -> int:
-        return self.source.n_samples if self.rows is None else len(self.rows)
-
-    def block(self, span: slice) -> _core.Block:
-        return self.source.block(span, self.rows, self.key_offset)
-
-    def blocks(self) -> Iterator[tuple[slice, _core.Block]]:
-        return self.source.blocks(self.block_bytes, self.rows, self.key_offset)
-
-    def check(self, block: _core.Block, span: slice) -> None:
-        """Raise for what a kernel reported about the block's columns."""
-        is_bad = block.status >= _Status.infinite.value
-        if self.missing == "error":
-            is_bad |= block.n_missing > 0
-        if not is_bad.any():
-            return
-        column = span.start + int(is_bad.argmax())
-        place = f"{self.source.label_of_column(column)} of {self.role}"
-        values = self.source.to_numpy(slice(column, column + 1), self.rows)[:, 0]
-        if np.isinf(values).any():
-            raise InputError(
-                f"{place} is infinite in {self._first_row(np.isinf(values))}; "
-                "replace infinities with finite or missing values"
-            )
-        if self.missing == "error" and np.isnan(values).any():
-            raise InputError(
-                f"{place} is missing (NaN) in {self._first_row(np.isnan(values))}; "
-                "set missing to 'draw' to fill such values, or to 'drop' to leave their rows out"
-            )
-        raise InputError(
-            f"{place} runs from {np.nanmin(values):g} to {np.nanmax(values):g}, "
-            "so its distances don't fit float64; rescale it"
-        )
-
-    def _first_row(self, mask: Mask) -> str:
-        first = int(mask.argmax())
-        return self.source.label_of_row(first if self.rows is None else int(self.rows[first]))
-
-    def filled(self, span: slice) -> tuple[Points, Mask, Rows]:
-        """The columns that vary, filled; which those are; and how many values each was missing."""
-        block = self.block(span)
-        columns, weights = np.empty((block.n_columns, block.n_samples)), np.empty(block.n_columns)
-        block.read(True, self.scaling, self.seed, columns, weights)
-        self.check(block, span)
-        usable = block.status == _Status.usable.value
-        keep = slice(None) if usable.all() else usable
-        return Points(columns[keep], weights[keep]), usable, block.n_missing
-
-    def points(self, span: slice | None = None) -> Points:
-        """The filled columns (all, by default), with nominal ones one-hot coded."""
-        span = span or slice(0, self.source.n_features)
-        filled, usable, _ = self.filled(span)
-        if not isinstance(self.source, Covariates):
-            return filled
-        # Classes are filled before they are spread out, so that each row is in exactly one.
-        nominal = np.array(self.source.is_nominal[span])[usable]
-        points = Points(filled.columns[~nominal], filled.weights[~nominal])
-        for codes in filled.columns[nominal]:
-            points += replace(self, source=ArraySource(one_hot(codes).T), rows=None).points()
-        return points
 
 
 @dataclass(frozen=True)
 class Problem:
     features: Features
     given: Points
-    response: Response
+    responses: tuple[Response, ...]
     ties: _core.Ties
     #: The columns of the whole matrix, of which `features` may be a shard.
     n_candidates: int
     #: For the calibrated stop; 0 without it.
     n_permutations: int = 0
+    neighborhood: Neighborhood = field(default_factory=Neighborhood)
+
+    @property
+    def response(self) -> Response:
+        return self.responses[0]
+
+    @property
+    def is_plain(self) -> bool:
+        """One response and one uncentred neighbour."""
+        return len(self.responses) == 1 and self.neighborhood.is_plain
+
+    @property
+    def has_constant_y(self) -> bool:
+        return any(response.is_constant for response in self.responses)
+
+    def with_neighbors(self, neighbors: int | str, centered: bool | None) -> "Problem":
+        neighborhood = Neighborhood.checked(neighbors, centered, self.features.n_samples)
+        problem = replace(self, neighborhood=neighborhood)
+        if self.ties.name == "random" and not problem.is_plain:
+            raise InputError("ties='random' needs one response and one uncentred neighbour")
+        return problem
 
     @property
     def n_dropped(self) -> int:
         return self.features.source.n_samples - self.features.n_samples
 
     def require_varying_y(self) -> None:
-        if self.response.is_constant:
-            raise InputError("y is constant (one class or value), so no feature can explain it")
+        for response in self.responses:
+            if response.is_constant:
+                raise InputError(
+                    f"{response.name} is constant (one class or value), so nothing can explain it"
+                )
 
     def given_score(self, n_threads: int) -> float:
         """T(y, given), which is 0 without covariates."""
@@ -148,6 +76,12 @@ class Problem:
 
     def score(self, points: Points, n_threads: int) -> float:
         """T(y, points). With no columns every row ties for nearest, as with constant ones."""
+        if not self.is_plain:
+            ranks, nominal = (
+                np.array([y.ranks for y in self.responses]),
+                [y.nominal for y in self.responses],
+            )
+            return float(points.scores(ranks, nominal, self.neighborhood, n_threads)[0])
         y, seed = self.response.kernel, self.features.seed
         return _core.codec(points.columns, points.weights, y, self.ties, seed, n_threads)
 
@@ -164,6 +98,7 @@ def make_problem(
     random_state: Seed = 0,
     standardize: str | None = None,
     drops_missing_y: bool = False,
+    takes_several: bool = False,
 ) -> Problem:
     """Check the arguments that every coefficient and search shares."""
     kernel_ties = look_up("ties", ties, _core.Ties.__members__)
@@ -174,7 +109,8 @@ def make_problem(
     sources = {role: as_source(x, role)}
     if given is not None:
         sources["given"] = as_covariates(given)
-    values, nominal = response_values(y, y_type)
+    columns = response_columns(y, y_type, takes_several)
+    values = columns[0].values
     for name, source in sources.items():
         if source.n_samples != len(values):
             raise InputError(
@@ -186,7 +122,7 @@ def make_problem(
     if sources[role].n_features == 0:
         raise InputError(f"{role} has no columns")
 
-    is_used = ~np.isnan(values)
+    is_used = ~np.any([np.isnan(column.values) for column in columns], axis=0)
     if missing == "error" and not drops_missing_y and not is_used.all():
         raise InputError(
             f"y is missing (NaN) in row {is_used.argmin()}; set missing to 'drop' to leave it out"
@@ -194,7 +130,7 @@ def make_problem(
     if (kept := sources[role].kept) is not None:
         is_used &= kept
     if missing == "drop":
-        is_used &= ~_incomplete_rows(list(sources.values()), is_used)
+        is_used &= ~incomplete_rows(list(sources.values()), is_used)
     if is_used.sum() < 2:
         raise InputError(
             f"at least 2 rows are needed, but only {is_used.sum()} of {len(values):,} "
@@ -208,20 +144,5 @@ def make_problem(
         covariates = replace(
             features, source=sources["given"], role="given", key_offset=_GIVEN_KEYS
         ).points()
-    response = Response.of(values[is_used], nominal)
-    return Problem(features, covariates, response, kernel_ties, sources[role].n_features)
-
-
-def count_filled(n_missing: Rows, scores: Floats) -> int:
-    """The values drawn for some columns. A column without a score was skipped, not filled."""
-    return int(n_missing[~np.isnan(scores)].sum(dtype=np.int64))
-
-
-def _incomplete_rows(sources: list[ColumnSource], is_used: Mask) -> Mask:
-    """Rows with a missing value. An empty column is skipped later, so it costs no rows."""
-    incomplete = np.zeros_like(is_used)
-    for source in sources:
-        for span in source.spans(_SCREENED_BYTES, widened=True):
-            is_missing = np.isnan(source.to_numpy(span))
-            incomplete |= is_missing[:, ~is_missing[is_used].all(axis=0)].any(axis=1)
-    return incomplete
+    responses = tuple(column.among(is_used) for column in columns)
+    return Problem(features, covariates, responses, kernel_ties, sources[role].n_features)

@@ -11,8 +11,9 @@ from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
 from ranksieve.stats.codec import conditional_score
 from ranksieve.stats.permutations import Permutations, p_value
-from ranksieve.stats.problem import SCORE_TOLERANCE, make_problem
-from ranksieve.stats.xi import shaped_like_columns, xi_p_values, xi_scores
+from ranksieve.stats.problem import make_problem
+from ranksieve.stats.xi import shaped_like_columns, xi_scores
+from ranksieve.stats.xi_law import xi_p_values
 
 _MAX_PERMUTED_RANKS = 1 << 24
 
@@ -34,26 +35,19 @@ def xi_test(
 ) -> Significance:
     """Test, one-sidedly, whether y is independent of x, or of each column of x.
 
-    The p-value is asymptotic, which is conservative when x has ties. Give `n_permutations` for an
+    The p-value is asymptotic, and allows for ties in x and in y. Give `n_permutations` for an
     exact one. The other arguments are those of `xi`.
     """
     problem = make_problem(
         x, y, role="x", y_type=y_type, missing=missing, random_state=random_state
     )
-    threads, response = thread_count(n_threads), problem.response
-    scores, _ = xi_scores(problem, threads)
-    if n_permutations is None or response.is_constant:
-        p_values = xi_p_values(scores, response)
+    count = 0 if n_permutations is None else check_count("n_permutations", n_permutations)
+    found = xi_scores(replace(problem, n_permutations=count), thread_count(n_threads))
+    if count:
+        p_values = np.where(np.isnan(found.scores), np.nan, (1 + found.n_as_high) / (1 + count))
     else:
-        rng, n_as_high = np.random.default_rng(problem.features.seed), np.ones_like(scores)
-        for _ in range(check_count("n_permutations", n_permutations)):
-            permuted = replace(
-                problem, response=replace(response, ranks=rng.permutation(response.ranks))
-            )
-            permuted_scores, _ = xi_scores(permuted, threads)
-            n_as_high += permuted_scores >= scores - SCORE_TOLERANCE
-        p_values = np.where(np.isnan(scores), np.nan, n_as_high / (n_permutations + 1))
-    return Significance(shaped_like_columns(x, scores), shaped_like_columns(x, p_values))
+        p_values = xi_p_values(found.scores, found.traces, problem.response)
+    return Significance(shaped_like_columns(x, found.scores), shaped_like_columns(x, p_values))
 
 
 def codec_test(
@@ -62,6 +56,8 @@ def codec_test(
     given: Any = None,
     *,
     n_permutations: int = 999,
+    neighbors: int | str = 1,
+    centered: bool | None = None,
     missing: str = "error",
     y_type: str = "auto",
     n_threads: int | None = None,
@@ -74,18 +70,25 @@ def codec_test(
     """
     count, threads = check_count("n_permutations", n_permutations), thread_count(n_threads)
     problem = make_problem(
-        x, y, given, role="x", y_type=y_type, missing=missing, random_state=random_state
-    )
+        x,
+        y,
+        given,
+        role="x",
+        y_type=y_type,
+        missing=missing,
+        random_state=random_state,
+        takes_several=True,
+    ).with_neighbors(neighbors, centered)
     statistic = conditional_score(problem, threads)
     if math.isnan(statistic):
         return Significance(statistic, math.nan)
 
     joint, gains = problem.given + problem.features.points(), []
-    at_once = max(16, _MAX_PERMUTED_RANKS // problem.features.n_samples)
+    at_once = max(16, _MAX_PERMUTED_RANKS // (problem.features.n_samples * len(problem.responses)))
     for done in range(0, count, at_once):
         permutations = Permutations.draw(problem, problem.given, min(at_once, count - done), done)
         gains.append(
             permutations.scores(joint, threads) - permutations.scores(problem.given, threads)
         )
     gain = statistic * (1 - problem.given_score(threads))
-    return Significance(statistic, p_value(gain, np.concatenate(gains)))
+    return Significance(statistic, p_value(gain, np.concatenate(gains), count))

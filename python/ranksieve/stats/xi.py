@@ -1,7 +1,7 @@
 """Chatterjee's xi."""
 
-import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from ranksieve import _core
 from ranksieve._checks import warn
 from ranksieve._runtime import thread_count
 from ranksieve._types import Floats, Seed
-from ranksieve.stats.problem import Problem, count_filled, make_problem
-from ranksieve.stats.response import Response
+from ranksieve.stats.features import count_filled
+from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
 
 
 def xi(
@@ -47,50 +47,43 @@ def xi(
     problem = make_problem(
         x, y, role="x", y_type=y_type, ties=ties, missing=missing, random_state=random_state
     )
-    scores, _ = xi_scores(problem, thread_count(n_threads))
-    return shaped_like_columns(x, scores)
+    return shaped_like_columns(x, xi_scores(problem, thread_count(n_threads)).scores)
 
 
 def shaped_like_columns(x: Any, per_column: Floats) -> Any:
     return float(per_column[0]) if len(np.shape(x)) == 1 else per_column
 
 
+@dataclass(frozen=True)
+class XiScan:
+    scores: Floats
+    n_filled: int
+    #: For `xi_p_values`.
+    traces: Floats
+    #: For each column, the permutations of y that scored as high.
+    n_as_high: Floats
+
+
 def xi_scores(
     problem: Problem, n_threads: int, on_columns: Callable[[int], None] = lambda done: None
-) -> tuple[Floats, int]:
-    """Every column's xi, and how many missing values were filled."""
+) -> XiScan:
+    """One pass: a block is scored under all the problem's permutations before the next."""
     features, y = problem.features, problem.response
-    scores, n_filled = np.empty(features.source.n_features), 0
+    p, n_filled = features.source.n_features, 0
+    scores, traces, n_as_high = np.empty(p), np.full((p, 2), np.nan), np.zeros(p)
     for span, block in features.blocks():
-        _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span])
+        # Random ties are a draw of the untied statistic.
+        wanted = traces[span] if problem.ties.name == "mean" else None
+        _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span], wanted)
         features.check(block, span)
         n_filled += count_filled(block.n_missing, scores[span])
+        rng, permuted = np.random.default_rng(features.seed), np.empty(block.n_columns)
+        for _ in range(problem.n_permutations):
+            shuffled = _core.Response(rng.permutation(y.ranks), y.nominal)
+            _core.xi(block, shuffled, problem.ties, features.seed, n_threads, permuted)
+            n_as_high[span] += permuted >= scores[span] - SCORE_TOLERANCE
         on_columns(span.stop)
     if y.is_constant:
         warn("y is constant, so xi is undefined")
         scores[:] = np.nan
-    return scores, n_filled
-
-
-def xi_null_sd(y: Response) -> float:
-    """xi's asymptotic standard deviation under independence, allowing for ties in y."""
-    n = len(y.ranks)
-    if y.nominal:
-        shares = np.bincount(y.ranks) / n
-        a = c = np.sum(shares**2)
-        return math.sqrt((a - 2 * np.sum(shares**3) + c**2) / n) / float(1 - c)
-    # Chatterjee's a - 2b + c^2 is the variance of the doubly centred kernel min(u_i, u_j). Lowering
-    # every rank by the least leaves it unchanged, and stops it cancelling when most y are equal.
-    u = np.sort(y.ranks - y.ranks.min()) / n
-    above = np.arange(n - 1, -1, -1)
-    a, c = np.mean((2 * above + 1) * u**2) / n, np.mean((2 * above + 1) * u) / n
-    b = np.mean(((np.cumsum(u) + above * u) / n) ** 2)
-    return math.sqrt(max(a - 2 * b + c**2, 0) / n) / (y.kernel.null_loss / n**2)
-
-
-def xi_p_values(scores: Floats, y: Response) -> Floats:
-    """One-sided asymptotic p-values, which never round to 0."""
-    if y.is_constant:
-        return np.full_like(scores, np.nan)
-    z = scores / (xi_null_sd(y) * math.sqrt(2))
-    return np.maximum([math.erfc(value) / 2 for value in z.tolist()], np.finfo(float).tiny)
+    return XiScan(scores, n_filled, traces, n_as_high)

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any
 
 from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
+from ranksieve.columns.labels import named_columns
 from ranksieve.columns.memory import as_source
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
@@ -13,7 +14,6 @@ from ranksieve.stats.response import Y_TYPES
 from ranksieve.study.passes import Filters
 from ranksieve.study.result import Study
 from ranksieve.study.run import Settings, StudyRun
-from ranksieve.study.traits import named_traits
 
 
 def gwas(
@@ -75,7 +75,7 @@ def gwas(
         threshold, loci, partners, Filters.checked(maf, mac, max_missing), y_type
     )
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
-    traits, is_several = named_traits(y)
+    traits, is_several = named_columns(y)
     studies, failures = run_study(X, traits, covariates, settings, execution)
     if not studies:
         raise InputError("; ".join(failures))

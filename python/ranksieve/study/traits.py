@@ -1,16 +1,13 @@
 """Telling what kind of trait a column is, and who has it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, is_instance, listing
+from ranksieve._checks import InputError, counted, listing
 from ranksieve._types import Floats, Mask, Rows
 from ranksieve.columns.labels import code_vector, warn_of_near_twins
-from ranksieve.columns.memory import as_array
 from ranksieve.stats.response import response_values
 from ranksieve.study.cohort import SPARE_PEOPLE, rows_of
 
@@ -64,23 +61,6 @@ class Trait:
         return f"{self.kind}, {people}{classes if self.classes else ''}"
 
 
-def named_traits(y: Any) -> tuple[Mapping[str, Any], bool]:
-    """The traits by name, and whether y is a collection of them."""
-    if is_instance(y, "pandas", "DataFrame") or is_instance(y, "polars", "DataFrame"):
-        if len(set(map(str, y.columns))) < y.shape[1]:
-            raise InputError("y has two columns of the same name")
-        y = {name: y[name] for name in y.columns}
-    elif not isinstance(y, Mapping):
-        values = as_array(y, "y")
-        if values.ndim != 2 or values.shape[1] == 1:
-            name = getattr(y, "name", None)
-            return {name if name and isinstance(name, str) else "y": y}, False
-        y = {f"y{k}": column for k, column in enumerate(values.T)}
-    if not y:
-        raise InputError("y has no traits")
-    return y, True
-
-
 def make_trait(name: str, y: Any, y_type: str, is_eligible: Mask) -> Trait:
     coded = code_vector(y, "y")
     if len(coded.values) != len(is_eligible):
@@ -105,8 +85,7 @@ def make_trait(name: str, y: Any, y_type: str, is_eligible: Mask) -> Trait:
             f"it has {len(levels):,} classes, and a nominal trait may have {MOST_CLASSES}; "
             "if it holds no trait, name the traits with --target"
         )
-    labels = [level if coded.classes is None else coded.classes[int(level)] for level in levels]
-    classes = [f"{label:.15g}" if isinstance(label, Real) else str(label) for label in labels]
+    classes = coded.labels(levels)
     codes = np.searchsorted(levels, coded.values[rows]).astype(float)
     if len(levels) == 1:
         raise InputError(f"it is constant: all {len(rows):,} people have {classes[0]}")

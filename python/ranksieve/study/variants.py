@@ -7,7 +7,7 @@ import numpy as np
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Mask
 from ranksieve.columns.chromosomes import on_chromosomes
-from ranksieve.columns.labels import Covariates, code_vector
+from ranksieve.columns.labels import Covariates, code_vector, named_columns
 from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import reporting
@@ -39,7 +39,9 @@ def variants_of(source: ColumnSource, covariates: Covariates | None) -> Variants
 
 def passing(source: ColumnSource, y: Any, filters: Filters, execution: Execution) -> Mask:
     """The columns that pass the filters among the people who have y. It takes one pass."""
-    has_y = ~np.isnan(code_vector(y, "y").values)
+    has_y = ~np.any(
+        [np.isnan(code_vector(v, "y").values) for v in named_columns(y)[0].values()], axis=0
+    )
     rows = rows_of(has_y if source.kept is None else has_y & source.kept)
     if not len(rows):
         raise InputError("no sample that is left has a value of y")

@@ -1,4 +1,4 @@
-#include "foci/genotype_walk.h"
+#include "foci/matches/genotype_walk.h"
 
 #include <cmath>
 
@@ -7,16 +7,6 @@
 #include "neighbors/loss.h"
 
 namespace ranksieve {
-namespace {
-
-// Covers both the tie factor and the lists' rounding to float32.
-constexpr double kMargin = 1 + 1e-6;
-
-double least_distance(const ListEntry& entry) {
-  return (entry.distance - kLeastListed) * (1 / kMargin);
-}
-
-}  // namespace
 
 UntiedReach::UntiedReach(const RowLists& lists, int32_t n_rows, int n_threads) : reach_(n_rows) {
   const int32_t most = std::min(lists.length(), kMaxMatchReach);
@@ -25,7 +15,8 @@ UntiedReach::UntiedReach(const RowLists& lists, int32_t n_rows, int n_threads) :
       for (int32_t row = begin; row < end; ++row) {
         const ListEntry* const list = lists.list(row);
         int32_t reach = 0;
-        while (reach < most && list[reach].distance * kMargin < list[reach + 1].distance) ++reach;
+        while (reach < most && list[reach].distance * kListMargin < list[reach + 1].distance)
+          ++reach;
         reach_[row] = static_cast<uint8_t>(reach);
       }
     };
@@ -53,10 +44,10 @@ uint64_t GenotypeWalk::search(const GenotypeTile& tile, uint64_t lanes, Scaling 
   return lanes;
 }
 
-double GenotypeWalk::loss(int lane, PermutedLosses* permuted) const {
-  if (permuted) {
+double GenotypeWalk::loss(int lane, ChannelLosses* channels) const {
+  if (channels) {
     poll_interrupt();
-    permuted->add_graph(lanes_[lane].graph);
+    channels->add_graph(lanes_[lane].graph);
   }
   return lanes_[lane].loss.value();
 }
@@ -101,7 +92,7 @@ void GenotypeWalk::walk_rows(uint64_t lanes) {
     for (int32_t i = 0; i < std::min(kEntriesAhead, lists_.length()); i += kWalkStep)
       __builtin_prefetch(ahead + i);
     // No row of another genotype is nearer than this.
-    const auto bound = static_cast<float>((least_distance(*list) + least_gap) * (1 / kMargin));
+    const auto bound = static_cast<float>((least_distance(*list) + least_gap) * (1 / kListMargin));
     const uint64_t matched = match(tile_, row, list, reach_[row], bound, matches);
     for_each_bit(keeps_graphs_ ? matched : 0, [&](int lane) {
       lanes_[lane].graph.nearest[row] =

@@ -1,4 +1,4 @@
-#include "foci/first_match.h"
+#include "foci/matches/first_match.h"
 
 #include "core/simd_math.h"
 

@@ -1,9 +1,10 @@
-#include "foci/cell_search.h"
+#include "foci/cells/cell_search.h"
 
 #include <bit>
 
 #include "core/parallel.h"
-#include "foci/line.h"
+#include "foci/cells/line.h"
+#include "neighbors/tree_search.h"
 
 namespace ranksieve {
 namespace {
@@ -19,35 +20,70 @@ int32_t first_at_least(const double* values, Span range, double target) {
   return first + (values[first] < target);
 }
 
+// Smaller gaps underflow when squared, and so tie.
+double least_gap(const Column& column) { return 1e-150 / column.weight; }
+
 }  // namespace
 
-const NeighborGraph& CellSearch::search(const Column& column, RoughOrder rough,
-                                        const CellLists* lists) {
+template <class Sink>
+Algorithm CellSearch::search(const Column& column, RoughOrder rough, const CellLists* lists,
+                             Sink& sink) {
   sorter_.sort(column.values, space_.n_rows(), column.low, column.high, rough);
-  if (lists && space_.cells.size() == 1 && search_line(column)) return graph_;
+  if (lists && space_.cells.size() == 1 && search_line(column, sink)) return Algorithm::cells;
   groups_.split(space_.cells, sorter_);
-  if (!lists || !search_cells(column, *lists)) search_own_tree(column);
-  return graph_;
+  if (lists && search_cells(column, *lists, sink)) return Algorithm::cells;
+  search_own_tree(column, sink);
+  return Algorithm::tree;
 }
 
-bool CellSearch::search_line(const Column& column) {
+template Algorithm CellSearch::search(const Column&, RoughOrder, const CellLists*, GraphSink&);
+template Algorithm CellSearch::search(const Column&, RoughOrder, const CellLists*, LossSink&);
+
+bool CellSearch::search_line(const Column& column, GraphSink& sink) {
   const int32_t n = space_.n_rows();
-  // Smaller gaps underflow when squared, and so tie.
-  const double least_gap = 1e-150 / column.weight;
   int32_t* const sides = sides_.reserve(n);
-  if (!RANKSIEVE_DISPATCH(nearer_sides)(sorter_.sorted(), n, least_gap, sides)) return false;
+  if (!RANKSIEVE_DISPATCH(nearer_sides)(sorter_.sorted(), n, least_gap(column), sides))
+    return false;
   const int32_t* const order = sorter_.order();
-  graph_.reset(n, order);
-  int32_t* const nearest = graph_.nearest.data();
+  sink.reset(n, order);
+  int32_t* const nearest = sink.graph.nearest.data();
   for (int64_t i = 0; i < n; ++i) nearest[order[i]] = order[i + sides[i]];
   return true;
 }
 
-bool CellSearch::search_cells(const Column& column, const CellLists& lists) {
+// A row and its k nearest are a window of the sorted values, which slides along with it.
+bool CellSearch::search_line(const Column& column, LossSink& sink) {
+  const int32_t n = space_.n_rows(), k = sink.k();
+  const double* const sorted = sorter_.sorted();
+  const int32_t* const order = sorter_.order();
+  const int32_t rows_at_once = 1 + 4096 / k;
+  int32_t* const others = windows_.reserve(int64_t{rows_at_once} * k);
+  const double least = least_gap(column);
+  sink.reset(n, order);
+  for (int32_t first = 0, low = 0; first < n; first += rows_at_once) {
+    if (first) poll_interrupt();
+    const int32_t count = std::min(rows_at_once, n - first);
+    for (int32_t i = first, *out = others; i < first + count; ++i, out += k) {
+      const auto below = [&](int32_t j) { return j < 0 ? kInfinity : sorted[i] - sorted[j]; };
+      const auto above = [&](int32_t j) { return j < n ? sorted[j] - sorted[i] : kInfinity; };
+      low = std::max(low, i - k);
+      while (low < i && above(low + k + 1) < below(low)) ++low;
+      const double kth = std::max(below(low), above(low + k));
+      if (std::min(below(low - 1), above(low + k + 1)) <= kth * kTieFactor + least) return false;
+      for (int32_t s = 0; s < k; ++s) out[s] = order[low + s];
+      if (i < low + k) out[i - low] = order[low + k];
+    }
+    sink.losses.add_fan({order + first, count, others, k});
+  }
+  return true;
+}
+
+template <class Sink>
+bool CellSearch::search_cells(const Column& column, const CellLists& lists, Sink& sink) {
   const int32_t* members = groups_.members();
   const double* values = groups_.values();
   const double weight = column.weight;
-  graph_.reset(space_.n_rows(), members);
+  sink.reset(space_.n_rows(), members);
   ranges_.resize(space_.cells.size());
   far_.use_cells(ranges_.data());
   far_.start(column, 0);
@@ -58,38 +94,44 @@ bool CellSearch::search_cells(const Column& column, const CellLists& lists) {
 
   for (int32_t cell = 0; cell < space_.cells.size(); ++cell) {
     const Span groups = groups_.groups_of(cell);
-    if (space_.cells.span(cell).size() == 1 && settle_lone_cell(column, lists, cell)) continue;
+    if constexpr (Sink::kIsSingle) {
+      if (space_.cells.span(cell).size() == 1 && settle_lone_cell(column, lists, cell, sink.graph))
+        continue;
+    }
     const double to_other_cells = lists.nearest_distance(cell);
     double above = kInfinity;
     for (int32_t group = groups.begin; group < groups.end; ++group) {
-      if ((group & 0xffff) == 0xffff) poll_interrupt();
+      if (!Sink::kIsSingle ? group % 256 == 255 : (group & 0xffff) == 0xffff) poll_interrupt();
       const double below = above;
       above = group + 1 < groups.end ? squared_gap(values[group + 1] - values[group], weight)
                                      : kInfinity;
       const Span own = groups_.span(group);
-      if (own.size() > 1) {
-        graph_.cliques.push_back(own);
+      if (own.size() > sink.k()) {
+        sink.add_clique(own);
         continue;
       }
       // The common case: one adjacent row is clearly nearest.
       const double limit = std::min(below, above) * kTieFactor;
-      if (limit < std::min(std::max(below, above), to_other_cells)) {
-        const int32_t direction = 1 - 2 * (below < above), beyond = group + 2 * direction;
-        const Span next = groups_.span(group + direction);
-        if (next.size() == 1 && (beyond < groups.begin || beyond >= groups.end ||
-                                 squared_gap(values[beyond] - values[group], weight) > limit)) {
-          graph_.nearest[members[own.begin]] = members[next.begin];
-          continue;
+      if constexpr (Sink::kIsSingle) {
+        if (limit < std::min(std::max(below, above), to_other_cells)) {
+          const int32_t direction = 1 - 2 * (below < above), beyond = group + 2 * direction;
+          const Span next = groups_.span(group + direction);
+          if (next.size() == 1 && (beyond < groups.begin || beyond >= groups.end ||
+                                   squared_gap(values[beyond] - values[group], weight) > limit)) {
+            sink.graph.nearest[members[own.begin]] = members[next.begin];
+            continue;
+          }
         }
       }
-      if (!search_around(column, lists, cell, group)) return false;
+      if (!search_around(column, lists, cell, group, sink)) return false;
     }
   }
   return true;
 }
 
 // A row with a cell to itself mostly has one clear neighbour, which takes few branches to find.
-bool CellSearch::settle_lone_cell(const Column& column, const CellLists& lists, int32_t cell) {
+bool CellSearch::settle_lone_cell(const Column& column, const CellLists& lists, int32_t cell,
+                                  NeighborGraph& graph) {
   const Range* const ranges = ranges_.data();
   const double value = ranges[cell].low, weight = column.weight;
   // Distances order as their bits do, and compilers select between integers without a branch.
@@ -114,21 +156,28 @@ bool CellSearch::settle_lone_cell(const Column& column, const CellLists& lists, 
   });
   const Span neighbor = space_.cells.span(best_cell);
   if (!is_complete || std::bit_cast<double>(second) <= limit() || neighbor.size() > 1) return false;
-  graph_.nearest[space_.cells.starts[cell]] = neighbor.begin;
+  graph.nearest[space_.cells.starts[cell]] = neighbor.begin;
   return true;
 }
 
+template <class Sink>
 bool CellSearch::search_around(const Column& column, const CellLists& lists, int32_t cell,
-                               int32_t group) {
+                               int32_t group, Sink& sink) {
+  auto& nearest = sink.nearest;
   const double* values = groups_.values();
   const double value = values[group];
   const auto offer = [&](int32_t other, double base) {
     const double distance = base + squared_gap(value - values[other], column.weight);
-    nearest_.offer(distance, groups_.span(other));
-    return distance <= nearest_.limit();
+    nearest.offer(distance, groups_.span(other));
+    return distance <= nearest.limit();
   };
   // Beside a long base distance, more than one value on a side can tie.
   const auto offer_outwards = [&](Span groups, int32_t down, int32_t up, double base) {
+    // Nearest first until there is a limit, so that it starts out tight.
+    while (!Sink::kIsSingle && nearest.limit() == kInfinity && down >= groups.begin &&
+           up < groups.end) {
+      offer(value - values[down] < values[up] - value ? down-- : up++, base);
+    }
     while (down >= groups.begin && offer(down, base)) --down;
     while (up < groups.end && offer(up, base)) ++up;
     return up - down;
@@ -142,23 +191,24 @@ bool CellSearch::search_around(const Column& column, const CellLists& lists, int
   const auto visit = [&, ranges = ranges_.data(), weight = column.weight](int32_t other_cell,
                                                                           double base) {
     const bool is_too_far =
-        base + ranges[other_cell].squared_gap_to(value, weight) > nearest_.limit();
+        base + ranges[other_cell].squared_gap_to(value, weight) > nearest.limit();
     return is_too_far ? 1 : look_inside(other_cell, base);
   };
 
-  nearest_.reset();
+  sink.start(groups_.span(group));
   offer_outwards(groups_.groups_of(cell), group - 1, group + 1, 0);
-  if (!lists.walk(cell, [&] { return nearest_.limit(); }, visit)) {
+  if (!lists.walk(cell, [&] { return nearest.limit(); }, visit)) {
     const double horizon = lists.horizon(cell);
-    far_.search(cell, value, nearest_, [&](int32_t other_cell, double base) {
+    far_.search(cell, value, nearest, [&](int32_t other_cell, double base) {
       return base < horizon ? 0 : visit(other_cell, base);
     });
   }
-  nearest_.commit(groups_.members()[groups_.span(group).begin], graph_, graph_.ties);
+  sink.commit(groups_.span(group));
   return !far_.is_over_budget();
 }
 
-void CellSearch::search_own_tree(const Column& column) {
+template <class Sink>
+void CellSearch::search_own_tree(const Column& column, Sink& sink) {
   const KdTree& base = space_.tree;
   std::vector<double> weights = base.weights(), coordinates;
   weights.push_back(column.weight);
@@ -174,8 +224,9 @@ void CellSearch::search_own_tree(const Column& column) {
   const KdTree tree(std::move(coordinates), groups_.size(), std::move(weights));
   std::vector<Span> spans(tree.size());
   for (int32_t point = 0; point < tree.size(); ++point) spans[point] = groups_.span(tree.id(point));
-  graph_.reset(space_.n_rows(), groups_.members());
-  search_tree(tree, spans, 1, graph_);
+  sink.reset(space_.n_rows(), groups_.members());
+  search_points(tree, spans, {0, tree.size()}, sink);
+  add_cliques(spans, sink);
 }
 
 }  // namespace ranksieve

@@ -6,7 +6,7 @@
 
 #include "core/exact_sum.h"
 #include "foci/far_search.h"
-#include "foci/neighbor_lists.h"
+#include "foci/lists/list_tile.h"
 #include "rank/response.h"
 
 namespace ranksieve {
@@ -15,7 +15,12 @@ class ListSearch {
  public:
   // The mean losses come out of the walk itself. Graphs cost more, so they are optional.
   ListSearch(const Space& space, const RowLists& lists, const Response& y, bool keeps_graphs)
-      : space_(space), lists_(lists), y_(y), keeps_graphs_(keeps_graphs), far_(space) {}
+      : space_(space),
+        lists_(lists),
+        y_(y),
+        keeps_graphs_(keeps_graphs),
+        far_(space, 1),
+        tile_(space, lists, y) {}
 
   // Searches the columns whose bit is set in `lanes`, and returns the bits of those it finished.
   // The rest need another algorithm. What happens to a column never depends on the others.
@@ -30,8 +35,6 @@ class ListSearch {
     int32_t row, best;
   };
 
-  void load_tile(std::span<const Column> columns, uint32_t lanes);
-  uint32_t lanes_that_suit_lists(uint32_t lanes);
   void search_rows(Span rows, uint32_t lanes, Lookahead next);
   void settle_close_calls(int32_t row);
   bool finish_far_rows(const Column& column, int lane);
@@ -42,9 +45,7 @@ class ListSearch {
   bool keeps_graphs_;
   FarSearch far_;
   NearestSet nearest_;
-  AlignedBuffer<double> exact_;
-  AlignedBuffer<float> scaled_;
-  ScreenTile tile_{};
+  ListTile tile_;
   Screened screened_{};
   std::array<ExactSum, kScreenLanes> losses_;
   std::array<NeighborGraph, kScreenLanes> graphs_;

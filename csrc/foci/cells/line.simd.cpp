@@ -1,4 +1,4 @@
-#include "foci/line.h"
+#include "foci/cells/line.h"
 
 #include "core/simd.h"
 #include "neighbors/distance.h"

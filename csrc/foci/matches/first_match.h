@@ -1,8 +1,8 @@
 // For one row under 64 genotype columns at once, the first row of its list with the same genotype.
 #pragma once
 
-#include "foci/genotype_counts.h"
-#include "foci/screen.h"
+#include "foci/genotypes/genotype_counts.h"
+#include "foci/lists/screen.h"
 
 namespace ranksieve {
 

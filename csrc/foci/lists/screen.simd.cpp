@@ -1,4 +1,4 @@
-#include "foci/screen.h"
+#include "foci/lists/screen.h"
 
 #include "core/simd_math.h"
 #include "core/transpose.h"
@@ -13,10 +13,6 @@ using Ints = Vec<int32_t>;
 
 // A key is a distance with an index in its low bits, so one minimum finds both.
 constexpr int32_t kIndexMask = kMaxListLength / kWalkStep - 1;
-
-// Keys are off by a relative 2^-17, and rounding x to float32 moves a gap by up to 2^-23 |x|. By
-// the inequality of means, anything that could tie with a key b lies below kSlack b + kNoise x^2.
-constexpr float kSlack = 1.00015f, kNoise = 1e-9f, kUnderflow = 1e-30f;
 
 struct LeastTwo {
   Floats first = splat(__builtin_inff()), second = first;

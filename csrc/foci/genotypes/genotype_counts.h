@@ -1,5 +1,5 @@
 // One pass over 64 genotype columns that counts each cell's rows by genotype, and sums the loss of
-// every group of two or more. No distances are needed: such rows are each other's neighbours.
+// every group of more than k. No distances are needed: such rows are each other's neighbours.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +32,7 @@ struct CellCounts {
 // Fills `counts` for each cell, and `losses` by slot.
 template <Isa>
 void count_genotypes(const uint8_t* codes, const int32_t* rows, const float* rises,
-                     const RowRun* runs, int64_t n_runs, CellCounts* counts, double* losses);
+                     const RowRun* runs, int64_t n_runs, int32_t k, CellCounts* counts,
+                     double* losses);
 
 }  // namespace ranksieve

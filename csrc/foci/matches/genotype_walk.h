@@ -7,9 +7,9 @@
 
 #include "columns/genotype_tile.h"
 #include "core/exact_sum.h"
-#include "foci/first_match.h"
+#include "foci/matches/first_match.h"
 #include "foci/neighbor_lists.h"
-#include "neighbors/permutations.h"
+#include "neighbors/channels.h"
 
 namespace ranksieve {
 
@@ -34,8 +34,8 @@ class GenotypeWalk {
   // Searches the tile's `lanes`, and returns those that are not constant.
   uint64_t search(const GenotypeTile& tile, uint64_t lanes, Scaling scaling);
 
-  // If `permuted` is given, which needs the graphs, it gains the losses under the permutations.
-  double loss(int lane, PermutedLosses* permuted) const;
+  // If `channels` is given, which needs the graphs, it gains the lane's losses.
+  double loss(int lane, ChannelLosses* channels) const;
 
  private:
   struct Lane {

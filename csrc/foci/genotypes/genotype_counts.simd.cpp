@@ -1,4 +1,4 @@
-#include "foci/genotype_counts.h"
+#include "foci/genotypes/genotype_counts.h"
 
 #include "core/simd_math.h"
 
@@ -100,7 +100,8 @@ void sum_run(RowAt row_at, int32_t n_rows, const float* rises, RunSums& sums) {
 
 template <>
 void count_genotypes<kIsa>(const uint8_t* codes, const int32_t* rows, const float* rises,
-                           const RowRun* runs, int64_t n_runs, CellCounts* counts, double* losses) {
+                           const RowRun* runs, int64_t n_runs, int32_t k, CellCounts* counts,
+                           double* losses) {
   // Per group of the current cell: its rows so far, their summed loss against a row at the current
   // rank, and their summed loss among themselves.
   alignas(64) double size[kSums] = {}, against_next[kSums] = {}, among[kSums] = {};
@@ -137,7 +138,9 @@ void count_genotypes<kIsa>(const uint8_t* codes, const int32_t* rows, const floa
     }
     ++counts;
     for (int i = 0; i < kSums; i += kWidth<double>) {
-      store(loss + i, load(loss + i) + load(among + i) / greater(load(size + i) - 1, splat(1.0)));
+      const Vec<double> others = load(size + i) - 1,
+                        own = load(among + i) / greater(others, splat(1.0));
+      store(loss + i, load(loss + i) + (others >= splat<double>(k) ? own : Vec<double>{}));
       store(size + i, splat(0.0));
       store(against_next + i, splat(0.0));
       store(among + i, splat(0.0));
