@@ -1,4 +1,4 @@
-"""Redraws the README's chart from the first table of docs/benchmarks.md."""
+"""Redraws the README's chart from FOCI's first table in docs/benchmarks.md."""
 
 import re
 from pathlib import Path
@@ -7,12 +7,13 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parents[1] / "docs"
 
-table = re.search(r"^\|---.*\n((?:\|.*\n)+)", (DOCS / "benchmarks.md").read_text(), re.MULTILINE)
+section = (DOCS / "benchmarks.md").read_text().partition("## FOCI, one thread")[2]
+table = re.search(r"^\|---.*\n((?:\|.*\n)+)", section, re.MULTILINE)
 rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table[1].splitlines()]
 labels = [f"{data}, {n} x {p}, against {baseline}" for data, n, p, _, baseline, *_ in rows]
 ratios = [row[-1] for row in rows]
 
-figure = Figure(figsize=(8.5, 0.3 * len(rows) + 0.9), layout="constrained")
+figure = Figure(figsize=(10, 0.3 * len(rows) + 0.9), layout="constrained")
 axes = figure.subplots()
 bars = axes.barh(labels, [float(ratio.replace(",", "")) for ratio in ratios], color="#3b6ea5")
 axes.bar_label(bars, [f"{ratio}x" for ratio in ratios], padding=3)
