@@ -1,5 +1,6 @@
 """Running a recipe, and printing its results over seeds."""
 
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -25,6 +26,18 @@ def plain_errors() -> Iterator[None]:
     except (InputError, MissingExtraError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """For recipes that would repeat the same notices for every seed."""
+    logger = logging.getLogger("ranksieve")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def run(recipe: Callable[..., object]) -> None:

@@ -1,6 +1,5 @@
 """The study's error rates on traits that no variant affects."""
 
-import logging
 import tempfile
 from pathlib import Path
 
@@ -8,16 +7,16 @@ import numpy as np
 
 import ranksieve as rs
 from ranksieve.recipes import _cohorts
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds, run, without_notices
 
 VARIANTS = ("common", "common, 2% missing", "20 to 100 copies", "20 to 100, 2% missing")
 
 
+@without_notices()
 def main(
     seeds: Seeds = 5, people: int = 10_000, variants: int = 20_000, traits: int = 20
 ) -> Results:
     """Each seed is a new cohort with Fst 0.1, and `traits` draws of each kind of trait."""
-    logging.getLogger("ranksieve").setLevel(logging.ERROR)
     results = Results(
         f"The share of p_any below each level, over that level; {people:,} people, and up to "
         f"{seeds * variants * traits:,} tests a row"

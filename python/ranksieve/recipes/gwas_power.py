@@ -1,6 +1,5 @@
 """The study's power on 34 planted loci, beside linear regression's."""
 
-import logging
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +11,7 @@ import numpy as np
 
 import ranksieve as rs
 from ranksieve.recipes import _cohorts
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds, run, without_notices
 
 
 def score(found: Iterable[int], truth: dict[int, str], clumps: bool) -> dict[str, int]:
@@ -35,9 +34,9 @@ def plink2_hits(prefix: Path, threshold: float) -> list[int]:
     return [j for j, p in enumerate(p_values) if p != "NA" and float(p) <= threshold]
 
 
+@without_notices()
 def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Results:
     """Three admixed ancestries, and covariates that shift the trait's mean and its spread."""
-    logging.getLogger("ranksieve").setLevel(logging.ERROR)
     results = Results(
         f"Loci found among {people:,} people and {variants:,} variants, {seeds} seeds"
     )
