@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats
 
 BLOCK = 10
@@ -122,11 +123,14 @@ def planted_trait(
         for _ in range(count)
     ]
     kinds += ["partner"] * counts[-1]
+    if p < 2 * BLOCK * len(kinds):
+        raise InputError(f"{len(kinds)} loci need at least {2 * BLOCK * len(kinds):,} variants")
     # One to each stretch of the genome, so that no two are linked.
     stretch, places = p // len(kinds), []
     for start in stretch * rng.permutation(len(kinds)):
         middle = np.arange(start + stretch // 4, start + 3 * stretch // 4)
-        places.append(int(rng.choice(middle[np.abs(calls[:, middle].mean(axis=0) - 1) < 0.6])))
+        rarity = np.abs(calls[:, middle].mean(axis=0) - 1)
+        places.append(int(rng.choice(middle[(rarity < 0.6) | (rarity == rarity.min())])))
 
     def standardised(values: Array, *beside: Array) -> Floats:
         design = np.column_stack([people.ancestry, *beside])
