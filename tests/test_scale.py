@@ -54,7 +54,7 @@ def test_the_least_budget_that_is_asked_for_gives_the_same_result(cohort):
     assert len(reports) > 4 * 3
 
 
-@pytest.mark.parametrize("memory", ["lots", "-1GB", 0, 2.5])
+@pytest.mark.parametrize("memory", ["lots", "1,500GB", "-1GB", 0, 2.5])
 def test_bad_sizes(memory):
     with pytest.raises(rs.InputError, match="memory must be"):
         rs.foci(*shapes.interaction(0, 20, 3), memory=memory)

@@ -29,13 +29,11 @@ class Needs:
 def parse_size(size: int | str) -> int:
     if not isinstance(size, str):
         return check_count("memory", size)
-    found = re.fullmatch(
-        r"\s*(\d[\d,]{3,}(?<=,\d{3})|\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", size, re.IGNORECASE
-    )
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", size, re.IGNORECASE)
     if not found:
         raise InputError(f"memory must be a size such as 512MB or 4GiB; got {size!r}")
     power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
-    return int(float(found[1].replace(",", "")) * (1024 if found[3] else 1000) ** power)
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
 
 def budget_bytes(memory: Size) -> int:
