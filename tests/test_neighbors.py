@@ -32,6 +32,7 @@ def step(base, x, y, route, k, centered, list_length=0, y_type="auto", width=0, 
     )
     for span in (slice(s, min(s + (width or p), p)) for s in range(0, p, width or p)):
         kernel.score(problem.features.block(span), 2, scores[span], best)
+    assert not kernel.n_routed(route) or route.name == "tree" or getattr(kernel.plan, route.name)
     return scores, best, kernel.n_routed(route)
 
 

@@ -36,7 +36,6 @@ class Shards:
         start: int = 0,
         most_columns: int | None = None,
     ) -> None:
-        check_client(client)
         self.client, end = client, source.n_features
         n_shards = _SHARDS_PER_THREAD * max(sum(client.nthreads().values()), 4)
         width = min(max(TILE_WIDTH, -(-(end - start) // n_shards)), most_columns or end)

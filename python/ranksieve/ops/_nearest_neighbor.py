@@ -9,7 +9,7 @@ from ranksieve.ops._arguments import check_samples, chunks, require_finite, wide
 from ranksieve.ops._library import define_constant
 from ranksieve.stats.features import Features
 
-_TIE_FACTOR = 1 + 1e-9
+TIE_FACTOR = 1 + 1e-9
 
 
 def nearest_neighbor(x: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ def squared_distances(x: Tensor, rows: slice, weights: Tensor | None = None) -> 
 
 
 def is_nearest(distances: Tensor) -> Tensor:
-    return distances <= distances.amin(-1, keepdim=True) * _TIE_FACTOR
+    return distances <= distances.amin(-1, keepdim=True) * TIE_FACTOR
 
 
 def _portable(out: Tensor, x: Tensor) -> None:

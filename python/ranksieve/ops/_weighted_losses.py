@@ -4,18 +4,16 @@ import torch
 from torch import Tensor
 
 from ranksieve.ops._arguments import chunks
-from ranksieve.ops._nearest_neighbor import squared_distances
+from ranksieve.ops._nearest_neighbor import TIE_FACTOR, squared_distances
 from ranksieve.ops._response import pair_values
 from ranksieve.stats.neighborhood import Neighborhood
-
-_TIE_FACTOR = 1 + 1e-9
 
 
 def _shares(distances: Tensor, k: int) -> Tensor:
     """Rows nearer than the k-th weigh 1 / k, and those tied with it share what is left."""
     kth = distances.kthvalue(k, dim=-1, keepdim=True).values
-    nearer = (distances * _TIE_FACTOR < kth).to(distances.dtype)
-    tied = (distances <= kth * _TIE_FACTOR).to(distances.dtype) - nearer
+    nearer = (distances * TIE_FACTOR < kth).to(distances.dtype)
+    tied = (distances <= kth * TIE_FACTOR).to(distances.dtype) - nearer
     return (nearer + tied * (k - nearer.sum(-1, keepdim=True)) / tied.sum(-1, keepdim=True)) / k
 
 

@@ -22,10 +22,9 @@ from ranksieve.search.loop import Scorer, Search, Steps
 from ranksieve.search.request import Rules
 from ranksieve.search.result import FOCIResult, result_of
 from ranksieve.search.review import class_gains, pruned
+from ranksieve.stats.permutations import MAX_DISCRETE_LEVELS
 from ranksieve.stats.problem import Problem, make_problem
 from ranksieve.stats.step import Question, Scan, scan
-
-_MOST_DISCRETE_LEVELS = 10
 
 
 def foci(
@@ -166,7 +165,7 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
 
 def _notice_of_many_covariates(problem: Problem) -> None:
     n_levels = [len(np.unique(column)) for column in problem.given.columns]
-    n_continuous = sum(count > _MOST_DISCRETE_LEVELS for count in n_levels)
+    n_continuous = sum(count > MAX_DISCRETE_LEVELS for count in n_levels)
     if n_continuous > 2:
         notice(
             f"with {n_continuous} continuous covariates FOCI loses most of its power, as they "

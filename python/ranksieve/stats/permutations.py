@@ -10,7 +10,7 @@ from ranksieve.stats.features import Points
 from ranksieve.stats.neighborhood import Neighborhood
 from ranksieve.stats.problem import SCORE_TOLERANCE, Problem
 
-_MAX_DISCRETE_LEVELS = 10
+MAX_DISCRETE_LEVELS = 10
 _LEAST_LEAF = 4
 
 
@@ -62,7 +62,7 @@ def alike_rows(base: Points) -> Indices:
     for column in base.columns:
         levels, codes = np.unique(column, return_inverse=True)
         cells = np.unique(cells * len(levels) + codes, return_inverse=True)[1]
-        is_discrete &= len(levels) <= _MAX_DISCRETE_LEVELS
+        is_discrete &= len(levels) <= MAX_DISCRETE_LEVELS
     loose = np.flatnonzero(np.bincount(cells)[cells] < _LEAST_LEAF)
     if not is_discrete and len(loose):
         cells[loose] = len(cells) + _leaves(base.columns[:, loose].T * base.weights)

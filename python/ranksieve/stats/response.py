@@ -70,7 +70,7 @@ def response_columns(y: Any, y_type: str, takes_several: bool) -> list[ResponseC
     for key, data in named.items():
         name = f"the response {key!r}" if is_several and len(named) > 1 else "y"
         coded = code_vector(data, name)
-        columns.append(ResponseColumn(name, *_as_numbers(coded, y_type, name), coded))
+        columns.append(ResponseColumn(name, *as_numbers(coded, y_type, name), coded))
     if len({len(column.values) for column in columns}) > 1:
         raise InputError("y has columns of unequal lengths")
     return columns
@@ -78,10 +78,10 @@ def response_columns(y: Any, y_type: str, takes_several: bool) -> list[ResponseC
 
 def response_values(y: Any, y_type: str) -> tuple[Floats, bool]:
     """y as numbers, with NaN for missing, and whether it is nominal."""
-    return _as_numbers(code_vector(y, "y"), y_type, "y")
+    return as_numbers(code_vector(y, "y"), y_type, "y")
 
 
-def _as_numbers(coded: Coded, y_type: str, name: str) -> tuple[Floats, bool]:
+def as_numbers(coded: Coded, y_type: str, name: str) -> tuple[Floats, bool]:
     check_choice("y_type", y_type, Y_TYPES)
     values, classes = coded.values, coded.classes
     if np.isinf(values).any():

@@ -8,7 +8,7 @@ import numpy as np
 from ranksieve._checks import InputError, counted, listing
 from ranksieve._types import Floats, Mask, Rows
 from ranksieve.columns.labels import code_vector, warn_of_near_twins
-from ranksieve.stats.response import response_values
+from ranksieve.stats.response import as_numbers
 from ranksieve.study.cohort import SPARE_PEOPLE, rows_of
 
 MOST_CLASSES = 50
@@ -79,7 +79,7 @@ def make_trait(name: str, y: Any, y_type: str, is_eligible: Mask) -> Trait:
         raise InputError(f"it is infinite in row {np.isinf(coded.values).argmax()}")
     is_nominal = y_type == "nominal" or (coded.classes is not None and y_type != "ordered")
     if len(levels) > 2 and not is_nominal:
-        return Trait(name, "quantitative", rows, response_values(y, y_type)[0][rows], [])
+        return Trait(name, "quantitative", rows, as_numbers(coded, y_type, "y")[0][rows], [])
     if len(levels) > MOST_CLASSES:
         raise InputError(
             f"it has {len(levels):,} classes, and a nominal trait may have {MOST_CLASSES}; "
