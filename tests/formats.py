@@ -31,9 +31,9 @@ NAMES = [
 ]
 
 
-def write_all(folder):
+def write_all(folder, n=203, p=150):
     """Also writes pheno.csv. Returns the matrix and y."""
-    _, x, y = write_set(folder, n=203, missing=0.03)
+    _, x, y = write_set(folder, n, p, missing=0.03)
     ids, names = [f"i{i}" for i in range(len(x))], [f"rs{j}" for j in range(x.shape[1])]
     sites = [f"{1 + j // 100}\t{1000 + 10 * j}\t{name}\tA\tC" for j, name in enumerate(names)]
     calls, frame = np.nan_to_num(x, nan=-9).astype(np.int8), pd.DataFrame(x, ids, names)

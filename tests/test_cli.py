@@ -70,7 +70,7 @@ def test_xi_lists_every_column_best_first(cli, table):
     ("arguments", "message"),
     [
         ([], "--target"),
-        (["--target", "Y"], "no column 'Y'; did you mean 'y'"),
+        (["--target", "yy"], "no column 'yy'; did you mean 'y'"),
         (["--target", "flat"], "table.csv: y is constant"),
         (["--target", "y", "--exclude", "zzz"], "no column 'zzz'"),
         (["--target", "y", "--y-type", "class"], "--y-type must be one of"),

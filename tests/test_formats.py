@@ -10,8 +10,8 @@ import torch
 import formats
 import ranksieve as rs
 from ranksieve.columns import spool
-from ranksieve.columns.readers import h5ad, npy, vcf
 from ranksieve.execution import budget
+from ranksieve.io import h5ad, npy, vcf
 
 
 @pytest.mark.parametrize("small", [False, True])

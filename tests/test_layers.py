@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "python" / "ranksieve"
 # Each imports only those before it. Private modules, such as _checks, come before all.
 LAYERS = [
     "columns",
+    "io",
     "metrics",
     "stats",
     "reporting",

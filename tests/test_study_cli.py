@@ -55,7 +55,11 @@ def scan_of(name="out.LDL"):
 
 @pytest.fixture
 def gwas(cli):
-    return lambda *options: cli("gwas", "set.bed", "--out=out", "--json", *options)
+    def run(*options):
+        out = [] if any(str(option).startswith("--out") for option in options) else ["--out=out"]
+        return cli("gwas", "set.bed", *out, "--json", *options)
+
+    return run
 
 
 def assert_like(found, x, y, covariates=None, **settings):
@@ -357,7 +361,7 @@ def test_the_plot():
         ("--mac=5000", "no variant is left to test: 200 with a minor allele count below 5000"),
         ("--threshold=0", "threshold must be"),
         ("--covar=c.txt --given=PC1-PC9", "no column 'PC4'"),
-        ("--covar=c.txt --given=Age", "did you mean 'age'"),
+        ("--covar=c.txt --given=agee", "did you mean 'age'"),
         ("--covar=c.txt --covar=copy.txt", "both have a column 'age'"),
         ("--covar=c.txt --pheno=c.txt", "has no phenotype"),
         ("--covar=c.txt --keep=few.txt", "there are 4 covariates, but 6 people allow at most 2"),

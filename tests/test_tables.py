@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.columns.readers import grid_parser
-from ranksieve.columns.readers.grid_builder import GridBuilder
+from ranksieve.io import text
 
 CLEAN = "sample,y,gène,b\ns1,1.5,0.25,3\ns2,-2.5,NA,4\ns3,0.5,1200.75,5\ns4,4,1e-3,6\n"
 VALUES = [[0.25, 3], [np.nan, 4], [1200.75, 5], [0.001, 6]]
@@ -72,10 +71,10 @@ def read(tmp_path):
     return read_content
 
 
-@pytest.mark.parametrize("batch", [1, 1 << 20])
+@pytest.mark.parametrize("batch", [16, 1 << 20])
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(read, form, batch, monkeypatch):
-    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", batch)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", batch)
     data = read(FORMS[form])
     assert (data.names, data.sample_ids) == (["gène", "b"], ["s1", "s2", "s3", "s4"])
     np.testing.assert_array_equal(data.to_numpy(), VALUES)
@@ -100,9 +99,9 @@ def test_the_first_column_as_id(read, header, ids, is_id):
     assert data.names == (["a"] if is_id else [header, "a"])
 
 
-@pytest.mark.parametrize("batch", [1, 1 << 20])
+@pytest.mark.parametrize("batch", [16, 1 << 20])
 def test_genes_in_rows(read, tmp_path, batch, monkeypatch):
-    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", batch)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", batch)
     content = "gene,about,s1,s2,s3\nNA,kinase,1,2,3\n1-Mar,unknown,4,NA,6\nnan,kinase,7,8,9\n"
     (tmp_path / "p.csv").write_text("sample,y\ns3,30\ns1,10\ns2,20\n")
     data = read(content, transpose=True, pheno=tmp_path / "p.csv")
@@ -155,7 +154,7 @@ def test_an_ambiguous_comma_needs_the_mark(read):
 
 
 def test_a_later_row_can_settle_the_mark(read, monkeypatch):
-    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 16)
     data = read("a;y\n7;0\n1,234;1\n8;1\n0,5;2\n")
     assert data.to_numpy().ravel().tolist() == [7, 1.234, 8, 0.5]
 
@@ -172,7 +171,7 @@ def test_a_later_row_can_settle_the_mark(read, monkeypatch):
         (CLEAN.replace("s3", "s1"), r"lines 2 and 4: the sample ID 's1' is repeated"),
         (CLEAN.replace("s3", ""), r"line 4: the sample ID is empty"),
         (CLEAN.replace("s3", '"s3'), r"line 4: a quote opens"),
-        (CLEAN.replace(",y,", ",Y,"), r"no column 'y'; did you mean 'Y'"),
+        (CLEAN.replace(",y,", ",y2,"), r"no column 'y'; did you mean 'y2'"),
         (CLEAN.replace(",b\n", ",y\n"), r"several columns named 'y'"),
         ("site,y\na,1\na,2\n", r"no numeric columns"),
         ("a;b;y\n0.5;1,5;2,5\n0.7;2,5;3,5\n", r"line 2, column 'a': '0.5' has another decimal"),
@@ -186,30 +185,3 @@ def test_a_later_row_can_settle_the_mark(read, monkeypatch):
 def test_faults_are_named(read, content, message):
     with pytest.raises(rs.InputError, match=r"table\.csv.*" + message):
         _ = read(content).y
-
-
-ODD_CELLS = ["+5", "1e3", ".5", "-inf", "0x10", "1_0", "1d2", "1.2.3", "1 000", " 7 ", "TRUE"]
-ODD_CELLS += ["-", "?", "NA", " NA", "nan", "five", ""]
-
-
-@pytest.mark.parametrize("column", [2, 6, 11])
-@pytest.mark.parametrize("cell", ODD_CELLS)
-def test_wide_plain_rows_read_as_they_do_cell_by_cell(read, monkeypatch, column, cell):
-    rows = [[f"s{i}", *(str(i * j / 4) for j in range(11)), "ab"[i % 2]] for i in range(6)]
-    rows[4][column] = cell
-    content = "\n".join(map(",".join, [["id", *"abcdefghijk", "y"], *rows]))
-
-    def outcome():
-        try:
-            data = read(content)
-        except rs.InputError as error:
-            return str(error)
-        return data.names, data.sample_ids, data.y.tolist(), data.to_numpy()
-
-    taken, add = [], GridBuilder._add_if_plain
-    monkeypatch.setattr(grid_parser, "_CELLS_PER_BATCH", 1)
-    monkeypatch.setattr(GridBuilder, "_add_if_plain", lambda *a: taken.append(add(*a)) or taken[-1])
-    found = outcome()
-    assert any(taken)
-    monkeypatch.setattr(GridBuilder, "_add_if_plain", lambda *_: False)
-    np.testing.assert_equal(found, outcome())

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from ranksieve import _core
 from ranksieve._checks import InputError, RanksieveWarning
-from ranksieve.columns.dataset import Dataset, read
 from ranksieve.execution.progress import Progress
+from ranksieve.io.dataset import Dataset, read
 from ranksieve.search.foci import foci
 from ranksieve.search.result import FOCIResult
 from ranksieve.stats.codec import codec

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import secrets
 import sys
 import warnings
@@ -16,6 +17,13 @@ from ranksieve._types import Seed
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, which no terminal obeys and which break no line."""
+    return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 class InputError(ValueError):
@@ -31,12 +39,12 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__)):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, RanksieveWarning, stacklevel=level)
+    warnings.warn(printable(message), RanksieveWarning, stacklevel=level)
 
 
 def notice(message: str) -> None:
     """Say how input was read. Unless logging is set up otherwise, this goes to standard error."""
-    logging.getLogger("ranksieve").warning(message)
+    logging.getLogger("ranksieve").warning(printable(message))
 
 
 def check_choice(name: str, value: Key, choices: Collection[Key]) -> Key:
@@ -93,8 +101,13 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return kind is not None and isinstance(value, kind)
 
 
+def clipped(text: str) -> str:
+    """Short enough for a message."""
+    return text if len(text) <= 120 else f"{text[:60]}... ({len(text):,} characters)"
+
+
 def listing(items: Sequence[object], most: int = 5) -> str:
-    shown = ", ".join(map(str, items[:most]))
+    shown = ", ".join(clipped(printable(str(item))) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 

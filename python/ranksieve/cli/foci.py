@@ -6,14 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from ranksieve._checks import counted, listing, look_up, notice
+from ranksieve._checks import counted, listing, look_up, notice, printable
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
-from ranksieve.reporting.text import printable
 from ranksieve.search.foci import foci
 from ranksieve.search.result import STOP_REASONS, FOCIResult
 from ranksieve.stats.response import warn_of_class_codes
@@ -55,9 +54,9 @@ def foci_command(
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
     filters = Filters.checked(subset.maf, subset.mac, subset.max_missing)
-    with opened(common, given, subset) as data, connected(workers, scheduler) as client:
+    with opened(common, given, subset, checkpoint) as data, connected(workers, scheduler) as client:
         y = data.traits if len(data.targets) > 1 else data.y
-        warn_of_class_codes(y, common.y_type)
+        warn_of_class_codes(y, "ordered" if data.has_ordered_y else common.y_type)
         if filters != Filters():
             execution = Execution.checked(common.threads, memory, None, client, sys.stderr.isatty())
             data = data.where(passing(data, y, filters, execution))

@@ -5,21 +5,22 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from ranksieve._checks import InputError, notice
+from ranksieve._checks import InputError, notice, printable
 from ranksieve._extras import require
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
-from ranksieve.cli.messages import transcript
+from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
+from ranksieve.cli.saving import attempt
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
 from ranksieve.reporting.figures import save_figure
 from ranksieve.reporting.files import check_apart, write_atomically
-from ranksieve.reporting.text import file_name_part, printable
+from ranksieve.reporting.text import file_name_part
 from ranksieve.study.gwas import checked_settings, run_study
 from ranksieve.study.passes import Filters
 from ranksieve.study.result import Study
@@ -78,29 +79,22 @@ def gwas_command(
 
             def save_scan(study: Study) -> None:
                 path = Path(f"{stems[study.name]}.scan.tsv")
-                _attempt(problems, write_atomically, path, study.scan_tsv(execution.n_threads))
+                attempt(problems, write_atomically, path, study.scan_tsv(execution.n_threads))
 
             studies, failures = run_study(data, traits, data.given, settings, execution, save_scan)
         for name, study in studies.items():
             if loci:
-                _attempt(
+                attempt(
                     problems, write_atomically, Path(f"{stems[name]}.loci.tsv"), study.loci_tsv()
                 )
             if plot:
-                _attempt(problems, save_figure, study.plot(), Path(f"{stems[name]}.png"))
+                attempt(problems, save_figure, study.plot(), Path(f"{stems[name]}.png"))
         if studies:
             shown = list(studies.values())
-            print(_to_json(shown) if as_json else "\n\n".join(to_text(s, loci) for s in shown))
+            text = _to_json(shown) if as_json else "\n\n".join(to_text(s, loci) for s in shown)
+            attempt(problems, show, text)
         if failures or problems:
             raise InputError("; ".join([*failures, *problems]))
-
-
-def _attempt(problems: list[str], save: Any, *arguments: Any) -> None:
-    """A file that can't be written costs no other."""
-    try:
-        save(*arguments)
-    except InputError as error:
-        problems.append(str(error))
 
 
 def _stems(prefix: str, traits: Iterable[str]) -> dict[str, str]:

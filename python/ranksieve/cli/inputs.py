@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from ranksieve._checks import InputError, check_choice
 from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
-from ranksieve.columns.dataset import Dataset, read
+from ranksieve.io.dataset import Dataset, read
 from ranksieve.stats.response import Y_TYPES
 
 
@@ -22,6 +23,7 @@ def read_input(
         pheno=inputs.pheno,
         id_column=inputs.id_column,
         decimal=inputs.decimal,
+        encoding=inputs.encoding,
         transpose=inputs.transpose,
         dosages=inputs.dosages,
         layer=inputs.layer,
@@ -37,12 +39,16 @@ def read_input(
 
 @contextmanager
 def opened(
-    options: Common, given: list[str] | None = None, subset: Subset | None = None
+    options: Common,
+    given: list[str] | None = None,
+    subset: Subset | None = None,
+    checkpoint: Path | None = None,
 ) -> Iterator[Dataset]:
     """The data, in a context where errors about its values name the file."""
     subset = subset or Subset()
-    check_destinations(options, subset.paths)
+    check_destinations(options, subset.paths, checkpoint)
     data = read_input(options, options.target, given, subset)
+    check_destinations(options, data.paths, checkpoint)
     try:
         yield data
     except InputError as error:

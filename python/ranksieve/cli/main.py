@@ -4,13 +4,15 @@ import copy
 import logging
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from ranksieve import _core
-from ranksieve._checks import InputError, RanksieveWarning
+from ranksieve._checks import InputError, RanksieveWarning, notice
 from ranksieve._extras import MissingExtraError
 from ranksieve.cli.demo import demo_command
 from ranksieve.cli.foci import foci_command
@@ -29,12 +31,30 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("gwas")(with_option_groups(gwas_command))
-app.command("foci")(with_option_groups(foci_command))
-app.command("xi")(with_option_groups(xi_command))
-app.command("diffoci")(with_option_groups(diffoci_command))
-app.command("mirror")(with_option_groups(mirror_command))
-app.command("concrete")(with_option_groups(concrete_command))
+
+
+class _Command(TyperCommand):
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        """Of an option given twice, typer would keep the last and say nothing."""
+        counts = Counter(self.make_parser(context).parse_args(list(arguments))[2])
+        for option in (each for each, count in counts.items() if count > 1 and not each.multiple):
+            if option.metavar in ("FILE", "NAME", "PREFIX"):
+                raise InputError(
+                    f"{option.opts[0]} is given twice, but takes one {option.metavar.lower()}"
+                )
+            notice(f"{option.opts[0]} is given twice; the last counts")
+        return super().parse_args(context, arguments)
+
+
+for _name, _command in {
+    "gwas": gwas_command,
+    "foci": foci_command,
+    "xi": xi_command,
+    "diffoci": diffoci_command,
+    "mirror": mirror_command,
+    "concrete": concrete_command,
+}.items():
+    app.command(_name, cls=_Command)(with_option_groups(_command))
 app.command("demo")(demo_command)
 app.command("info")(info_command)
 

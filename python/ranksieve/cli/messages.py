@@ -1,14 +1,15 @@
 """Notices, warnings and errors: one line each on standard error, and a copy in a log."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, printable
 from ranksieve.reporting.files import write_atomically
-from ranksieve.reporting.text import printable
 
 _transcripts: list[list[str]] = []
 
@@ -20,7 +21,31 @@ def _line(kind: str, message: object) -> str:
 def tell(kind: str, message: object) -> None:
     for lines in _transcripts:
         lines.append(_line(kind, message))
-    sys.stderr.write(_line(kind, message))
+    with suppress(OSError):  # a run goes on when nobody listens
+        _write(sys.stderr, _line(kind, message))
+
+
+def show(result: str) -> None:
+    """Print to standard output. A reader that leaves early, as `head` does, is no error."""
+    try:
+        _write(sys.stdout, f"{result}\n")
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise InputError(f"can't write to standard output: {error.strerror}") from error
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError:
+        # Or Python would fail on what is still buffered as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 class Notices(logging.Handler):

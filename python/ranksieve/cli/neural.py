@@ -14,7 +14,7 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.saving import deliver
-from ranksieve.columns.dataset import Dataset
+from ranksieve.io.dataset import Dataset
 
 
 def diffoci_command(

@@ -47,6 +47,7 @@ class Input:
     decimal: Annotated[str | None, about_input("The decimal mark, if it is unclear.", "MARK")] = (
         None
     )
+    encoding: Annotated[str | None, about_input("Of text files, as in cp1250.", "NAME")] = None
     transpose: Annotated[bool, flag("--transpose", "The features are in rows.")] = False
     dosages: Annotated[bool, flag("--dosages", "Read dosages, not genotype calls.")] = False
     layer: Annotated[str | None, about_input("An .h5ad's layer, or raw.", "NAME")] = None

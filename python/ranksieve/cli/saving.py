@@ -2,40 +2,55 @@
 
 import csv
 import io
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ranksieve._checks import InputError, counted, notice
+from ranksieve._checks import InputError, counted, notice, printable
+from ranksieve.cli.messages import show
 from ranksieve.cli.options import Common
 from ranksieve.cli.output import Outcome
-from ranksieve.columns.dataset import Dataset
+from ranksieve.io.dataset import Dataset
 from ranksieve.reporting.figures import new_figure, picture_format, save_figure
 from ranksieve.reporting.files import check_apart, write_atomically
 from ranksieve.reporting.plots import draw_manhattan
 from ranksieve.reporting.tables import is_absent
-from ranksieve.reporting.text import changes_in_a_spreadsheet
+from ranksieve.reporting.text import changes_in_a_spreadsheet, starts_a_formula
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 
 
-def check_destinations(options: Common, other_inputs: list[Path]) -> None:
+def check_destinations(options: Common, other_inputs: list[Path], checkpoint: Path | None) -> None:
     if options.out and options.out.suffix.lower() not in (*_SEPARATORS, ".json"):
         raise InputError(f"--out {options.out}: the name must end in .tsv, .csv or .json")
     if options.plot:
         picture_format(options.plot)
-    check_apart(filter(None, (options.out, options.plot)), [*options.paths, *other_inputs])
+    check_apart(
+        filter(None, (options.out, options.plot, checkpoint)), [*options.paths, *other_inputs]
+    )
 
 
 def deliver(outcome: Outcome, data: Dataset, options: Common) -> None:
-    """Print the result first, so that it survives a failure to save it."""
-    print(outcome.to_json() if options.as_json else outcome.to_text(), flush=True)
+    """Files first, then standard output. None that fails costs another."""
+    problems: list[str] = []
     if options.out:
-        write_atomically(options.out, _as_file(_with_loci(outcome, data), options.out).encode())
+        content = _as_file(_with_loci(outcome, data), options.out).encode()
+        attempt(problems, write_atomically, options.out, content)
     if options.plot:
-        save_figure(
-            outcome.figure() if outcome.figure else _scores_figure(outcome, data), options.plot
-        )
+        figure = outcome.figure or partial(_scores_figure, outcome, data)
+        attempt(problems, lambda path: save_figure(figure(), path), options.plot)
+    attempt(problems, show, outcome.to_json() if options.as_json else outcome.to_text())
+    if problems:
+        raise InputError("; ".join(problems))
+
+
+def attempt(problems: list[str], save: Callable[..., None], *arguments: Any) -> None:
+    try:
+        save(*arguments)
+    except InputError as error:
+        problems.append(str(error))
 
 
 def _with_loci(outcome: Outcome, data: Dataset) -> Outcome:
@@ -60,14 +75,20 @@ def _as_file(outcome: Outcome, path: Path) -> str:
         return outcome.to_json() + "\n"
     guarded = []
 
+    def as_text(name: str, is_risky: Callable[[str], bool]) -> str:
+        if not is_risky(name := printable(name)):
+            return name
+        guarded.append(name)
+        return f"'{name}"
+
     def cell(key: str, value: Any) -> Any:
-        if key not in ("name", "equivalents", "separates"):
-            return "" if is_absent(value) else value
-        text = value if key == "name" else ";".join(value)
-        if not changes_in_a_spreadsheet(text):
-            return text
-        guarded.append(text)
-        return f"'{text}"
+        if key in ("equivalents", "separates"):
+            # Where semicolons separate cells, each of these names starts one.
+            rest = (as_text(name, starts_a_formula) for name in value[1:])
+            return as_text(";".join([*value[:1], *rest]), changes_in_a_spreadsheet)
+        if key in ("name", "chromosome"):
+            return as_text(value, changes_in_a_spreadsheet if key == "name" else starts_a_formula)
+        return "" if is_absent(value) else value
 
     content = io.StringIO()
     writer = csv.writer(content, delimiter=_SEPARATORS[path.suffix.lower()], lineterminator="\n")

@@ -25,7 +25,7 @@ def xi_command(
 ) -> None:
     """Score every column on its own with Chatterjee's xi, best first."""
     with opened(common) as dataset:
-        warn_of_class_codes(dataset.y, common.y_type)
+        warn_of_class_codes(dataset.y, "ordered" if dataset.has_ordered_y else common.y_type)
         problem = make_problem(
             dataset,
             dataset.y,

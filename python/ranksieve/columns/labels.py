@@ -10,8 +10,12 @@ import numpy as np
 
 from ranksieve._checks import InputError, is_instance, warn
 from ranksieve._types import Array, Floats, Rows
+from ranksieve.columns.integers import as_floats
 from ranksieve.columns.memory import ArraySource, as_array, as_real_array, as_source
 from ranksieve.columns.source import ColumnSource
+
+#: Each level of a factor becomes a column.
+MOST_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ def code_vector(data: Any, role: str) -> Coded:
             data = data[data.columns[0]]
     if is_instance(data, "polars", "Series"):
         data = data.to_physical() if str(data.dtype).startswith("Enum") else data
+        if data.dtype.is_integer() and data.null_count():  # NumPy would round them to floats
+            data = np.array(data.to_list(), dtype=object)
     elif is_instance(getattr(data, "dtype", None), "pandas", "CategoricalDtype"):
         categorical = getattr(data, "array", data)
         codes = np.where(categorical.codes < 0, np.nan, categorical.codes)
@@ -52,7 +58,7 @@ def code_vector(data: Any, role: str) -> Coded:
         if not all(isinstance(item, Number | np.bool_ | None) for item in items):
             return _code_labels(items)
         values = np.array(items, dtype=object)
-    return Coded(np.ma.filled(as_real_array(values, role).astype(np.float64), np.nan))
+    return Coded(as_floats(as_real_array(values, role)))
 
 
 def named_columns(y: Any) -> tuple[Mapping[str, Any], bool]:
@@ -134,3 +140,10 @@ def as_covariates(data: Any, role: str = "given") -> ColumnSource:
 def one_hot(codes: Floats) -> Array:
     """A row of indicators for each class among `codes`."""
     return np.asarray(np.unique(codes)[:, None] == codes, dtype=np.float64)
+
+
+def labels_of(values: Array) -> Array:
+    """Numbers as text, with None for missing."""
+    if values.dtype == object:
+        return values
+    return np.array([None if v != v else f"{v:.15g}" for v in values.tolist()], dtype=object)

@@ -1,5 +1,7 @@
 """Column sources over what is already in memory. None copies or widens a matrix whole."""
 
+from collections.abc import Callable
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, is_instance
 from ranksieve._types import Array
+from ranksieve.columns.integers import EXACT_IN_FLOAT64, as_floats, exact_floats
 from ranksieve.columns.source import ColumnSource
 
 _REAL_KINDS = "biuf"
@@ -20,9 +23,7 @@ class ArraySource(ColumnSource):
 
     def read(self, span: slice) -> Array:
         block = self.values[:, span]
-        if isinstance(block, np.ma.MaskedArray):
-            return np.asarray(np.ma.filled(block.astype(np.float64), np.nan))
-        return block
+        return as_floats(block) if isinstance(block, np.ma.MaskedArray) else block
 
 
 class SparseSource(ColumnSource):
@@ -52,7 +53,8 @@ class PandasSource(ColumnSource):
         dtypes = set(part.dtypes)
         if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
             return np.asarray(part.to_numpy())
-        return np.asarray(part.to_numpy(dtype=np.float64, na_value=np.nan))
+        values = part.to_numpy(dtype=np.float64, na_value=np.nan)
+        return _unrounded(values, lambda k: part.iloc[:, k].tolist())
 
 
 class PolarsSource(ColumnSource):
@@ -64,9 +66,22 @@ class PolarsSource(ColumnSource):
 
     def read(self, span: slice) -> Array:
         part = self.frame[:, span]
-        if len(set(part.dtypes)) > 1 or not part.dtypes[0].is_integer():
-            part = part.cast(float)
-        return np.asarray(part.to_numpy())
+        is_plain = len(set(part.dtypes)) == 1 and part.dtypes[0].is_integer()
+        values = np.asarray((part if is_plain else part.cast(float)).to_numpy())
+        return _unrounded(values, lambda k: part[:, k].to_list())
+
+
+def _unrounded(values: Array, items_of: Callable[[int], list[Any]]) -> Array:
+    """A matrix of floats, with any column that was made from large integers made again."""
+    if values.dtype != np.float64:
+        return values
+    is_large = np.fmax.reduce(np.abs(values), axis=0, initial=0) >= EXACT_IN_FLOAT64
+    values = values.copy() if is_large.any() else values
+    for k in np.flatnonzero(is_large).tolist():
+        items, is_present = np.array(items_of(k), dtype=object), ~np.isnan(values[:, k])
+        if all(isinstance(item, Integral) for item in items[is_present]):
+            values[:, k] = exact_floats(items, is_present)
+    return values
 
 
 def _require_numbers(is_numeric: bool, role: str, name: object, dtype: object) -> None:
@@ -118,8 +133,12 @@ def as_real_array(data: Any, role: str) -> Array:
     values = as_array(data, role)
     if values.dtype == object and not any(isinstance(v, str | bytes) for v in values.flat):
         try:
-            return values.astype(np.float64)
-        except (TypeError, ValueError) as error:
+            columns = values.reshape(len(values), -1) if values.ndim and values.size else values
+            floats = columns.astype(np.float64)
+            if floats.ndim == 2:
+                floats = _unrounded(floats, lambda k: columns[:, k].tolist())
+            return floats.reshape(values.shape)
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{role} must hold real numbers: {error}") from error
     _require_real(values.dtype, role)
     return values

@@ -11,6 +11,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Indices, Mask, Rows
+from ranksieve.columns.integers import as_floats, has_large_integers
 
 BLOCK_BYTES = 64 << 20
 # The kernels take 64 genotype columns at a time.
@@ -110,8 +111,8 @@ class ColumnSource(ABC):
         data = self.read(span)
         if data.dtype == np.bool_:
             data = data.view(np.uint8)
-        elif not data.dtype.isnative or data.dtype.char in "eg":
-            data = data.astype(np.float64)
+        elif not data.dtype.isnative or data.dtype.char in "eg" or has_large_integers(data):
+            data = as_floats(data)
         n_packed = self.n_samples if self.encoding == "bed" else None
         return _core.Block(data, span.start + key_offset, rows, n_packed, self.encoding == "calls")
 

@@ -1,31 +1,56 @@
 """A temporary store for formats that can only be parsed row by row."""
 
+import mmap
+import os
 import tempfile
-import threading
 import weakref
+from contextlib import suppress
+from typing import IO, Any
 
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve._types import Array, Indices
+from ranksieve._types import Array, Floats, Indices
 from ranksieve.columns.source import ColumnSource, ColumnSubset, side_by_side
 
 _KEPT_IN_MEMORY = 32 << 20
+# Reading a column costs a read from each batch, so small ones are joined.
+_LEAST_BATCH = 4 << 20
+_BYTE = np.dtype(np.uint8)
 
 
 class Spool:
-    """Bytes in memory, then in a nameless temporary file that vanishes even if we are killed."""
+    """Bytes in memory, then in a nameless temporary file that vanishes even if we are killed.
+
+    Reads name their position, since threads and forked processes share a file's own.
+    """
 
     def __init__(self, in_memory: int | None = None) -> None:
-        self._file = tempfile.SpooledTemporaryFile(in_memory or _KEPT_IN_MEMORY)  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
+        self._most_held, self._size = in_memory or _KEPT_IN_MEMORY, 0
+        self._held: Any = bytearray()
+        self._file: IO[bytes] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The bytes as an array, which joblib shares among its processes."""
+        content = self._held
+        if self._file:
+            content = mmap.mmap(self._file.fileno(), self._size, access=mmap.ACCESS_READ)
+        return vars(self) | {"_file": None, "_held": np.frombuffer(content, _BYTE)}
 
     def put(self, values: Array) -> int:
         """Store the values in C order, and return where."""
+        start, content = self._size, np.ascontiguousarray(values).reshape(-1).view(_BYTE).data
+        self._size += len(content)
+        if self._size <= self._most_held:
+            self._held += content
+            return start
         try:
-            start = self._file.seek(0, 2)
-            self._file.write(np.ascontiguousarray(values).reshape(-1).data)
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, _close, self._file)
+            self._file.writelines([self._held, content])
+            self._file.flush()
+            self._held = b""
         except OSError as error:
             raise InputError(
                 f"can't write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR to "
@@ -33,11 +58,40 @@ class Spool:
             ) from error
         return start
 
-    def get(self, start: int, first: int, count: int, dtype: np.dtype[np.generic]) -> Array:
+    def get(self, start: int, first: int, count: int, dtype: np.dtype[Any]) -> Array:
         """`count` values, from the `first` of those stored at `start`."""
-        with self._lock:
-            self._file.seek(start + int(first) * dtype.itemsize)
-            return np.frombuffer(self._file.read(int(count) * dtype.itemsize), dtype)
+        start, size = int(start) + int(first) * dtype.itemsize, int(count) * dtype.itemsize
+        if self._file is None:
+            return np.frombuffer(self._held[start : start + size], dtype)
+        return np.frombuffer(os.pread(self._file.fileno(), size, start), dtype, int(count))
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # a full disk has been reported already
+        file.close()
+
+
+class SpooledTexts:
+    """Runs of strings under whole-number keys. A key's runs, joined, are its strings."""
+
+    def __init__(self) -> None:
+        self._spool = Spool(_KEPT_IN_MEMORY // 2)
+        self._batches: list[tuple[Array, int, int, int]] = []
+
+    def add(self, keys: Indices, ends: Array, content: Array) -> None:
+        """Rising keys, and an equal run for each: UTF-8 without NULs, in Arrow's layout."""
+        if len(keys):
+            places = self._spool.put(ends), self._spool.put(content)
+            self._batches.append((keys.astype(np.int32), (len(ends) - 1) // len(keys), *places))
+
+    def get(self, key: int) -> list[str]:
+        texts: list[str] = []
+        for keys, length, ends_at, content_at in self._batches:
+            if keys[0] <= key <= keys[-1] and keys[run := keys.searchsorted(np.int32(key))] == key:
+                ends = self._spool.get(ends_at, run * length, length + 1, np.dtype(np.int32))
+                content = self._spool.get(content_at, ends[0], ends[-1] - ends[0], _BYTE)
+                texts += np.insert(content, ends[1:-1] - ends[0], 0).tobytes().decode().split("\0")
+        return texts
 
 
 class SpooledMatrix:
@@ -47,11 +101,21 @@ class SpooledMatrix:
         self.n_rows, self.n_columns, self.dtype = 0, n_columns, np.dtype(dtype)
         self._spool = Spool()
         self._batches: list[tuple[int, int, int]] = []
+        self._waiting: list[Array] = []
 
     def append(self, rows: Array) -> None:
-        start = self._spool.put(rows.T.astype(self.dtype, copy=False))
-        self._batches.append((self.n_rows, len(rows), start))
+        self._waiting.append(rows)
         self.n_rows += len(rows)
+        if sum(part.nbytes for part in self._waiting) >= _LEAST_BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            count = sum(map(len, self._waiting))
+            columns = np.empty((self.n_columns, count), self.dtype)
+            np.concatenate(self._waiting, out=columns.T, casting="unsafe")
+            self._batches.append((self.n_rows - count, count, self._spool.put(columns)))
+            self._waiting = []
 
     def read(self, rows: slice, columns: slice, order: str) -> Array:
         width = columns.stop - columns.start
@@ -72,7 +136,10 @@ class SpooledSource(ColumnSource):
     reads_ahead = True
 
     def __init__(self, matrix: SpooledMatrix, transposed: bool = False) -> None:
+        matrix.flush()
         self.matrix, self.transposed = matrix, transposed
+        #: Columns that replace the stored ones.
+        self.corrected: dict[int, Floats] = {}
         shape = matrix.n_rows, matrix.n_columns
         self.n_samples, self.n_features = shape[::-1] if transposed else shape
         self.bytes_per_value = matrix.dtype.itemsize
@@ -80,8 +147,14 @@ class SpooledSource(ColumnSource):
     def read(self, span: slice) -> Array:
         samples = slice(0, self.n_samples)
         if self.transposed:
-            return self.matrix.read(span, samples, "C").T
-        return self.matrix.read(samples, span, "F")
+            block = self.matrix.read(span, samples, "C").T
+        else:
+            block = self.matrix.read(samples, span, "F")
+        for column in (
+            self.corrected.keys() & range(span.start, span.stop) if self.corrected else ()
+        ):
+            block[:, column - span.start] = self.corrected[column]
+        return block
 
 
 class Gathered(ColumnSource):

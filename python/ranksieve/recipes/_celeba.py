@@ -11,7 +11,7 @@ from torch import Tensor
 from ranksieve._checks import InputError, listing
 from ranksieve._extras import require
 from ranksieve._types import Array
-from ranksieve.columns.readers.text import parse_lines
+from ranksieve.io.text import TextFile
 from ranksieve.nn.training import seeded
 from ranksieve.recipes._images import load_images
 
@@ -70,9 +70,7 @@ def _read_list(folder: Path, stem: str) -> tuple[Path, list[list[str]]]:
     """The original's blank-separated lists, or a common copy's CSV."""
     path = folder / f"{stem}.csv"
     path = path if path.exists() else path.with_suffix(".txt")
-    return path, parse_lines(
-        path, lambda lines: [line.replace(",", " ").split() for _, line in lines]
-    )
+    return path, [line.replace(",", " ").split() for _, line in TextFile(path).lines()]
 
 
 def _load_celeba(folder: Path, names: list[str]) -> list[Labelled]:

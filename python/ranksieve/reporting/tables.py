@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import listing
+from ranksieve._checks import listing, printable
 from ranksieve._types import Array, Floats
-from ranksieve.reporting.text import cell_for_tools, printable
+from ranksieve.reporting.text import cell_for_tools
 
 MISSING = "#NA"
 _TEXT_COLUMNS = ("name", "equivalents", "separates", "effect", "partner_of", "proxies")

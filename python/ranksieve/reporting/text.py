@@ -2,6 +2,8 @@
 
 import re
 
+from ranksieve._checks import CONTROL, printable
+
 _MONTH = (
     r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t(ember)?)?"
     r"|oct(ober)?|nov(ember)?|dec(ember)?)"
@@ -11,24 +13,22 @@ _NOT_TEXT_IN_A_SPREADSHEET = (
     r"(?is)[-=+@'\t\r].*|\d[\d.,:/ -]*(e[-+]?\d+|%)?|\.\d+|true|false"
     rf"|\d+[-/ .]?{_MONTH}([-/ .]\d+)?|{_MONTH}[-/ .]?\d+"
 )
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # A lone minus is an allele, and no formula.
 _FORMULA = re.compile(r" *([=+@]|-.)")
 
 
-def printable(text: str) -> str:
-    """Control characters as escapes, which no terminal obeys and which break no line."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def changes_in_a_spreadsheet(text: str) -> bool:
-    return re.fullmatch(_NOT_TEXT_IN_A_SPREADSHEET, text) is not None
+    return starts_a_formula(text) or re.fullmatch(_NOT_TEXT_IN_A_SPREADSHEET, text) is not None
+
+
+def starts_a_formula(text: str) -> bool:
+    return _FORMULA.match(text) is not None
 
 
 def cell_for_tools(text: str) -> str:
     """A tab-separated cell that is exact, unless it would start a formula or break the table."""
     text = printable(text)
-    if _FORMULA.match(text):
+    if starts_a_formula(text):
         return f"'{text}"
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
 
@@ -40,5 +40,5 @@ def plot_text(text: str) -> str:
 
 def file_name_part(text: str) -> str:
     """The name itself, where every file system takes it."""
-    safe = re.sub(r'[/\\:*?"<>|]', "_", _CONTROL.sub("_", text))
+    safe = re.sub(r'[/\\:*?"<>|]', "_", CONTROL.sub("_", text))
     return safe.encode()[:120].decode(errors="ignore")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import counted, notice
+from ranksieve._checks import InputError, counted, notice, warn
 from ranksieve.execution.checkpoints import CheckpointFile, digest
 from ranksieve.search.loop import Pick, Steps
 from ranksieve.stats.problem import Problem
@@ -20,6 +20,7 @@ _OF_OLDER_FILES = {"neighbors": 1, "centered": False}
 class Checkpoint:
     def __init__(self, path: Path, problem: Problem) -> None:
         self.file, self.problem = CheckpointFile(path, "foci", FORMAT), problem
+        self.has_failed = False
 
     def load(self) -> Steps:
         """The saved steps, or none if the file doesn't exist yet."""
@@ -36,11 +37,16 @@ class Checkpoint:
 
     def save(self, steps: Steps) -> None:
         marginal_scores = np.asarray(steps.marginal_scores, "<f8").tobytes()
-        self.file.save(
-            picks=[asdict(pick) for pick in steps.picks],
-            n_filled=steps.n_filled,
-            marginal_scores=base64.b64encode(marginal_scores).decode(),
-        )
+        try:
+            self.file.save(
+                picks=[asdict(pick) for pick in steps.picks],
+                n_filled=steps.n_filled,
+                marginal_scores=base64.b64encode(marginal_scores).decode(),
+            )
+        except InputError as error:
+            if not self.has_failed:
+                warn(f"{error}; the search goes on, and tries again after each step")
+            self.has_failed = True
 
 
 def _options_and_shape(problem: Problem) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ranksieve.search.checkpoint import Checkpoint
 from ranksieve.search.cluster import ClusterScorer
 from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
-from ranksieve.search.loop import Scorer, Search, Steps
+from ranksieve.search.loop import Pick, Scorer, Search, Steps
 from ranksieve.search.request import Rules
 from ranksieve.search.result import FOCIResult, result_of
 from ranksieve.search.review import class_gains, pruned
@@ -152,7 +152,11 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
         scorer = DeviceScorer(gpu, problem)
     with reporting(execution.progress) as report:
         search = Search(problem, scorer, rules, steps, report)
-        picks, reason = search.run(problem.given_score(threads), save)
+        try:
+            picks, reason = search.run(problem.given_score(threads), save)
+        except BaseException:
+            _notice_of_finished(problem, steps.picks[: len(search.selected)])
+            raise
     if reason == "perfect_fit" and not rules.stop and len(picks) != rules.max_features:
         notice(
             f"the search ended after {counted(len(picks), 'feature')} despite stop=False "
@@ -161,6 +165,13 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
         )
     kept = pruned(problem, picks, threads) if rules.prune else picks
     return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
+
+
+def _notice_of_finished(problem: Problem, picks: list[Pick]) -> None:
+    if picks:
+        name_of = problem.features.source.name_of
+        shown = ", ".join(f"{name_of(pick.index)} ({pick.score:.5f})" for pick in picks)
+        notice(f"the search was cut short after selecting {shown}")
 
 
 def _notice_of_many_covariates(problem: Problem) -> None:

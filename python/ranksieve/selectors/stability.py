@@ -17,6 +17,7 @@ from ranksieve._checks import (
     warn,
 )
 from ranksieve._types import Mask, Rows, Seed
+from ranksieve.columns.alignment import warn_of_row_order
 from ranksieve.columns.memory import as_source
 from ranksieve.columns.source import ColumnSource
 from ranksieve.selectors.base import Selector, checked_features
@@ -70,6 +71,7 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         threshold = check_number("threshold", self.threshold, above=0, at_most=1)
         if not hasattr(self.selector, "get_support"):
             raise InputError(f"selector must have get_support; got {self.selector!r}")
+        warn_of_row_order(X=X, y=y, given=given)
         X = checked_features(self, X)
         n = X.shape[0]
         arguments = {"X": X, "y": y} | ({} if given is None else {"given": given})

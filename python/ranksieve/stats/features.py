@@ -8,7 +8,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Mask, Rows
-from ranksieve.columns.labels import Covariates, one_hot
+from ranksieve.columns.labels import MOST_LEVELS, Covariates, one_hot
 from ranksieve.columns.memory import ArraySource
 from ranksieve.columns.source import ColumnSource
 from ranksieve.stats.neighborhood import Neighborhood
@@ -120,6 +120,18 @@ class Features:
         # Classes are filled before they are spread out, so that each row is in exactly one.
         nominal = np.array(self.source.is_nominal[span])[usable]
         points = Points(filled.columns[~nominal], filled.weights[~nominal])
+        levels = {
+            self.source.name_of(span.start + int(k)): len(np.unique(codes))
+            for k, codes in zip(
+                np.flatnonzero(usable)[nominal], filled.columns[nominal], strict=True
+            )
+        }
+        if sum(levels.values()) > MOST_LEVELS:
+            name = max(levels, key=levels.__getitem__)
+            raise InputError(
+                f"{name!r} of {self.role} is a factor of {levels[name]:,} levels, and the limit is "
+                f"{MOST_LEVELS:,} over all factors; merge levels, or leave it out"
+            )
         for codes in filled.columns[nominal]:
             points += replace(self, source=ArraySource(one_hot(codes).T), rows=None).points()
         return points

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import InputError, check_choice, counted, look_up, seed_from
+from ranksieve._checks import InputError, check_choice, counted, listing, look_up, notice, seed_from
 from ranksieve._types import Seed
+from ranksieve.columns.alignment import warn_of_row_order
 from ranksieve.columns.labels import as_covariates
 from ranksieve.columns.memory import as_source
 from ranksieve.stats.features import Features, Points, incomplete_rows
@@ -106,6 +107,7 @@ def make_problem(
     check_choice("missing", missing, MISSING)
     seed = seed_from(random_state)
 
+    warn_of_row_order(**{role: x}, y=y, given=given)
     sources = {role: as_source(x, role)}
     if given is not None:
         sources["given"] = as_covariates(given)
@@ -141,8 +143,19 @@ def make_problem(
     features = Features(sources[role], role, rows, missing, scaling, seed)
     covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
     if "given" in sources and sources["given"].n_features:
-        covariates = replace(
-            features, source=sources["given"], role="given", key_offset=_GIVEN_KEYS
-        ).points()
+        given = replace(features, source=sources["given"], role="given", key_offset=_GIVEN_KEYS)
+        covariates = given.points()
+        _notice_of_gaps(given)
     responses = tuple(column.among(is_used) for column in columns)
     return Problem(features, covariates, responses, kernel_ties, sources[role].n_features)
+
+
+def _notice_of_gaps(given: Features) -> None:
+    """A drawn value doesn't adjust for the true one, whose effect other columns can then take."""
+    counts = np.isnan(given.source.to_numpy(rows=given.rows)).sum(axis=0).tolist()
+    if gaps := [f"{given.source.name_of(k)} {count:,}" for k, count in enumerate(counts) if count]:
+        notice(
+            f"filled {counted(sum(counts), 'missing value')} of covariates by draws "
+            f"({listing(gaps)}), which adjusts less and can give false hits; missing='drop' "
+            "(--missing drop) leaves those rows out"
+        )

@@ -10,8 +10,6 @@ from ranksieve._runtime import thread_count
 from ranksieve._types import Array
 from ranksieve.columns.memory import ArraySource, as_real_array
 
-_EXACT_IN_FLOAT64 = 2**53
-
 
 def rank(
     x: Any, method: str = "max", axis: int | None = 0, *, n_threads: int | None = None
@@ -47,7 +45,7 @@ def rank(
     if not isinstance(axis, int | np.integer) or not -values.ndim <= axis < values.ndim:
         raise InputError(f"axis {axis!r} doesn't exist in x, of shape {values.shape}")
 
-    along = np.moveaxis(_keep_large_integers_apart(values), axis, 0)
+    along = np.moveaxis(values, axis, 0)
     dtype = np.float64 if method == "average" else np.int64
     if values.size == 0:
         return np.empty(values.shape, dtype)
@@ -59,11 +57,3 @@ def rank(
         if block.n_missing.any():
             raise InputError("x holds missing values (NaN), which have no rank; drop or fill them")
     return np.moveaxis(ranks.T.reshape(along.shape), 0, axis)
-
-
-def _keep_large_integers_apart(values: Array) -> Array:
-    if values.dtype.kind not in "iu" or values.itemsize < 8 or values.size == 0:
-        return values
-    if max(int(values.max()), -int(values.min())) <= _EXACT_IN_FLOAT64 or np.ma.is_masked(values):
-        return values
-    return np.unique(values, return_inverse=True)[1].reshape(values.shape)

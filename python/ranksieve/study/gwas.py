@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any
 
 from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
+from ranksieve.columns.alignment import warn_of_row_order
 from ranksieve.columns.labels import named_columns
 from ranksieve.columns.memory import as_source
 from ranksieve.execution.budget import Size
@@ -75,6 +76,7 @@ def gwas(
         threshold, loci, partners, Filters.checked(maf, mac, max_missing), y_type
     )
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
+    warn_of_row_order(X=X, y=y, covariates=covariates)
     traits, is_several = named_columns(y)
     studies, failures = run_study(X, traits, covariates, settings, execution)
     if not studies:

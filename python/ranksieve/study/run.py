@@ -12,10 +12,10 @@ import numpy as np
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve.columns.source import ColumnSource
 from ranksieve.columns.spool import Spool
-from ranksieve.columns.subsets import with_covariates
 from ranksieve.execution.checkpoints import digest
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
+from ranksieve.io.subsets import with_covariates
 from ranksieve.study import needs
 from ranksieve.study.checkpoint import Checkpoint
 from ranksieve.study.cohort import checked_covariates, count_columns

@@ -1,0 +1,80 @@
+"""Which of a table's columns hold its sample IDs, as far as the table alone can say."""
+
+import re
+from collections.abc import Callable
+from enum import IntEnum
+
+from ranksieve.io.words import is_number, is_word
+
+_ID_NAME = re.compile(r"|#?(iid|id|sample|sample[ ._-]?(id|name))|unnamed: 0", re.IGNORECASE)
+_LIKELY_NAME = re.compile(
+    r"(?i:(f\.)?eid|.*[ ._-]e?id|(subj(ect)?|patient|participant|person|ind(iv(idual)?)?)(id)?)"
+    r"|.*[a-z]I[Dd]"
+)
+# Text with this share of distinct values is an ID column with a repeat, not a category.
+NEARLY_UNIQUE = 0.9
+
+
+class Standing(IntEnum):
+    """How far a column can be trusted to hold IDs before any other file is seen."""
+
+    #: Unnamed numbers, as pandas and R write for rows that have no names.
+    ROW_NUMBERS = 0
+    ANY = 1
+    FIRST = 2
+    LIKELY = 3
+    NAMED = 4
+    STATED = 5
+
+
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.fullmatch(name) is not None
+
+
+def is_likely_id_name(name: str) -> bool:
+    return (
+        bool(name) and len(name) < 100 and (is_id_name(name) or bool(_LIKELY_NAME.fullmatch(name)))
+    )
+
+
+def fid_and_iid(header: list[str]) -> list[int]:
+    """Their columns if the header has both, and then that of PLINK 2's SID."""
+    names = [name.lstrip("#").upper() for name in header]
+    if names[:2] == ["ID_1", "ID_2"]:
+        return [0, 1]
+    if "FID" not in names or "IID" not in names:
+        return []
+    return [names.index(name) for name in ("FID", "IID", "SID") if name in names]
+
+
+def named_ids(header: list[str], id_column: str | None, named: set[str]) -> list[int]:
+    """The ID columns that the user or the header names. `named` have another role."""
+    if id_column is not None:
+        folded = [i for i, name in enumerate(header) if name.casefold() == id_column.casefold()]
+        if id_column in header or len(folded) == 1:
+            return [header.index(id_column)] if id_column in header else folded
+    free = (i for i, name in enumerate(header) if name and name.casefold() not in named)
+    return fid_and_iid(header) or [i for i in free if is_id_name(header[i])][:1]
+
+
+def guess_ids(
+    header: list[str], first: int, texts_of: Callable[[int], list[str]], by_name: list[int]
+) -> tuple[list[int], Standing]:
+    """`first` is the first column that holds anything, if it has no other role."""
+    if first < 0 or len(by_name) > 1 or by_name == [first]:
+        return by_name, Standing.NAMED
+    texts = texts_of(first)
+    if is_id_name(header[first]):
+        return [first], Standing.LIKELY if is_word(texts[0]) else Standing.ROW_NUMBERS
+    return ([first], Standing.LIKELY) if _looks_like_ids(texts) else (by_name, Standing.NAMED)
+
+
+def _looks_like_ids(texts: list[str]) -> bool:
+    if len(set(texts)) < NEARLY_UNIQUE * len(texts):
+        return False
+    if all(map(str.isdecimal, texts)):
+        return any(len(text) > 1 and text[0] == "0" for text in texts)
+    numbers, n_words = list(filter(is_number, texts)), sum(map(is_word, texts))
+    # One word among whole numbers is more likely a slip in a numeric column than an ID.
+    is_mixed = n_words > 1 and len(set(texts)) == len(texts) and all(map(str.isdecimal, numbers))
+    return n_words > len(numbers) or is_mixed

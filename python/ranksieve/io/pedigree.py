@@ -1,0 +1,35 @@
+"""PLINK's codes for sex and phenotype."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, notice
+from ranksieve._types import Floats
+
+_SEXES = {
+    **dict.fromkeys(("1", "m", "male"), 1.0),
+    **dict.fromkeys(("2", "f", "female"), 2.0),
+}
+
+
+def coded_sex(path: Path, texts: Sequence[str]) -> Floats:
+    codes = np.array([_SEXES.get(text.lower(), np.nan) for text in texts])
+    if np.isnan(codes).all():
+        raise InputError(f"{path} gives nobody's sex; put it in a covariate file")
+    return codes
+
+
+def coded_phenotype(path: Path, values: Floats, name: str) -> Floats:
+    """Apply PLINK's codes for missing."""
+    values[values == -9] = np.nan
+    if np.isnan(values).all():
+        raise InputError(f"{path} has no phenotype; give one with --pheno")
+    if set(values[~np.isnan(values)].tolist()) - {0} == {1, 2}:
+        values[values == 0] = np.nan
+        reading = "case/control (1 = control, 2 = case; 0 and -9 are missing)"
+    else:
+        reading = "quantitative (-9 is missing; 0 is a value)"
+    notice(f"{path}: read {name} as {reading}")
+    return values

@@ -1,0 +1,120 @@
+"""PLINK 1 sets. The .bed stays packed: the kernels read its two-bit genotypes directly."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, clipped, counted
+from ranksieve._types import Array, Floats
+from ranksieve.columns.source import ColumnSource, Loci
+from ranksieve.io.contents import Contents, ReadOptions
+from ranksieve.io.fields import read_fields
+from ranksieve.io.files import Stamp, first_bytes, member, unchanged
+from ranksieve.io.pedigree import coded_phenotype, coded_sex
+from ranksieve.io.samples import Samples
+from ranksieve.io.text import TextFile
+from ranksieve.io.variants import loci_of, named_variant
+from ranksieve.io.words import MISSING, is_number
+
+_MAGIC = b"\x6c\x1b\x01"
+
+
+class BedSource(ColumnSource):
+    """Each value counts the copies of the variant's first allele."""
+
+    bytes_per_value = 1
+    encoding = "bed"
+    reads_ahead = reopens = True
+    stamp: Stamp | None = None
+
+    def __init__(self, path: Path, n_samples: int, names: list[str]) -> None:
+        self.path, self.names, self.stamp = path.absolute(), names, Stamp(path)
+        self.n_samples, self.n_features = n_samples, len(names)
+        self.column_bytes = (n_samples + 3) // 4
+        magic = first_bytes(path, len(_MAGIC))
+        if magic == _MAGIC[:2] + b"\0":
+            raise InputError(
+                f"{path} is in the old sample-major layout; rewrite it with plink --make-bed"
+            )
+        if not _MAGIC.startswith(magic):
+            raise InputError(f"{path} is not a PLINK .bed file: its first bytes are wrong")
+        size, expected = path.stat().st_size, len(_MAGIC) + self.n_features * self.column_bytes
+        if size != expected:
+            fault = "truncated" if size < expected else "too long"
+            raise InputError(
+                f"{path} is {fault}: it has {size:,} bytes, but "
+                f"{counted(n_samples, 'sample')} and {counted(self.n_features, 'variant')} need "
+                f"{expected:,}; copy it again, with its own .bim and .fam"
+            )
+
+    def read(self, span: slice) -> Array:
+        count = (span.stop - span.start) * self.column_bytes
+        offset = len(_MAGIC) + span.start * self.column_bytes
+        with unchanged(self.stamp):
+            packed = np.fromfile(self.path, np.uint8, count, offset=offset)
+        return packed.reshape(-1, self.column_bytes).T
+
+
+class PlinkSet(Contents):
+    sexes: Sequence[str] = ()
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        first_bytes(path, 1)
+        prefix = path.with_suffix("")
+        fam = TextFile(member(prefix, ".fam"), options.encoding)
+        lines, (fids, iids, self.sexes, self.phenotypes) = read_fields(fam, 6, (0, 1, 4, 5))
+        names, loci = read_bim(TextFile(member(prefix, ".bim", ".bim.zst"), options.encoding))
+        source = BedSource(path, len(iids), names)
+        super().__init__(path, source, Samples(fam.path, len(iids), iids, fids, lines))
+        source.sample_ids, source.loci = iids, loci
+
+    def own_phenotype(self) -> Array:
+        return fam_phenotype(self.samples, self.phenotypes)
+
+    def own_phenotype_names(self) -> list[str]:
+        return ["PHENO1"]
+
+    def sex(self) -> Array:
+        return coded_sex(self.samples.path, self.sexes)
+
+
+def read_bim(file: TextFile) -> tuple[list[str], Loci]:
+    """With five columns, that of centimorgans is the one left out."""
+    width = min(max(len(next(file.lines(), (0, ""))[1].split()), 5), 6)
+    wanted = (0, 1, *range(width - 3, width))
+    lines, (chromosomes, ids, texts, *alleles) = read_fields(
+        file, width, wanted, is_exact=width == 5
+    )
+    try:
+        positions = np.fromiter(map(int, texts), np.int64, len(texts))
+    except (ValueError, OverflowError):
+        positions = np.array(
+            [_position(file.path, *pair) for pair in zip(lines, texts, strict=True)]
+        )
+    names = list(map(named_variant, ids, chromosomes, positions.tolist())) if "." in ids else ids
+    return names, loci_of(chromosomes, positions, *alleles)
+
+
+def _as_float(text: str) -> float:
+    return float(text.replace(",", ".").replace("\u2212", "-")) if is_number(text) else np.inf
+
+
+def _position(path: Path, line: int, text: str) -> int:
+    if abs(value := _as_float(text)) > 1e18:
+        raise InputError(f"{path}, line {line}: the position {clipped(text)!r} is not a number")
+    return int(value)
+
+
+def fam_phenotype(samples: Samples, texts: list[str]) -> Floats:
+    values = np.full(len(texts), np.nan)
+    for row, text in enumerate(texts):
+        try:
+            values[row] = np.nan if text.upper() in MISSING else float(text.replace("_", "x"))
+        except ValueError:
+            line = (samples.line_numbers or range(1, len(texts) + 1))[row]
+            raise InputError(
+                f"{samples.path}, line {line}: the phenotype {clipped(text)!r} is not a number; "
+                "correct it, or give a phenotype file with --pheno"
+            ) from None
+    return coded_phenotype(samples.path, values, "the phenotype")

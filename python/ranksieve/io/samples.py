@@ -1,0 +1,129 @@
+"""Sample IDs, and matching the samples of two files. IDs are text: 02003 is not 2003."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, clipped, counted, listing, notice
+from ranksieve._types import Indices
+
+
+@dataclass(frozen=True)
+class Samples:
+    path: Path
+    count: int
+    iids: Sequence[str] | None = None
+    fids: Sequence[str] | None = None
+    line_numbers: Sequence[int] | None = None
+    #: PLINK 2's source IDs, which tell apart the samples of one person.
+    sids: Sequence[str] | None = None
+
+    @staticmethod
+    def of(
+        path: Path, count: int, ids: list[list[str]], lines: Sequence[int] | None = None
+    ) -> "Samples":
+        """From no column, or IID; or from FID, IID and perhaps SID."""
+        fids, iids, sids = [None, *ids, None, None][:3] if len(ids) < 2 else [*ids, None][:3]
+        return Samples(path, count, iids, fids, lines, sids)
+
+    def require_valid(self) -> None:
+        if self.iids is None:
+            return
+        distinct = set(self.iids)
+        if "" in distinct:
+            raise InputError(
+                f"{self.path}, {self._place(self.iids.index(''))}: the sample ID is empty"
+            )
+        if len(distinct) < self.count:
+            self.row_by(self.iids if self.fids is None else self.pairs(with_sids=True))
+
+    def _place(self, *rows: int) -> str:
+        lines, plural = self.line_numbers, "s" * (len(rows) > 1)
+        numbers = " and ".join(str(row + 1 if lines is None else lines[row]) for row in rows)
+        return f"{'sample' if lines is None else 'line'}{plural} {numbers}"
+
+    def require_same(self, other: "Samples") -> None:
+        if (self.count, self.iids, self.fids) == (other.count, other.iids, other.fids):
+            return
+        problem = f"{self.count:,} samples and {other.count:,}" if self.count != other.count else ""
+        for row, (a, b) in enumerate(zip(self._keys(other), other._keys(self), strict=False), 1):
+            problem = problem or (f"{a!r} and {b!r} as sample {row}" if a != b else "")
+        if problem:
+            raise InputError(
+                f"{self.path} and {other.path} have {problem}; files of one matrix need the same "
+                "samples in the same order"
+            )
+
+    def _keys(self, other: "Samples") -> Sequence[str]:
+        return self.pairs(" ") if self.fids and other.fids else self.iids or ()
+
+    def pairs(self, joint: str = "\t", with_sids: bool = False) -> list[str]:
+        parts = self.fids or (), self.iids or (), *([self.sids] if with_sids and self.sids else [])
+        return list(map(joint.join, zip(*parts, strict=True)))
+
+    def row_by(self, keys: Sequence[str]) -> dict[Hashable, int]:
+        rows: dict[Hashable, int] = dict(zip(keys, range(len(keys)), strict=True))
+        if len(rows) == len(keys):
+            return rows
+        rows = {}
+        for row, key in enumerate(keys):
+            if (first := rows.setdefault(key, row)) != row:
+                shown = key.replace("\t", " ")
+                raise InputError(
+                    f"{self.path}, {self._place(first, row)}: the sample ID {clipped(shown)!r} "
+                    "is repeated; remove or rename one of them"
+                )
+        return rows
+
+
+def matching_keys(data: Samples, other: Samples) -> tuple[str, Sequence[str], Sequence[str]]:
+    """What two files with IDs are joined on, and each one's keys."""
+    assert data.iids is not None
+    assert other.iids is not None
+    if data.fids is not None and other.fids is not None:
+        has_sids = bool(data.sids and other.sids)
+        keys = data.pairs(with_sids=has_sids), other.pairs(with_sids=has_sids)
+        return "FID, IID and SID" if has_sids else "FID and IID", *keys
+    if not set(data.iids).isdisjoint(other.iids):
+        return "IID", data.iids, other.iids
+    return (
+        "FID_IID",
+        data.iids if data.fids is None else data.pairs("_"),
+        other.iids if other.fids is None else other.pairs("_"),
+    )
+
+
+def join(data: Samples, pheno: Samples) -> Indices:
+    """For each sample of `data`, its row in `pheno`, or -1."""
+    if data.iids is None or pheno.iids is None:
+        without = data.path if data.iids is None else pheno.path
+        if data.count != pheno.count:
+            raise InputError(
+                f"{without} has no sample IDs, so rows must match in order, but {data.path} has "
+                f"{data.count:,} and {pheno.path} has {pheno.count:,}; add an ID column"
+            )
+        notice(f"{without} has no sample IDs, so the files are joined by row order")
+        return np.arange(data.count)
+
+    if (data.iids, data.fids, data.sids) == (pheno.iids, pheno.fids, pheno.sids):
+        keys, rows = "IID" if data.fids is None else "FID and IID", np.arange(data.count)
+    else:
+        keys, data_keys, pheno_keys = matching_keys(data, pheno)
+        data.row_by(data_keys)
+        row_of = pheno.row_by(pheno_keys)
+        rows = np.fromiter(map(row_of.get, data_keys, repeat(-1)), np.int64, data.count)
+
+    n_matched = int((rows >= 0).sum())
+    if n_matched == 0:
+        shown = [s.iids if s.fids is None else s.pairs(" ") for s in (data, pheno)]
+        raise InputError(
+            f"{data.path} and {pheno.path} share no sample ID: one has {listing(shown[0] or (), 3)}"
+            f", the other {listing(shown[1] or (), 3)}; make the IDs agree"
+        )
+    only = ((data, data.count - n_matched), (pheno, pheno.count - n_matched))
+    unmatched = ", ".join(f"{count:,} only in {file.path.name}" for file, count in only if count)
+    notice(f"joined {counted(n_matched, 'sample')} on {keys}{unmatched and '; '}{unmatched}")
+    return rows

@@ -1,0 +1,86 @@
+"""Choosing samples and variants by list and by chromosome, and saying what that leaves out."""
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, listing, notice, warn
+from ranksieve._types import Indices, Mask
+from ranksieve.columns.chromosomes import code_chromosomes, on_chromosomes, parse_chromosomes
+from ranksieve.columns.labels import Covariates
+from ranksieve.io.contents import Contents
+from ranksieve.io.lists import listed_samples, listed_variants
+from ranksieve.io.samples import Samples
+from ranksieve.io.text import TextFile
+
+
+def chosen_samples(samples: Samples, keep: TextFile | None, remove: TextFile | None) -> Mask:
+    kept = np.ones(samples.count, dtype=bool)
+    for file, keeps in ((keep, True), (remove, False)):
+        if file is None:
+            continue
+        path, (is_listed, n_listed) = file.path, listed_samples(file, samples)
+        if not is_listed.any() and (keeps or n_listed):
+            shown = listing((samples.pairs(" ") if samples.fids else samples.iids) or (), 3)
+            problem = f"{path} lists none of the samples in {samples.path}, which has {shown}"
+            if keeps:
+                raise InputError(f"{problem}; make the IDs agree")
+            warn(f"{problem}; none was removed")
+            continue
+        n_dropped, n_unknown = np.sum(kept & (is_listed != keeps)), n_listed - is_listed.sum()
+        if n_dropped or n_unknown > 0:
+            notice(
+                f"dropped {counted(int(n_dropped), 'sample')} {'not ' if keeps else ''}in {path}"
+                + (f"; {n_unknown:,} of its IDs are not in the data" if n_unknown > 0 else "")
+            )
+        kept &= is_listed == keeps
+    if remove and not kept.any():
+        raise InputError(f"{remove.path} removes every sample that is left")
+    return kept
+
+
+def with_covariates(kept: Mask, covariates: Covariates) -> Mask:
+    """The kept samples that have every covariate."""
+    lacking = {name: kept & np.isnan(coded.values) for name, coded in covariates.columns.items()}
+    is_lacking = np.any(list(lacking.values()), axis=0)
+    if not is_lacking.any():
+        return kept
+    counts = sorted(
+        ((int(mask.sum()), name) for name, mask in lacking.items()), key=lambda x: -x[0]
+    )
+    which = listing([f"{name} {count:,}" for count, name in counts if count], 4)
+    if (is_lacking == kept).all():
+        raise InputError(f"no sample has every covariate (missing: {which}); leave some out")
+    notice(f"dropped {counted(int(is_lacking.sum()), 'sample')} without a covariate ({which})")
+    return np.asarray(kept & ~is_lacking)
+
+
+def chosen_variants(
+    data: Contents, columns: Indices, extract: TextFile | None, chromosomes: str | None
+) -> Indices:
+    """The places in `columns` of those that pass."""
+    places, loci = np.arange(len(columns)), data.source.loci
+    if chromosomes is not None:
+        if loci is None:
+            raise InputError(f"{data.path} gives no chromosomes, so --chr doesn't apply")
+        is_on = on_chromosomes(loci.chromosomes, parse_chromosomes(chromosomes))[columns]
+        if not is_on.any():
+            raise InputError(
+                f"{data.path} has no variant on chromosome {chromosomes}; it has "
+                + listing(code_chromosomes(loci.chromosomes)[0] or ["0"], 25)
+            )
+        places = _narrowed(places, is_on, f"on chromosome {chromosomes}")
+    if extract is not None:
+        listed, names = listed_variants(extract), data.names()
+        is_listed = np.array([names[column] in listed for column in columns[places].tolist()])
+        if not is_listed.any():
+            shown = listing([names[column] for column in columns[places[:3]]])
+            raise InputError(
+                f"{extract.path} lists none of the variants of {data.path}, such as {shown}"
+            )
+        places = _narrowed(places, is_listed, f"in {extract.path}")
+    return places
+
+
+def _narrowed(places: Indices, passes: Mask, where: str) -> Indices:
+    if not passes.all():
+        notice(f"dropped {counted(int((~passes).sum()), 'variant')} not {where}")
+    return places[passes]

@@ -1,0 +1,102 @@
+"""What text and Parquet tables share: any column may hold IDs, text or numbers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ranksieve._checks import counted, listing, notice
+from ranksieve._types import Indices, Mask
+from ranksieve.io.contents import Contents, Naming, ReadOptions
+from ranksieve.io.ids import NEARLY_UNIQUE, Standing, guess_ids, is_likely_id_name, named_ids
+from ranksieve.io.samples import Samples
+
+# Of a wide table, the columns at either end that could be IDs under any name.
+_COLUMNS_TRIED, _ROWS_TRIED = 50, 1000
+
+
+class Tabular(Contents):
+    options: ReadOptions
+    header: list[str]
+    is_text: Mask
+    #: The columns that are never features or traits, and those of them that can't be named.
+    not_features: set[int]
+    id_columns: Sequence[int] = ()
+    lines: Sequence[int] | None = None
+
+    def texts(self, column: int) -> list[str]:
+        raise NotImplementedError
+
+    def _find_ids(self, first: int = 0) -> None:
+        header, options = self.header, self.options
+        columns = named_ids(header, options.id_column, options.named)
+        is_stated = [header[k].casefold() for k in columns] == [str(options.id_column).casefold()]
+        standing = Standing.STATED
+        if not is_stated:
+            first = -1 if header[first].casefold() in options.named else first
+            columns, standing = guess_ids(header, first, self.texts, columns)
+        self._take_ids(self._naming(columns, standing))
+
+    def _naming(self, columns: Sequence[int], standing: Standing) -> Naming:
+        ids = [self.texts(column) for column in columns]
+        samples = Samples.of(self.path, self.source.n_samples, ids, self.lines)
+        name = " and ".join(self.header[column] for column in columns)
+        return Naming(samples, standing, name, tuple(columns))
+
+    def _take_ids(self, naming: Naming) -> None:
+        self.samples, self.standing, self.id_columns = (
+            naming.samples,
+            naming.standing,
+            naming.columns,
+        )
+        self.source.sample_ids = naming.samples.iids
+        self.not_features.update(naming.columns)
+
+    def named_by(self, naming: Naming) -> Contents:
+        self._take_ids(naming)
+        self.standing = Standing.STATED
+        return self
+
+    def other_namings(self) -> Iterator[Naming]:
+        header = self.header
+        free = [
+            k
+            for k, name in enumerate(header)
+            if k not in self.id_columns and name.casefold() not in self.options.named
+        ]
+        if len(self.variable_names()) == 1 and self.options.unnamed:
+            free = [k for k in free if k in self.not_features]  # the other is the trait
+        ends = {*free[:_COLUMNS_TRIED], *free[-_COLUMNS_TRIED:]}
+        for k in free:
+            is_likely = is_likely_id_name(header[k])
+            if (is_likely or k in ends) and self._could_be_ids(k, is_likely):
+                standing = Standing.FIRST if k == free[0] < 2 else Standing.ANY
+                yield self._naming([k], Standing.LIKELY if is_likely else standing)
+        if free[:2] == [0, 1] and all(self._is_whole(k) for k in (0, 1)):
+            yield self._naming([0, 1], Standing.ANY)
+
+    def _is_whole(self, column: int) -> bool:
+        """Text, or whole numbers."""
+        if self.is_text[column]:
+            return True
+        values = self.source.to_numpy(slice(column, column + 1))[:, 0]
+        return bool(np.mean(values == np.floor(values)) >= NEARLY_UNIQUE)
+
+    def _could_be_ids(self, column: int, is_likely: bool) -> bool:
+        if not self._is_whole(column):
+            return False
+        if self.is_text[column]:
+            first: Sequence[object] = self.texts(column)[:_ROWS_TRIED]
+        else:
+            first = self.source.to_numpy(slice(column, column + 1))[:_ROWS_TRIED, 0].tolist()
+        return is_likely or len(set(first)) >= len(first) / 2
+
+    def variable_names(self) -> list[str]:
+        return [name for k, name in enumerate(self.header) if name and k not in self.not_features]
+
+    def candidates(self, taken: Indices) -> Indices:
+        columns = super().candidates(np.r_[taken, list(self.not_features)])
+        if skipped := [self.header[column] for column in columns[self.is_text[columns]]]:
+            notice(
+                f"{self.path}: skipped {counted(len(skipped), 'text column')}: {listing(skipped)}"
+            )
+        return np.asarray(columns[~self.is_text[columns]])

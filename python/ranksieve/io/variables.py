@@ -1,0 +1,239 @@
+"""Finding a trait or a covariate by name, in the data or in the tables that are joined to it."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from unicodedata import normalize
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._types import Array, Indices
+from ranksieve.columns.labels import labels_of
+from ranksieve.io.contents import Contents
+
+# PLINK writes these beside the IDs.
+_ABOUT_THE_PEDIGREE = ("SID", "PAT", "MAT")
+_NUMBERED_RANGE = re.compile(r"(.*?)(?:(\d{1,5})[-\u2013](?:\1)?(\d{1,5})|\{(\d{1,5}):(\d{1,5})\})")
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A table, with its row for each of the data's samples, or -1."""
+
+    table: Contents
+    rows: Indices
+
+    @cached_property
+    def names(self) -> set[str]:
+        return set(self.table.names())
+
+    def variable_names(self) -> list[str]:
+        return [name for name in self.table.variable_names() if name not in _ABOUT_THE_PEDIGREE]
+
+    def values(self, name: str, as_labels: bool) -> Array:
+        values = _column(self.table, name, as_labels)
+        is_text = values.dtype == object
+        missing = None if is_text else np.nan
+        if is_text and (self.table.is_from_plink2 or self.table.samples.fids):
+            values[values == "NONE"] = None  # PLINK 2's missing category
+        is_code = values == ("-9" if is_text else -9)
+        values[is_code] = missing
+        if is_code.any() or (not is_text and _could_be_plink_coded(values)):
+            found = f"-9 is missing ({is_code.sum():,} found); " if is_code.any() else ""
+            notice(f"{self.table.path}: in {name!r}, {found}0 is a value")
+        return np.asarray(np.append(values, np.array([missing]))[self.rows])
+
+
+def _could_be_plink_coded(values: Array) -> bool:
+    """PLINK would take 0 for missing among 1 and 2."""
+    counts = [np.count_nonzero(values == code) for code in (0, 1, 2)]
+    return all(counts) and sum(counts) == np.count_nonzero(values == values)
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).casefold()
+
+
+def _column(file: Contents, name: str, as_labels: bool) -> Array:
+    names = file.names()
+    if names.count(name) > 1:
+        raise InputError(f"{file.path} has several columns named {name!r}; rename all but one")
+    return file.values(names.index(name), as_labels)
+
+
+class Variables:
+    def __init__(self, data: Contents, pheno: Joined | None, covars: list[Joined]) -> None:
+        self.data, self.pheno, self.covars = data, pheno, covars
+        self.tables = [*([pheno] if pheno else []), *covars]
+        self._files = [*(joined.table for joined in self.tables), data]
+
+    @cached_property
+    def _data_names(self) -> set[str]:
+        return set(self.data.names())
+
+    def has(self, name: str) -> bool:
+        # The data's names, of which there may be millions, are looked at last.
+        return any(name in joined.names for joined in self.tables) or name in self._data_names
+
+    def spelled(self, name: str) -> str:
+        """As a file spells it, where the user's differs in case or in how an accent is coded."""
+        if self.has(name):
+            return name
+        wanted = _folded(name)
+        for file in self._files:
+            alike = sorted({known for known in file.names() if _folded(known) == wanted})
+            if len(alike) > 1:
+                raise InputError(
+                    f"{file.path} has no column {name!r}, but both {alike[0]!r} and {alike[1]!r}; "
+                    "name one exactly"
+                )
+            if alike:
+                return alike[0]
+        return name
+
+    def is_ordered(self, name: str) -> bool:
+        files = (file for file in self._files if name in file.names())
+        return any(file.is_ordered(file.names().index(name)) for file in itertools.islice(files, 1))
+
+    def require(self, name: str) -> None:
+        if self.has(name):
+            return
+        files = list({t.table.path: t.table for t in self.tables}.values()) or [self.data]
+        known = [each for file in files for each in file.variable_names()]
+        by_lowered = {known[:100].lower(): known for known in known[:50_000]}
+        close = [by_lowered[match] for match in difflib.get_close_matches(name.lower(), by_lowered)]
+        verb = "has" if len(files) == 1 else "have"
+        hint = (
+            f"did you mean {' or '.join(map(repr, close))}?"
+            if close
+            else f"{'it' if len(files) == 1 else 'they'} {verb} {listing(known)}"
+        )
+        paths = " and ".join(str(file.path) for file in files)
+        raise InputError(f"{paths} {verb} no column {name!r}; {hint}")
+
+    def trait(self, name: str, y_type: str = "auto") -> Array:
+        values = self._values(name, self.tables, as_labels=y_type == "nominal")
+        if y_type == "ordered" and values.dtype == object:
+            with suppress(ValueError):  # classes that are numbers have those numbers' order
+                return np.array([np.nan if v is None else float(v) for v in values])
+        return values
+
+    def covariate(self, name: str, as_labels: bool = False) -> Array:
+        if name.lower() == "sex" and not self.has(name) and (sex := self.data.sex()) is not None:
+            return sex
+        self.require(name)
+        paths = list(dict.fromkeys(t.table.path for t in self.covars if name in t.names))
+        if len(paths) > 1:
+            raise InputError(f"{paths[0]} and {paths[1]} both have a column {name!r}; rename one")
+        return self._values(name, [*self.covars, *self.tables], as_labels)
+
+    def _values(self, name: str, tables: list[Joined], as_labels: bool) -> Array:
+        for joined in tables:
+            if name in joined.names:
+                return joined.values(name, as_labels)
+        return _column(self.data, name, as_labels)
+
+    def expanded(self, names: Sequence[str]) -> list[str]:
+        """The names, with lists and ranges such as age,PC1-PC10 written out."""
+        return list(dict.fromkeys(each for name in names for each in self._range(name)))
+
+    def _range(self, name: str) -> list[str]:
+        if not re.search(r"[-\u2013{,]", name := self.spelled(name)) or self.has(name):
+            return [name]
+        if "," in name:
+            return self.expanded([part.strip() for part in name.split(",") if part.strip()]) or [
+                name
+            ]
+        if found := _NUMBERED_RANGE.fullmatch(name):
+            prefix, first, last = (group for group in found.groups() if group is not None)
+            numbers = range(int(first), int(last) + 1)
+            names = [f"{prefix}{number:0{len(first)}}" for number in numbers] or [name]
+            # Spelling each of a very long range would take a pass over the names.
+            prefix = self.spelled(names[0])[: len(prefix)]
+            return [prefix + each[len(prefix) :] for each in names]
+        # As in PLINK, any other range runs over the columns between its ends.
+        first, last = map(self.spelled, name.partition("-")[::2])
+        for known in (joined.variable_names() for joined in self.tables):
+            if first in known and last in known:
+                return known[known.index(first) : known.index(last) + 1] or [name]
+        return [name]
+
+    def covariate_names(
+        self, given: list[str], categorical: list[str], left_out: set[str]
+    ) -> list[str]:
+        """Those given, and all the columns of each covariate file of which none is."""
+        names = []
+        for known in (joined.variable_names() for joined in self.covars):
+            if set(given).isdisjoint(known):
+                names += [name for name in known if name not in left_out]
+        factors = [name for name in categorical if name not in left_out]
+        return list(dict.fromkeys([*names, *given, *factors]))
+
+    def default_traits(self, taken: set[str]) -> list[str]:
+        """The traits when none is named."""
+        known = self.pheno.table.trait_names() if self.pheno else self.data.own_phenotype_names()
+        left_out = {*taken, *_ABOUT_THE_PEDIGREE}
+        return [name for name in dict.fromkeys(known) if name not in left_out]
+
+    def phenotype_names(self, taken: set[str]) -> list[str]:
+        if not (names := self.default_traits(taken)) and self.pheno:
+            raise InputError(
+                f"{self.pheno.table.path} has no phenotype, as its columns are all covariates or "
+                "IDs; name one with --target"
+            )
+        return names
+
+    def only_phenotype(self, taken: set[str]) -> str | None:
+        if self.pheno is None:
+            names = [name for name in self.phenotype_names(taken) if self.has(name)]
+            if len(names) > 1:
+                path = self.data.samples.path
+                notice(f"{path}: took its first phenotype, {names[0]}; --target names another")
+            return names[0] if names else None
+        if len(names := self.phenotype_names(taken)) > 1:
+            raise InputError(
+                f"{self.pheno.table.path} has {counted(len(names), 'phenotype')} "
+                f"({listing(names)}); name one with --target"
+            )
+        return names[0]
+
+    def twins_of_traits(self, traits: Sequence[str]) -> set[str]:
+        """The data's columns that are these traits again: by name, or by values under its like."""
+        trait_of = {name.casefold(): name for name in traits}
+        names = self.data.names()[: self.data.source.n_features]
+        twins = set(traits).intersection(names)
+        for column, name in enumerate(names):
+            if name not in twins and (trait := trait_of.get(name.casefold())):
+                with suppress(InputError):  # it is raised again where the column is used
+                    ours, theirs = labels_of(self.data.values(column)), labels_of(self.trait(trait))
+                    if all(a == b or None in (a, b) for a, b in zip(ours, theirs, strict=True)):
+                        twins.add(name)
+        return twins
+
+
+class Traits(Mapping[str, Array]):
+    """Each is read when it is asked for, so a column that can't be read costs no other."""
+
+    def __init__(
+        self, variables: Variables, names: list[str], factors: set[str], y_type: str
+    ) -> None:
+        self.variables, self.names = variables, names
+        self.y_types = {name: "nominal" if name in factors else y_type for name in names}
+
+    def __getitem__(self, name: str) -> Array:
+        y_type = self.y_types[name]
+        if not self.variables.has(name):
+            return np.asarray(self.variables.data.own_phenotype())
+        values = self.variables.trait(name, y_type)
+        return labels_of(values) if y_type == "nominal" else values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
