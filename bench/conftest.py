@@ -1,6 +1,11 @@
 """Each benchmark times ranksieve and a baseline in one run, and checks their ratio."""
 
 import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -54,3 +59,19 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("figures and targets")
     for line in _lines:
         terminalreporter.write_line(line)
+
+
+@pytest.fixture(scope="session")
+def first_release():
+    """The command that runs Python with release 0834403, which is built once beside this one."""
+    root, folder = Path(__file__).parents[1], Path(sys.prefix) / "release-0834403"
+    if not folder.exists():
+        archive = subprocess.run(["git", "archive", "0834403"], cwd=root, capture_output=True)
+        if archive.returncode:
+            pytest.skip("needs the repository's history, to build the first release")
+        with tempfile.TemporaryDirectory() as source:
+            subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
+            options = "--quiet", "--no-deps", "--no-build-isolation", "--target", folder
+            subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    # Without -S, the editable install would be found first.
+    return ["env", f"PYTHONPATH={folder}:{sysconfig.get_path('platlib')}", sys.executable, "-S"]

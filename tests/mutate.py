@@ -111,7 +111,8 @@ def warm_up(command):
         with open(os.devnull, "w") as null, redirect_stdout(null), redirect_stderr(null):
             main(command)
     except SystemExit as end:
-        assert not end.code, command
+        if end.code:
+            raise
 
 
 if __name__ == "__main__":

@@ -46,15 +46,12 @@ class _Command(TyperCommand):
         return super().parse_args(context, arguments)
 
 
-for _name, _command in {
-    "gwas": gwas_command,
-    "foci": foci_command,
-    "xi": xi_command,
-    "diffoci": diffoci_command,
-    "mirror": mirror_command,
-    "concrete": concrete_command,
-}.items():
-    app.command(_name, cls=_Command)(with_option_groups(_command))
+app.command("gwas", cls=_Command)(with_option_groups(gwas_command))
+app.command("foci", cls=_Command)(with_option_groups(foci_command))
+app.command("xi", cls=_Command)(with_option_groups(xi_command))
+app.command("diffoci", cls=_Command)(with_option_groups(diffoci_command))
+app.command("mirror", cls=_Command)(with_option_groups(mirror_command))
+app.command("concrete", cls=_Command)(with_option_groups(concrete_command))
 app.command("demo")(demo_command)
 app.command("info")(info_command)
 

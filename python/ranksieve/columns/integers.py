@@ -1,5 +1,7 @@
 """Whole numbers too large for float64 to keep apart."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ranksieve._types import Array, Floats, Mask
@@ -40,3 +42,17 @@ def as_floats(values: Array) -> Floats:
         for k in np.flatnonzero((np.abs(out) >= EXACT_IN_FLOAT64).any(axis=1)):
             out[k] = exact_floats(np.ma.getdata(columns[k]), ~np.ma.getmaskarray(columns[k]))
     return floats
+
+
+def exact_from_texts(
+    key: int, values: Floats, texts_of: Callable[[], list[str]]
+) -> dict[int, Floats]:
+    """A parsed column again, under `key`, if it holds integers that parsing may have rounded."""
+    is_present = ~np.isnan(values)
+    if not EXACT_IN_FLOAT64 <= np.abs(values[is_present]).max(initial=0) < 1e300:
+        return {}
+    try:
+        texts = np.where(is_present, np.array(texts_of(), object), "0")
+        return {key: exact_floats(np.array(list(map(int, texts)), object), is_present)}
+    except ValueError:
+        return {}

@@ -87,7 +87,10 @@ class SpooledTexts:
     def get(self, key: int) -> list[str]:
         texts: list[str] = []
         for keys, length, ends_at, content_at in self._batches:
-            if keys[0] <= key <= keys[-1] and keys[run := keys.searchsorted(np.int32(key))] == key:
+            if (
+                keys[0] <= key <= keys[-1]
+                and keys[run := int(keys.searchsorted(np.int32(key)))] == key
+            ):
                 ends = self._spool.get(ends_at, run * length, length + 1, np.dtype(np.int32))
                 content = self._spool.get(content_at, ends[0], ends[-1] - ends[0], _BYTE)
                 texts += np.insert(content, ends[1:-1] - ends[0], 0).tobytes().decode().split("\0")

@@ -1,12 +1,13 @@
 """What a reader takes and gives: a file's columns, before the user's choices assign their roles."""
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array, Indices
 from ranksieve.columns.source import ColumnSource, Concatenated
 from ranksieve.io.ids import Standing
@@ -28,8 +29,13 @@ class ReadOptions:
     #: For a joined table: what numbers its columns if it has no header, and the data's IDs.
     unnamed: str | None = None
     known_ids: Sequence[str] = ()
-    #: For a .psam: without a header, it is a .fam.
-    is_pedigree: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (".", ",", None))
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{self.encoding!r} is not a text encoding, as cp1250 is") from error
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_choice
+from ranksieve._checks import InputError
 from ranksieve._types import Array, Indices, Mask
 from ranksieve.columns.labels import Covariates, code_vector, labels_of
 from ranksieve.columns.source import ColumnSubset
 from ranksieve.io.contents import ReadOptions, Several
 from ranksieve.io.formats import open_data
 from ranksieve.io.joining import join_tables
+from ranksieve.io.old_pickles import register_old_modules, variables_of
 from ranksieve.io.subsets import chosen_samples, chosen_variants, with_covariates
-from ranksieve.io.text import TextFile, checked_encoding
+from ranksieve.io.text import TextFile
 from ranksieve.io.variables import Traits, Variables
 
 FilePath = str | PathLike[str]
+
+register_old_modules()
 
 
 def read(
@@ -83,7 +87,6 @@ def read(
     encoding
         Of the text files, such as "cp1250", if it is not UTF-8, UTF-16 or Windows-1252.
     """
-    check_choice("decimal", decimal, (".", ",", None))
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)
     if not paths or len({each.resolve() for each in paths}) < len(paths):
@@ -93,7 +96,7 @@ def read(
         {name.casefold() for name in exclude},
         id_column,
         decimal,
-        checked_encoding(encoding),
+        encoding,
     )
     options = replace(shared, transpose=transpose, dosages=dosages, layer=layer)
     parts = [open_data(each, options) for each in paths]
@@ -185,6 +188,13 @@ class Dataset(ColumnSubset):
                 {name: code_vector(self._covariate(name), name) for name in roles.covariates}
             )
             self.given.sample_ids = self.sample_ids
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_files" in state:
+            target, given, y_type = (state.pop(key) for key in ("_target", "_given", "_y_type"))
+            state["_roles"] = _Roles([] if target is None else [target], given, [], [], y_type)
+            state["_variables"] = variables_of(state.pop("_files"))
+        vars(self).update(state)
 
     def _covariate(self, name: str) -> Array:
         is_factor = name in self._roles.factors

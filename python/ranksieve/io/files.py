@@ -29,6 +29,13 @@ def decompressed(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
+def blocks_of(path: Path, stamp: "Stamp", size: int) -> Iterator[bytes]:
+    """Decompressed. The last is empty."""
+    with unchanged(stamp), reading(path, "text"), decompressed(stamp.path) as file:
+        yield from iter(lambda: file.read(size), b"")
+    yield b""
+
+
 def member(prefix: Path, *endings: str) -> Path:
     """The first of a set's possible files that exists, or else the first."""
     paths = [Path(f"{prefix}{ending}") for ending in endings]

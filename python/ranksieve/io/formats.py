@@ -18,7 +18,7 @@ class _Format:
     options: tuple[str, ...] = ()
 
 
-_TABLE = _Format(("",), "tables.table", "read_table", ("transpose",))
+_TABLE = _Format(("",), "plink_tables", "read_table", ("transpose",))
 _PARQUET = _Format((".parquet", ".pq"), "parquet", "ParquetTable")
 _CLS = _Format((".cls",), "cls", "read_cls")
 _FORMATS = (

@@ -1,5 +1,6 @@
 """Which of a table's columns hold its sample IDs, as far as the table alone can say."""
 
+import itertools
 import re
 from collections.abc import Callable
 from enum import IntEnum
@@ -39,22 +40,23 @@ def is_likely_id_name(name: str) -> bool:
 
 def fid_and_iid(header: list[str]) -> list[int]:
     """Their columns if the header has both, and then that of PLINK 2's SID."""
-    names = [name.lstrip("#").upper() for name in header]
-    if names[:2] == ["ID_1", "ID_2"]:
+    if header[:2] == ["ID_1", "ID_2"]:
         return [0, 1]
-    if "FID" not in names or "IID" not in names:
-        return []
-    return [names.index(name) for name in ("FID", "IID", "SID") if name in names]
+    names = [name.lstrip("#").upper() for name in header]
+    columns = [names.index(name) for name in ("FID", "IID", "SID") if name in names]
+    return columns if "FID" in names and "IID" in names else []
 
 
 def named_ids(header: list[str], id_column: str | None, named: set[str]) -> list[int]:
     """The ID columns that the user or the header names. `named` have another role."""
     if id_column is not None:
-        folded = [i for i, name in enumerate(header) if name.casefold() == id_column.casefold()]
-        if id_column in header or len(folded) == 1:
-            return [header.index(id_column)] if id_column in header else folded
-    free = (i for i, name in enumerate(header) if name and name.casefold() not in named)
-    return fid_and_iid(header) or [i for i in free if is_id_name(header[i])][:1]
+        alike = [k for k, name in enumerate(header) if name.casefold() == id_column.casefold()]
+        if id_column in header or len(alike) == 1:
+            return [header.index(id_column)] if id_column in header else alike
+    found = (
+        name for name in filter(_ID_NAME.fullmatch, header) if name and name.casefold() not in named
+    )
+    return fid_and_iid(header) or [header.index(name) for name in itertools.islice(found, 1)]
 
 
 def guess_ids(
@@ -65,7 +67,7 @@ def guess_ids(
         return by_name, Standing.NAMED
     texts = texts_of(first)
     if is_id_name(header[first]):
-        return [first], Standing.LIKELY if is_word(texts[0]) else Standing.ROW_NUMBERS
+        return [first], Standing.LIKELY if _looks_like_ids(texts) else Standing.ROW_NUMBERS
     return ([first], Standing.LIKELY) if _looks_like_ids(texts) else (by_name, Standing.NAMED)
 
 

@@ -13,7 +13,15 @@ MOST_COLUMNS = 5_000_000
 LONGEST_CHROMOSOME = 250
 
 
-def require_within(limit: int, count: int, path: Path, line: int, what: str) -> None:
+_LIMITS = {
+    "line": (LONGEST_LINE, "characters in a line"),
+    "cell": (LONGEST_CELL, "characters in a cell"),
+    "columns": (MOST_COLUMNS, "columns"),
+}
+
+
+def require_within(kind: str, count: int, path: Path, line: int) -> None:
+    limit, what = _LIMITS[kind]
     if count > limit:
         raise InputError(
             f"{path}, line {line}: the limit of {limit:,} {what} is passed; check that this is a "

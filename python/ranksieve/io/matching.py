@@ -10,95 +10,87 @@ from ranksieve.io.samples import Samples
 from ranksieve.io.words import is_word
 
 
-@dataclass(frozen=True)
+def _bare(text: str) -> str:
+    """Without what a spreadsheet adds to or takes from a number. Such IDs match, but don't join."""
+    return text.lstrip("0").removesuffix(".0").replace(",", "")
+
+
 class _Option:
-    naming: Naming
-    is_default: bool
+    """A naming, as sets."""
+
+    def __init__(self, naming: Naming, is_own: bool = False) -> None:
+        self.naming, self.samples, self.is_own = naming, naming.samples, is_own
+        self.iids = {_bare(text) for text in self.samples.iids or () if text}
+        self.has_fids = self.samples.fids is not None
+        is_text = any(map(is_word, (self.samples.iids or ())[:20]))
+        # Words rarely agree by chance, but small counts often do.
+        self.is_credible = naming.standing >= Standing.LIKELY or (is_text and self.is_unique)
 
     @cached_property
-    def iids(self) -> set[str]:
-        """Without leading zeros: IDs that lost theirs are still IDs, though they join nothing."""
-        return {text.lstrip("0") for text in self.naming.samples.iids or () if text}
-
-    @cached_property
-    def pairs(self) -> set[str]:
-        return {text.lstrip("0") for text in self.naming.samples.pairs("_")}
-
-    @cached_property
-    def has_words(self) -> bool:
-        return any(map(is_word, (self.naming.samples.iids or ())[:20]))
+    def keys(self) -> set[str]:
+        return set(map(_bare, self.samples.pairs("_"))) if self.has_fids else self.iids
 
     @property
-    def n_distinct(self) -> int:
-        return len(self.iids if self.naming.samples.fids is None else self.pairs)
+    def is_unique(self) -> bool:
+        return len(self.keys) >= NEARLY_UNIQUE * self.samples.count
 
     def __str__(self) -> str:
-        naming = self.naming
-        place = f"column {naming.name!r}" if naming.name else "sample IDs"
-        return f"the {'header' if naming.in_header else place} of {naming.samples.path}"
+        place = f"column {self.naming.name!r}" if self.naming.name else "the sample IDs"
+        return f"{'the header' if self.naming.in_header else place} of {self.samples.path}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Match:
     data: _Option
     table: _Option
 
-    @cached_property
-    def count(self) -> int:
-        a, b = self.data, self.table
-        has_fids = [side.naming.samples.fids is not None for side in (a, b)]
-        if all(has_fids):
-            return len(a.pairs & b.pairs)
-        if any(has and not side.is_default for has, side in zip(has_fids, (a, b), strict=True)):
-            return 0
-        joined = (a.pairs if has_fids[0] else a.iids) & (b.pairs if has_fids[1] else b.iids)
-        return max(len(joined), len(a.iids & b.iids) if any(has_fids) else 0)
-
-    @property
-    def share(self) -> float:
-        return self.count / min(self.data.naming.samples.count, self.table.naming.samples.count)
-
-    @property
-    def standings(self) -> list[Standing]:
-        return sorted([self.data.naming.standing, self.table.naming.standing])
-
-    @property
-    def is_default(self) -> bool:
-        return self.data.is_default and self.table.is_default
+    def __post_init__(self) -> None:
+        a, b = self.sides = self.data, self.table
+        self.low, self.high = sorted(side.naming.standing for side in self.sides)
+        self.count = len(a.keys & b.keys)
+        if a.has_fids != b.has_fids:
+            is_guessed_pair = any(side.has_fids and not side.is_own for side in self.sides)
+            self.count = 0 if is_guessed_pair else max(self.count, len(a.iids & b.iids))
+        self.share = self.count / max(1, min(a.samples.count, b.samples.count))
+        self.is_own = a.is_own and b.is_own
+        self.in_header = a.naming.in_header or b.naming.in_header
+        self.has_one_name = bool(a.naming.name) and a.naming.name.lower() == b.naming.name.lower()
 
     @property
     def is_convincing(self) -> bool:
-        """Words rarely agree by chance, but small counts often do."""
-        a, b, (low, high) = self.data, self.table, self.standings
-        if self.count == 0 or self.is_default:
+        a, b = self.sides
+        if self.in_header:
+            return self.share >= 0.5 and self.count > 1 and self.low > Standing.ROW_NUMBERS
+        if self.count == 0 or self.is_own or (a.is_credible and b.is_credible):
             return self.count > 0
-        if a.naming.in_header or b.naming.in_header:
-            return self.share >= 0.5 and self.count > 1 and Standing.ROW_NUMBERS not in (low, high)
-        is_unique = all(s.n_distinct >= NEARLY_UNIQUE * s.naming.samples.count for s in (a, b))
-        if low >= Standing.LIKELY or (a.has_words and b.has_words and is_unique):
-            return True
-        if high >= Standing.LIKELY:
-            return self.share >= (0.5 if low == Standing.FIRST else 0.8) or (
-                is_unique
-                and low == Standing.FIRST
-                and a.naming.samples.count != b.naming.samples.count
-            )
-        is_alike = a.naming.name.casefold() == b.naming.name.casefold() or low == Standing.FIRST
-        return is_alike and is_unique and self.share >= 0.5
+        is_first, is_unique = self.low == Standing.FIRST, a.is_unique and b.is_unique
+        if not (a.is_credible or b.is_credible):
+            return (is_first or self.has_one_name) and is_unique and self.share >= 0.5
+        is_only_way = is_first and is_unique and a.samples.count != b.samples.count
+        return is_only_way or self.share >= (0.5 if is_first else 0.8)
 
     @property
-    def rank(self) -> tuple[bool, int, int, int]:
-        n_columns = len(self.data.naming.columns) + len(self.table.naming.columns)
-        return self.standings[0] > Standing.ROW_NUMBERS, self.count, n_columns, sum(self.standings)
+    def rank(self) -> tuple[int, ...]:
+        n_fids = sum(side.has_fids for side in self.sides)
+        is_strong = self.low >= Standing.FIRST or self.has_one_name
+        is_strong |= all(side.is_credible for side in self.sides)
+        return is_strong, self.count, self.low + self.high, n_fids
+
+    @property
+    def rows(self) -> list[int]:
+        row_of = {text: row for row, text in enumerate(self.table.samples.iids or ())}
+        return [row_of.get(text, -1) for text in self.data.samples.iids or ()]
+
+    def __str__(self) -> str:
+        return f"{self.table} and {self.data} share {self.count:,} values"
 
 
-def _own(file: Contents) -> list[_Option]:
-    return [] if file.samples.iids is None else [_Option(Naming(file.samples, file.standing), True)]
-
-
-def _others(file: Contents) -> list[_Option]:
-    is_stated = file.standing == Standing.STATED and file.samples.iids is not None
-    return [] if is_stated else [_Option(naming, False) for naming in file.other_namings()]
+def _options(file: Contents, own: list[_Option]) -> list[_Option]:
+    return (
+        own
+        if own and file.standing == Standing.STATED
+        else own + list(map(_Option, file.other_namings()))
+    )
 
 
 def identified(data: Contents, table: Contents) -> tuple[Contents, Contents]:
@@ -106,83 +98,67 @@ def identified(data: Contents, table: Contents) -> tuple[Contents, Contents]:
     is_trusted = min(data.standing, table.standing) >= Standing.LIKELY
     if is_trusted and data.samples.iids is not None and data.samples.iids == table.samples.iids:
         return data, table
-    own = _own(data), _own(table)
-    default = _Match(own[0][0], own[1][0]) if all(own) else None
-    if default and is_trusted and default.share >= NEARLY_UNIQUE:
+    ours, theirs = (
+        [_Option(Naming(file.samples, file.standing), True)] if file.samples.iids else []
+        for file in (data, table)
+    )
+    own = _Match(ours[0], theirs[0]) if ours and theirs else None
+    if own and is_trusted and own.share >= NEARLY_UNIQUE:
         return data, table
-    ours, theirs = own[0] + _others(data), own[1] + _others(table)
+    has_ids = bool(ours) and data.standing >= Standing.LIKELY
+    ours, theirs = _options(data, ours), _options(table, theirs)
     every = [_Match(a, b) for a in ours for b in theirs]
+    # Where the data has IDs, its other numbers are features.
+    every = [
+        m
+        for m in every
+        if m.data.is_credible or m.has_one_name or m.data.naming.in_header or not has_ids
+    ]
+    every = [m for m in every if not (own and m.in_header and m.count <= own.count)]
     matches = sorted((m for m in every if m.is_convincing), key=lambda m: m.rank, reverse=True)
     if not matches:
-        return data, _with_unmatched_ids(data, table, theirs, every)
-    best = matches[0]
-    if best.is_default or (default and default.count and _keeps_default(default, best)):
+        return data, table if own else _unless_joined_by_order(table, theirs, every)
+    best, *rivals = matches
+    if best.is_own or (own and own.count and not best.in_header and _is_as_good(own, best)):
         return data, table
-    for rival in matches[1:]:
-        if rival.rank == best.rank and _rows(rival) != _rows(best):
-            raise _ambiguous(best, rival)
+    for rival in rivals:
+        if rival.rank == best.rank and rival.rows != best.rows:
+            raise _ambiguous(f"{best}, and {rival}")
     notice(f"matched {best.table} with {best.data}")
     return _renamed(data, best.data, best.table), _renamed(table, best.table, best.data)
 
 
-def _keeps_default(default: _Match, best: _Match) -> bool:
-    if default.standings[0] < Standing.NAMED:
-        return (
-            best.standings[0] <= Standing.FIRST
-            and _rows(default) == _rows(best)
-            and not best.data.has_words
-        )
-    if best.count >= 2 * default.count:
-        raise _ambiguous(default, best)
+def _is_as_good(own: _Match, best: _Match) -> bool:
+    if own.low < Standing.NAMED:
+        return not best.data.is_credible and own.rows == best.rows
+    if best.count >= 2 * own.count:
+        raise _ambiguous(f"{own}, but {best}")
     return True
 
 
-def _rows(match: _Match) -> list[int]:
-    row_of = {text: row for row, text in enumerate(match.table.naming.samples.iids or ())}
-    return [row_of.get(text, -1) for text in match.data.naming.samples.iids or ()]
-
-
-def _ambiguous(first: _Match, second: _Match) -> InputError:
-    return InputError(
-        f"{first.table} and {first.data} share {first.count:,} values, but {second.table} and "
-        f"{second.data} share {second.count:,}; name the column of sample IDs with --id-column"
-    )
+def _ambiguous(facts: str) -> InputError:
+    return InputError(f"{facts}, so it is unclear which are sample IDs; name them with --id-column")
 
 
 def _renamed(file: Contents, own: _Option, other: _Option) -> Contents:
-    if own.is_default:
-        return file
     if not own.naming.in_header:
-        return file.named_by(own.naming)
+        return file if own.is_own else file.named_by(own.naming)
     # Only the names that match are known to be samples, and not annotations.
-    known = other.iids | (other.pairs if other.naming.samples.fids else set())
-    matched = [text for text in own.naming.samples.iids or () if text.lstrip("0") in known]
+    known = other.iids | other.keys
+    matched = [text for text in own.samples.iids or () if _bare(text) in known]
     return file.named_by(replace(own.naming, samples=Samples(file.path, len(matched), matched)))
 
 
-def _with_unmatched_ids(
-    data: Contents, table: Contents, theirs: list[_Option], every: list[_Match]
+def _unless_joined_by_order(
+    table: Contents, options: list[_Option], every: list[_Match]
 ) -> Contents:
     """Row order is for files without IDs, and not for those whose IDs are wrong or few."""
-    if table.samples.iids is not None and data.samples.iids is not None:
-        return table
-    for option in theirs:
-        is_likely = not option.is_default and option.naming.standing == Standing.LIKELY
-        if is_likely and option.n_distinct == table.samples.count:
+    for option in options if table.samples.iids is None else ():
+        if option.naming.standing == Standing.LIKELY and len(option.keys) == table.samples.count:
             return table.named_by(option.naming)
     for match in every:
-        low, high = match.standings
-        is_column = not (match.data.naming.in_header or match.table.naming.in_header)
-        is_unique = all(s.n_distinct == s.naming.samples.count for s in (match.data, match.table))
-        if (
-            is_column
-            and is_unique
-            and low >= Standing.FIRST
-            and high >= Standing.LIKELY
-            and match.count > 1
-        ):
-            raise InputError(
-                f"{match.table} and {match.data} share only {match.count:,} values, so it is unclear "
-                "whether they are sample IDs; name the column with --id-column, or move it"
-            )
+        is_plausible = match.low >= Standing.FIRST and match.high >= Standing.LIKELY
+        is_unique = all(side.is_unique for side in match.sides)
+        if is_plausible and is_unique and match.count > 1 and not match.in_header:
+            raise _ambiguous(str(match))
     return table

@@ -118,7 +118,7 @@ class ParquetSource(ColumnSource):
                     else part.to_numpy()
                     for part in parts
                 )
-                out[:, index] = as_floats(np.ma.concatenate(list(masked)))
+                out[:, index] = as_floats(np.ma.concatenate(list(masked)))  # type: ignore[no-untyped-call]
             elif all(_is_numeric(part.type) for part in parts):
                 floats = [part.cast(pa.float64(), safe=False).to_numpy() for part in parts]
                 out[:, index] = np.concatenate(floats)
@@ -146,9 +146,13 @@ class ParquetTable(Tabular):
         self._find_ids()
         if self.samples.iids is None and self.counters and self.counters[0].name:
             self._take_ids(self.counters.pop())
-        elif self.samples.iids is None and index:
-            if self.is_text[index[-1]] or not self.header[index[-1]].startswith("__"):
-                self._take_ids(self._naming(index[-2:], Standing.LIKELY))
+        is_named = index and (self.is_text[index[-1]] or self.header[index[-1]][:2] != "__")
+        if self.samples.iids is None and is_named:
+            self._take_ids(self._naming(index[-2:], Standing.LIKELY))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        older = {"header": state["table"].fields, "is_ordered_by_name": {}}  # for version 0.1.0
+        vars(self).update(older | state)
 
     def _counters(self) -> Iterator[Naming]:
         """pandas stores a RangeIndex as its bounds alone."""
@@ -200,7 +204,7 @@ class ParquetTable(Tabular):
             if hasattr(c, "dictionary")
         ]
         rank_of: dict[str | None, int] = {
-            label: k for k, label in enumerate(max(orders, key=len, default=[]))
+            label: k for k, label in enumerate(sorted([[], *orders], key=len)[-1])
         }
         if not set(labels) <= {None, *rank_of}:
             raise InputError(

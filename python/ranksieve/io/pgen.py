@@ -12,13 +12,10 @@ from ranksieve._types import Array, Indices
 from ranksieve.columns.source import ColumnSource
 from ranksieve.io.contents import Annotated, ReadOptions
 from ranksieve.io.files import Stamp, member, reading, unchanged
-from ranksieve.io.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.plink import read_bim
-from ranksieve.io.tables.table import read_table
+from ranksieve.io.plink_tables import read_psam
 from ranksieve.io.text import TextFile
 from ranksieve.io.variants import loci_of, named_variant
-
-_NOT_PHENOTYPES = ("SID", "PAT", "MAT", "SEX")
 
 
 class PgenSource(ColumnSource):
@@ -87,8 +84,9 @@ class PgenSource(ColumnSource):
 
 class PgenSet(Annotated):
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        settings = ReadOptions(encoding=options.encoding, unnamed="PHENO", is_pedigree=True)
-        self.psam = psam = read_table(member(path.with_suffix(""), ".psam", ".fam"), settings)
+        self.psam = psam = read_psam(
+            member(path.with_suffix(""), ".psam", ".fam"), options.encoding
+        )
         if psam.samples.iids is None:
             raise InputError(f"{psam.path} has no IID column")
         super().__init__(path, PgenSource(path, psam.samples.count, options), psam.samples)
@@ -100,19 +98,13 @@ class PgenSet(Annotated):
         if column < self.source.n_features:
             return super().values(column)
         name = list(self.annotations)[column - self.source.n_features]
-        if name.upper() == "SEX":
-            return self.sex()
-        values = self.psam.stored_values(self.psam.header.index(name), as_labels=True)
-        if values.dtype == object:
-            return np.array([None if v in ("NONE", "-9") else v for v in values], dtype=object)
-        return coded_phenotype(self.psam.path, values, repr(name))
+        return self.psam.values(self.psam.header.index(name), as_labels)
 
     def sex(self) -> Array:
-        columns = [k for k, name in enumerate(self.psam.header) if name.upper() == "SEX"]
-        return coded_sex(self.psam.path, self.psam.texts(columns[0]) if columns else [])
+        return self.psam.sex()
 
     def own_phenotype_names(self) -> list[str]:
-        return [name for name in self.annotations if name.upper() not in _NOT_PHENOTYPES]
+        return self.psam.own_phenotype_names()
 
     def own_phenotype(self) -> Array:
         raise InputError(f"{self.psam.path} has no phenotype; give one with --pheno")

@@ -18,20 +18,23 @@ class Tabular(Contents):
     options: ReadOptions
     header: list[str]
     is_text: Mask
-    #: The columns that are never features or traits, and those of them that can't be named.
+    #: IDs and padding.
     not_features: set[int]
     id_columns: Sequence[int] = ()
+    #: Columns that describe the samples, which can be named but are otherwise left out.
+    annotations: Sequence[int] = ()
     lines: Sequence[int] | None = None
 
     def texts(self, column: int) -> list[str]:
         raise NotImplementedError
 
-    def _find_ids(self, first: int = 0) -> None:
+    def _find_ids(self) -> None:
         header, options = self.header, self.options
         columns = named_ids(header, options.id_column, options.named)
         is_stated = [header[k].casefold() for k in columns] == [str(options.id_column).casefold()]
         standing = Standing.STATED
         if not is_stated:
+            first = next((k for k in range(len(header)) if k not in self.not_features), 0)
             first = -1 if header[first].casefold() in options.named else first
             columns, standing = guess_ids(header, first, self.texts, columns)
         self._take_ids(self._naming(columns, standing))
@@ -69,10 +72,10 @@ class Tabular(Contents):
         for k in free:
             is_likely = is_likely_id_name(header[k])
             if (is_likely or k in ends) and self._could_be_ids(k, is_likely):
-                standing = Standing.FIRST if k == free[0] < 2 else Standing.ANY
+                standing = Standing.FIRST if set(range(k)) <= self.not_features else Standing.ANY
                 yield self._naming([k], Standing.LIKELY if is_likely else standing)
-        if free[:2] == [0, 1] and all(self._is_whole(k) for k in (0, 1)):
-            yield self._naming([0, 1], Standing.ANY)
+        if {0, 1} <= {*free, *self.id_columns[:1]} and all(self._is_whole(k) for k in (0, 1)):
+            yield self._naming([0, 1], Standing.FIRST)
 
     def _is_whole(self, column: int) -> bool:
         """Text, or whole numbers."""
@@ -93,8 +96,12 @@ class Tabular(Contents):
     def variable_names(self) -> list[str]:
         return [name for k, name in enumerate(self.header) if name and k not in self.not_features]
 
+    def trait_names(self) -> list[str]:
+        about = {self.header[k] for k in self.annotations}.difference(self.own_phenotype_names())
+        return [name for name in self.variable_names() if name not in about]
+
     def candidates(self, taken: Indices) -> Indices:
-        columns = super().candidates(np.r_[taken, list(self.not_features)])
+        columns = super().candidates(np.r_[taken, [*self.not_features, *self.annotations]])
         if skipped := [self.header[column] for column in columns[self.is_text[columns]]]:
             notice(
                 f"{self.path}: skipped {counted(len(skipped), 'text column')}: {listing(skipped)}"

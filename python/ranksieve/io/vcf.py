@@ -96,7 +96,7 @@ def _checked_contigs(path: Path) -> list[str]:
         if file.read(3) == b"BCF":
             return []
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), b""), 1):
-            require_within(LONGEST_LINE, len(line), path, number, "characters in a line")
+            require_within("line", len(line), path, number)
             if n_tabs is None:
                 declared.update(re.findall(rb"^##contig=<ID=([^,>]+)[,>]", line))
                 n_tabs = line.rstrip().count(b"\t") if line.startswith(b"#CHROM") else None

@@ -1,103 +1,75 @@
 """Each cell's value and kind, under a given decimal mark."""
 
-from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ranksieve._types import Array, Floats, Mask
 from ranksieve.columns.integers import EXACT_IN_FLOAT64
 from ranksieve.io import arrow
-from ranksieve.io.words import BOOLEANS, MISSING, MISSING_AMONG_NUMBERS
+from ranksieve.io.words import MISSING, MISSING_AMONG_NUMBERS
 
 OTHER_MARK = {".": ",", ",": "."}
+_SPACERS = r" '\x{a0}\x{202f}"
 
 
 class Kind(IntEnum):
     NUMBER = 0
-    #: A number under this mark only, as 0.25 is under the point.
-    SHOWS_MARK = 1
-    #: A number whose thousands separator could be a decimal mark, as 1,234 is under the point.
-    UNCLEAR = 2
-    #: A number whose text says more than its float: 007, or one above 2^53.
-    INEXACT = 3
+    SHOWS_MARK = 1  # under the point, 0.25
+    UNCLEAR = 2  # under the point, 1,234
+    INEXACT = 3  # its text says more than its float, as with 007 or above 2^53
     INFINITE = 4
-    #: A number under the other mark only.
-    FOREIGN = 5
+    FOREIGN = 5  # under the point, 0,25
     WORD = 6
-    #: Missing among numbers, but a label among words.
-    ABSENT = 7
+    ABSENT = 7  # missing among numbers, but a label among words
     MISSING = 8
 
 
+#: The kinds whose text must be kept.
+WORDY = slice(Kind.UNCLEAR, Kind.ABSENT)
+
+
 def _number(mark: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}([{OTHER_MARK[mark]} '\x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?"
+    grouped = rf"[1-9]\d{{0,2}}([{OTHER_MARK[mark]}{_SPACERS}]\d{{3}})+([{mark}]\d*)?"
     plain = rf"(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity"
-    return rf"(?i)^[-+\x{{2212}}]?({plain}|{grouped})$"
+    return rf"(?i)^([-+\x{{2212}}]?({plain}|{grouped})|true|false)$"
 
 
 def parse(cells: Any, mark: str, is_doubtful: Mask, is_id: Mask) -> tuple[Floats, Array]:
     """Values, with NaN where there is none, and kinds. Plain numbers are not asked their mark."""
-    content, ends = arrow.content(cells), arrow.offsets(cells)
-    first, second, last = (
-        content.take(at, mode="clip") for at in (ends[:-1], ends[:-1] + 1, ends[1:] - 1)
-    )
-    lengths, zero = np.diff(ends), ord("0")
-    is_padded = (first == zero) & (second - zero < 10) & (lengths > 1)
-    is_plain = (
-        ~(is_doubtful | is_id | is_padded)
-        & (lengths > 0)
-        & (last - zero < 10)
-        & (first <= ord("9"))
-    )
-    values, kinds = np.full(len(cells), np.nan), is_id * np.uint8(Kind.WORD)
-    if mark == ",":
-        content = np.frombuffer(
-            content.tobytes().translate(bytes.maketrans(b".,", b"x.")), np.uint8
-        )
-    with suppress(pa.ArrowInvalid):
-        values = arrow.parsed(content, ends, is_plain)
+    first, second, last = arrow.digits_at(cells, 0, 1, -1)
+    is_padded = (first == 0) & (second < 10)
+    values = arrow.parsed(cells, mark, (last < 10) & ~(is_doubtful | is_id | is_padded))
+    kinds = is_id * np.uint8(Kind.WORD)
     places = np.flatnonzero(np.isnan(values) & ~is_id)
-    values[places], kinds[places] = _parse_carefully(arrow.take(cells, places), mark)
-    kinds[(is_padded & (kinds == Kind.NUMBER)) | (np.abs(values) >= EXACT_IN_FLOAT64)] = (
-        Kind.INEXACT
-    )
+    values[places], kinds[places] = parse_carefully(arrow.take(cells, places), mark)
+    is_large = np.abs(values) >= EXACT_IN_FLOAT64
+    kinds[(is_padded | is_large) & (kinds == Kind.NUMBER)] = Kind.INEXACT
     kinds[np.isinf(values)] = Kind.INFINITE
     return values, kinds
 
 
-def _parse_carefully(cells: Any, mark: str) -> tuple[Floats, Array]:
-    values = np.full(len(cells), np.nan)
-    kinds = np.where(arrow.is_among(cells, MISSING), Kind.MISSING, Kind.WORD).astype(np.uint8)
-    patterns = _number(mark), _number(OTHER_MARK[mark]), f"(?i)^({'|'.join(BOOLEANS)})$"
-    kinds[arrow.is_among(cells, MISSING_AMONG_NUMBERS)] = Kind.ABSENT
-    places = np.flatnonzero(kinds == Kind.WORD)
-    places = places[arrow.matches(arrow.take(cells, places), "|".join(patterns))]
-    if len(places) == 0:
-        return values, kinds
+def parse_carefully(cells: Any, mark: str) -> tuple[Floats, Array]:
+    values, kinds = np.full(len(cells), np.nan), np.full(len(cells), Kind.MISSING, np.uint8)
+    other, places = OTHER_MARK[mark], np.flatnonzero(~arrow.is_among(cells, MISSING))
     cells = arrow.take(cells, places)
-    fits, fits_other, is_boolean = (arrow.matches(cells, pattern) for pattern in patterns)
-    is_unclear = arrow.matches(cells, f"[{OTHER_MARK[mark]}]")
-    kinds[places] = np.select(
-        [is_boolean, ~fits, ~fits_other, is_unclear],
-        [Kind.NUMBER, Kind.FOREIGN, Kind.SHOWS_MARK, Kind.UNCLEAR],
-        Kind.NUMBER,
-    )
-    numbers = pc.replace_substring(arrow.where(cells, fits), "\u2212", "-")
-    numbers = pc.replace_substring_regex(numbers, rf"[{OTHER_MARK[mark]} '\x{{a0}}\x{{202f}}]", "")
-    values[places[fits]] = arrow.to_floats(
-        pc.replace_substring(numbers, mark, ".").cast(pa.float64())
-    )
-    values[places[is_boolean]] = arrow.matches(arrow.where(cells, is_boolean), "^[Tt]")
+    kinds[places] = np.where(arrow.is_among(cells, MISSING_AMONG_NUMBERS), Kind.ABSENT, Kind.WORD)
+    is_number = arrow.matches(cells, f"{_number(mark)}|{_number(other)}")
+    if is_number.any():
+        cells, places = arrow.where(cells, is_number), places[is_number]
+        fits, fits_other = (arrow.matches(cells, _number(each)) for each in (mark, other))
+        cases = [~fits, ~fits_other, arrow.matches(cells, f"[{other}]")]
+        kinds[places] = np.select(cases, [Kind.FOREIGN, Kind.SHOWS_MARK, Kind.UNCLEAR], Kind.NUMBER)
+        spellings = {f"[{other}{_SPACERS}]": "", "\u2212": "-", "(?i)true": "1", "(?i)false": "0"}
+        plain = arrow.replaced(arrow.where(cells, fits), spellings)
+        values[places[fits]] = arrow.parsed(plain, mark, fits[fits])
+        kinds[places[fits & np.isnan(values[places])]] = Kind.WORD
     return values, kinds
 
 
 def shows_mark(cells: Any, mark: str) -> Mask:
     """Among plain numbers: 0.25 does, while 1.234 and 7 don't."""
-    if not (arrow.content(cells) == ord(mark)).any():
-        return np.zeros(len(cells), bool)
     pattern = rf"^[-+]?((0\d*|\d{{4,}})?[{mark}]|\d+[{mark}](\d{{0,2}}|\d{{4,}}|\d*[eE].*)$)"
-    return arrow.matches(cells, pattern)
+    has_any = (arrow.content(cells) == ord(mark)).any()
+    return arrow.matches(cells, pattern) if has_any else np.zeros(len(cells), bool)

@@ -26,6 +26,7 @@ PEDIGREE = Dialect(
 OXFORD = Dialect("an Oxford .sample", r"ID_1\tID_2\t(missing\t)?", skipped_rows=r"0(\t[0DCPB])+")
 HTSEQ = Dialect("an htseq-count or STAR table", names_at=0)
 GCT = Dialect("a GCT file", names_at=0, n_annotations=2)
+RES = Dialect("a RES file", r"Description\tAccession\t", 1, (), r"\t.*|\d+\t*")
 _BY_HEADER = (
     PEDIGREE,
     OXFORD,
@@ -44,7 +45,7 @@ _BY_HEADER = (
     Dialect("a GEO table", r"ID_REF\t(IDENTIFIER\t)?", 0),
     Dialect("a GSEA table", r"NAME\tDESCRIPTION\t", 0),
     Dialect("a PCL file", r"\w+\tNAME\tGWEIGHT\t(GORDER\t)?", 0, (), r"E(WEIGHT|ORDER)\t.*"),
-    Dialect("a RES file", r"Description\tAccession\t", 1, (), r"\t.*|\d+\t*"),
+    RES,
 )
 
 #: Lines around a table: comments and GEO's metadata, GEO's and Markdown's fences, and rules.

@@ -7,18 +7,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, listing
 from ranksieve.io import limits
-from ranksieve.io.contents import ReadOptions
-from ranksieve.io.ids import is_id_name
-from ranksieve.io.tables.dialects import COMMENT, FENCE, RULE, Dialect, dialect_of
+from ranksieve.io.tables.dialects import COMMENT, FENCE, RES, RULE, Dialect, dialect_of
 from ranksieve.io.text import Numbered, TextFile
 from ranksieve.io.words import is_number, is_word
 
 #: Fields, with the number of their first line.
 Row = tuple[int, list[str]]
 
-SPACES = " "
 _LINES_EXAMINED, _CHARACTERS_EXAMINED, _FIELDS_JUDGED = 30, 1 << 20, 200
 
 
@@ -28,18 +25,25 @@ class Layout:
     #: A name for each field of a row; "" where there is none.
     header: list[str]
     header_line: int
-    #: Where the rows start.
     first_line: int
     first_rows: list[list[str]]
     dialect: Dialect
+    as_found: "Layout | None" = None
+
+    def under(self, header: list[str]) -> "Layout":
+        """With what was taken for the header as the first row."""
+        header, rows = header or [""] * len(self.header), [self.header, *self.first_rows]
+        return replace(
+            self, header=header, first_line=self.header_line, first_rows=rows, as_found=self
+        )
 
 
 def split_lines(path: Path, lines: list[Numbered], separator: str) -> tuple[list[Row], int]:
     """The rows, and the line of a quote that is still open at the end, or 0."""
     rows, remaining = list[Row](), iter(lines)
     for number, line in remaining:
-        line = " ".join(line.split()) if separator == SPACES else line
-        limits.require_within(limits.MOST_COLUMNS, line.count(separator), path, number, "columns")
+        line = " ".join(line.split()) if separator == " " else line
+        limits.require_within("columns", line.count(separator) + 1, path, number)
         if '"' not in line:
             rows.append((number, line.split(separator)))
             continue
@@ -77,7 +81,7 @@ def find_layout(file: TextFile) -> Layout:
     start = 2 if len(body) > 2 and dialect_of([], body[:2]).name else 0
     width = _usual_width(body[start:])
     n_used = sum(map(any, zip(*(row for row in body if len(row) == width), strict=True)))
-    while len(body) > start + 1 and _is_title(body[start:], n_used):
+    while len(body) > start + 1 and _is_title(body[start:], n_used, width):
         start += 1
     header, first = _fit_header(body[start], body[start + 1 :], width), start + 1
     dialect = dialect_of(header, body[:start])
@@ -118,40 +122,43 @@ def _find_separator(path: Path, lines: list[Numbered]) -> str:
     if not texts or ("," not in texts[0] and all(is_number(text.strip()) for text in texts[1:])):
         return "\t"
     for mark in "\t;,|":
-        if 2 * sum(mark in text for text in texts) >= len(texts):
-            rows = [row for _, row in split_lines(path, lines, mark)[0]] or [[""]]
-            if _usual_width(rows) > 1:
-                is_even = len(set(map(len, rows))) == 1
-                scores[mark] = is_even, sum(map(_count_numbers, rows)), len(rows)
-    best = max(scores, key=scores.__getitem__, default=SPACES)
+        rows = [row for _, row in split_lines(path, lines, mark)[0]]
+        if 2 * len(split := [row for row in rows if len(row) > 1]) >= len(rows) > 0:
+            is_even = len(set(map(len, rows))) == 1
+            scores[mark] = is_even, sum(map(_count_numbers, split)), len(split)
+    best = max(scores, key=scores.__getitem__, default=" ")
     rows = [text.split(None, _FIELDS_JUDGED) for text in texts]
-    if best == SPACES or len(set(map(len, rows))) > 1 or not any(map(_count_numbers, rows[1:2])):
+    if best == " " or len(set(map(len, rows))) > 1 or not any(map(_count_numbers, rows[1:2])):
         return best
     # Blanks split every line alike too: the other mark may be in an ID, or mixed with them.
     is_even, n_numbers, _ = scores[best]
-    if any(field[-1] in ",;|" for field in rows[1]):
-        return best
-    is_in_ids = not n_numbers and _count_numbers(rows[0])
-    return SPACES if not is_even or is_in_ids or re.match(r"#?FID +IID\s", texts[0]) else best
+    is_in_ids = not is_even or (not n_numbers and _count_numbers(rows[0]))
+    is_spaced = is_in_ids or re.match(r"#?FID +IID\s", texts[0])
+    has_title = any(map(is_word, over_numbers(rows[1], rows[2:])))
+    return (
+        " " if is_spaced and not (has_title or re.search(r"[,;:|]\s", "".join(texts[:2]))) else best
+    )
 
 
-def _is_title(rows: list[list[str]], width: int) -> bool:
+def _is_title(rows: list[list[str]], n_used: int, width: int) -> bool:
     line, following = rows[0], rows[1]
     n_filled = sum(map(bool, line))
-    if n_filled >= width:
+    if n_filled >= n_used:
         return line[0].startswith(("# ", "##")) and not _count_numbers(following)
-    if 2 * n_filled < width:
+    if 2 * n_filled < n_used or len(line) < min(n_used, width - 1):
         return True
     # Nearly full: a header with an unnamed column, unless the real header follows.
-    is_header = all(following[1:width]) and len(set(following[:width])) == len(following[:width])
+    is_header = all(following[1:]) and len(set(following)) == len(following)
     return is_header and not _count_numbers(following) and any(map(_count_numbers, rows[2:]))
 
 
 def _fit_header(header: list[str], rows: list[list[str]], width: int) -> list[str]:
     if len(header) == width - 1:
-        ends_in_separator = all(not row[-1] for row in rows)
+        ends_unnamed = not any(row[-1] for row in rows) or re.match(
+            RES.start, "\t".join(header[:3])
+        )
         # Otherwise it is R's layout, which gives the row names no header.
-        return [*header, ""] if ends_in_separator else ["", *header]
+        return [*header, ""] if ends_unnamed else ["", *header]
     return header[:width] if not any(header[width:]) else header
 
 
@@ -163,35 +170,12 @@ def over_numbers(row: list[str], below: list[list[str]]) -> list[str]:
     ]
 
 
-def with_header(layout: Layout, path: Path, options: ReadOptions) -> Layout:
-    """PLINK lets a joined table start straight with IDs and values, and a .psam be a .fam."""
-    top, fields = layout.header, over_numbers(layout.header, layout.first_rows)
-    if not options.unnamed or options.transpose or layout.dialect.name or len(top) < 2:
-        return layout
-    if not top[0] or any(
-        name.casefold() in options.named or is_id_name(name) for name in top if name
-    ):
-        return layout
-    rows = [top, *(row for row in layout.first_rows if len(row) > 1)]
-    n_first, n_second = (
-        len({row[k] for row in rows}.intersection(options.known_ids)) for k in (0, 1)
-    )
-    is_known = not set(top[:2]).isdisjoint(options.known_ids) if n_first + n_second else False
-    has_values = len(top) > 2 and (any(fields) or not any(map(is_word, top[2:])))
-    is_fam = (options.is_pedigree or path.suffix == ".fam") and len(top) > 4
-    if not is_fam and (any(map(is_word, fields)) or not (is_known or has_values)):
-        return layout
-    ids = ["IID"] if (n_first > n_second or len(top) == 2) and not is_fam else ["FID", "IID"]
-    ids += (
-        ["PAT", "MAT", "SEX"]
-        if (options.is_pedigree or path.suffix == ".psam") and len(top) > 4
-        else []
-    )
-    header = [*ids, *(f"{options.unnamed}{k + 1}" for k in range(len(top) - len(ids)))]
-    # As a phenotype file, a .fam keeps PLINK's numbering, but only its last column is a trait.
-    dialect = (
-        Dialect("a .fam", n_annotations=5) if is_fam and len(ids) < 5 else dialect_of(header, [])
-    )
-    return replace(
-        layout, header=header, first_line=layout.header_line, first_rows=rows, dialect=dialect
-    )
+def require_no_units(path: Path, layout: Layout) -> None:
+    top, *below = layout.first_rows or [[]]
+    fields = over_numbers(top, below) if len(below) > 1 else []
+    is_units = len(fields) > 1 and any(map(is_word, fields))
+    if (is_units or (any(fields) and not top[0])) and not _count_numbers(top):
+        raise InputError(
+            f"{path}, line {layout.first_line}: this looks like a row of units or a second header "
+            f"({listing(list(filter(None, fields)), 3)}), not a sample; delete it"
+        )

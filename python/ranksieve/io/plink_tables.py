@@ -1,0 +1,95 @@
+"""PLINK's conventions for text tables: no header, and the columns of a pedigree."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._types import Array
+from ranksieve.io.contents import ReadOptions
+from ranksieve.io.ids import is_id_name
+from ranksieve.io.pedigree import coded_phenotype, coded_sex
+from ranksieve.io.tables.dialects import PEDIGREE, Dialect, dialect_of
+from ranksieve.io.tables.layout import Layout, find_layout, over_numbers
+from ranksieve.io.tables.table import Table
+from ranksieve.io.text import TextFile
+from ranksieve.io.words import is_word
+
+_FAM = ["FID", "IID", "PAT", "MAT", "SEX"]
+
+
+class Pedigree(Table):
+    """A .psam or .raw, whose sex and phenotypes have PLINK's codes for missing."""
+
+    def own_phenotype_names(self) -> list[str]:
+        names = [self.header[k] for k in self.annotations]
+        return [name for name in names if name.upper().startswith("PHENO")]
+
+    def is_phenotype(self, column: int) -> bool:
+        return self.header[column] in self.own_phenotype_names()
+
+    def sex(self) -> Array:
+        columns = [k for k, name in enumerate(self.header) if name.upper() == "SEX"]
+        return coded_sex(self.path, self.texts(columns[0]) if columns else [])
+
+    def values(self, column: int, as_labels: bool = False) -> Array:
+        if self.header[column].upper() == "SEX":
+            return self.sex()
+        if not self.is_phenotype(column):
+            return super().values(column, as_labels)
+        values = super().values(column, as_labels=True)
+        if values.dtype == object:
+            return np.array([None if v in ("NONE", "-9") else v for v in values], dtype=object)
+        return coded_phenotype(self.path, values, repr(self.header[column]))
+
+
+class Psam(Pedigree):
+    def own_phenotype_names(self) -> list[str]:
+        return [name for name in self.variable_names() if name.upper() not in (*_FAM, "SID")]
+
+
+def read_psam(path: Path, encoding: str | None) -> Psam:
+    file = TextFile(path, encoding)
+    layout = find_layout(file)
+    if _lacks_names(layout, set()):
+        layout = _numbered(layout, _FAM if len(layout.header) > 4 else _FAM[:2], "PHENO")
+    return Psam(file, layout, ReadOptions())
+
+
+def read_table(path: Path, options: ReadOptions) -> Table:
+    file = TextFile(path, options.encoding)
+    layout = find_layout(file)
+    if options.unnamed and _lacks_names(layout, options.named):
+        layout = _unless_a_header(layout, path, options.unnamed, options)
+    is_pedigree = layout.dialect.name == PEDIGREE.name and not options.transpose
+    return (Pedigree if is_pedigree else Table)(file, layout, options)
+
+
+def _lacks_names(layout: Layout, named: set[str]) -> bool:
+    top = layout.header
+    has_names = any(name.casefold() in named or is_id_name(name) for name in filter(None, top))
+    return len(top) > 1 and bool(top[0]) and not has_names and not layout.dialect.name
+
+
+def _unless_a_header(layout: Layout, path: Path, unnamed: str, options: ReadOptions) -> Layout:
+    """A joined table may start straight with FID, IID and values, or with IID and values."""
+    top, fields = layout.header, over_numbers(layout.header, layout.first_rows)
+    if path.suffix == ".psam" and len(top) > 4:
+        return _numbered(layout, _FAM, unnamed)
+    if path.suffix == ".fam" and len(top) > 4:
+        # It keeps PLINK's numbering, but only its last column is a trait.
+        return replace(
+            _numbered(layout, _FAM[:2], unnamed), dialect=Dialect("a .fam", n_annotations=5)
+        )
+    rows = [top, *(row for row in layout.first_rows if len(row) > 1)]
+    firsts, seconds = ({row[k] for row in rows}.intersection(options.known_ids) for k in (0, 1))
+    has_values = len(top) > 2 and (any(fields) or not any(map(is_word, top[2:])))
+    if any(map(is_word, fields)) or not (has_values or top[0] in firsts or top[1] in seconds):
+        return layout
+    has_fids = len(top) > 2 and len(seconds) >= len(firsts)
+    return _numbered(layout, _FAM[:2] if has_fids else ["IID"], unnamed)
+
+
+def _numbered(layout: Layout, first: list[str], unnamed: str) -> Layout:
+    header = [*first, *(f"{unnamed}{k + 1}" for k in range(len(layout.header) - len(first)))]
+    return replace(layout.under(header), dialect=dialect_of(header, []))
