@@ -86,7 +86,7 @@ def split(text: str, separator: str, width: int, is_quoted: bool = False) -> Any
     if not is_break[ends[width - 1 :: width]].all():
         return None
     starts = np.zeros(len(ends) + 1, np.int32)
-    np.subtract(ends, np.arange(len(ends)), out=starts[1:], casting="unsafe")
+    np.subtract(ends.astype(np.int32), np.arange(len(ends), dtype=np.int32), out=starts[1:])
     if is_quoted:
         lengths = np.diff(starts)
         is_wrapped = (
@@ -101,25 +101,30 @@ def split(text: str, separator: str, width: int, is_quoted: bool = False) -> Any
     return pc.utf8_trim(cells, _BLANKS) if has_blanks else cells
 
 
-def digits_at(cells: Any, *places: int) -> list[Array]:
-    """Each cell's digit at these places, from its start or end; above 9 where it has none there."""
-    text, ends = content(cells), offsets(cells)
-    lengths, digits = np.diff(ends), []
-    for place in places:
-        found = text.take((ends[1:] if place < 0 else ends[:-1]) + place, mode="clip") - ord("0")
-        found[lengths <= max(place, -place - 1)] = 255
-        digits.append(found)
-    return digits
+def look_plain(cells: Any) -> tuple[Mask, Mask]:
+    """Which cells start and end as plain numbers do, and which have a leading zero."""
+    text, ends, zero = content(cells), offsets(cells).astype(np.intp), ord("0")
+    first, last = text.take(ends[:-1], mode="clip"), np.roll(text, 1).take(ends[1:], mode="wrap")
+    lengths = np.diff(offsets(cells))
+    is_padded = (first == zero) & (lengths > 1)
+    if is_padded.any():
+        is_padded &= np.roll(text, -1).take(ends[:-1], mode="clip") - zero < 10
+    return (first <= ord("9")) & (last - zero < 10) & (lengths > 0), is_padded
 
 
 def parsed(cells: Any, mark: str, wanted: Mask) -> Floats:
     """The numbers that some cells spell, and NaN for the others; all NaN if any spells none."""
-    text = content(cells)
-    wanted = wanted & (wanted.all() or text.take(offsets(cells)[:-1], mode="clip") <= ord("9"))
+    text, ends = content(cells), offsets(cells)
     if mark != ".":
         text = np.frombuffer(text.tobytes().translate(bytes.maketrans(b".,", b"x.")), np.uint8)
     try:
-        numbers = _strings(offsets(cells), text, wanted).cast(pa.float64())
+        if not (wanted & (np.diff(ends) > 1)).any():  # single digits, as genotypes are
+            values = (text.take(ends[:-1], mode="clip") - ord("0")).astype(np.float64)
+        else:
+            numbers = _strings(ends, text, wanted).cast(pa.float64())
+            values = np.frombuffer(numbers.buffers()[1], np.float64, len(cells))
     except pa.ArrowInvalid:
         return np.full(len(cells), np.nan)
-    return np.where(wanted, np.frombuffer(numbers.buffers()[1], np.float64, len(cells)), np.nan)
+    values = values if values.flags.writeable else values.copy()
+    values[np.flatnonzero(~wanted)] = np.nan
+    return values

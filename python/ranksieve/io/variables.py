@@ -207,8 +207,8 @@ class Variables:
         trait_of = {name.casefold(): name for name in traits}
         names = self.data.names()[: self.data.source.n_features]
         twins = set(traits).intersection(names)
-        for column, name in enumerate(names):
-            if name not in twins and (trait := trait_of.get(name.casefold())):
+        for column, folded in enumerate(map(str.casefold, names)):
+            if (trait := trait_of.get(folded)) and (name := names[column]) not in twins:
                 with suppress(InputError):  # it is raised again where the column is used
                     ours, theirs = labels_of(self.data.values(column)), labels_of(self.trait(trait))
                     if all(a == b or None in (a, b) for a, b in zip(ours, theirs, strict=True)):

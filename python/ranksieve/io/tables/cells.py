@@ -38,15 +38,16 @@ def _number(mark: str) -> str:
 
 def parse(cells: Any, mark: str, is_doubtful: Mask, is_id: Mask) -> tuple[Floats, Array]:
     """Values, with NaN where there is none, and kinds. Plain numbers are not asked their mark."""
-    first, second, last = arrow.digits_at(cells, 0, 1, -1)
-    is_padded = (first == 0) & (second < 10)
-    values = arrow.parsed(cells, mark, (last < 10) & ~(is_doubtful | is_id | is_padded))
+    is_plain, is_padded = arrow.look_plain(cells)
+    values = arrow.parsed(cells, mark, is_plain & ~(is_doubtful | is_id | is_padded))
     kinds = is_id * np.uint8(Kind.WORD)
     places = np.flatnonzero(np.isnan(values) & ~is_id)
     values[places], kinds[places] = parse_carefully(arrow.take(cells, places), mark)
-    is_large = np.abs(values) >= EXACT_IN_FLOAT64
-    kinds[(is_padded | is_large) & (kinds == Kind.NUMBER)] = Kind.INEXACT
-    kinds[np.isinf(values)] = Kind.INFINITE
+    places = np.flatnonzero(
+        is_padded | (values >= EXACT_IN_FLOAT64) | (values <= -EXACT_IN_FLOAT64)
+    )
+    kinds[places[kinds[places] == Kind.NUMBER]] = Kind.INEXACT
+    kinds[places[np.isinf(values[places])]] = Kind.INFINITE
     return values, kinds
 
 

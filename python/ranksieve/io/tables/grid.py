@@ -10,6 +10,7 @@ import numpy as np
 from ranksieve._types import Array, Mask
 from ranksieve.columns.spool import SpooledMatrix, SpooledTexts
 from ranksieve.io import arrow
+from ranksieve.io.files import read_ahead
 from ranksieve.io.tables.cells import OTHER_MARK, WORDY, Kind, parse, shows_mark
 from ranksieve.io.tables.dialects import COUNTERS, SUMMARIES
 from ranksieve.io.tables.rows import Batch
@@ -50,8 +51,7 @@ class Grid:
         self.lines, self.n_counters, self.summary_line, n_summaries = list[int](), 0, 0, 0
         for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
             cells, lines = batch  # type: ignore[misc]
-            places = np.arange(len(cells)).reshape(len(lines), -1)
-            labels = arrow.take(cells, places[:, 0])
+            labels = arrow.take(cells, np.arange(0, len(cells), len(columns)))
             is_counter, is_summary = (arrow.matches(labels, kind) for kind in (COUNTERS, SUMMARIES))
             self.n_counters, n_summaries = (
                 self.n_counters + is_counter.sum(),
@@ -63,29 +63,31 @@ class Grid:
                 self.summary_line, is_kept[-1] = lines[-1], False
             self.lines += lines[is_kept].tolist()
             if is_kept.any():
-                self._add(cells if is_kept.all() else arrow.take(cells, places[is_kept].ravel()))
+                self._add(
+                    cells if is_kept.all() else arrow.where(cells, is_kept.repeat(len(columns)))
+                )
         #: Of each kind, for each column or, where features are in rows, for each row.
         self.counts = np.hstack(self._by_row) if self._by_row else self.by_column
 
     def _add(self, cells: Any) -> None:
-        places, mark = np.arange(len(cells)).reshape(-1, len(self.is_id)), self.plan.mark
+        starts, mark = np.arange(0, len(cells), len(self.is_id)), self.plan.mark
         has_words = self.by_column[WORDY].sum(axis=0) > self.by_column[Kind.NUMBER] / 100
-        values, kinds = parse(cells, mark, *np.tile([has_words, self.is_id], len(places)))
+        values, kinds = parse(cells, mark, *np.tile([has_words, self.is_id], len(starts)))
         if not self.votes()[mark]:
-            kinds[(kinds == Kind.NUMBER) & shows_mark(cells, mark)] = Kind.SHOWS_MARK
-        values, kinds = values.reshape(places.shape), kinds.reshape(places.shape)
+            kinds[(kinds == Kind.NUMBER.value) & shows_mark(cells, mark)] = Kind.SHOWS_MARK
+        values, kinds = values.reshape(len(starts), -1), kinds.reshape(len(starts), -1)
         self.by_column += _count_by_column(kinds)
         if columns := self.plan.samples:
             values, counts = values[:, columns], _count_by_column(kinds[:, columns].T)
             rows = np.flatnonzero(counts[WORDY].any(axis=0))
             self.row_texts.add(
-                self.numbers.n_rows + rows, *arrow.picked(cells, places[rows][:, columns])
+                self.numbers.n_rows + rows, *arrow.picked(cells, starts[rows, None] + columns)
             )
             self._by_row.append(counts)
         else:
             self.is_held |= self.by_column[WORDY].any(axis=0)
         held = np.flatnonzero(self.is_held)
-        self.column_texts.add(held, *arrow.picked(cells, places[:, held].T))
+        self.column_texts.add(held, *arrow.picked(cells, held[:, None] + starts))
         self.numbers.append(values)
 
     def votes(self) -> dict[str, int]:
@@ -110,7 +112,7 @@ def parsed(
         mark = decimal or max(".,", key=grid.votes().__getitem__)
         return replace(plan, mark=mark, samples=plan.samples and samples)
 
-    rest = batches()
+    rest = read_ahead(batches())
     first = list(itertools.islice(rest, 1))
     is_plain = not plan.samples and not any(b"," in arrow.content(b[0]).tobytes() for b in first)
     grid = Grid(

@@ -121,7 +121,7 @@ def _find_separator(path: Path, lines: list[Numbered]) -> str:
     texts, scores = [line for _, line in lines], {}
     if not texts or ("," not in texts[0] and all(is_number(text.strip()) for text in texts[1:])):
         return "\t"
-    for mark in "\t;,|":
+    for mark in (mark for mark in "\t;,|" if any(mark in text for text in texts)):
         rows = [row for _, row in split_lines(path, lines, mark)[0]]
         if 2 * len(split := [row for row in rows if len(row) > 1]) >= len(rows) > 0:
             is_even = len(set(map(len, rows))) == 1
