@@ -1,6 +1,5 @@
 """Samples are told by their IDs, wherever and under whatever name a file has them."""
 
-import itertools
 from pathlib import Path
 
 import anndata
@@ -239,9 +238,8 @@ def test_names_match_in_any_case_unless_two_do(save):
         rs.read(save("d.csv", "Ab,AB / 1,2 / 3,4"), target="ab")
 
 
-@pytest.mark.parametrize(
-    ("command", "option"), itertools.product(["xi", "foci"], ["--pheno", "--out"])
-)
+@pytest.mark.parametrize("command", ["xi", "foci"])
+@pytest.mark.parametrize("option", ["--pheno", "--out"])
 def test_a_file_option_given_twice(save, cli, command, option):
     run = cli(command, save("d.csv", DATA), option, save("a.csv", PHENO), option, "b.csv")
     assert (run.status, run.err) == (2, f"error: {option} is given twice, but takes one file\n")

@@ -76,6 +76,8 @@ def _looks_like_ids(texts: list[str]) -> bool:
         return False
     if all(map(str.isdecimal, texts)):
         return any(len(text) > 1 and text[0] == "0" for text in texts)
+    if all(map(is_word, texts[:: len(texts) // 100 + 1])) and len(texts) > 100:
+        return True
     numbers, n_words = list(filter(is_number, texts)), sum(map(is_word, texts))
     # One word among whole numbers is more likely a slip in a numeric column than an ID.
     is_mixed = n_words > 1 and len(set(texts)) == len(texts) and all(map(str.isdecimal, numbers))
