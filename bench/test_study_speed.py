@@ -3,7 +3,9 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
+from time import sleep
 
 import numpy as np
 import pytest
@@ -118,3 +120,31 @@ def test_a_plot_of_ten_million_variants(fastest, figure, tmp_path):
     small = seconds(draw(100_000))
     _, large = fastest(draw(10_000_000), rounds=2)
     figure(large / small, "times the cost", at_most=10, detail=f"{large:.2f} s, {small:.2f} s")
+
+
+def test_half_a_million_people_killed_and_resumed(fastest, figure, prefix):
+    def outputs():
+        return [Path(f"{prefix}.y0.{kind}.tsv").read_bytes() for kind in ("scan", "loci")]
+
+    n, p, checkpoint = 500_000, 40_000, Path(f"{prefix}.ckpt")
+    planted = write_study(prefix, n, p)
+    (lines, peak), time = fastest(gwas(prefix, "one", "--memory=2GB"), rounds=1)
+    assert set(planted) <= set(leads(lines))
+    expected = outputs()
+    scan = seconds(gwas(prefix, "one", "--memory=2GB", "--no-loci"), 1)
+    for path in prefix.parent.glob("*.tsv"):
+        path.unlink()
+
+    options = "--memory=2GB", f"--checkpoint={checkpoint}"
+    command = sys.executable, "-m", "ranksieve", "gwas", prefix, *files(prefix, "one")
+    with subprocess.Popen([*command, "--out", prefix, *options], stderr=subprocess.DEVNULL) as job:
+        while not checkpoint.exists() or checkpoint.stat().st_size < 96 * p / 2:
+            assert job.poll() is None
+            sleep(0.05)
+        job.kill()
+    assert not list(prefix.parent.glob("*.tsv"))
+    gwas(prefix, "one", *options)()
+    assert "resuming after 2" in Path(f"{prefix}.log").read_text()
+    assert outputs() == expected
+    detail = f"{time:.0f} s; scan {scan:.1f} s, or {scan / n / p * 1e9:.2f} ns a genotype"
+    figure(peak, "MB at peak", at_most=2000, detail=detail)

@@ -62,6 +62,7 @@ void bind_sensitivity(py::module_& module);
 void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);
 void bind_study(py::module_& module);
+void bind_kinship(py::module_& module);
 void bind_reporting(py::module_& module);
 
 }  // namespace ranksieve

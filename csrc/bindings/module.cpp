@@ -28,5 +28,6 @@ PYBIND11_MODULE(_core, module) {
   bind_diversity(module);
   bind_soft_codec(module);
   bind_study(module);
+  bind_kinship(module);
   bind_reporting(module);
 }

@@ -21,23 +21,27 @@ class BoundScan {
   }
 
   void add_quantitative(int index, Array<double> scores, double trait_deviation,
-                        std::vector<double> wave_eigenvalues, bool is_tied) {
+                        std::vector<double> wave_eigenvalues, bool is_tied, double ratio) {
     const Cohort& cohort = cohorts_.at(index);
     const Matrix columns = matrix(scores, cohort.people);
     require(columns.count == 3 + kWaves && !wave_eigenvalues.empty(), "the scores need six waves");
     require(std::ssize(cohort.people) > cohort.basis.count + 2, "too many covariates");
     scan_.add_test(std::make_unique<QuantitativeTest>(scan_, cohort, columns, trait_deviation,
-                                                      std::move(wave_eigenvalues), is_tied));
+                                                      std::move(wave_eigenvalues), is_tied, ratio));
   }
 
-  using Class = std::tuple<Array<double>, Array<double>, Array<double>>;
+  using Mixed = std::tuple<Array<double>, double, double>;
+  using Class = std::tuple<Array<double>, Array<double>, Array<double>, std::optional<Mixed>>;
   void add_classes(int index, const std::vector<Class>& classes, bool refits) {
     const Cohort& cohort = cohorts_.at(index);
     const People people = cohort.people;
     std::vector<std::unique_ptr<LogisticNull>> nulls;
-    for (const auto& [y, eta, basis] : classes) {
-      nulls.push_back(std::make_unique<LogisticNull>(scan_, people, vector(y, people),
-                                                     vector(eta, people), matrix(basis, people)));
+    for (const auto& [y, eta, basis, given] : classes) {
+      Decorrelated mixed;
+      if (given)
+        mixed = {vector(std::get<0>(*given), people), std::get<1>(*given), std::get<2>(*given)};
+      nulls.push_back(std::make_unique<LogisticNull>(
+          scan_, people, vector(y, people), vector(eta, people), matrix(basis, people), mixed));
     }
     require(!nulls.empty(), "a trait needs a class");
     scan_.add_test(std::make_unique<ClassTest>(cohort, std::move(nulls), refits));
@@ -50,17 +54,19 @@ class BoundScan {
 
   int n_rows() const { return scan_.n_rows(); }
 
-  void run(BoundBlock& bound, std::optional<Array<bool>> additive_only, int n_threads,
-           Array<double> out) {
+  void run(BoundBlock& bound, std::optional<Array<bool>> additive_only,
+           std::optional<Array<double>> factors, int n_threads, Array<double> out) {
     const Block& block = bound.block;
     require(!block.rows && block.n_samples == scan_.n_stored(), "the block has other rows");
     require(n_rows() > 0, "the scan has no test");
     require(!additive_only || additive_only->size() == block.n_columns, "a flag per column");
+    require(!factors || factors->size() == block.n_columns, "a factor per column");
+    const double* const own = factors ? factors->data() : nullptr;
     double* const results = output(out, n_rows() * block.n_columns);
     const bool* const flags = additive_only ? additive_only->data() : nullptr;
     const ColumnReport report = bound.report();
     py::gil_scoped_release released;
-    scan_.run(block, flags, checked_threads(n_threads), results, report);
+    scan_.run(block, flags, own, checked_threads(n_threads), results, report);
   }
 
  private:
@@ -96,11 +102,11 @@ void bind_study(py::module_& module) {
            "least_count"_a, "least_frequency"_a, "most_missing"_a, "holds_genotypes"_a)
       .def("add_cohort", &BoundScan::add_cohort, "rows"_a, "basis"_a)
       .def("add_quantitative", &BoundScan::add_quantitative, "cohort"_a, "scores"_a,
-           "trait_deviation"_a, "wave_eigenvalues"_a, "is_tied"_a)
+           "trait_deviation"_a, "wave_eigenvalues"_a, "is_tied"_a, "ratio"_a)
       .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "refits"_a)
       .def("add_projections", &BoundScan::add_projections, "cohort"_a, "columns"_a)
       .def_property_readonly("n_rows", &BoundScan::n_rows)
-      .def("run", &BoundScan::run, "block"_a, "additive_only"_a, "n_threads"_a,
+      .def("run", &BoundScan::run, "block"_a, "additive_only"_a, "factors"_a, "n_threads"_a,
            "out"_a.noconvert());
 
   module.def(

@@ -29,14 +29,19 @@ Cumulants series_at(const double (&cumulants)[kCumulants], double t) {
 }  // namespace
 
 LogisticNull::LogisticNull(Scan& scan, People people, const double* y, const double* eta,
-                           Matrix basis)
-    : people_(people), y_(y), eta_(eta), constant_(people.size(), 1.0), chances_(people.size()) {
+                           Matrix basis, Decorrelated mixed)
+    : people_(people),
+      y_(y),
+      eta_(eta),
+      mixed_(mixed),
+      constant_(people.size(), 1.0),
+      chances_(people.size()) {
   const size_t n = people.size();
   scores_.resize((2 + basis.count) * n);
   double *const weights = scores_.data(), *const residuals = weights + n;
   for (size_t i = 0; i < n; ++i) {
     const double p = chances_[i] = 1 / (1 + std::exp(-eta[i]));
-    weights[i] = p * (1 - p), residuals[i] = y[i] - p;
+    weights[i] = p * (1 - p), residuals[i] = mixed.residuals ? mixed.residuals[i] : y[i] - p;
     case_share_ += y[i] / n;
   }
   design_.push_back(constant_.data());
@@ -78,8 +83,8 @@ void LogisticNull::write_adjusted(const Trial& trial, const Adjusted& adjusted, 
 }
 
 double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product product,
-                           double variance) const {
-  const double score = std::abs((adjusted.*product)(residual_));
+                           double variance, double ratio) const {
+  const double score = std::abs((adjusted.*product)(residual_)) / std::sqrt(ratio);
   const double z = score / std::sqrt(variance);
   if (z <= kNormalRange) return log_two_sided(z);
 
@@ -120,17 +125,18 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
     result.verdict = adjusted.why_untestable();
     return result;
   }
-  const double score = adjusted.d_dot(residual_);
-  Estimate estimate{score / adjusted.d_squared, 1 / std::sqrt(adjusted.d_squared)};
-  result.explained = score * estimate.value - 1;
+  const double score = adjusted.d_dot(residual_), ratio = mixed_.ratio * trial.factor;
+  const double variance = adjusted.d_squared * ratio;
+  Estimate estimate{mixed_.unit * score / variance, mixed_.unit / std::sqrt(variance)};
+  result.explained = score * (score / variance) - 1;
   if (adjusted.has_h()) {
     result.explained += std::pow(adjusted.h_dot(residual_), 2) / adjusted.h_squared - 1;
-    result.log_p_dominance = log_p(trial, adjusted, &Adjusted::h_dot, adjusted.h_squared);
+    result.log_p_dominance = log_p(trial, adjusted, &Adjusted::h_dot, adjusted.h_squared, 1);
   }
   result.explained /= trial.census.n_people;
-  result.log_p_additive = log_p(trial, adjusted, &Adjusted::d_dot, adjusted.d_squared);
+  result.log_p_additive = log_p(trial, adjusted, &Adjusted::d_dot, adjusted.d_squared, ratio);
 
-  if (refits && result.log_p_additive < std::log(kRefittedBelow)) {
+  if (refits && !mixed_.residuals && result.log_p_additive < std::log(kRefittedBelow)) {
     // The saddlepoint has left the adjusted copies in the first half of the scratch space.
     const int64_t n = people_.size();
     std::vector<const double*> columns = design_;

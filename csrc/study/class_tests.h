@@ -5,10 +5,18 @@
 
 namespace ranksieve {
 
+// Among relatives, these stand in for y minus its probability. Their product with d has `ratio`
+// times the usual variance, and `unit` turns its slope into a log odds ratio.
+struct Decorrelated {
+  const double* residuals = nullptr;
+  double ratio = 1, unit = 1;
+};
+
 class LogisticNull {
  public:
   // `basis` is orthonormal under the model's weights, and orthogonal to a constant.
-  LogisticNull(Scan& scan, People people, const double* y, const double* eta, Matrix basis);
+  LogisticNull(Scan& scan, People people, const double* y, const double* eta, Matrix basis,
+               Decorrelated mixed);
 
   struct Result {
     // NaN where a test doesn't apply.
@@ -26,11 +34,12 @@ class LogisticNull {
   using Product = double (Adjusted::*)(int) const;
   void write_adjusted(const Trial& trial, const Adjusted& adjusted, Product product,
                       double* out) const;
-  double log_p(const Trial& trial, const Adjusted& adjusted, Product product,
-               double variance) const;
+  double log_p(const Trial& trial, const Adjusted& adjusted, Product product, double variance,
+               double ratio) const;
 
   const People people_;
   const double *const y_, *const eta_;
+  const Decorrelated mixed_;
   std::vector<const double*> design_;  // a constant, then the basis
   std::vector<double> constant_, chances_, scores_;
   double case_share_ = 0;

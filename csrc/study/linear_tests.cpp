@@ -14,16 +14,24 @@ enum Score { kTrait, kLocation, kSpread, kFirstWave };
 
 QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scores,
                                    double trait_deviation, std::vector<double> wave_eigenvalues,
-                                   bool is_tied)
+                                   bool is_tied, double ratio)
     : Test(cohort, kFields),
       values_(scores),
       is_tied_(is_tied),
       scores_(scan.add_columns(cohort.people, scores)),
       trait_deviation_(trait_deviation),
       df_(cohort.people.size() - cohort.basis.count - 1.0),
+      ratio_(ratio),
       has_spread_(std::ranges::any_of(scores.column(kSpread, cohort.people), std::identity())),
       student_(df_ - 1),
-      shape_law_(std::move(wave_eigenvalues)) {}
+      shape_law_(std::move(wave_eigenvalues)) {
+  const auto location = scores.column(kLocation, cohort.people);
+  for (int score = kLocation; score < scores.count && ratio != 1; ++score) {
+    const double* const values = scores.column(score, cohort.people).data();
+    on_location_[score] = std::inner_product(location.begin(), location.end(), values, 0.0) / df_;
+  }
+  on_location_[kLocation] = 1;
+}
 
 Verdict QuantitativeTest::run(const Trial& trial) const {
   const Adjusted adjusted(trial.census, trial.table, cohort.ones, cohort.basis, trial.wants_h);
@@ -39,6 +47,11 @@ Verdict QuantitativeTest::run(const Trial& trial) const {
     const int column = scores_.first + score;
     along[0][score] = adjusted.d_dot(column) / std::sqrt(adjusted.d_squared);
     if (df == 2) along[1][score] = adjusted.h_dot(column) / std::sqrt(adjusted.h_squared);
+  }
+  // The ratio is the location's, so it applies to each score as far as that follows the location.
+  const double excess = along[0][kLocation] * (1 - 1 / std::sqrt(ratio_ * trial.factor));
+  for (int score = kLocation; score < scores_.count; ++score) {
+    along[0][score] -= excess * on_location_[score];
   }
   SecondLook look(trial, cohort, adjusted, is_tied_);
   const auto share_left = [&](bool is_h, int first, int count) {
@@ -73,10 +86,11 @@ Verdict QuantitativeTest::run(const Trial& trial) const {
 
 void QuantitativeTest::regress(const Trial& trial, const Adjusted& adjusted) const {
   const double product = adjusted.d_dot(scores_.first + kTrait);
-  const double slope = product / adjusted.d_squared;
+  const double d_squared = adjusted.d_squared * (ratio_ * trial.factor),
+               slope = product / d_squared;
   // A perfect fit leaves only rounding, which may be negative.
   const double left = std::max(df_ - slope * product, 1e-12 * df_);
-  const double error = std::sqrt(left / (df_ - 1) / adjusted.d_squared);
+  const double error = std::sqrt(left / (df_ - 1) / d_squared);
   const double unit = trait_deviation_ / trial.census.variant.unit;
   trial[Field::beta] = slope * unit;
   trial[Field::standard_error] = error * std::abs(unit);

@@ -48,8 +48,8 @@ void Scan::add_test(std::unique_ptr<Test> test) {
   tests_.push_back(std::move(test));
 }
 
-void Scan::run(const Block& block, const bool* additive_only, int n_threads, double* out,
-               ColumnReport report) {
+void Scan::run(const Block& block, const bool* additive_only, const double* factors, int n_threads,
+               double* out, ColumnReport report) {
   if (!table_) table_.emplace(columns_, n_stored_, n_threads);
   const int64_t width = block.n_columns;
   std::fill_n(out, n_rows_ * width, kNotApplicable);
@@ -59,25 +59,26 @@ void Scan::run(const Block& block, const bool* additive_only, int n_threads, dou
       std::clamp<int64_t>((width + n_threads - 1) / n_threads, 1, kVariantsAtOnce);
 
   parallel_chunks(width, chunk, n_threads, [&] {
-    return
-        [&, summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, holds_genotypes_),
-         scratch = std::vector<double>()](int64_t begin, int64_t end) mutable {
-          for (const Variant& variant : summer->sum(begin, end)) {
-            report.status[variant.column] = variant.status;
-            if (variant.status != ColumnStatus::usable) continue;
-            const bool wants_h = !(additive_only && additive_only[variant.column]);
-            double* rows = out + variant.column;
-            for (const auto& test : tests_) {
-              const Census census(variant, *table_, test->cohort.ones);
-              Verdict verdict = census.verdict(filters_);
-              if (verdict == Verdict::tested) {
-                verdict = test->run({block, *table_, census, wants_h, scratch, rows, width});
-              }
-              *rows = static_cast<int>(verdict);
-              rows += test->n_rows * width;
-            }
+    return [&,
+            summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, holds_genotypes_),
+            scratch = std::vector<double>()](int64_t begin, int64_t end) mutable {
+      for (const Variant& variant : summer->sum(begin, end)) {
+        report.status[variant.column] = variant.status;
+        if (variant.status != ColumnStatus::usable) continue;
+        const bool wants_h = !(additive_only && additive_only[variant.column]);
+        const double factor = factors ? factors[variant.column] : 1;
+        double* rows = out + variant.column;
+        for (const auto& test : tests_) {
+          const Census census(variant, *table_, test->cohort.ones);
+          Verdict verdict = census.verdict(filters_);
+          if (verdict == Verdict::tested) {
+            verdict = test->run({block, *table_, census, wants_h, factor, scratch, rows, width});
           }
-        };
+          *rows = static_cast<int>(verdict);
+          rows += test->n_rows * width;
+        }
+      }
+    };
   });
 }
 

@@ -50,6 +50,7 @@ struct Trial {
   const ScoreTable& table;
   const Census& census;
   bool wants_h;
+  double factor;  // of a mixed model's variance ratio, for this variant
   std::vector<double>& scratch;
   double* out;
   int64_t stride;
@@ -87,9 +88,9 @@ class Scan {
   int n_rows() const { return n_rows_; }
 
   // `out` has the tests' rows, in turn, and a column for each of the block's. `additive_only`, if
-  // not null, marks the columns that get no test of their heterozygotes.
-  void run(const Block& block, const bool* additive_only, int n_threads, double* out,
-           ColumnReport report);
+  // not null, marks the columns that get no test of their heterozygotes, and `factors` has theirs.
+  void run(const Block& block, const bool* additive_only, const double* factors, int n_threads,
+           double* out, ColumnReport report);
 
  private:
   const int32_t n_stored_;

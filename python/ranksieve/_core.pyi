@@ -181,15 +181,47 @@ class Scan:
         trait_deviation: float,
         wave_eigenvalues: _Floats,
         is_tied: bool,
+        ratio: float,
     ) -> None: ...
     def add_classes(
-        self, cohort: int, classes: Sequence[tuple[_Floats, _Floats, _Floats]], refits: bool
+        self,
+        cohort: int,
+        classes: Sequence[tuple[_Floats, _Floats, _Floats, tuple[_Floats, float, float] | None]],
+        refits: bool,
     ) -> None: ...
     def add_projections(self, cohort: int, columns: _Floats) -> None: ...
     def run(
-        self, block: Block, additive_only: NDArray[np.bool_] | None, n_threads: int, out: _Floats
+        self,
+        block: Block,
+        additive_only: NDArray[np.bool_] | None,
+        factors: _Floats | None,
+        n_threads: int,
+        out: _Floats,
     ) -> None: ...
 
+kinship_lanes: int
+
+def multiply_by_people(
+    calls: NDArray[np.uint8],
+    fills: NDArray[np.uint8],
+    values: NDArray[np.int16],
+    n_threads: int,
+    out: _Floats,
+) -> None: ...
+def multiply_by_variants(
+    calls: NDArray[np.uint8],
+    fills: NDArray[np.uint8],
+    values: NDArray[np.int16],
+    n_threads: int,
+    out: _Floats,
+) -> None: ...
+def count_copies(
+    calls: NDArray[np.uint8],
+    n_people: int,
+    rows: NDArray[np.int32],
+    n_threads: int,
+    out: NDArray[np.int64],
+) -> None: ...
 def log_chi_square_sum(weights: _Floats, x: _Floats, df: _Floats) -> _Floats: ...
 def log_two_sided(z: _Floats) -> _Floats: ...
 

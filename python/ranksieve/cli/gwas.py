@@ -4,6 +4,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from ranksieve.reporting.figures import save_figure
 from ranksieve.reporting.files import check_apart, write_atomically
 from ranksieve.reporting.text import file_name_part
 from ranksieve.study.gwas import checked_settings, run_study
+from ranksieve.study.mixed.relatives import checked_relatives, null_model_path
 from ranksieve.study.passes import Filters
 from ranksieve.study.result import Study
 
@@ -46,6 +48,16 @@ def gwas_command(
     ] = None,
     loci: Annotated[bool, Option(help="Search for independent loci.")] = True,
     partners: Annotated[bool, Option(help="Search for variants that interact with a lead.")] = True,
+    relatives: Annotated[
+        str, Option(help="mixed fits a mixed model; or none.", metavar="HOW")
+    ] = "none",
+    kinship_from: Annotated[
+        list[Path] | None,
+        Option(help="Genotypes for the kinship; by default DATA, thinned.", metavar="DATA"),
+    ] = None,
+    null_model: Annotated[
+        Path | None, Option(help="Save the fitted mixed model here, or reuse it.", metavar="FILE")
+    ] = None,
     plot: Annotated[bool, options.flag("--plot", "Draw PREFIX.TRAIT.png.", "Output")] = False,
     as_json: options.Json = False,
     threads: options.Threads = None,
@@ -63,13 +75,19 @@ def gwas_command(
         require("matplotlib")
     if not out or out.endswith("/"):
         raise InputError(f"--out is a prefix for file names, as in {out}study")
-    log, sources = Path(f"{out}.log").expanduser(), [*inputs.paths, *subset.paths]
+    log, sources = (
+        Path(f"{out}.log").expanduser(),
+        [*inputs.paths, *subset.paths, *(kinship_from or ())],
+    )
     others = [log, *([checkpoint] if checkpoint else [])]
+    if relatives == "mixed" and (null_path := null_model_path(null_model, checkpoint)):
+        (sources if null_path.is_file() else others).append(null_path)
     check_apart(others, sources)
 
     with transcript(log):
         data = read_input(inputs, target, given, subset)
-        traits = data.traits
+        mixed = checked_relatives(relatives, kinship_from or None, null_model, checkpoint)
+        traits, settings = data.traits, replace(settings, relatives=mixed)
         stems = _stems(str(Path(out).expanduser()), traits)
         files = [Path(f"{stem}.{ending}") for stem in stems.values() for ending in _ENDINGS]
         check_apart([*others, *files], [*sources, *data.paths])
@@ -113,7 +131,8 @@ def _stems(prefix: str, traits: Iterable[str]) -> dict[str, str]:
 
 
 def _to_json(studies: list[Study]) -> str:
-    keys = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
+    keys: tuple[str, ...] = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
+    keys += ("heritability",) * (studies[0].heritability is not None)
     traits = [{key: getattr(s, key) for key in keys} | {"loci": s.records()} for s in studies]
     return json.dumps({"format": JSON_FORMAT, "traits": traits}, allow_nan=False)
 

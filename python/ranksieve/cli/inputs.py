@@ -27,6 +27,8 @@ def read_input(
         transpose=inputs.transpose,
         dosages=inputs.dosages,
         layer=inputs.layer,
+        sample=inputs.sample,
+        min_info=inputs.min_info,
         y_type=inputs.y_type,
         covar=subset.covar or (),
         categorical=names_in(subset.categorical),

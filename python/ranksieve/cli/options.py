@@ -35,7 +35,7 @@ class Input:
     data: Annotated[
         list[Path],
         Argument(
-            help="A table, Parquet, .npy, PLINK set, VCF or .h5ad; or several, side by side.",
+            help="A table, Parquet, .npy, PLINK set, VCF, BGEN or .h5ad; or several, side by side.",
             metavar="DATA...",
         ),
     ]
@@ -51,13 +51,15 @@ class Input:
     transpose: Annotated[bool, flag("--transpose", "The features are in rows.")] = False
     dosages: Annotated[bool, flag("--dosages", "Read dosages, not genotype calls.")] = False
     layer: Annotated[str | None, about_input("An .h5ad's layer, or raw.", "NAME")] = None
+    sample: Annotated[Path | None, about_input("A BGEN's .sample file.", "FILE")] = None
+    min_info: Annotated[float | None, _filter("The least imputation quality.", "F")] = None
     y_type: Annotated[str, about_input("auto (text is nominal), ordered or nominal.", "TYPE")] = (
         "auto"
     )
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.data, *([self.pheno] if self.pheno else [])]
+        return [*self.data, *filter(None, (self.pheno, self.sample))]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,7 @@ from ranksieve._types import Array, Indices, Mask
 
 # PLINK's codes for people. In a species with more chromosomes they are autosomes.
 _HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
+NOT_AUTOSOMES = {"X", "Y", "XY", "MT"}
 _UNPLACED = ("0", "", ".", "NA", "UN")
 
 

@@ -1,10 +1,11 @@
 """Checkpoint files: a sealed JSON record that says what run it is for, and arrays after it."""
 
 import hashlib
+import itertools
 import json
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,9 +24,13 @@ _ENTRY = struct.Struct("<IQI")
 
 
 class CheckpointFile:
-    def __init__(self, path: Path, command: str, version: int) -> None:
-        check_writable(path)
-        self.path, self.kind, self.version = path, f"ranksieve {command} checkpoint", version
+    def __init__(self, path: Path, command: str, version: int, noun: str = "checkpoint") -> None:
+        """Any but a checkpoint is written once, so one that exists may be read-only."""
+        self.is_rewritten = noun == "checkpoint"
+        if self.is_rewritten or not path.is_file():
+            check_writable(path)
+        self.path, self.noun, self.version = path, noun, version
+        self.kind = f"ranksieve {command} {noun}"
         self.identity: dict[str, Any] = {}
 
     def load(
@@ -43,21 +48,20 @@ class CheckpointFile:
         self._require_same(saved, digests(), "{key} has other values")
         return saved
 
-    def save(self, **fields: Any) -> None:
+    def save(self, entries: Iterable[tuple[list[Any], Floats]] = (), **fields: Any) -> None:
         record = {"kind": self.kind, "format": self.version, "identity": self.identity, **fields}
         sealed = json.dumps(record | {"checksum": _checksum(record)})
-        write_atomically(self.path, f"{sealed}\n".encode())
+        after = (part for entry in entries for part in _packed(*entry))
+        write_atomically(self.path, itertools.chain([f"{sealed}\n".encode()], after))
 
     def append(self, label: list[Any], values: Floats) -> None:
         """Add an array after the record, without rewriting what is there."""
-        text, content = json.dumps(label).encode(), values.astype("<f8", copy=False).tobytes()
-        checksum = zlib.crc32(content, zlib.crc32(text))
         with self._opened("ab") as file:
-            file.writelines([_ENTRY.pack(len(text), len(content), checksum), text, content])
+            file.writelines(_packed(label, values))
 
     def entries(self) -> Iterator[tuple[list[Any], Floats]]:
         """The labels and flat arrays appended so far. Cuts off any that a crash left unfinished."""
-        with self._opened("r+b") as file:
+        with self._opened("r+b" if self.is_rewritten else "rb") as file:
             whole, size = len(file.readline()), self.path.stat().st_size
             while whole + _ENTRY.size <= size:
                 n_text, n_content, checksum = _ENTRY.unpack(file.read(_ENTRY.size))
@@ -68,7 +72,8 @@ class CheckpointFile:
                     break
                 whole = file.tell()
                 yield json.loads(text), np.frombuffer(content, "<f8")
-            file.truncate(whole)
+            if self.is_rewritten:
+                file.truncate(whole)
 
     @contextmanager
     def _opened(self, mode: str) -> Iterator[BinaryIO]:
@@ -90,13 +95,13 @@ class CheckpointFile:
             record = {}
         if record.get("kind") != self.kind:
             raise InputError(
-                f"{self.path} is damaged, or is not a ranksieve checkpoint of this command; "
+                f"{self.path} is damaged, or is not a ranksieve {self.noun} of this command; "
                 + _REMEDY
             )
         if record.get("format") != self.version:
             raise InputError(
-                f"{self.path} has checkpoint format {record.get('format')}, but this version reads "
-                f"format {self.version}; upgrade ranksieve"
+                f"{self.path} has {self.noun} format {record.get('format')}, but this version "
+                f"reads format {self.version}; upgrade ranksieve"
             )
         if record.pop("checksum", None) != _checksum(record):
             raise InputError(f"{self.path} is damaged, as its checksum is wrong; {_REMEDY}")
@@ -109,9 +114,18 @@ class CheckpointFile:
         for key, now in facts.items():
             if saved is not None and (then := saved["identity"].get(key)) != now:
                 raise InputError(
-                    f"the checkpoint {self.path} is for other data or options: "
+                    f"the {self.noun} {self.path} is for other data or options: "
                     f"{reason.format(key=key, then=then, now=now)}; {_REMEDY}"
                 )
+
+
+def _packed(label: list[Any], values: Floats) -> list[bytes]:
+    text, content = json.dumps(label).encode(), values.astype("<f8", copy=False).tobytes()
+    return [
+        _ENTRY.pack(len(text), len(content), zlib.crc32(content, zlib.crc32(text))),
+        text,
+        content,
+    ]
 
 
 def _checksum(record: dict[str, Any]) -> str:

@@ -26,6 +26,7 @@ class ReadOptions:
     transpose: bool = False
     dosages: bool = False
     layer: str | None = None
+    sample: Path | None = None
     #: For a joined table: what numbers its columns if it has no header, and the data's IDs.
     unnamed: str | None = None
     known_ids: Sequence[str] = ()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, check_number
 from ranksieve._types import Array, Indices, Mask
 from ranksieve.columns.labels import Covariates, code_vector, labels_of
 from ranksieve.columns.source import ColumnSubset
@@ -18,7 +18,8 @@ from ranksieve.io.contents import ReadOptions, Several
 from ranksieve.io.formats import open_data
 from ranksieve.io.joining import join_tables
 from ranksieve.io.old_pickles import register_old_modules, variables_of
-from ranksieve.io.subsets import chosen_samples, chosen_variants, with_covariates
+from ranksieve.io.samples import Samples
+from ranksieve.io.subsets import chosen_samples, chosen_variants, well_imputed, with_covariates
 from ranksieve.io.text import TextFile
 from ranksieve.io.variables import Traits, Variables
 
@@ -47,14 +48,16 @@ def read(
     extract: FilePath | None = None,
     chromosomes: str | None = None,
     encoding: str | None = None,
+    sample: FilePath | None = None,
+    min_info: float | None = None,
 ) -> "Dataset":
     """Open a file as a lazy matrix for `foci`, `xi` and `gwas`.
 
     Parameters
     ----------
     path
-        A text table, Parquet, .npy, PLINK .bed or .pgen (or the set's prefix), VCF, BCF or .h5ad.
-        Several files of the same samples act as one matrix.
+        A text table, Parquet, .npy, PLINK .bed or .pgen (or the set's prefix), VCF, BCF, BGEN or
+        .h5ad. Several files of the same samples act as one matrix.
     target
         The column that becomes `.y`. By default a PLINK set's own phenotype, or the only column of
         `pheno`. Several become `.traits`.
@@ -86,6 +89,10 @@ def read(
         A file that lists the columns to use, and chromosomes as in "1-22,X".
     encoding
         Of the text files, such as "cp1250", if it is not UTF-8, UTF-16 or Windows-1252.
+    sample
+        A BGEN's .sample file, if it has another name than the BGEN.
+    min_info
+        Keep only variants of at least this imputation quality. It takes a pass over the file.
     """
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)
@@ -99,6 +106,9 @@ def read(
         encoding,
     )
     options = replace(shared, transpose=transpose, dosages=dosages, layer=layer)
+    options = replace(options, sample=None if sample is None else Path(sample).expanduser())
+    if min_info is not None:
+        check_number("min_info", min_info, at_least=0, at_most=1)
     parts = [open_data(each, options) for each in paths]
     data = parts[0] if len(parts) == 1 else Several(parts)
     if not isinstance(pheno, str | PathLike | None):
@@ -126,6 +136,8 @@ def read(
         for each in (keep, remove, extract)
     )
     dataset._choose(keep_file, remove_file, extract_file, chromosomes)
+    if min_info is not None:
+        dataset._narrow(well_imputed(dataset.source, dataset.columns, dataset.kept, min_info))
     return dataset
 
 
@@ -225,6 +237,10 @@ class Dataset(ColumnSubset):
         narrowed = copy.copy(self)
         narrowed._narrow(np.flatnonzero(passes))
         return narrowed
+
+    @property
+    def samples(self) -> Samples:
+        return self._variables.data.samples
 
     @property
     def targets(self) -> list[str]:

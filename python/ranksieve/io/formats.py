@@ -23,8 +23,9 @@ _PARQUET = _Format((".parquet", ".pq"), "parquet", "ParquetTable")
 _CLS = _Format((".cls",), "cls", "read_cls")
 _FORMATS = (
     _Format((".bed",), "plink", "PlinkSet"),
-    _Format((".pgen",), "pgen", "PgenSet", ("dosages",)),
+    _Format((".pgen",), "pgen", "read_pgen", ("dosages",)),
     _Format((".vcf", ".vcf.gz", ".vcf.bgz", ".bcf"), "vcf", "read_vcf", ("dosages",)),
+    _Format((".bgen",), "bgen", "read_bgen", ("dosages", "sample")),
     _Format((".h5ad",), "h5ad", "H5ad", ("layer",)),
     _PARQUET,
     _Format((".npy",), "npy", "read_npy", ("transpose",)),
@@ -49,14 +50,14 @@ def open_data(path: Path, options: ReadOptions) -> Contents:
         if path.name.endswith(ending):
             path = member(path.with_name(path.name.removesuffix(ending)), *genotypes)
     if not path.is_file():
-        path = member(path, "", ".bed", ".pgen")
+        path = member(path, "", ".bed", ".pgen", ".bgen")
     name = path.name.lower()
     if problem := _NOT_TABLES.get(Path(name.removesuffix(".gz")).suffix):
         raise InputError(f"{path} is {problem}")
     kind = _PARQUET if path.is_dir() else next(f for f in _FORMATS if name.endswith(f.endings))
     if name.endswith(".bed") and first_bytes(path, 1) == b"#":
         kind = _TABLE  # intervals, as tensorQTL's phenotypes are
-    for option in ("transpose", "dosages", "layer"):
+    for option in ("transpose", "dosages", "layer", "sample"):
         if getattr(options, option) and option not in kind.options:
             raise InputError(f"{path}: --{option} doesn't apply to this format")
     return _open(path, kind, options)

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from ranksieve.io.words import is_number, is_word
 
-_ID_NAME = re.compile(r"|#?(iid|id|sample|sample[ ._-]?(id|name))|unnamed: 0", re.IGNORECASE)
+_ID_NAME = re.compile(r"|#?(iid|id|id_1|sample|sample[ ._-]?(id|name))|unnamed: 0", re.IGNORECASE)
 _LIKELY_NAME = re.compile(
     r"(?i:(f\.)?eid|.*[ ._-]e?id|(subj(ect)?|patient|participant|person|ind(iv(idual)?)?)(id)?)"
     r"|.*[a-z]I[Dd]"

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError
 from ranksieve._extras import require
 from ranksieve._types import Array, Indices
 from ranksieve.columns.source import ColumnSource
-from ranksieve.io.contents import Annotated, ReadOptions
+from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, member, reading, unchanged
 from ranksieve.io.plink import read_bim
-from ranksieve.io.plink_tables import read_psam
+from ranksieve.io.plink_tables import Described, read_psam
 from ranksieve.io.text import TextFile
 from ranksieve.io.variants import loci_of, named_variant
 
@@ -82,29 +81,6 @@ class PgenSource(ColumnSource):
         return np.asarray(np.subtract(2, out, out=out).T)
 
 
-class PgenSet(Annotated):
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.psam = psam = read_psam(
-            member(path.with_suffix(""), ".psam", ".fam"), options.encoding
-        )
-        if psam.samples.iids is None:
-            raise InputError(f"{psam.path} has no IID column")
-        super().__init__(path, PgenSource(path, psam.samples.count, options), psam.samples)
-        self.source.sample_ids = psam.samples.iids
-        # Each is read when it is named, so that a fault in one costs no other.
-        self.annotations = dict.fromkeys(psam.variable_names(), np.empty(0))
-
-    def values(self, column: int, as_labels: bool = False) -> Array:
-        if column < self.source.n_features:
-            return super().values(column)
-        name = list(self.annotations)[column - self.source.n_features]
-        return self.psam.values(self.psam.header.index(name), as_labels)
-
-    def sex(self) -> Array:
-        return self.psam.sex()
-
-    def own_phenotype_names(self) -> list[str]:
-        return self.psam.own_phenotype_names()
-
-    def own_phenotype(self) -> Array:
-        raise InputError(f"{self.psam.path} has no phenotype; give one with --pheno")
+def read_pgen(path: Path, options: ReadOptions) -> Contents:
+    psam = read_psam(member(path.with_suffix(""), ".psam", ".fam"), options.encoding)
+    return Described(path, PgenSource(path, psam.samples.count, options), psam)

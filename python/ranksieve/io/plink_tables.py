@@ -1,12 +1,14 @@
-"""PLINK's conventions for text tables: no header, and the columns of a pedigree."""
+"""PLINK's conventions for text tables, and the tables that describe a genotype file's samples."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.io.contents import ReadOptions
+from ranksieve.columns.source import ColumnSource
+from ranksieve.io.contents import Annotated, ReadOptions
 from ranksieve.io.ids import is_id_name
 from ranksieve.io.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.tables.dialects import PEDIGREE, Dialect, dialect_of
@@ -48,12 +50,60 @@ class Psam(Pedigree):
         return [name for name in self.variable_names() if name.upper() not in (*_FAM, "SID")]
 
 
-def read_psam(path: Path, encoding: str | None) -> Psam:
+class Sample(Pedigree):
+    """An Oxford .sample, whose row of types tells phenotypes from covariates. 0 is a control."""
+
+    def own_phenotype_names(self) -> list[str]:
+        rows = (
+            line.split() for number, line in self.file.lines() if number > self.layout.header_line
+        )
+        return [name for name, kind in zip(self.header, next(rows), strict=False) if kind in "BP"]
+
+    def is_phenotype(self, column: int) -> bool:
+        return False
+
+
+class Described(Annotated):
+    """Genotypes with a table of their samples, whose columns are read when they are named."""
+
+    def __init__(self, path: Path, source: ColumnSource, table: Pedigree) -> None:
+        super().__init__(path, source, table.samples)
+        self.table, source.sample_ids = table, table.samples.iids
+        self.annotations = dict.fromkeys(table.variable_names(), np.empty(0))
+
+    def values(self, column: int, as_labels: bool = False) -> Array:
+        if column < self.source.n_features:
+            return super().values(column)
+        name = list(self.annotations)[column - self.source.n_features]
+        return self.table.values(self.table.header.index(name), as_labels)
+
+    def sex(self) -> Array:
+        return self.table.sex()
+
+    def own_phenotype_names(self) -> list[str]:
+        return self.table.own_phenotype_names()
+
+    def own_phenotype(self) -> Array:
+        raise InputError(f"{self.table.path} has no phenotype; give one with --pheno")
+
+
+def _with_ids(table: Pedigree) -> Pedigree:
+    if table.samples.iids is None:
+        raise InputError(f"{table.path} has no column of sample IDs")
+    return table
+
+
+def read_sample(path: Path, encoding: str | None) -> Pedigree:
+    file = TextFile(path, encoding)
+    return _with_ids(Sample(file, find_layout(file), ReadOptions()))
+
+
+def read_psam(path: Path, encoding: str | None) -> Pedigree:
     file = TextFile(path, encoding)
     layout = find_layout(file)
     if _lacks_names(layout, set()):
         layout = _numbered(layout, _FAM if len(layout.header) > 4 else _FAM[:2], "PHENO")
-    return Psam(file, layout, ReadOptions())
+    return _with_ids(Psam(file, layout, ReadOptions()))
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:

@@ -6,8 +6,10 @@ from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._types import Indices, Mask
 from ranksieve.columns.chromosomes import code_chromosomes, on_chromosomes, parse_chromosomes
 from ranksieve.columns.labels import Covariates
+from ranksieve.columns.source import ColumnSource
 from ranksieve.io.contents import Contents
 from ranksieve.io.lists import listed_samples, listed_variants
+from ranksieve.io.quality import imputation_quality
 from ranksieve.io.samples import Samples
 from ranksieve.io.text import TextFile
 
@@ -78,6 +80,19 @@ def chosen_variants(
             )
         places = _narrowed(places, is_listed, f"in {extract.path}")
     return places
+
+
+def well_imputed(
+    source: ColumnSource, columns: Indices, kept: Mask | None, least: float
+) -> Indices:
+    """The places in `columns` of those whose imputation quality, among the kept samples, passes."""
+    rows = np.arange(source.n_samples) if kept is None else np.flatnonzero(kept)
+    qualities = imputation_quality(source, columns, rows)
+    if not (passes := qualities >= least - 1e-6).any():
+        raise InputError(
+            f"no variant has an imputation quality of {least:g}; the best is {qualities.max():.3g}"
+        )
+    return _narrowed(np.arange(len(columns)), passes, f"imputed with a quality of {least:g}")
 
 
 def _narrowed(places: Indices, passes: Mask, where: str) -> Indices:

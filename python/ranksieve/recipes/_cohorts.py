@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve._types import Array, Floats
+from ranksieve._types import Array, Floats, Mask
 
 BLOCK = 10
 FST = 0.1
@@ -81,6 +81,34 @@ def rare_genotypes(rng: np.random.Generator, people: People, p: int) -> Array:
                 haplotypes.update(np.searchsorted(chances, rng.random(k) * chances[-1]).tolist())
         np.add.at(row, np.array(list(haplotypes)) // 2, 1)
     return calls.T
+
+
+def sibling_genotypes(rng: np.random.Generator, n: int, p: int, size: int = 4) -> Array:
+    """Calls in columns, for sibships of `size`, in no order. A chromosome is three stretches."""
+    family, calls = rng.permutation(n) // size, np.empty((p, n), np.int8)
+    length = -(-p // _CHROMOSOMES)
+    for j, frequency in enumerate(rng.uniform(0.05, 0.5, p)):
+        if j % length % -(-length // 3) == 0:
+            maternal, paternal = 4 * family + rng.integers(2, size=(2, n)) + [[0], [2]]
+        parents = (rng.random(4 * -(-n // size), np.float32) < frequency).view(np.int8)
+        np.add(parents[maternal], parents[paternal], out=calls[j])
+    return calls.T
+
+
+def chromosomes_of(p: int) -> Array:
+    return 1 + np.arange(p) // -(-p // _CHROMOSOMES)
+
+
+def polygenic_trait(
+    rng: np.random.Generator, calls: Array, is_causal: Mask, share: float
+) -> Floats:
+    """Of variance 1, with `share` of it from up to 1,000 of the causal variants."""
+    genetic = np.zeros(len(calls))
+    for j in rng.permutation(np.flatnonzero(is_causal))[:1000]:
+        copies = np.nan_to_num(calls[:, j] - np.nanmean(calls[:, j]))
+        genetic += rng.normal() * copies / (copies.std() or 1)
+    noise = rng.normal(size=len(calls))
+    return np.asarray(np.sqrt(share) * genetic / genetic.std() + np.sqrt(1 - share) * noise)
 
 
 def null_trait(rng: np.random.Generator, people: People, kind: str) -> Floats:
@@ -174,7 +202,8 @@ def write_plink(prefix: Path, calls: Array) -> None:
 def write_bim_and_fam(prefix: Path, n: int, p: int) -> None:
     length = -(-p // _CHROMOSOMES)
     sites = (
-        f"{1 + j // length}\trs{j}\t0\t{(1 + j % length) * _SPACING}\tA\tG\n" for j in range(p)
+        f"{name}\trs{j}\t0\t{(1 + j % length) * _SPACING}\tA\tG\n"
+        for j, name in enumerate(chromosomes_of(p).tolist())
     )
     Path(f"{prefix}.bim").write_text("".join(sites))
     Path(f"{prefix}.fam").write_text("".join(f"f{i} i{i} 0 0 0 -9\n" for i in range(n)))

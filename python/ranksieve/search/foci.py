@@ -24,6 +24,7 @@ from ranksieve.search.result import FOCIResult, result_of
 from ranksieve.search.review import class_gains, pruned
 from ranksieve.stats.permutations import MAX_DISCRETE_LEVELS
 from ranksieve.stats.problem import Problem, make_problem
+from ranksieve.stats.relatedness import warn_of_relatives
 from ranksieve.stats.step import Question, Scan, scan
 
 
@@ -139,6 +140,9 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
     _notice_of_many_covariates(problem)
     problem, threads = within_budget(problem, execution.memory, execution.n_threads)
     warn_of_duplicates(problem)
+    if problem.features.source.loci is not None:
+        remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
+        warn_of_relatives(problem.features.source, problem.features.rows, remedy)
     store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
     steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
 

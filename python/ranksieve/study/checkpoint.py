@@ -44,7 +44,7 @@ class Checkpoint:
     ) -> None:
         if self._file is None:
             return
-        if self._file.load(options, digests) is None:
+        if self._file.load(options, digests, {"relatives": "none"}) is None:
             self._file.save()
             return
         for (kind, key, column), values in self._file.entries():
@@ -52,7 +52,7 @@ class Checkpoint:
                 tables[key].add(column, values.reshape(len(FIELDS), -1))
             else:
                 self.hits[key].add(column, values)
-        n_done = max(table.n_done for table in tables.values())
+        n_done = sum(table.n_done for table in tables.values()) // len(options["the traits"])
         notice(f"{self._file.path}: resuming after {counted(n_done, 'variant')}")
 
     def save_scan(self, trait: str, start: int, results: Floats) -> None:

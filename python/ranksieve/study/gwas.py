@@ -1,17 +1,24 @@
 """An association study: checking the request, and handing back its results."""
 
+import copy
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any
+
+import numpy as np
 
 from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
 from ranksieve.columns.alignment import warn_of_row_order
 from ranksieve.columns.labels import named_columns
 from ranksieve.columns.memory import as_source
+from ranksieve.columns.source import ColumnSource, Loci
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report, reporting
 from ranksieve.stats.response import Y_TYPES
+from ranksieve.study.mixed.relatives import checked_relatives
+from ranksieve.study.mixed.run import MixedRun
 from ranksieve.study.passes import Filters
 from ranksieve.study.result import Study
 from ranksieve.study.run import Settings, StudyRun
@@ -25,6 +32,10 @@ def gwas(
     threshold: float | None = None,
     loci: bool = True,
     partners: bool = True,
+    relatives: str = "none",
+    kinship_from: Any = None,
+    chromosomes: Any = None,
+    null_model: str | PathLike[str] | None = None,
     maf: float | None = None,
     mac: float | None = 20,
     max_missing: float | None = None,
@@ -50,6 +61,15 @@ def gwas(
         of variants tested.
     loci, partners : bool
         Whether to search for leads, and then for variants that interact with one.
+    relatives : {"none", "mixed"}
+        "mixed" fits a mixed model, and tests each chromosome with a kinship from the others.
+    kinship_from : path or matrix, optional
+        The genotypes that the kinship is made from, joined by sample ID. By default X, thinned.
+    chromosomes : array_like, shape (p,), optional
+        Each column's chromosome, for an X that doesn't say.
+    null_model : path, optional
+        Where the fitted mixed model is saved, or read from if the file exists. By default beside
+        the checkpoint, if there is one.
     maf, mac, max_missing : float, optional
         Test a variant only if, among the trait's people, its minor allele reaches this frequency
         and count, and at most this share of its calls is missing.
@@ -75,15 +95,31 @@ def gwas(
     settings = checked_settings(
         threshold, loci, partners, Filters.checked(maf, mac, max_missing), y_type
     )
+    mixed = checked_relatives(relatives, kinship_from, null_model, checkpoint)
+    settings = replace(settings, relatives=mixed)
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
     warn_of_row_order(X=X, y=y, covariates=covariates)
     traits, is_several = named_columns(y)
+    X = X if chromosomes is None else _placed(as_source(X), chromosomes)
     studies, failures = run_study(X, traits, covariates, settings, execution)
     if not studies:
         raise InputError("; ".join(failures))
     for failure in failures:
         warn(failure)
     return studies if is_several else next(iter(studies.values()))
+
+
+def _placed(source: ColumnSource, chromosomes: Any) -> ColumnSource:
+    names = np.asarray(chromosomes).astype(str)
+    if names.shape != (source.n_features,):
+        raise InputError(f"chromosomes needs a name for each of X's {source.n_features:,} columns")
+    placed = copy.copy(source)
+    placed.loci = (
+        replace(source.loci, chromosomes=names)
+        if source.loci
+        else Loci(names, np.zeros(len(names), np.int64))
+    )
+    return placed
 
 
 def checked_settings(
@@ -114,6 +150,7 @@ def run_study(
         raise InputError(f"X is empty: its shape is {source.shape}")
     # A threaded BLAS rounds differently for each thread count.
     with threadpool_limits(1, "blas"), reporting(execution.progress, "variants") as report:
-        run = StudyRun(source, traits, covariates, settings, execution, report)
+        kind = MixedRun if settings.relatives else StudyRun
+        run = kind(source, traits, covariates, settings, execution, report)
         run.run(on_scan)
     return run.studies, [f"the trait {k!r} was not studied: {v}" for k, v in run.failures.items()]

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ranksieve._checks import warn
+from ranksieve._checks import notice, warn
 from ranksieve._types import Floats
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.traits import Trait
@@ -22,7 +22,7 @@ def inflation_of(log_p: Floats) -> float:
     return (z / quantile(0.25)) ** 2
 
 
-def warn_if_high(trait: Trait, table: ScanTable, inflation: float) -> None:
+def warn_if_high(trait: Trait, table: ScanTable, inflation: float, is_mixed: bool) -> None:
     """With few carriers in the rarest class, p is so coarse that its median says nothing."""
     judged, n_variants = inflation, table.n_tested
     if trait.classes and inflation > _HIGH:
@@ -34,9 +34,14 @@ def warn_if_high(trait: Trait, table: ScanTable, inflation: float) -> None:
         )
         log_p = table.field("p_additive")[1][~(expected < _LEAST_EXPECTED)]
         judged, n_variants = inflation_of(log_p) if len(log_p) else 1, max(len(log_p), 1)
-    if judged > max(_HIGH, 1 + 4 * _DEVIATION / math.sqrt(n_variants)):
+    if judged <= max(_HIGH, 1 + 4 * _DEVIATION / math.sqrt(n_variants)):
+        return
+    fact = f"{trait.name}: the inflation factor is {inflation:.2f}"
+    if is_mixed:
+        notice(f"{fact}; a polygenic trait has more than 1 under a mixed model too")
+    else:
         warn(
-            f"{trait.name}: the inflation factor is {inflation:.2f}, where 1 is expected. "
-            "Relatives, or ancestry that the covariates miss, give false loci: remove close "
-            "relatives and add principal components. A very polygenic trait raises it too"
+            f"{fact}, where 1 is expected. Relatives, or ancestry that the covariates miss, give "
+            "false loci: use --relatives mixed, and add principal components. A very polygenic "
+            "trait raises it too"
         )

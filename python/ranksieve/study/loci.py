@@ -152,7 +152,9 @@ class LeadSearch:
 
     def _test(self, members: Indices, model: Model) -> None:
         if len(members):
-            self._record(members, self.working.run(Job([model]), members))
+            variants = self.working.variants.among(members)
+            results = self.modeller.sharpened(model, variants, variants.run_whole(Job([model])))
+            self._record(members, results)
 
     def _record(self, members: Indices, results: Floats) -> None:
         self.log_p[members] = np.nan_to_num(results[_P_ANY])

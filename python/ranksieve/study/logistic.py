@@ -1,6 +1,7 @@
 """Logistic null models: one for a binary trait, and one per class for a nominal one."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,16 @@ _TOLERANCE = 1e-11
 _SEPARATED_MOVE = 0.3
 
 
+class Decorrelated(NamedTuple):
+    """What a mixed model puts in place of a class's residuals; see csrc/study/class_tests.h."""
+
+    residuals: Floats
+    ratio: float
+    unit: float
+    #: The effect of the leads on eta.
+    fitted: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class ClassFit:
     y: Floats
@@ -25,10 +36,15 @@ class ClassFit:
     basis: Floats
     #: The last step's change in eta, if the covariates separate the class from the rest.
     separation: Floats | None
+    mixed: Decorrelated | None = None
 
     @property
     def probabilities(self) -> Floats:
         return _sigmoid(self.eta)
+
+    @property
+    def weights(self) -> Floats:
+        return _sigmoid(self.eta) * _sigmoid(-self.eta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +58,11 @@ class ClassModel:
 
     @property
     def fitted(self) -> Floats:
-        return np.array([fit.eta for fit in self.classes])
+        return np.array([fit.mixed.fitted if fit.mixed else fit.eta for fit in self.classes])
 
     def add_to(self, scan: _core.Scan, cohort: int, refits: bool) -> None:
-        scan.add_classes(cohort, [(fit.y, fit.eta, fit.basis) for fit in self.classes], refits)
+        classes = [(fit.y, fit.eta, fit.basis, fit.mixed and fit.mixed[:3]) for fit in self.classes]
+        scan.add_classes(cohort, classes, refits)
 
 
 def _sigmoid(eta: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import repeat
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,6 +14,9 @@ from ranksieve.study.cohort import Cohort, make_cohort
 from ranksieve.study.logistic import ClassModel, fit_class
 from ranksieve.study.quantitative import QuantitativeModel, Ranked, fit_quantitative
 from ranksieve.study.traits import Trait
+
+if TYPE_CHECKING:
+    from ranksieve.study.passes import Variants
 
 Model = QuantitativeModel | ClassModel
 
@@ -47,6 +51,10 @@ class Modeller:
         starts = repeat(None) if start is None else start.fitted
         pairs = zip(self.trait.outcomes().values(), starts, strict=False)
         return ClassModel(cohort, [fit_class(y, cohort, eta) for y, eta in pairs])
+
+    def sharpened(self, model: Model, variants: "Variants", results: Floats) -> Floats:
+        """The results of these variants under a model from `fit`, made more exact if need be."""
+        return results
 
 
 def require_no_separation(model: Model, trait: Trait, covariates: Covariates | None) -> None:

@@ -33,6 +33,7 @@ class Shape:
     n_covariates: int
     #: The source's samples, all of which have a row in the kernel's table.
     n_stored: int
+    is_mixed: bool = False
 
 
 def model_load(shape: Shape) -> Load:
@@ -40,6 +41,8 @@ def model_load(shape: Shape) -> Load:
     is_quantitative = trait.kind == "quantitative"
     n_scores = 2 + k + (_QUANTITATIVE_SCORES if is_quantitative else trait.n_models * (2 + k))
     also_held = 0 if is_quantitative else 8 * trait.n_models * (4 + k)
+    # Beside a fold's model, a mixed one keeps the plain model, its responses and their solutions.
+    also_held += shape.is_mixed * 8 * (18 if is_quantitative else trait.n_models * (8 + k))
     return Load(shape.n_stored * (_PER_SCORE * n_scores + also_held), n_scores, len(FIELDS))
 
 
@@ -56,6 +59,7 @@ def search_load(shape: Shape) -> Load:
     n_added = 2 * most_exact_leads(len(trait.rows), trait.n_models) + trait.n_models
     widest = model_load(replace(shape, n_covariates=shape.n_covariates + n_added))
     fitting = 0 if trait.kind == "quantitative" else 24 * shape.n_stored * n_added
+    fitting += shape.is_mixed * 32 * shape.n_stored * n_added * trait.n_models
     return replace(widest, held=2 * widest.held + fitting + SPOOLED_IN_MEMORY)
 
 

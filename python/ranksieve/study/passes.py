@@ -9,7 +9,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, check_number
 from ranksieve._types import Floats, Indices, Mask
-from ranksieve.columns.source import ColumnSource
+from ranksieve.columns.source import ColumnSource, ColumnSubset
 from ranksieve.execution.cluster import Shards
 from ranksieve.study.cohort import Cohort
 from ranksieve.study.models import Model
@@ -106,11 +106,16 @@ class Variants:
     block_bytes: int | None = None
     n_threads: int = 1
     client: Any = None
+    #: In a mixed model, each column's own variance ratio over the model's.
+    factors: Floats | None = None
 
     def locally(self, source: ColumnSource, columns: Any) -> "Variants":
         """Some of these columns, which `source` holds, without the cluster."""
         flags = None if self.additive_only is None else self.additive_only[columns]
         return replace(self, source=source, additive_only=flags, client=None)
+
+    def among(self, columns: Indices) -> "Variants":
+        return self.locally(ColumnSubset(self.source, columns), columns)
 
     def run(self, job: Job, start: int = 0) -> Iterator[tuple[slice, Floats]]:
         """Consecutive spans from column `start`, each with the job's rows for its columns."""
@@ -130,7 +135,8 @@ class Variants:
         for span, block in self.source.blocks(self.block_bytes, start=start):
             out = np.empty((kernel.n_rows, block.n_columns))
             flags = None if self.additive_only is None else self.additive_only[span]
-            kernel.run(block, flags, self.n_threads, out)
+            factors = None if self.factors is None else self.factors[span]
+            kernel.run(block, flags, factors, self.n_threads, out)
             for column in np.flatnonzero(block.status)[:1].tolist():
                 raise InputError(
                     f"{self.source.label_of_column(span.start + column)} holds an infinite value, "

@@ -1,6 +1,6 @@
 """A quantitative trait's scores: for its location, its spread and its whole shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
 
@@ -34,13 +34,24 @@ class QuantitativeModel:
     #: The covariates' prediction of the trait's normal scores, as one column.
     fitted: Floats
     is_tied: bool
+    #: Among relatives: the variance of d's product with the location, over d's squared length.
+    ratio: float = 1
 
     n_weights = 0
 
     def add_to(self, scan: _core.Scan, cohort: int, refits: bool) -> None:
         scan.add_quantitative(
-            cohort, self.scores, self.trait_deviation, self.wave_eigenvalues, self.is_tied
+            cohort,
+            self.scores,
+            self.trait_deviation,
+            self.wave_eigenvalues,
+            self.is_tied,
+            self.ratio,
         )
+
+    @property
+    def trait(self) -> Floats:
+        return np.asarray(self.scores[_TRAIT])
 
     @property
     def location(self) -> Floats:
@@ -77,7 +88,6 @@ class Ranked:
 def fit_quantitative(trait: Ranked, cohort: Cohort) -> QuantitativeModel:
     y, y_scores = trait.values, trait.normal_scores
     n, basis = len(y), cohort.basis
-    df = n - len(basis) - 1
     residual = adjusted(y_scores, basis)
     if residual @ residual <= _NOTHING_LEFT * n:
         raise _explained()
@@ -85,8 +95,33 @@ def fit_quantitative(trait: Ranked, cohort: Cohort) -> QuantitativeModel:
     scale = np.maximum(size - adjusted(size, basis), _LEAST_SCALE * size.mean())
     places = _places(np.rint(residual / scale * _GRID))
 
-    scores, unit = np.empty((_FIRST_WAVE + N_WAVES, n)), np.ptp(y)
+    scores, unit = _scores(places), np.ptp(y)
     scores[_TRAIT] = (y - y[0]) / unit
+    scores, variances, eigenvalues = _normalised(scores, basis)
+    deviation, fitted = float(unit * np.sqrt(variances[_TRAIT])), (y_scores - residual)[None]
+    return QuantitativeModel(cohort, scores, deviation, eigenvalues, fitted, trait.is_tied)
+
+
+def with_residuals(
+    plain: QuantitativeModel, cohort: Cohort, location: Floats, trait: Floats
+) -> QuantitativeModel:
+    """For a mixed model's residuals, of which those of the location have variance 1."""
+    if plain.is_tied:
+        # Ranks would order equal people by their relatives, so only the linear part changes.
+        slopes = plain.scores @ plain.location / (plain.location @ plain.location)
+        scores = plain.scores + np.outer(slopes, location - plain.location)
+    else:
+        scores = _scores(_places(np.rint(location * _GRID)))
+    scores[_TRAIT] = scores[_LOCATION] = location
+    scores, _, eigenvalues = _normalised(scores, cohort.basis)
+    scores[_TRAIT] = adjusted(trait, cohort.basis)
+    return replace(plain, cohort=cohort, scores=scores, wave_eigenvalues=eigenvalues)
+
+
+def _scores(places: Indices) -> Floats:
+    """All but the trait's own row."""
+    n = len(places)
+    scores = np.empty((_FIRST_WAVE + N_WAVES, n))
     scores[_LOCATION] = _quantiles(n)[places]
     scores[_SPREAD] = _quantiles(n)[_places(np.abs(places - n).astype(float))]
     waves = scores[_FIRST_WAVE:]
@@ -95,24 +130,21 @@ def fit_quantitative(trait: Ranked, cohort: Cohort) -> QuantitativeModel:
     for k in range(1, N_WAVES):
         waves[k] = twice * waves[k - 1] - (waves[k - 2] if k > 1 else 1)
     waves *= np.sqrt(2 * _WAVE_WEIGHTS)[:, None]
+    return scores
 
+
+def _normalised(scores: Floats, basis: Floats) -> tuple[Floats, Floats, Floats]:
+    """The adjusted scores, the variances that the first had, and the waves' eigenvalues."""
     y_variance = scores[_TRAIT].var()
     scores = adjusted(scores, basis)
-    covariance = scores @ scores.T / df
+    covariance = scores @ scores.T / (scores.shape[1] - len(basis) - 1)
     variances = np.diag(covariance)[:_FIRST_WAVE]
     if variances[_TRAIT] <= _NOTHING_LEFT * y_variance or variances[_LOCATION] <= _NOTHING_LEFT:
         raise _explained()
     for row, variance in zip(scores, variances, strict=False):
         row *= 0 if variance <= _NOTHING_LEFT * y_variance else variance**-0.5
     eigenvalues = np.linalg.eigvalsh(covariance[_FIRST_WAVE:, _FIRST_WAVE:])
-    return QuantitativeModel(
-        cohort,
-        scores,
-        float(unit * np.sqrt(variances[_TRAIT])),
-        eigenvalues[eigenvalues > 1e-10 * eigenvalues[-1]],
-        (y_scores - residual)[None],
-        trait.is_tied,
-    )
+    return scores, variances, eigenvalues[eigenvalues > 1e-10 * eigenvalues[-1]]
 
 
 def _explained() -> InputError:

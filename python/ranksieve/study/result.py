@@ -71,6 +71,8 @@ class Study:
         The `p_any` that a lead must reach.
     inflation
         The additive test's median chi-square, over its expected value.
+    heritability : float or None
+        With a mixed model, the share of the adjusted trait's variance that the kinship explains.
     scan : DataFrame
         A row for each tested variant, indexed by its column in X.
     loci : DataFrame
@@ -86,6 +88,7 @@ class Study:
     _table: ScanTable = field(repr=False)
     _labels: Labels = field(repr=False)
     _loci: Sequence[Locus] = field(default=(), repr=False)
+    heritability: float | None = None
 
     def _scan_columns(self, columns: Indices, results: Floats) -> dict[str, Column]:
         values: dict[str, Column] = dict(zip(FIELDS, results, strict=True))
@@ -156,6 +159,7 @@ class Study:
             f"{self.name} ({self.kind}): {self.n_samples:,} people, "
             f"{counted(self.n_variants, 'variant')}, threshold {self.threshold:.3g}, "
             f"inflation {self.inflation:.3f}"
+            + ("" if self.heritability is None else f", heritability {self.heritability:.3f}")
         )
 
     def loci_text(self) -> str:

@@ -10,20 +10,23 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._types import Floats, Indices, Mask
 from ranksieve.columns.source import ColumnSource
 from ranksieve.columns.spool import Spool
 from ranksieve.execution.checkpoints import digest
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
 from ranksieve.io.subsets import with_covariates
+from ranksieve.stats.relatedness import warn_of_relatives
 from ranksieve.study import needs
 from ranksieve.study.checkpoint import Checkpoint
-from ranksieve.study.cohort import checked_covariates, count_columns
+from ranksieve.study.cohort import checked_covariates, count_columns, rows_of
 from ranksieve.study.inflation import inflation_of, warn_if_high
 from ranksieve.study.loci import WORKING_SET_BELOW, LeadSearch, Locus
+from ranksieve.study.mixed.relatives import Relatives
 from ranksieve.study.models import Cohorts, Model, Modeller, require_no_separation
 from ranksieve.study.partners import PartnerSearch, residuals_of, without_mirrors
-from ranksieve.study.passes import FIELDS, Filters, Job
+from ranksieve.study.passes import FIELDS, Filters, Job, Variants
 from ranksieve.study.result import Labels, Study
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.scheduler import Scheduler
@@ -44,6 +47,7 @@ class Settings:
     partners: bool
     filters: Filters
     y_type: str
+    relatives: Relatives | None = None
 
 
 class StudyRun:
@@ -66,19 +70,17 @@ class StudyRun:
         self.cohorts = Cohorts(self.covariates)
         self.traits: dict[str, Trait] = {}
         self.n_covariates: dict[str, int] = {}
+        self.eligible = self._eligible()
         self._add_traits(traits)
         self.scheduler = Scheduler(variants_of(source, self.covariates), execution, report)
-        spool = Spool(SPOOLED_IN_MEMORY)
-        self.tables = {name: ScanTable(spool) for name in self.traits}
+        self.spool = Spool(SPOOLED_IN_MEMORY)
+        self.tables = {name: ScanTable(self.spool) for name in self.traits}
 
     def run(self, on_scan: Callable[[Study], None]) -> None:
         """`on_scan` gets each study as soon as its scan is whole, before it has loci."""
         if not self.traits:
             return
-        self._reserve_memory()
-        shape = {"n_samples": self.source.n_samples, "n_features": self.source.n_features}
-        options = shape | asdict(self.settings.filters) | {"the traits": list(self.traits)}
-        self.checkpoint.load(options, self._digests, self.tables)
+        self._prepare()
         for batch in self._batches():
             for name in self._scan(batch):
                 with self._guarding(name):
@@ -96,13 +98,31 @@ class StudyRun:
             self.failures[name] = error
             self.traits.pop(name, None)
 
-    def _add_traits(self, traits: Mapping[str, Any]) -> None:
+    def _prepare(self) -> None:
+        self._reserve_memory()
+        self.checkpoint.load(self._options(), self._digests, self.tables)
+        people = rows_of(np.bincount(np.concatenate([t.rows for t in self.traits.values()])) > 0)
+        warn_of_relatives(self.source, people, "use --relatives mixed (relatives='mixed')")
+
+    def _options(self) -> dict[str, Any]:
+        shape = {"n_samples": self.source.n_samples, "n_features": self.source.n_features}
+        model = {
+            "the traits": list(self.traits),
+            "relatives": "mixed" if self.settings.relatives else "none",
+        }
+        return shape | asdict(self.settings.filters) | model
+
+    def _eligible(self) -> Mask:
         source, covariates = self.source, self.covariates
         eligible = np.ones(source.n_samples, bool) if source.kept is None else source.kept
         if covariates:
             eligible = with_covariates(eligible, covariates)
             names = [f"{k} (factor)" if v.classes else k for k, v in covariates.columns.items()]
             notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
+        return eligible
+
+    def _add_traits(self, traits: Mapping[str, Any]) -> None:
+        eligible, covariates = self.eligible, self.covariates
         for key in traits:
             with self._guarding(name := str(key)):
                 trait = make_trait(name, traits[key], self.settings.y_type, eligible)
@@ -119,21 +139,30 @@ class StudyRun:
         """Refuse now what the budget would refuse at a later stage."""
         shapes = [self._shape(trait) for trait in self.traits.values()]
         self.scheduler.beside = needs.beside_the_passes(shapes)
+        self.scheduler.require_room_for_each(self._stages())
+
+    def _stages(self) -> list[needs.Load]:
+        shapes = [self._shape(trait) for trait in self.traits.values()]
         stages = [needs.model_load(shape) for shape in shapes]
         if self.settings.loci:
             stages += map(needs.search_load, shapes)
         if self.settings.loci and self.settings.partners:
             stages += (needs.screen_load(shape, LEADS_AT_ONCE) for shape in shapes)
-        self.scheduler.require_room_for_each(stages)
+        return stages
 
-    def _digests(self) -> dict[str, str]:
+    def _model_digests(self) -> dict[str, str]:
         traits = [part for trait in self.traits.values() for part in (trait.rows, trait.values)]
         kinds = np.array([len(trait.classes) for trait in self.traits.values()])
-        covariates, flags = self.covariates, self.scheduler.variants.additive_only
+        covariates = self.covariates
         return {
             "y": digest(kinds, *traits),
             "covariates": digest(covariates, np.array(covariates.is_nominal)) if covariates else "",
-            "X": digest(self.source, *([] if flags is None else [flags])),
+        }
+
+    def _digests(self) -> dict[str, str]:
+        flags = self.scheduler.variants.additive_only
+        return self._model_digests() | {
+            "X": digest(self.source, *([] if flags is None else [flags]))
         }
 
     def _batches(self) -> Iterator[dict[str, needs.Load]]:
@@ -146,7 +175,7 @@ class StudyRun:
             batch[trait.name] = load
         yield batch
 
-    def _null_models(self, names: list[str]) -> dict[str, Model]:
+    def _null_models(self, names: list[str], tells: bool = True) -> dict[str, Model]:
         models, dropped = {}, defaultdict(list)
         for name in names:
             with self._guarding(name):
@@ -156,7 +185,7 @@ class StudyRun:
                 models[name] = model
                 for covariate, reason in model.cohort.dropped.items():
                     dropped[f"dropped the covariate {covariate}, which is {reason}"].append(name)
-        for message, affected in dropped.items():
+        for message, affected in dropped.items() if tells else ():
             notice(
                 message if len(affected) == len(self.traits) else f"{listing(affected)}: {message}"
             )
@@ -165,18 +194,27 @@ class StudyRun:
     def _scan(self, batch: dict[str, needs.Load]) -> list[str]:
         """One pass. Returns the traits that it took."""
         models = self._null_models(list(batch))
-        if not models:
-            return []
-        job = Job(list(models.values()), self.settings.filters, refits=True)
-        start = min(self.tables[name].n_done for name in models)
-        for span, results in self.scheduler.run(job, list(batch.values()), start):
-            for name, own in zip(
-                models, results.reshape(len(models), len(FIELDS), -1), strict=True
-            ):
-                if self.tables[name].n_done < span.stop:
-                    self.tables[name].add(span.start, own)
-                    self.checkpoint.save_scan(name, span.start, own)
+        if models:
+            self._pass(models, list(batch.values()), self.tables)
         return list(models)
+
+    def _pass(
+        self,
+        models: dict[str, Model],
+        loads: list[needs.Load],
+        tables: dict[str, ScanTable],
+        columns: Indices | None = None,
+    ) -> None:
+        job = Job(list(models.values()), self.settings.filters, refits=True)
+        start = min(tables[key].n_done for key in models)
+        for span, results in self.scheduler.run(job, loads, start, columns):
+            for key, own in zip(models, results.reshape(len(models), len(FIELDS), -1), strict=True):
+                if tables[key].n_done < span.stop:
+                    tables[key].add(span.start, own)
+                    self.checkpoint.save_scan(key, span.start, own)
+
+    def _heritability(self, trait: Trait) -> float | None:
+        return None
 
     def _study(self, trait: Trait) -> Study:
         source, table = self.source, self.tables[trait.name]
@@ -188,11 +226,12 @@ class StudyRun:
             + (f"; dropped {left_out}" if left_out else "")
         )
         inflation = inflation_of(table.field("p_additive")[1])
-        warn_if_high(trait, table, inflation)
+        warn_if_high(trait, table, inflation, is_mixed=bool(self.settings.relatives))
         threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / table.n_tested)
         labels = Labels(source.names, source.loci, source.input_indices)
         counts = len(trait.rows), table.n_tested
-        return Study(trait.name, trait.kind, *counts, threshold, inflation, table, labels)
+        study = Study(trait.name, trait.kind, *counts, threshold, inflation, table, labels)
+        return replace(study, heritability=self._heritability(trait))
 
     def _find_loci(self) -> None:
         screens = Screens(self.scheduler, self.settings.filters, self.checkpoint)
@@ -209,12 +248,24 @@ class StudyRun:
             return []
         shape = self._shape(trait)
         screens.make_room(load := needs.search_load(shape))
-        working = WorkingSet(self.scheduler.sized_for([*screens.loads, load]), columns, trait.rows)
+        variants = self.scheduler.sized_for([*screens.loads, load])
+        leads, partners = self._search(trait, columns, results, variants)
+        if partners:
+            screens.add(shape, partners)
+        return leads
+
+    def _search(
+        self, trait: Trait, columns: Indices, results: Floats, variants: Variants
+    ) -> tuple[list[Locus], PartnerSearch | None]:
+        """Among the working set's columns, which have these results."""
+        threshold, working = (
+            self.studies[trait.name].threshold,
+            WorkingSet(variants, columns, trait.rows),
+        )
         modeller = Modeller(trait, self.cohorts.of(trait))
         search = LeadSearch(modeller, working, results, threshold)
         leads = search.run()
-        if self.settings.partners and search.model is not None:
-            residuals = residuals_of(modeller, search.model)
-            del search  # its widest model would otherwise be held during the screens
-            screens.add(shape, PartnerSearch(modeller.cohort, residuals, leads, working, threshold))
-        return leads
+        if not self.settings.partners or search.model is None:
+            return leads, None
+        residuals = residuals_of(modeller, search.model)
+        return leads, PartnerSearch(modeller.cohort, residuals, leads, working, threshold)

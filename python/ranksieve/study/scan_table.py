@@ -35,9 +35,27 @@ class ScanTable:
             self._parts.append((self.n_done, part.shape[1], self._spool.put(part)))
             self.n_done += part.shape[1]
 
-    def _stored(self) -> Iterator[tuple[int, Floats]]:
+    def add_interleaved(self, parts: list[tuple[Indices, "ScanTable"]]) -> None:
+        """Tables of some columns each, which together are all the columns."""
+        n_columns = sum(len(columns) for columns, _ in parts)
+        for start in range(0, n_columns, _ROWS_AT_ONCE):
+            results = np.empty((len(FIELDS), min(_ROWS_AT_ONCE, n_columns - start)))
+            for columns, table in parts:
+                low, high = np.searchsorted(columns, [start, start + results.shape[1]]).tolist()
+                results[:, columns[low:high] - start] = table.between(low, high)
+            self.add(start, results)
+
+    def between(self, low: int, high: int) -> Floats:
+        pieces = (
+            part[:, max(low - first, 0) : high - first] for first, part in self._stored(low, high)
+        )
+        return np.concatenate([np.empty((len(FIELDS), 0)), *pieces], axis=1)
+
+    def _stored(self, low: int = 0, high: float = np.inf) -> Iterator[tuple[int, Floats]]:
         for first, count, place in self._parts:
-            yield first, self._spool.get(place, 0, len(FIELDS) * count, _FLOAT).reshape(-1, count)
+            if max(first, low) < min(first + count, high):
+                values = self._spool.get(place, 0, len(FIELDS) * count, _FLOAT)
+                yield first, values.reshape(-1, count)
 
     def parts(self) -> Iterator[tuple[Indices, Floats]]:
         """The tested columns, some thousands at a time, with a row of results for each field."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ranksieve._types import Floats
+from ranksieve._types import Floats, Indices
 from ranksieve.execution.budget import budget_bytes, fit_budget, least_bytes
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Progress, Report
@@ -24,9 +24,22 @@ class Scheduler:
         least = least_bytes(source, needs_of(source, loads, self.beside), self.execution.n_threads)
         return least <= budget_bytes(memory) / (2 if memory is None else 1)
 
-    def require_room_for_each(self, loads: Sequence[Load]) -> None:
+    def _least(self, load: Load) -> float:
         source = self.variants.source
-        self.sized_for([max(loads, key=lambda load: least_bytes(source, needs_of(source, [load])))])
+        return least_bytes(source, needs_of(source, [load], self.beside))
+
+    def require_room_for_each(self, loads: Sequence[Load]) -> None:
+        self.sized_for([max(loads, key=self._least)])
+
+    def spare(self, loads: Sequence[Load]) -> float:
+        """The bytes that the largest of these leaves."""
+        memory = self.execution.memory
+        return budget_bytes(memory) / (2 if memory is None else 1) - max(map(self._least, loads))
+
+    def count_a_pass(self, n_variants: int) -> None:
+        """Report one that was made elsewhere."""
+        self._n_passes += 1
+        self.report(Progress(self._n_passes, n_variants, n_variants))
 
     def sized_for(self, loads: Sequence[Load]) -> Variants:
         """With the block size and threads that the budget leaves. Refuses what it can't hold."""
@@ -36,9 +49,11 @@ class Scheduler:
         return replace(self.variants, block_bytes=block_bytes, n_threads=n_threads)
 
     def run(
-        self, job: Job, loads: Sequence[Load], start: int = 0
+        self, job: Job, loads: Sequence[Load], start: int = 0, columns: Indices | None = None
     ) -> Iterator[tuple[slice, Floats]]:
+        """Over all the columns, or some, which are then numbered from 0."""
         variants, execution = self.sized_for(loads), self.execution
+        variants = variants if columns is None else variants.among(columns)
         if execution.client is not None:
             n_threads = min(variants.n_threads, execution.n_task_threads)
             variants = replace(variants, client=execution.client, n_threads=n_threads)

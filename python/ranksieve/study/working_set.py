@@ -4,7 +4,7 @@ import numpy as np
 
 from ranksieve._types import Floats, Indices, Mask, Rows
 from ranksieve.columns.chromosomes import code_chromosomes
-from ranksieve.columns.source import BLOCK_BYTES, ColumnSubset, Loci
+from ranksieve.columns.source import BLOCK_BYTES, Loci
 from ranksieve.columns.spool import Gathered, Spool
 from ranksieve.study.cohort import Cohort
 from ranksieve.study.passes import Job, Projections, Variants
@@ -27,10 +27,6 @@ class WorkingSet:
         )
         self.variants = variants.locally(source, columns)
         self.chromosomes, self.positions = _places(source.loci, columns)
-
-    def run(self, job: Job, members: Indices) -> Floats:
-        source = ColumnSubset(self.variants.source, members)
-        return self.variants.locally(source, members).run_whole(job)
 
     def copies(self, member: int) -> Floats:
         return np.asarray(self.covariates(member)[0])
@@ -63,7 +59,7 @@ class WorkingSet:
         copies = self.copies(member)
         cohort = Cohort(self.rows, np.empty((0, len(self.rows))))
         test = Projections(cohort, copies[None] / np.sqrt(copies @ copies))
-        return np.asarray(self.run(Job([test]), others)[1] ** 2)
+        return np.asarray(self.variants.among(others).run_whole(Job([test]))[1] ** 2)
 
     def proxies(self, member: int) -> Indices:
         """Where either has no position, correlation alone decides."""

@@ -23,7 +23,7 @@ class Dialect:
 PEDIGREE = Dialect(
     "a PLINK table", r"(#?FID\t)?#?IID\t(SID\t)?PAT\tMAT\t(SEX\t)?(PHENO(TYPE|1)\t)?"
 )
-OXFORD = Dialect("an Oxford .sample", r"ID_1\tID_2\t(missing\t)?", skipped_rows=r"0(\t[0DCPB])+")
+OXFORD = Dialect("an Oxford .sample", r"ID_1\t(ID_2\t)?(missing\t)?", skipped_rows=r"0(\t[0DCPB])*")
 HTSEQ = Dialect("an htseq-count or STAR table", names_at=0)
 GCT = Dialect("a GCT file", names_at=0, n_annotations=2)
 RES = Dialect("a RES file", r"Description\tAccession\t", 1, (), r"\t.*|\d+\t*")
