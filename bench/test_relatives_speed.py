@@ -83,7 +83,8 @@ def test_sibships_against_bolt_lmm(fastest, figure, prefix):
         json.loads(lines[0])["traits"][0],
     )
     assert (alike >= 0.99, peak < 1000) == (True, True)
-    detail = f"{ours:.1f} s, {theirs:.0f} s; {peak:.0f} MB; correlation {alike:.5f}; {len(study['loci'])} loci"
+    detail = f"{ours:.1f} s, {theirs:.0f} s; {peak:.0f} MB; correlation {alike:.5f}"
+    detail += f"; {len(study['loci'])} loci"
     figure(theirs / ours, "times faster", at_least=3, detail=detail)
 
 

@@ -5,6 +5,7 @@ import cyvcf2
 import numpy as np
 import pandas as pd
 import pgenlib
+from bgen import BgenWriter
 from scipy import sparse
 
 from test_plink import write_set
@@ -21,6 +22,7 @@ NAMES = [
     "set.vcf",
     "set.vcf.gz",
     "set.bcf",
+    "set.bgen",
     "set.parquet",
     "set.csv",
     "c.npy",
@@ -58,6 +60,12 @@ def write_all(folder, n=203, p=150):
         for record in records:
             writer.write_record(record)
         writer.close()
+
+    chances = np.where(np.isnan(x.T[..., None]), np.nan, x.T[..., None] == [2, 1, 0])
+    with BgenWriter(folder / "set.bgen", len(x), ids) as writer:
+        for j, name in enumerate(names):
+            writer.add_variant(name, name, str(1 + j // 100), 1000 + 10 * j, ["C", "A"], chances[j])
+    (folder / "set.bgen.bgi").unlink()
 
     frame.to_parquet(folder / "set.parquet")
     frame.to_csv(folder / "set.csv")

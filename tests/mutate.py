@@ -15,6 +15,8 @@ import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from bgen import BgenReader, BgenWriter
+
 import formats
 from ranksieve.cli.main import main
 
@@ -25,6 +27,7 @@ CASES = {
     **dict.fromkeys(["set.pvar", "set.psam"], "set.pgen"),
     "plain.bcf": "plain.bcf",
     "bare.vcf": "bare.vcf",
+    "plain.bgen": "plain.bgen",
 }
 PIECES = [
     b'"',
@@ -86,6 +89,15 @@ def run(folder, count, names):
     formats.write_all(folder, *map(int, os.environ.get("RANKSIEVE_SHAPE", "12 9").split()))
     os.chdir(folder)
     Path("plain.bcf").write_bytes(gzip.decompress(Path("set.bcf").read_bytes()))
+    with (
+        BgenReader("set.bgen") as bgen,
+        BgenWriter("plain.bgen", len(bgen.samples), bgen.samples, None) as plain,
+    ):
+        for v in bgen:
+            plain.add_variant(
+                v.varid, v.rsid, v.chrom, v.pos, v.alleles, v.probabilities.astype(float)
+            )
+    os.remove("plain.bgen.bgi")
     lines = Path("set.vcf").read_text().splitlines(keepends=True)
     Path("bare.vcf").write_text("".join(line for line in lines if not line.startswith("##contig")))
     for name in names or CASES:

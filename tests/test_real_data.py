@@ -105,5 +105,16 @@ def test_a_study_of_a_bed_and_its_vcf_agree(real_data):
 
 def test_a_study_of_related_mice_warns(real_data):
     data = rs.read(real_data / "mouse_hs1940", pheno=real_data / "mouse_hs1940.pheno", target="CD8")
-    with pytest.warns(rs.RanksieveWarning, match=r"inflation factor is 2\d"):
+    with pytest.warns(rs.RanksieveWarning) as caught:
         assert rs.gwas(data, data.y).loci["chromosome"][0] == "17"
+    assert ["close relatives" in str(each.message) for each in caught] == [True, False]
+    assert "inflation factor is 2" in str(caught[1].message)
+
+
+def test_the_mice_under_a_mixed_model(real_data):
+    mice = real_data / "mouse_hs1940"
+    data = rs.read(mice, pheno=f"{mice}.pheno", target="CD8", chromosomes="16-18")
+    study = rs.gwas(data, data.y, relatives="mixed", kinship_from=mice)
+    assert set(study.loci["chromosome"]) == {"17"}
+    assert study.heritability == pytest.approx(0.60, abs=0.01)
+    assert study.scan["name"][study.scan["p_value"].idxmin()] == "rs6249614"

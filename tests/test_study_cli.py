@@ -110,7 +110,7 @@ def test_every_format_gives_the_array_s_result(every_format, cli, tmp_path, name
     assert run.json["traits"][0]["loci"][0]["index"] == 1
     scan = scan_of(tmp_path / "o.y")
     assert_like(scan, x, y)
-    if name.endswith(("pgen", "vcf", "gz", "bcf")):
+    if name.endswith(("pgen", "bgen", "vcf", "gz", "bcf")):
         assert set(zip(scan["effect_allele"], scan["other_allele"], strict=True)) == {("C", "A")}
     elif name != "set.bed":
         assert scan.iloc[:, :4].isna().all(axis=None)

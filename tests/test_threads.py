@@ -110,3 +110,26 @@ def test_study(isa, kind):
         return [(each.records(), list(each.scan_tsv(threads))) for each in found.values()]
 
     assert_threads_change_nothing(study)
+
+
+@pytest.mark.parametrize(("n", "m", "lanes"), [(1, 1, 16), (259, 7, 32), (2311, 531, 48)])
+def test_kinship_products(isa, n, m, lanes):
+    rng = np.random.default_rng(0)
+    packed, fills = (
+        rng.integers(256, size=(m, (n + 3) // 4), dtype="u1"),
+        rng.integers(3, size=m, dtype="u1"),
+    )
+    codes = (packed[:, :, None] >> [0, 2, 4, 6] & 3).reshape(m, -1)[:, :n]
+    copies = np.where(codes == 1, fills[:, None], np.array([2.0, 0, 1, 0])[codes])
+    by_person, by_variant = (
+        rng.integers(-32768, 32768, (lanes, k), dtype=np.int16) for k in (n, m)
+    )
+    by_person[0], by_variant[0], rows = -32768, -32768, np.arange(0, n, 3, dtype=np.int32)
+    for threads in (1, 3):
+        first, second, counts = np.empty((m, lanes)), np.ones((lanes, n)), np.empty((m, 3), int)
+        _core.multiply_by_people(packed, fills, by_person, threads, first)
+        _core.multiply_by_variants(packed, fills, by_variant, threads, second)
+        _core.count_copies(packed, n, rows, threads, counts)
+        np.testing.assert_array_equal(first, copies @ by_person.T)
+        np.testing.assert_array_equal(second, by_variant @ copies + 1)
+        np.testing.assert_array_equal(counts, (codes[:, rows, None] == [3, 2, 0]).sum(axis=1))

@@ -231,4 +231,4 @@ def test_mutated_files_give_a_result_or_status_2(tmp_path):
     run = subprocess.run([sys.executable, script, tmp_path, count], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert "FAILED" not in run.stdout
-    assert run.stdout.count("refused") == len(formats.NAMES) + 7
+    assert run.stdout.count("refused") == len(formats.NAMES) + 8

@@ -1,5 +1,6 @@
 """BGEN, through the bgen package."""
 
+import itertools
 import logging
 import os
 import threading
@@ -52,15 +53,21 @@ class BgenSource(ColumnSource):
             header = reader.header
             self.n_samples = header.nsamples
             self.sample_ids = reader.samples if header.has_sample_ids else None
-            sites = [(v.fileoffset, v.rsid or v.varid, v.chrom, v.pos, v.alleles) for v in reader]
-            if len(sites) != header.nvariants or not sites or not self.n_samples:
-                raise ValueError(f"it has {len(sites):,} variants and {self.n_samples:,} samples")
+            sites, end = [], 0
+            # Reading past the last variant would leave the package's stream failed.
+            for v in itertools.islice(reader, header.nvariants):
+                sites.append((v.fileoffset, v.rsid or v.varid, v.chrom, v.pos, v.alleles))
+                end = v.next_variant_offset
+            if end != self.stamp.facts[0] or not self.n_samples:
+                raise ValueError(
+                    f"its header lists {header.nvariants:,} variants, which don't fill it"
+                )
             offsets, ids, chromosomes, positions, alleles = zip(*sites, strict=True)
             first, others = [a[0] for a in alleles], [",".join(a[1:]) for a in alleles]
         self.offsets, self.n_features = np.array(offsets), len(sites)
         self.names = list(map(named_variant, (name or "." for name in ids), chromosomes, positions))
         self.loci = loci_of(chromosomes, positions, first, others)
-        self.read(slice(self.n_features - 1, self.n_features))  # a truncated file fails here
+        self.read(slice(self.n_features - 1, self.n_features))  # a stale index fails here
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": None}
@@ -133,7 +140,7 @@ def read_bgen(path: Path, options: ReadOptions) -> Contents:
             f"{sample} lists {listed.count:,} samples, but {path} has {source.n_samples:,}"
         )
     # Other IDs are a renaming, as a biobank's are for each project, but another order is a mistake.
-    for ids in (listed.iids, listed.fids, listed.pairs("_")):
+    for ids in (listed.iids, listed.fids, listed.fids and listed.pairs("_")):
         if embedded and ids and list(ids) != embedded and sorted(ids) == sorted(embedded):
             raise InputError(f"{sample} and {path} have the same sample IDs in different orders")
     return Described(path, source, table)

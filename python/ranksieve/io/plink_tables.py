@@ -57,7 +57,9 @@ class Sample(Pedigree):
         rows = (
             line.split() for number, line in self.file.lines() if number > self.layout.header_line
         )
-        return [name for name, kind in zip(self.header, next(rows), strict=False) if kind in "BP"]
+        return [
+            name for name, kind in zip(self.header, next(rows), strict=False) if kind in ("B", "P")
+        ]
 
     def is_phenotype(self, column: int) -> bool:
         return False
@@ -95,7 +97,10 @@ def _with_ids(table: Pedigree) -> Pedigree:
 
 def read_sample(path: Path, encoding: str | None) -> Pedigree:
     file = TextFile(path, encoding)
-    return _with_ids(Sample(file, find_layout(file), ReadOptions()))
+    layout = find_layout(file)
+    if len(layout.header) == 1 and layout.first_rows[:1] == [["0"]]:  # qctool's lone column of IDs
+        layout = replace(layout, first_line=layout.first_line + 1)
+    return _with_ids(Sample(file, layout, ReadOptions()))
 
 
 def read_psam(path: Path, encoding: str | None) -> Pedigree:

@@ -39,4 +39,4 @@ def _quality(copies: Floats, squares: Floats | None = None) -> float:
         return 1
     if squares is None:
         return float(copies.var() / expected)
-    return float(1 - max(float(np.mean(squares[is_called] - copies**2)), 0) / expected)
+    return float(np.clip(1 - np.mean(squares[is_called] - copies**2) / expected, 0, 1))

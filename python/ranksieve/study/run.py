@@ -135,11 +135,13 @@ class StudyRun:
     def _shape(self, trait: Trait) -> needs.Shape:
         return needs.Shape(trait, self.n_covariates[trait.name], self.source.n_samples)
 
-    def _reserve_memory(self) -> None:
+    def _reserve_memory(self, beside: float = 0) -> None:
         """Refuse now what the budget would refuse at a later stage."""
-        shapes = [self._shape(trait) for trait in self.traits.values()]
-        self.scheduler.beside = needs.beside_the_passes(shapes)
+        self.scheduler.beside = self._held_throughout() + beside
         self.scheduler.require_room_for_each(self._stages())
+
+    def _held_throughout(self) -> float:
+        return needs.beside_the_passes([self._shape(trait) for trait in self.traits.values()])
 
     def _stages(self) -> list[needs.Load]:
         shapes = [self._shape(trait) for trait in self.traits.values()]

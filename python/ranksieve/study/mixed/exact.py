@@ -129,7 +129,7 @@ class ExactSolver(Solver):
             self.store.put(*self.store.in_use)
         return self.store.in_use[1]
 
-    def solve(self, precision: Precision, columns: Floats) -> Floats:
+    def solve(self, precision: Precision, columns: Floats, roughly: bool = False) -> Floats:
         decomposed = self._in_use(precision.fold)
         rotated = self._rotated(precision.linear, decomposed)
         left, roots, _ = rotated.whitened(precision.heritability, columns @ decomposed[1:])

@@ -22,7 +22,7 @@ MOST_STEPS = 500
 #: Below this variation of g'Pg / g'g, one ratio does for all the variants.
 EVEN = 0.02
 # Of a residual, as a share of the right side. A quadratic form's error is the square of that.
-_TOLERANCE, _TOLERANCE_OF_SQUARES = 5e-4, 1e-2
+_TOLERANCE, _ROUGH_TOLERANCE = 5e-4, 1e-2
 _PROBES, _CALIBRATED, _CALIBRATED_IF_UNEVEN = 15, 20, 80
 
 
@@ -153,7 +153,7 @@ class IterativeSolver(Solver):
                 linear.roots * markers.standardised(np.array([column]), linear.places)[0]
             )
             solved = yield from _conjugate_gradients(
-                linear, precision.heritability, g, _TOLERANCE_OF_SQUARES
+                linear, precision.heritability, g, _ROUGH_TOLERANCE
             )
             # A marker that is among the covariates has nothing left.
             return (
@@ -195,18 +195,13 @@ class IterativeSolver(Solver):
                 mean, deviation = float(np.nanmean(ratios[k])), float(np.nanstd(ratios[k]))
                 yield k, fold, Fit(shares[k], mean, deviation / mean, rows)
 
-    def _solved(self, precision: Precision, columns: Floats, tolerance: float) -> Floats:
-        out = np.empty_like(columns)
-        for k, solution in self._run(
-            self._solving(k, precision, row, tolerance) for k, row in enumerate(columns)
-        ):
+    def solve(self, precision: Precision, columns: Floats, roughly: bool = False) -> Floats:
+        out, tolerance = np.empty_like(columns), _ROUGH_TOLERANCE if roughly else _TOLERANCE
+        tasks = (self._solving(k, precision, row, tolerance) for k, row in enumerate(columns))
+        for k, solution in self._run(tasks):
             out[k] = solution
         return out
 
-    def solve(self, precision: Precision, columns: Floats) -> Floats:
-        return self._solved(precision, columns, _TOLERANCE)
-
     def squares(self, precision: Precision, columns: Floats) -> Floats:
-        return np.asarray(
-            np.einsum("ij,ij->i", columns, self._solved(precision, columns, _TOLERANCE_OF_SQUARES))
-        )
+        solved = self.solve(precision, columns, roughly=True)
+        return np.asarray(np.einsum("ij,ij->i", columns, solved))

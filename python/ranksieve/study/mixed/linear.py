@@ -74,8 +74,8 @@ class Solver(ABC):
         """Each model's index with each fold and its fit, in any order."""
 
     @abstractmethod
-    def solve(self, precision: Precision, columns: Floats) -> Floats:
-        """P times each row."""
+    def solve(self, precision: Precision, columns: Floats, roughly: bool = False) -> Floats:
+        """P times each row; if `roughly`, perhaps only to a hundredth."""
 
     @abstractmethod
     def squares(self, precision: Precision, columns: Floats) -> Floats:

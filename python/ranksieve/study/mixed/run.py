@@ -71,7 +71,6 @@ class MixedRun(StudyRun):
                 self.groups[name] = by_people[key]
         if not self.traits:
             raise next(reversed(self.failures.values()))
-        self._reserve_memory()
         self._make_solvers(list(by_people.values()))
         self.nulls = NullModels(self.settings.relatives.null_model)
         self.parts: dict[str, ScanTable] = defaultdict(lambda: ScanTable(self.spool))
@@ -112,7 +111,7 @@ class MixedRun(StudyRun):
 
     def _make_solvers(self, groups: list[_Group]) -> None:
         scheduler, store, reserved = self.scheduler, exact.Store(), 0.0
-        spare = _SOLVERS_SHARE * scheduler.spare(self._stages())
+        spare = _SOLVERS_SHARE * (scheduler.spare(self._stages()) - self._held_throughout())
         for group in groups:
             markers, n = group.markers, len(group.rows)
             if n <= exact.MOST_PEOPLE:
@@ -123,13 +122,13 @@ class MixedRun(StudyRun):
             else:
                 room, size = iterative_room(markers, spare, scheduler.execution)
                 group.solver = IterativeSolver(markers, room, scheduler.count_a_pass)
+                size += 8 * len(FIELDS) * max(map(len, self._columns_by_fold(markers).values()))
             reserved = max(reserved, size)
             notice(
                 f"the kinship of {n:,} people has {counted(len(markers.folds), 'variant')}; its "
                 f"solver is {'exact' if group.solver.is_exact else 'iterative'}"
             )
-        scheduler.beside += reserved
-        scheduler.require_room_for_each(self._stages())
+        self._reserve_memory(reserved)
 
     def _shape(self, trait: Trait) -> needs.Shape:
         return replace(super()._shape(trait), is_mixed=True)
@@ -291,5 +290,5 @@ def _decorrelated(residual: Residual, solver: Solver, precision: Precision) -> R
     """No product of two variants is in the kinship, so no chromosome needs to be left out."""
     roots = np.sqrt(np.maximum(residual.variances, 1e-12))
     even = residual.values / roots
-    (solved,) = solver.solve(precision, even[None])
+    (solved,) = solver.solve(precision, even[None], roughly=True)
     return Residual(roots * solved * np.sqrt(even @ even / (solved @ solved)), residual.variances)

@@ -1,0 +1,65 @@
+"""False loci among relatives, with and without the mixed model."""
+
+import warnings
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+
+import ranksieve as rs
+from ranksieve.recipes import _cohorts
+from ranksieve.recipes._report import Results, run, without_notices
+
+
+@without_notices()
+def main(
+    people: int = 10_000,
+    variants: int = 10_000,
+    siblings: int = 4,
+    traits: int = 20,
+    genotypes: Path | None = None,
+) -> Results:
+    """Half of each trait's variance is from the odd chromosomes. A locus on an even one is false.
+
+    The cohort is simulated sibships, or the file `genotypes`, whose chromosomes must be numbers.
+    """
+    rng = np.random.default_rng(0)
+    if genotypes is None:
+        calls, chromosomes = (
+            _cohorts.sibling_genotypes(rng, people, variants, siblings),
+            _cohorts.chromosomes_of(variants),
+        )
+    else:
+        data = rs.read(genotypes)
+        if data.loci is None or not all(map(str.isdecimal, set(data.loci.chromosomes))):
+            raise rs.InputError(f"{genotypes} must give every variant a numbered chromosome")
+        calls, chromosomes = data.to_numpy(), data.loci.chromosomes.astype(int)
+    is_null, ys = chromosomes % 2 == 0, {}
+    for k in range(traits):
+        y = _cohorts.polygenic_trait(rng, calls, ~is_null, 0.5)
+        ys[f"quantitative;{k}"] = y
+        ys[f"zero-heavy;{k}"] = np.maximum(y - np.quantile(y, 0.7), 0)
+        ys[f"5% cases;{k}"] = 1.0 * (y > np.quantile(y, 0.95))
+
+    results, quantile = (
+        Results(f"The even chromosomes of {len(calls):,} people"),
+        NormalDist().inv_cdf,
+    )
+    for label, relatives in (("plain", "none"), ("mixed", "mixed")):
+        with warnings.catch_warnings(action="ignore", category=rs.RanksieveWarning):
+            studies = rs.gwas(calls, ys, relatives=relatives, chromosomes=chromosomes)
+        for name, study in studies.items():
+            null = study.scan[is_null[study.scan.index]]
+            figures = {
+                "inflation": (quantile(null["p_additive"].median() / 2) / quantile(0.25)) ** 2,
+                "below 1e-3": 1000 * np.mean(null["p_any"] < 1e-3),
+                "false loci": sum(
+                    is_null[x["index"]] or bool(x["partner_of"]) for x in study.records()
+                ),
+            }
+            results.add(f"{name.partition(';')[0]}; {label}", figures)
+    return results.show(2)
+
+
+if __name__ == "__main__":
+    run(main)
