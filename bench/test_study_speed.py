@@ -1,6 +1,7 @@
 """Whole `ranksieve gwas` commands on generated PLINK sets, with two threads."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -144,7 +145,8 @@ def test_half_a_million_people_killed_and_resumed(fastest, figure, prefix):
         job.kill()
     assert not list(prefix.parent.glob("*.tsv"))
     gwas(prefix, "one", *options)()
-    assert "resuming after 2" in Path(f"{prefix}.log").read_text()
+    resumed = re.search(r"resuming after ([\d,]+)", Path(f"{prefix}.log").read_text())
+    assert 0.45 * p < int(resumed[1].replace(",", "")) < 0.6 * p
     assert outputs() == expected
     detail = f"{time:.0f} s; scan {scan:.1f} s, or {scan / n / p * 1e9:.2f} ns a genotype"
     figure(peak, "MB at peak", at_most=2000, detail=detail)

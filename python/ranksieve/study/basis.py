@@ -1,19 +1,30 @@
 """Least squares on covariates. Columns are the rows of an array, one value per person."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ranksieve._types import Floats, Mask
 
 # A column is collinear when the others leave less than this share of its variance.
 _LEAST_SHARE_LEFT = 1e-9
+# A whitening's error is a rounding times the products' condition. Up to this, one is enough.
+_WELL_CONDITIONED = 1e4
+_PEOPLE_IN_CACHE = 2048
 
 
 def adjusted(columns: Floats, basis: Floats) -> Floats:
     """The residuals on a constant and on a basis from `orthonormal`."""
     centred = columns - columns.mean(axis=-1, keepdims=True)
     if len(basis):
-        centred -= (centred @ basis.T) @ basis
+        effects = centred @ basis.T
+        for some in _runs(basis.shape[1]):
+            centred[..., some] -= effects @ basis[:, some]
     return np.asarray(centred)
+
+
+def _runs(n_people: int) -> Iterator[slice]:
+    return (slice(k, k + _PEOPLE_IN_CACHE) for k in range(0, n_people, _PEOPLE_IN_CACHE))
 
 
 def orthonormal(columns: Floats, weights: Floats | None = None) -> tuple[Floats, Mask]:
@@ -25,24 +36,37 @@ def orthonormal(columns: Floats, weights: Floats | None = None) -> tuple[Floats,
 
 def extended(basis: Floats, columns: Floats) -> Floats:
     """The basis, followed by what the columns add to it."""
-    centred = columns - columns.mean(axis=1, keepdims=True)
-    scales = np.einsum("ij,ij->i", centred, centred)
-    added, _ = _whitened(adjusted(centred, basis), None, scales)
-    return np.concatenate([basis, _whitened(adjusted(added, basis), None)[0]])
+    n_old, out = len(basis), np.empty((len(basis) + len(columns), basis.shape[1]))
+    out[:n_old] = basis
+    centred = np.subtract(columns, columns.mean(axis=1, keepdims=True), out=out[n_old:])
+    effects, products = centred @ basis.T, centred @ centred.T
+    scales = np.diag(products)
+    mix, is_kept = _whitening(products - effects @ effects.T, scales)
+    if not is_kept.all() or (mix**2 @ scales).sum() > _WELL_CONDITIONED:
+        added, _ = _whitened(adjusted(centred, basis), None, scales)
+        return np.concatenate([basis, _whitened(adjusted(added, basis), None)[0]])
+    mix = np.hstack([-mix @ effects, mix])
+    for some in _runs(basis.shape[1]):
+        out[n_old:, some] = mix @ out[:, some]
+    return out
 
 
 def _whitened(
     columns: Floats, weights: Floats | None, scales: Floats | None = None
 ) -> tuple[Floats, Mask]:
-    """Gram-Schmidt, done on the columns' products."""
     products = (columns if weights is None else columns * weights) @ columns.T
-    scales = np.diag(products) if scales is None else scales
-    mix, is_kept = np.zeros_like(products), np.zeros(len(columns), dtype=bool)
-    for k in range(len(columns)):
+    mix, is_kept = _whitening(products, np.diag(products) if scales is None else scales)
+    return mix[is_kept] @ columns, is_kept
+
+
+def _whitening(products: Floats, scales: Floats) -> tuple[Floats, Mask]:
+    """Gram-Schmidt, done on the columns' products."""
+    mix, is_kept = np.zeros_like(products), np.zeros(len(products), dtype=bool)
+    for k in range(len(products)):
         overlaps = mix[:k] @ products[k]
         left = products[k, k] - overlaps @ overlaps
         if left > _LEAST_SHARE_LEFT * scales[k]:
             is_kept[k], mix[k] = True, -overlaps @ mix[:k]
             mix[k, k] = 1
             mix[k] /= np.sqrt(left)
-    return mix[is_kept] @ columns, is_kept
+    return mix, is_kept

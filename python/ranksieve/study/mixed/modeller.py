@@ -47,22 +47,25 @@ class _Conditioned:
 
     precision: Precision
     fit: Fit
-    #: P times the columns, scaled so that their products with the columns are the identity.
-    solved_columns: Floats
+    #: `mix @ solved` is P times the columns, once those are made orthonormal under P.
+    mix: Floats
+    solved: Floats
     #: What is left of P times each response, and the fitted effect on the first.
     residuals: Floats
     fitted: Floats
 
     @classmethod
-    def of(cls, precision: Precision, fit: Fit, columns: Floats, solved: Floats) -> "_Conditioned":
-        products = columns @ solved.T
+    def of(
+        cls, precision: Precision, fit: Fit, columns: Floats, solved: Floats | None
+    ) -> "_Conditioned":
+        """Without `solved`, P acts on the columns as the fit's ratio."""
+        scale, solved = (fit.ratio, columns) if solved is None else (1, solved)
+        products = scale * (columns @ solved.T)
         eigenvalues, vectors = np.linalg.eigh((products + products.T) / 2)
         mix = (vectors / np.sqrt(np.where(eigenvalues > 1e-12, eigenvalues, np.inf))).T
-        effects = fit.solved @ columns.T @ mix.T
-        solved = mix @ solved
-        return cls(
-            precision, fit, solved, fit.solved - effects @ solved, effects[0] @ mix @ columns
-        )
+        effects = fit.solved @ columns.T @ mix.T @ mix
+        residuals = fit.solved - scale * effects @ solved
+        return cls(precision, fit, scale * mix, solved, residuals, effects[0] @ columns)
 
     def variance(self, response: int = 0) -> float:
         """Of the response's noise, as a share of its own."""
@@ -78,9 +81,7 @@ class _Conditioned:
     def _relative(self, total: Any, response: Floats) -> float:
         """A sum of squares over the response's own, each per degree of freedom."""
         df = self.precision.linear.df
-        return (
-            max(float(total / (response @ response)), 1e-15) * df / (df - len(self.solved_columns))
-        )
+        return max(float(total / (response @ response)), 1e-15) * df / (df - len(self.mix))
 
 
 class MixedModeller(Modeller):
@@ -101,10 +102,10 @@ class MixedModeller(Modeller):
         known, self._solved = self._solved, {}
         for k, (precision, fit) in enumerate(self.fits):
             linear = precision.linear
-            columns = np.array([linear.projected(linear.roots * row) for row in added]).reshape(
-                added.shape
-            )
-            solved = fit.ratio * columns if self.is_even else self._solve(k, columns, known)
+            columns = added  # without weights, these are projected already
+            if self.trait.classes and len(added):
+                columns = np.array([linear.projected(linear.roots * row) for row in added])
+            solved = None if self.is_even else self._solve(k, columns, known)
             parts.append(_Conditioned.of(precision, fit, columns, solved))
         model = self._classes(cohort, parts) if self.trait.classes else self._scores(cohort, *parts)
         self._parts[model] = parts
@@ -206,6 +207,6 @@ def width_for(n_samples: int) -> int:
 def _factors(solver: Solver, part: _Conditioned, columns: Floats) -> Floats:
     """Each variant's ratio over the typical one."""
     squares = solver.squares(part.precision, columns)
-    squares -= ((columns @ part.solved_columns.T) ** 2).sum(axis=1)
+    squares -= ((columns @ part.solved.T @ part.mix.T) ** 2).sum(axis=1)
     typical = part.fit.ratio * np.einsum("ij,ij->i", columns, columns)
     return np.asarray(np.maximum(squares / np.maximum(typical, 1e-300), 1e-3))

@@ -1,7 +1,9 @@
 """A study of related people: null models, then a scan and a search for each fold left out."""
 
 import heapq
+import threading
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,11 +11,12 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, notice, warn
 from ranksieve._types import Floats, Indices, Mask
+from ranksieve.columns.source import BLOCK_BYTES
 from ranksieve.execution.checkpoints import digest
 from ranksieve.study import needs
 from ranksieve.study.loci import LeadSearch, Locus, most_exact_leads
 from ranksieve.study.mixed import exact
-from ranksieve.study.mixed.iterative import IterativeSolver
+from ranksieve.study.mixed.iterative import EVEN, IterativeSolver
 from ranksieve.study.mixed.linear import Linear, Precision, Solver
 from ranksieve.study.mixed.markers import LEAST_MARKERS, WHOLE, Markers, choose_markers, folds_of
 from ranksieve.study.mixed.modeller import MixedModeller, Shared, linears_of, width_for
@@ -128,6 +131,7 @@ class MixedRun(StudyRun):
                 f"the kinship of {n:,} people has {counted(len(markers.folds), 'variant')}; its "
                 f"solver is {'exact' if group.solver.is_exact else 'iterative'}"
             )
+        self.solvers_room = reserved
         self._reserve_memory(reserved)
 
     def _shape(self, trait: Trait) -> needs.Shape:
@@ -226,26 +230,40 @@ class MixedRun(StudyRun):
         )
         return float(np.mean([fit.heritability for fit in fits]))
 
+    def _searches_at_once(self, trait: Trait, folds: list[int]) -> int:
+        """With one ratio for all variants the solver is idle, so further searches take its room."""
+        keys = ((trait.name, k, fold) for k in range(trait.n_models) for fold in folds)
+        if self.groups[trait.name].solver.is_exact or any(
+            self.nulls.get(key, len(trait.rows)).variation > EVEN for key in keys
+        ):
+            return 1
+        shape = self._shape(trait)
+        size = needs.search_load(shape).held + needs.beside_the_passes([shape]) + BLOCK_BYTES
+        return min(self.scheduler.execution.n_threads, 1 + int(self.solvers_room // size))
+
     def _search(
         self, trait: Trait, columns: Indices, results: Floats, variants: Variants
     ) -> tuple[list[Locus], PartnerSearch | None]:
         """Each fold's leads are conditional on one another; the other folds' are in its kinship."""
         name, threshold = trait.name, self.studies[trait.name].threshold
         modeller = Modeller(trait, self.cohorts.of(trait))
-        plain, found = modeller.fit(), []
+        plain, reading = modeller.fit(), threading.Lock()
         linears = self._linears(name, plain)
-        for fold, own in self._columns_by_fold(self.groups[name].markers).items():
-            is_own = np.isin(columns, own)
-            if (results[FIELDS.index("p_any"), is_own] <= np.log(threshold)).any():
-                working = WorkingSet(variants, columns[is_own], trait.rows)
-                search = LeadSearch(
-                    self._modeller(name, plain, linears, fold),
-                    working,
-                    results[:, is_own],
-                    threshold,
-                )
-                found.append(search.run())
-                del search
+        is_hit = results[FIELDS.index("p_any")] <= np.log(threshold)
+        by_fold = self._columns_by_fold(self.groups[name].markers)
+        folds = [fold for fold, own in by_fold.items() if np.isin(columns[is_hit], own).any()]
+        at_once = self._searches_at_once(trait, folds)
+        each = replace(variants, n_threads=max(1, variants.n_threads // at_once))
+
+        def search(fold: int) -> list[Locus]:
+            is_own = np.isin(columns, by_fold[fold])
+            with reading:
+                working = WorkingSet(each, columns[is_own], trait.rows)
+                own = self._modeller(name, plain, linears, fold)
+            return LeadSearch(own, working, results[:, is_own], threshold).run()
+
+        with ThreadPoolExecutor(at_once) as pool:
+            found = list((pool.map if at_once > 1 else map)(search, folds))
         leads = list(heapq.merge(*found, key=lambda lead: lead.log_p))
         if not (self.settings.partners and leads):
             return leads, None
