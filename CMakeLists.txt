@@ -7,6 +7,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 option(RANKSIEVE_WERROR "Treat compiler warnings as errors" OFF)
+option(RANKSIEVE_WIDE_VECTORS "On x86-64, also build the kernels for AVX2 and AVX-512" ON)
+set(RANKSIEVE_BINDING_FLAGS "" CACHE STRING "Further compiler flags for the bindings alone")
 set(RANKSIEVE_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO if nvcc and a GPU are found")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -23,14 +25,18 @@ endif()
 
 file(GLOB_RECURSE portable_sources CONFIGURE_DEPENDS csrc/*.cpp)
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS csrc/*.simd.cpp)
-list(REMOVE_ITEM portable_sources ${simd_sources} ${PROJECT_SOURCE_DIR}/csrc/cuda/module.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS csrc/bindings/*.cpp)
+list(REMOVE_ITEM portable_sources ${simd_sources} ${bindings} ${PROJECT_SOURCE_DIR}/csrc/cuda/module.cpp)
 
-pybind11_add_module(_core NO_EXTRAS ${portable_sources})
-target_link_libraries(_core PRIVATE Threads::Threads)
+add_library(portable OBJECT ${portable_sources})
+target_precompile_headers(portable PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <memory>
+                          <mutex> <numeric> <optional> <span> <stdexcept> <thread> <vector>)
+
+pybind11_add_module(_core NO_EXTRAS ${bindings})
+target_link_libraries(_core PRIVATE portable Threads::Threads)
 # Most of a binding's compile time is pybind11 itself, so they are compiled as one.
-file(GLOB bindings csrc/bindings/*.cpp)
-set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(_core PRIVATE ${RANKSIEVE_BINDING_FLAGS})
 target_compile_definitions(_core PRIVATE RANKSIEVE_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 
 # Each *.simd.cpp is compiled once per instruction set; core/cpu.h picks one at run time.
@@ -42,10 +48,10 @@ function(add_instruction_set name)
 endfunction()
 
 add_instruction_set(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(RANKSIEVE_WIDE_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
-  target_compile_definitions(_core PRIVATE RANKSIEVE_X86)
+  target_compile_definitions(portable PUBLIC RANKSIEVE_X86)
 endif()
 
 install(TARGETS _core DESTINATION ranksieve)

@@ -191,6 +191,18 @@ def test_no_way_of_running_changes_a_bit(sibs, solver, client, monkeypatch):
     )
 
 
+def test_chromosomes_searched_side_by_side(sibs, monkeypatch):
+    monkeypatch.setattr(exact, "MOST_PEOPLE", 0)
+    for module in ("iterative", "modeller", "run"):
+        monkeypatch.setattr(f"ranksieve.study.mixed.{module}.EVEN", np.inf)
+    monkeypatch.setattr(run, "BLOCK_BYTES", 0)
+    pools, pool = [], run.ThreadPoolExecutor
+    monkeypatch.setattr(run, "ThreadPoolExecutor", lambda size: pools.append(size) or pool(size))
+    one, three = (sibs.study(n_threads=threads, threshold=1e-3) for threads in (1, 3))
+    assert_same(one, three)
+    assert (min(pools), max(pools), one["y"].loci["chromosome"].nunique() > 1) == (1, 3, True)
+
+
 def test_a_trait_is_the_same_alone_and_from_an_array(sibs, solver):
     expected = sibs.study(loci=False)["tied"].scan
     found = sibs.study(sibs.x, sibs.traits["tied"], chromosomes=CHROMOSOMES, loci=False).scan

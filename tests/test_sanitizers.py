@@ -37,9 +37,10 @@ AGAINST_BRUTE_FORCE = [
 )
 def test_clean(tmp_path, kinds, runtime, tests):
     flags = f"-O1 -g1 -fsanitize={kinds} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-    core, _ = build(
-        tmp_path, "_core", CMAKE_CXX_COMPILER="g++", CMAKE_CXX_FLAGS=flags, RANKSIEVE_CUDA="OFF"
-    )
+    # Optimising pybind11 takes longer than it saves, and no instruction set has threads of its own.
+    quicker = {"RANKSIEVE_BINDING_FLAGS": "-O0", "RANKSIEVE_WIDE_VECTORS": runtime == "asan"}
+    compiler = {"CMAKE_CXX_COMPILER": "g++", "CMAKE_CXX_FLAGS": flags, "RANKSIEVE_CUDA": "OFF"}
+    core, _ = build(tmp_path, "_core", **compiler, **quicker)
     # Python doesn't link libstdc++, and without it the runtime can't intercept a throw.
     preloaded = [
         subprocess.check_output(["g++", f"-print-file-name=lib{name}.so"], text=True).strip()

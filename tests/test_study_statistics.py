@@ -14,6 +14,7 @@ from scipy import stats
 import ranksieve as rs
 import reference_study as reference
 from ranksieve.recipes import _cohorts
+from ranksieve.study.basis import extended, orthonormal
 
 P_VALUES = ("p_value", "p_any", *reference.WEIGHTS)
 pytestmark = pytest.mark.filterwarnings("ignore:.*inflation factor")
@@ -164,3 +165,14 @@ def test_the_regression_equals_plink2_s(tmp_path, cli):
     np.testing.assert_allclose(ours["standard_error"], theirs["SE"], 1e-3)
     np.testing.assert_allclose(ours["p_value"], theirs["P"], 1e-3)
     np.testing.assert_array_equal(ours["n"], theirs["OBS_CT"])
+
+
+@pytest.mark.parametrize("own_share", [1, 1e-1, 1e-3, 1e-4, 0])
+def test_a_basis_stays_orthonormal_however_little_a_column_adds(own_share):
+    rng = np.random.default_rng(0)
+    old, new = rng.normal(size=(3, 5000)), rng.normal(size=(2, 5000))
+    new[1] = old[0] + new[0] + own_share * new[1] + 7
+    basis = extended(orthonormal(old)[0], new)
+    whole = np.vstack([basis, np.full(5000, 5000**-0.5)])
+    np.testing.assert_allclose(whole @ whole.T, np.eye(6 if own_share else 5), atol=1e-11)
+    np.testing.assert_allclose(new @ whole.T @ whole, new, atol=1e-9)
