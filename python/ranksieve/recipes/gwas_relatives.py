@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 import ranksieve as rs
+from ranksieve._types import Array
 from ranksieve.recipes import _cohorts
 from ranksieve.recipes._report import Results, run, without_notices
 
@@ -24,6 +25,7 @@ def main(
     The cohort is simulated sibships, or the file `genotypes`, whose chromosomes must be numbers.
     """
     rng = np.random.default_rng(0)
+    calls: Array
     if genotypes is None:
         calls, chromosomes = (
             _cohorts.sibling_genotypes(rng, people, variants, siblings),
