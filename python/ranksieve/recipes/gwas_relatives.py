@@ -25,7 +25,6 @@ def main(
     The cohort is simulated sibships, or the file `genotypes`, whose chromosomes must be numbers.
     """
     rng = np.random.default_rng(0)
-    calls: Array
     if genotypes is None:
         calls, chromosomes = (
             _cohorts.sibling_genotypes(rng, people, variants, siblings),
@@ -36,7 +35,7 @@ def main(
         if data.loci is None or not all(map(str.isdecimal, set(data.loci.chromosomes))):
             raise rs.InputError(f"{genotypes} must give every variant a numbered chromosome")
         calls, chromosomes = data.to_numpy(), data.loci.chromosomes.astype(int)
-    is_null, ys = chromosomes % 2 == 0, {}
+    is_null, ys = chromosomes % 2 == 0, dict[str, Array]()
     for k in range(traits):
         y = _cohorts.polygenic_trait(rng, calls, ~is_null, 0.5)
         ys[f"quantitative;{k}"] = y
