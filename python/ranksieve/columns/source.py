@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +11,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._types import Array, Indices, Mask, Rows
 from ranksieve.columns.integers import as_floats, has_large_integers
+from ranksieve.columns.read_ahead import read_ahead
 
 BLOCK_BYTES = 64 << 20
 # The kernels take 64 genotype columns at a time.
@@ -125,16 +125,8 @@ class ColumnSource(ABC):
     ) -> Iterator[tuple[slice, _core.Block]]:
         """Every block from column `start`. A file's next is read while the caller works on this."""
         spans = list(self.spans(block_bytes, start=start))
-        if not self.reads_ahead or len(spans) <= 1:
-            yield from ((span, self.block(span, rows, key_offset)) for span in spans)
-            return
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self.block, spans[0], rows, key_offset)
-            for span, following in zip(spans, [*spans[1:], None], strict=True):
-                block = coming.result()
-                if following:
-                    coming = reader.submit(self.block, following, rows, key_offset)
-                yield span, block
+        blocks = ((span, self.block(span, rows, key_offset)) for span in spans)
+        yield from read_ahead(blocks) if self.reads_ahead and len(spans) > 1 else blocks
 
     def to_numpy(self, span: slice | None = None, rows: Rows | None = None) -> Array:
         """Columns (all, by default) as float64, with NaN for missing."""

@@ -3,14 +3,11 @@
 import os
 import stat
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from ranksieve._checks import InputError
-
-Item = TypeVar("Item")
 
 
 def first_bytes(path: Path, count: int) -> bytes:
@@ -93,12 +90,3 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged or cut short, or is not {kind}: {' '.join(cause.split())[:300]}"
         ) from error
-
-
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """The next is made in a thread while the caller works on this one. None may be None."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = reader.submit(next, items, None)
-            yield item

@@ -1,5 +1,6 @@
 """What text and Parquet tables share: any column may hold IDs, text or numbers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from ranksieve.io.samples import Samples
 _COLUMNS_TRIED, _ROWS_TRIED = 50, 1000
 
 
-class Tabular(Contents):
+class Tabular(Contents, ABC):
     options: ReadOptions
     header: list[str]
     is_text: Mask
@@ -25,8 +26,8 @@ class Tabular(Contents):
     annotations: Sequence[int] = ()
     lines: Sequence[int] | None = None
 
-    def texts(self, column: int) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def texts(self, column: int) -> list[str]: ...
 
     def _find_ids(self) -> None:
         header, options = self.header, self.options

@@ -23,9 +23,6 @@ class NullModels:
         self.file = path and CheckpointFile(path, "gwas", FORMAT, noun="null model")
         self._spool, self._places = Spool(SPOOLED_IN_MEMORY), dict[Key, tuple[int, int]]()
 
-    def __contains__(self, key: Key) -> bool:
-        return key in self._places
-
     def put(self, key: Key, values: Floats) -> None:
         self._places[key] = self._spool.put(values), len(values)
 
