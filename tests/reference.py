@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+from sklearn.isotonic import isotonic_regression
 
 
 def as_matrix(x):
@@ -139,3 +140,36 @@ def soft_codec(z, y, given=None, beta=5.0, estimator="expected", nominal=False):
     given = given.double().reshape(n, -1)
     before = coefficient_of(given)
     return (coefficient_of(torch.cat([given, z], 1)) - before) / (1 - before)
+
+
+def nearest_rows(x, k):
+    """Nearest first. The rows that tie with the nearest one left come together, by index."""
+    found = []
+    for i, row in enumerate(x):
+        left = {j: ((row - other) ** 2).sum() for j, other in enumerate(x) if j != i}
+        order = []
+        while len(order) < k:
+            limit = min(left.values()) * (1 + 1e-9)
+            order += [j for j, distance in left.items() if distance <= limit]
+            left = {j: distance for j, distance in left.items() if distance > limit}
+        found.append(order[:k])
+    return np.array(found)
+
+
+def onto_permutahedron(point, vertex):
+    """The projection of `point` onto the hull of `vertex`'s permutations."""
+    order, out = np.argsort(point, kind="stable"), np.empty(len(point))
+    out[order] = point[order] - isotonic_regression(point[order] - np.sort(vertex))
+    return out
+
+
+def soft_rank(x, strength):
+    return onto_permutahedron(x / strength, np.arange(1.0, len(x) + 1))
+
+
+def soft_sort(x, strength):
+    return onto_permutahedron(np.arange(1.0, len(x) + 1) / strength, x)
+
+
+def soft_top_k(x, k, strength):
+    return onto_permutahedron(x / strength, (np.arange(len(x)) < k) * 1.0)

@@ -14,7 +14,7 @@ from ranksieve import _core
 def test_nearest_neighbors_match_brute_force(kind, seed, n, d):
     x = shapes.columns(np.random.default_rng(seed), kind, n, d)
     nearest = np.empty(n, np.int64)
-    _core.nearest_neighbors(np.ascontiguousarray(x.T), np.ones(d), 2, nearest)
+    _core.nearest_neighbors(np.ascontiguousarray(x.T), np.ones(d), 1, 2, nearest)
     np.testing.assert_array_equal(nearest, reference.neighbor_sets(x).argmax(axis=1))
 
 

@@ -168,6 +168,29 @@ def test_soft_codec(on_cuda, n, d, dtype, settings):
     assert_like_the_cpu(on_cuda, results, z, y, tolerance=1e-9 if dtype == torch.float64 else 1e-4)
 
 
+def test_a_masked_batch_of_soft_codecs(on_cuda):
+    def results(z, y, mask):
+        values = ops.soft_codec(z := z.detach().requires_grad_(), y, mask=mask)
+        return [values, *torch.autograd.grad(values.square().sum(), z)]
+
+    mask = torch.rand(2, 90) < 0.8
+    mask[0, :70] = False
+    assert_like_the_cpu(on_cuda, results, torch.randn(2, 90, 3).double(), torch.randn(2, 90), mask)
+
+
+@pytest.mark.parametrize(("n", "strength"), [(3, 1.0), (139, 0.02), (700, 0.004)])
+def test_soft_ranks(on_cuda, n, strength):
+    def results(x, mask):
+        found = [
+            ops.soft_rank(x := x.detach().requires_grad_(), strength, mask=mask),
+            ops.soft_sort(x, 1 / strength, mask=mask),
+            ops.soft_top_k(x, n // 3, 20 * strength),
+        ]
+        return [*found, *torch.autograd.grad(sum(t.square().sum() for t in found), x)]
+
+    assert_like_the_cpu(on_cuda, results, data("continuous", n, 2)[0].T, torch.rand(2, n) < 0.8)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("d", SIZES)
 def test_diversity(on_cuda, d, dtype):
@@ -215,7 +238,8 @@ BARRIERS = [
 @pytest.mark.parametrize("barrier", BARRIERS)
 def test_removing_any_barrier_is_caught(on_cuda, barrier, monkeypatch):
     def every_kernel(x):
-        return [ops.rank(x[:, 0], "dense"), ops.pairwise_diversity(x[:2]), ops.nearest_neighbor(x)]
+        ranks = [ops.rank(x[:, 0], "dense"), ops.soft_rank(x[:, 0])]
+        return [*ranks, ops.pairwise_diversity(x[:2]), ops.nearest_neighbor(x)]
 
     monkeypatch.setenv("REMOVE_BARRIER", barrier)
     with pytest.raises(Sanitized, match="data race"):

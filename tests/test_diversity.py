@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils.checkpoint import checkpoint
 
 import ranksieve as rs
 import shapes
@@ -91,3 +92,79 @@ def test_the_diversity_estimate():
 def test_bad_input(arguments):
     with pytest.raises(rs.InputError):
         ops.pairwise_diversity(*arguments)
+
+
+def test_the_units_can_lie_along_any_dimension(backend):
+    x, mask = torch.randn(3, 4, 5), torch.rand(3, 4) < 0.6
+    rows = double_sum(x.flatten(0, 1)).reshape(3, 4).float()
+    torch.testing.assert_close(ops.pairwise_diversity(x.mT, "none", dim=1), rows)
+    spoiled = x.where(mask[..., None], torch.nan)
+    found = DiversityRegularizer(1, normalize=True, dim=-1)(spoiled, mask=mask)
+    torch.testing.assert_close(found, -rows[mask].mean() / 25)
+    torch.testing.assert_close(ops.pairwise_diversity(spoiled, "mean", dim=2, mask=mask), -found)
+
+
+def test_hessians_by_every_route():
+    x, func = torch.randn(2, 3, dtype=torch.float64), torch.func
+    expected = func.hessian(lambda x: double_sum(x).sum() ** 2)(x)
+    for outer in (func.jacfwd, func.jacrev):
+        for inner in (func.jacfwd, func.jacrev):
+            found = outer(inner(lambda x: ops.pairwise_diversity(x) ** 2))(x)
+            torch.testing.assert_close(found, expected)
+
+
+def twice(layer, a, b):
+    return layer(a), layer(b)
+
+
+def around_no_grad(layer, a, b):
+    with torch.no_grad():
+        layer(a + 1)
+    twice(layer, a, b)
+    with torch.no_grad():
+        layer(b + 1)
+
+
+def after_steps_without_it(layer, a, b):
+    layer(a + 1).sum().backward()
+    layer.eval()(b + 1)
+    twice(layer.train(), a, b)
+
+
+def checkpointed(layer, a, b):
+    return checkpoint(twice, layer, a, b, use_reentrant=False)
+
+
+@pytest.mark.parametrize("run", [twice, around_no_grad, after_steps_without_it, checkpointed])
+def test_attached_passes_make_one_batch(run):
+    layer, a, b = torch.nn.Linear(4, 5), torch.randn(3, 4), torch.randn(6, 4)
+    regularizer = DiversityRegularizer(1, normalize=True)
+    expected = torch.autograd.grad(regularizer(layer(torch.cat([a, b]))), layer.weight)
+    regularizer.attach(layer)
+    for _ in range(2):
+        run(layer, a, b)
+        torch.testing.assert_close(torch.autograd.grad(regularizer(), layer.weight), expected)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_may_hold_the_call_too(reentrant):
+    layer, x = torch.nn.Linear(4, 5), torch.randn(3, 4, requires_grad=True)
+    expected = torch.autograd.grad(-ops.pairwise_diversity(layer(x)), x)[0]
+    regularizer = DiversityRegularizer(1).attach(layer)
+    checkpoint(lambda x: (layer(x), regularizer())[1], x, use_reentrant=reentrant).backward()
+    torch.testing.assert_close(x.grad, expected)
+
+
+def test_outputs_without_a_gradient_are_refused():
+    layer, x = torch.nn.Linear(4, 5), torch.randn(3, 4, requires_grad=True)
+    regularizer = DiversityRegularizer(1).attach(layer)
+    layer(x)
+    checkpoint(layer, x, use_reentrant=True)
+    with pytest.raises(rs.InputError, match="use_reentrant=False"):
+        regularizer()
+    with torch.no_grad():
+        expected = -ops.pairwise_diversity(layer(x))
+        assert regularizer() == expected
+        layer(x)
+    with pytest.raises(rs.InputError, match="only under no_grad"):
+        regularizer()

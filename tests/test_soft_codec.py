@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import ranksieve as rs
 import reference
 import shapes
-from ranksieve import ops
+from ranksieve import metrics, ops
 from ranksieve.nn import DependencePenalty, SoftCodecLoss
 
 FORMS = [("expected", "ordered"), ("paper", "ordered"), ("expected", "nominal")]
@@ -77,7 +77,6 @@ def test_gradcheck(backend, estimator, y_type):
     )
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_torch_func():
     z, y, _ = sample()
     (expected,) = torch.autograd.grad(ops.soft_codec(z, y), z)
@@ -140,7 +139,7 @@ def test_thread_count_changes_no_bit():
 def test_non_finite_features_give_nan(backend, bad):
     z, y, _ = sample()
     z.data[3, 1] = bad
-    value = SoftCodecLoss()(z, y)
+    value = SoftCodecLoss(y_type="ordered")(z, y)
     assert value.isnan()
     assert torch.autograd.grad(value, z)[0].isnan().any()
 
@@ -175,9 +174,78 @@ def test_constant_y_gives_modules_a_zero_loss(module, n, conditional):
 
 
 def test_modules():
-    z, y, held = sample()
+    z, y, held = sample(y_kind="continuous")
     assert SoftCodecLoss(2.0)(z, y, held) == -ops.soft_codec(z, y, held, 2.0)
     plain = DependencePenalty(standardize=False)
-    assert plain(z, y.long()) == ops.soft_codec(z, y, y_type="nominal")
+    assert plain(z, y.long()) == ops.soft_codec(z, y.long(), y_type="nominal")
     assert plain(z.reshape(-1, 3, 1), y) == ops.soft_codec(z, y)
     torch.testing.assert_close(DependencePenalty()(z / 100 + 3, y), DependencePenalty()(z, y))
+
+
+@settings(max_examples=20)
+@given(shapes.seeds, st.integers(8, 100), st.sampled_from(FORMS))
+def test_masked_batches_of_several_responses(isa, backend, seed, n, form):
+    torch.manual_seed(seed % 2**32)
+    z, held = (torch.randn(3, n, d, dtype=torch.float64, requires_grad=True) for d in (3, 2))
+    y, mask = torch.randint(4, (3, n, 2)), torch.rand(3, n) < 0.7
+    # The first tile of the first problem is dropped whole.
+    mask[0, : n // 2], mask[:, -4:], y[:, -4:] = False, True, torch.arange(4)[:, None]
+    spoiled = [t.where(mask[..., None], torch.nan) for t in (z, y, held)]
+    found = ops.soft_codec(*spoiled, 3.0, form[0], y_type=form[1], mask=mask)
+    expected = [
+        reference.soft_codec(z[b, m], y[b, m, r], held[b, m], 3.0, form[0], form[1] == "nominal")
+        for b, m in enumerate(mask)
+        for r in range(2)
+    ]
+    expected = torch.stack(expected).reshape(3, 2).mean(1)
+    torch.testing.assert_close(found, expected)
+    gradients = [torch.autograd.grad(t @ t.detach(), (z, held)) for t in (found, expected)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_one_bad_problem_leaves_the_others(backend):
+    z, y, mask = torch.randn(4, 9, 2), torch.randn(4, 9), torch.ones(4, 9, dtype=torch.bool)
+    z[0, 0, 0], mask[1, 1:], mask[2] = torch.nan, False, False
+    found = ops.soft_codec(z.requires_grad_(), y, mask=mask, undefined=7.0)
+    torch.testing.assert_close(found[1:], torch.tensor([7, 7, ops.soft_codec(z[3], y[3]).item()]))
+    assert found[0].isnan()
+    assert (torch.autograd.grad(found.sum(), z)[0][1:3] == 0).all()
+
+
+@pytest.mark.parametrize("make", [SoftCodecLoss, DependencePenalty])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
+def test_ignored_labels(make, dtype):
+    z, y, loss = torch.randn(3, 20, 2), torch.randint(2, (3, 20)).to(dtype), make()
+    y[:, 15:] = -100
+    each = [loss(z[b, :15], y[b, :15]) for b in range(3)]
+    torch.testing.assert_close(loss(z, y), torch.stack(each).mean())
+    both = torch.stack([y[0], y[1].flip(0)], 1)
+    torch.testing.assert_close(loss(z[0], both), (each[0] + loss(z[0], both[:, 1])) / 2)
+    measured = torch.randn(20).index_fill(0, torch.tensor(3), -100)
+    assert loss(z[0], measured) == make(ignore_index=None)(z[0], measured)
+    assert loss(z[0, :0], y[0, :0]) == 0
+
+
+@pytest.mark.parametrize("labels", [torch.arange(50), torch.arange(50.0) % 4])
+def test_class_labels_are_not_ordered_silently(labels):
+    z = torch.randn(50, 2)
+    with pytest.warns(rs.RanksieveWarning, match="y_type='nominal'"):
+        assert SoftCodecLoss()(z, labels) == SoftCodecLoss(y_type="ordered")(z, labels)
+
+
+def test_a_probe_sees_what_the_penalty_misses_in_wide_features():
+    groups, noise = torch.randint(2, (400,)), torch.randn(400, 256)
+    features = noise + 0.4 * groups[:, None]
+    with pytest.warns(rs.RanksieveWarning, match="metrics.leakage"):
+        assert DependencePenalty()(features, groups) < 0.05
+    assert metrics.leakage(features, groups) > 0.95
+    assert metrics.leakage(noise, groups) < 0.15
+
+
+def test_leakage_of_any_form():
+    x = np.random.default_rng(0).normal(size=(500, 3))
+    assert metrics.leakage(x, np.where(x[:, 0] * x[:, 1] > 0, "a", "b")) > 0.8
+    assert metrics.leakage(x, x[:, 0] + x[::-1, 1]) == pytest.approx(0.5, abs=0.1)
+    for groups, message in ((np.ones(500), "must vary"), (np.arange(4), "4 rows")):
+        with pytest.raises(rs.InputError, match=message):
+            metrics.leakage(x, groups)

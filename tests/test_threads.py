@@ -56,8 +56,8 @@ def test_whole_matrix_statistics(isa):
     )
 
     def nearest(threads):
-        out = np.empty(len(x), np.int64)
-        _core.nearest_neighbors(np.ascontiguousarray(x.T[:3]), np.ones(3), threads, out)
+        out = np.empty((len(x), 5), np.int64)
+        _core.nearest_neighbors(np.ascontiguousarray(x.T[:3]), np.ones(3), 5, threads, out)
         return out
 
     assert_threads_change_nothing(nearest)
@@ -68,13 +68,31 @@ def test_whole_matrix_statistics(isa):
 @pytest.mark.parametrize("value", _core.PairValue.__members__.values())
 def test_soft_neighbors(isa, dtype, n, d, value):
     rng = np.random.default_rng(0)
-    z, ranks = rng.normal(size=(n, d)).astype(dtype), rng.permutation(n).astype(dtype)
+    z = rng.normal(size=(2, n, d)).astype(dtype)
+    ranks = np.stack([rng.permutation(n) + 1, rng.permutation(n) + (n == 2)]).astype(dtype)
 
     def both_passes(threads):
-        state, gradient = np.empty((3, n), dtype), np.empty_like(z)
+        state, gradient = np.empty((2, 3, n), dtype), np.empty_like(z)
         _core.soft_neighbors(z, ranks, 2.0, value, state, threads)
         _core.soft_neighbors_backward(z, ranks, 2.0, value, state, ranks, threads, gradient)
         return state, gradient
+
+    assert_threads_change_nothing(both_passes)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (37, 5), (70, 1001), (3, 20_001)])
+@pytest.mark.parametrize("kind", _core.Projected.__members__.values())
+def test_projections(isa, shape, kind):
+    rng = np.random.default_rng(0)
+    x, mask = rng.normal(size=shape).round(2).astype(np.float32), rng.random(shape) < 0.9
+    mask[::2], x[-1, 0] = True, np.nan
+
+    def both_passes(threads):
+        out, gradient = np.empty_like(x), np.empty_like(x)
+        pools = np.empty((1 + (kind == _core.Projected.sort), *shape), np.int32)
+        _core.project(x, mask, kind, 1, 0.01, threads, out, pools)
+        _core.project_derivative(out, pools, kind, 0.01, True, threads, gradient)
+        return np.nan_to_num(out), np.nan_to_num(gradient)
 
     assert_threads_change_nothing(both_passes)
 

@@ -61,6 +61,7 @@ void bind_dependence(py::module_& module);
 void bind_sensitivity(py::module_& module);
 void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);
+void bind_isotonic(py::module_& module);
 void bind_study(py::module_& module);
 void bind_kinship(py::module_& module);
 void bind_reporting(py::module_& module);

@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "foci/step.h"
 #include "neighbors/codec.h"
+#include "neighbors/nearest_rows.h"
 #include "rank/rank.h"
 #include "rank/xi.h"
 
@@ -75,12 +76,12 @@ void channel_codec_of(Array<double> columns, std::vector<double> weights, Array<
                 scores);
 }
 
-void neighbors_of(Array<double> columns, std::vector<double> weights, int n_threads,
+void neighbors_of(Array<double> columns, std::vector<double> weights, int32_t k, int n_threads,
                   Array<int64_t> out) {
   const Points points = points_of(columns, std::move(weights));
-  int64_t* nearest = output(out, points.n);
+  int64_t* nearest = output(out, int64_t{points.n} * checked_neighbors(k, points.n));
   py::gil_scoped_release released;
-  nearest_neighbors(points, checked_threads(n_threads), nearest);
+  nearest_rows(points, k, checked_threads(n_threads), nearest);
 }
 
 std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weights,
@@ -153,7 +154,7 @@ void bind_dependence(py::module_& module) {
   module.def("channel_codec", &channel_codec_of, "columns"_a.noconvert(), "weights"_a,
              "ranks"_a.noconvert(), "nominal"_a, "neighbors"_a, "centered"_a, "n_threads"_a,
              "out"_a.noconvert());
-  module.def("nearest_neighbors", &neighbors_of, "columns"_a.noconvert(), "weights"_a,
+  module.def("nearest_neighbors", &neighbors_of, "columns"_a.noconvert(), "weights"_a, "k"_a,
              "n_threads"_a, "out"_a.noconvert());
 
   py::class_<StepPlan>(module, "StepPlan")

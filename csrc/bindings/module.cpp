@@ -27,6 +27,7 @@ PYBIND11_MODULE(_core, module) {
   bind_sensitivity(module);
   bind_diversity(module);
   bind_soft_codec(module);
+  bind_isotonic(module);
   bind_study(module);
   bind_kinship(module);
   bind_reporting(module);

@@ -4,15 +4,16 @@
 namespace ranksieve {
 namespace {
 
-// `state` is (3, n): the means, the least distances and the totals.
+// `state` is (problems, 3, n): the means, the least distances and the totals.
 template <class T>
-SoftNeighbors<T> problem_of(const Array<T>& z, const Array<T>& ranks, T beta, PairValue value,
-                            Array<T>& state) {
-  require(z.ndim() == 2 && z.shape(0) >= 2, "z must be a matrix of at least 2 rows");
-  const int64_t n = z.shape(0);
-  require(ranks.size() == n, "there must be one rank per row");
-  T* const rows = output(state, 3 * n);
-  return {z.data(), ranks.data(), n, z.shape(1), beta, value, rows, rows + n, rows + 2 * n};
+SoftNeighbors<T> batch_of(const Array<T>& z, const Array<T>& ranks, T beta, PairValue value,
+                          Array<T>& state) {
+  require(z.ndim() == 3 && z.shape(0) >= 1 && z.shape(1) >= 2,
+          "z must hold matrices of at least 2 rows");
+  const int64_t n = z.shape(1);
+  require(ranks.size() == z.shape(0) * n, "there must be one rank per row");
+  T* const rows = output(state, 3 * ranks.size());
+  return {z.data(), ranks.data(), n, z.shape(2), beta, value, rows, rows + n, rows + 2 * n};
 }
 
 template <class T>
@@ -20,24 +21,25 @@ void bind_soft_codec_for(py::module_& module) {
   module.def(
       "soft_neighbors",
       [](Array<T> z, Array<T> ranks, T beta, PairValue value, Array<T> state, int n_threads) {
-        const auto problem = problem_of(z, ranks, beta, value, state);
+        const auto batch = batch_of(z, ranks, beta, value, state);
         py::gil_scoped_release released;
-        soft_neighbors_forward(problem, checked_threads(n_threads));
+        soft_neighbors_forward(batch, z.shape(0), checked_threads(n_threads));
       },
       "z"_a.noconvert(), "ranks"_a.noconvert(), "beta"_a, "value"_a, "state"_a.noconvert(),
       "n_threads"_a);
   module.def(
       "soft_neighbors_backward",
-      [](Array<T> z, Array<T> ranks, T beta, PairValue value, Array<T> state, Array<T> grad_mean,
+      [](Array<T> z, Array<T> ranks, T beta, PairValue value, Array<T> state, Array<T> scale,
          int n_threads, Array<T> out) {
-        const auto problem = problem_of(z, ranks, beta, value, state);
-        require(grad_mean.size() == problem.n, "there must be one gradient per row");
+        const auto batch = batch_of(z, ranks, beta, value, state);
+        require(scale.size() == ranks.size(), "there must be one scale per row");
         T* const grad_z = output(out, z.size());
         py::gil_scoped_release released;
-        soft_neighbors_backward(problem, grad_mean.data(), grad_z, checked_threads(n_threads));
+        soft_neighbors_backward(batch, z.shape(0), scale.data(), grad_z,
+                                checked_threads(n_threads));
       },
       "z"_a.noconvert(), "ranks"_a.noconvert(), "beta"_a, "value"_a, "state"_a.noconvert(),
-      "grad_mean"_a.noconvert(), "n_threads"_a, "out"_a.noconvert());
+      "scale"_a.noconvert(), "n_threads"_a, "out"_a.noconvert());
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "cuda/runtime.cuh"
 // The kernels come after the runtime, which defines what they are written in.
 #include "diversity/diversity.cuh"
+#include "isotonic/projection.cuh"
 #include "neighbors/nearest.cuh"
 #include "rank/rank.cuh"
 #include "sensitivity/column_sums.cuh"
@@ -34,6 +35,20 @@ void rank(const Request& r) {
   launch(r, tied_ranks, blocks_for(total), sorted, order, n, total, method, ranks);
 }
 
+void project(const Request& r) {
+  const int64_t n = r.integers.at(0), n_rows = r.integers.at(1), total = n * n_rows;
+  const SortedRows rows{r.buffer<double>(0, total),
+                        r.buffer<int64_t>(1, n_rows),
+                        n,
+                        static_cast<Projected>(r.integers.at(2)),
+                        r.integers.at(3),
+                        r.real,
+                        r.buffer<Pool>(2, total),
+                        r.buffer<double>(3, total),
+                        r.buffer<int32_t>(4, total)};
+  launch(r, project_sorted, n_rows, rows);
+}
+
 void nearest(const Request& r) {
   const int64_t n = r.integers.at(0), dims = r.integers.at(1), p = r.integers.at(2);
   const NearestProblem problem{r.buffer<double>(0, dims * n),
@@ -63,19 +78,15 @@ void run_typed(const Request& r) {
     launch(r, partial_column_sums<T>, blocks_for(n_parts * width), x, n, width, n_parts,
            r.buffer<double>(1, n_parts * 3 * width));
   } else if (r.kernel == "soft" || r.kernel == "soft_backward") {
+    // The n rows are those of all the problems.
+    const int64_t rows = r.integers.at(3), n_blocks = n / rows * blocks_for(rows);
     T* state = r.buffer<T>(2, 3 * n);
-    const SoftNeighbors<T> problem{x,
-                                   r.buffer<T>(1, n),
-                                   n,
-                                   width,
-                                   static_cast<T>(r.real),
-                                   static_cast<PairValue>(r.integers.at(2)),
-                                   state,
-                                   state + n,
-                                   state + 2 * n};
-    if (r.kernel == "soft") return launch(r, soft_forward<T>, blocks_for(n), problem);
-    launch(r, soft_backward<T>, blocks_for(n), problem, r.buffer<T>(3, n),
-           r.buffer<T>(4, n * width));
+    const SoftNeighbors<T> batch{
+        x,     r.buffer<T>(1, n),      rows,
+        width, static_cast<T>(r.real), static_cast<PairValue>(r.integers.at(2)),
+        state, state + rows,           state + 2 * rows};
+    if (r.kernel == "soft") return launch(r, soft_forward<T>, n_blocks, batch);
+    launch(r, soft_backward<T>, n_blocks, batch, r.buffer<T>(3, n), r.buffer<T>(4, n * width));
   } else {
     throw std::invalid_argument("there is no kernel " + r.kernel);
   }
@@ -85,6 +96,7 @@ void run_typed(const Request& r) {
 
 void run(const Request& request) {
   if (request.kernel == "rank") return rank(request);
+  if (request.kernel == "project") return project(request);
   if (request.kernel == "nearest") return nearest(request);
   const int64_t n_values = request.integers.at(0) * request.integers.at(1);
   if (request.buffers.at(0).second == n_values * 4) return run_typed<float>(request);

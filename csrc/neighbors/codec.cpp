@@ -43,24 +43,4 @@ void channel_codec(const Points& points, const ChannelRequest& request, int32_t 
   for (int32_t index = 0; index < channels.n_scores(); ++index) out[index] = losses.score(index);
 }
 
-void nearest_neighbors(const Points& points, int n_threads, int64_t* out) {
-  // Samples rise within a cell, so a span's first member is its lowest.
-  const Space space = Space::of(points, natural_order(points.n).sample_at);
-  const std::vector<int32_t>& sample_at = space.order.sample_at;
-  NeighborGraph graph;
-  space.find_neighbors(n_threads, graph);
-
-  for (int32_t row = 0; row < points.n; ++row) out[sample_at[row]] = sample_at[graph.nearest[row]];
-  for (Span span : graph.cliques) {
-    for (int32_t row = span.begin; row < span.end; ++row) {
-      out[sample_at[row]] = sample_at[span.begin + (row == span.begin)];
-    }
-  }
-  for (size_t tie = 0; tie < graph.ties.rows.size(); ++tie) {
-    int32_t lowest = points.n;
-    for (Span span : graph.ties.spans_of(tie)) lowest = std::min(lowest, sample_at[span.begin]);
-    out[sample_at[graph.ties.rows[tie]]] = lowest;
-  }
-}
-
 }  // namespace ranksieve

@@ -14,7 +14,4 @@ double codec(const Points& points, const Response& y, Ties ties, uint64_t seed, 
 void channel_codec(const Points& points, const ChannelRequest& request, int32_t k, int n_threads,
                    double* out);
 
-// Each row's nearest other row, the lowest index among ties.
-void nearest_neighbors(const Points& points, int n_threads, int64_t* out);
-
 }  // namespace ranksieve

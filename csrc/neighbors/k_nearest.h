@@ -9,10 +9,17 @@ namespace ranksieve {
 template <class Item>
 class KNearest {
  public:
+  struct Found {
+    double distance;
+    Item item;
+    int32_t n_rows;
+  };
+
   explicit KNearest(int32_t k) : k_(k) {}
 
   int32_t k() const { return k_; }
   double limit() const { return limit_; }
+  const std::vector<Found>& found() const { return found_; }
 
   // `limit` is any known bound on the distances that tie with the k-th.
   void reset(double limit = kInfinity) {
@@ -64,12 +71,6 @@ class KNearest {
   }
 
  private:
-  struct Found {
-    double distance;
-    Item item;
-    int32_t n_rows;
-  };
-
   int32_t k_;
   double limit_ = kInfinity;
   // Sorted, once it holds k rows. The first `n_inner_` are the fewest that do.

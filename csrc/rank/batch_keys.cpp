@@ -11,8 +11,7 @@ namespace ranksieve {
 static_assert(ColumnLoader::kMaxBatch == kNetworkLanes);
 
 void BatchKeys::sort(std::span<const Column> columns, uint32_t lanes, int32_t n) {
-  // With more rows, the index leaves too few bits to tell values apart.
-  constexpr int32_t kMinRows = 16, kMaxRows = 4096, kMinColumns = 4;
+  constexpr int32_t kMinRows = 16, kMinColumns = 4;
   std::ranges::fill(keys_of_, nullptr);
   if (n < kMinRows || n > kMaxRows || std::popcount(lanes) < kMinColumns) return;
 

@@ -10,6 +10,9 @@ namespace ranksieve {
 
 class BatchKeys {
  public:
+  // With more rows, the index leaves too few bits to tell values apart.
+  static constexpr int32_t kMaxRows = 4096;
+
   // Takes the complete, usable columns among `lanes`, if there are enough to pay.
   void sort(std::span<const Column> columns, uint32_t lanes, int32_t n);
 

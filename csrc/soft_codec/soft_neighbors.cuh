@@ -17,14 +17,27 @@ __device__ void tile_distances(const SoftNeighbors<T>& p, int64_t row, int64_t s
   });
   RANKSIEVE_UNROLL
   for (int j = 0; j < kTileRows; ++j) {
-    distances[j] = start + j < p.n && start + j != row ? sqrt(distances[j]) : T(INFINITY);
+    const bool counts = start + j < p.n && start + j != row && p.ranks[start + j] != 0;
+    distances[j] = counts ? sqrt(distances[j]) : T(INFINITY);
   }
 }
 
+// Each problem of a batch has blocks of its own.
+struct Place {
+  int64_t problem, index;
+};
+
+__device__ inline Place place_in_batch(int64_t n) {
+  const int64_t padded = (n + kThreads - 1) / kThreads * kThreads;
+  return {global_thread() / padded, global_thread() % padded};
+}
+
 template <class T>
-__global__ void soft_forward(SoftNeighbors<T> p) {
-  const int64_t index = global_thread(), row = index < p.n ? index : p.n - 1;
-  T nearest = INFINITY, total = 0, weighted = 0;
+__global__ void soft_forward(SoftNeighbors<T> batch) {
+  const Place place = place_in_batch(batch.n);
+  const SoftNeighbors<T> p = batch.problem(place.problem);
+  const int64_t index = place.index, row = index < p.n ? index : p.n - 1;
+  T nearest = kNoDistance<T>, total = 0, weighted = 0;
   for (int64_t start = 0; start < p.n; start += kTileRows) {
     T distances[kTileRows];
     tile_distances(p, row, start, distances);
@@ -43,15 +56,20 @@ __global__ void soft_forward(SoftNeighbors<T> p) {
     weighted = weighted * rescale + tile_weighted;
   }
   if (index >= p.n) return;
-  p.mean[row] = weighted / total;
-  p.nearest[row] = nearest;
-  p.total[row] = total;
+  const bool is_dropped = p.ranks[row] == 0;
+  p.mean[row] = is_dropped ? 0 : weighted / total;
+  p.nearest[row] = is_dropped ? 0 : nearest;
+  p.total[row] = is_dropped ? 1 : total;
 }
 
-// `scale` is -beta grad_mean / total. `grad_z` starts at zero.
+// `grad_z` starts at zero.
 template <class T>
-__global__ void soft_backward(SoftNeighbors<T> p, const T* scale, T* grad_z) {
-  const int64_t index = global_thread(), row = index < p.n ? index : p.n - 1;
+__global__ void soft_backward(SoftNeighbors<T> batch, const T* scale, T* grad_z) {
+  const Place place = place_in_batch(batch.n);
+  const SoftNeighbors<T> p = batch.problem(place.problem);
+  const int64_t index = place.index, row = index < p.n ? index : p.n - 1;
+  scale += place.problem * p.n;
+  grad_z += place.problem * p.n * p.dims;
   const auto pull_of = [&](int64_t from, int64_t to, T distance) {
     const T excess = pair_value(p.value, p.ranks[from] - p.ranks[to]) - p.mean[from];
     return scale[from] * exp((p.nearest[from] - distance) * p.beta) * excess;
@@ -71,7 +89,7 @@ __global__ void soft_backward(SoftNeighbors<T> p, const T* scale, T* grad_z) {
       const T own = p.z[d * p.n + row];
       T sum = 0;
       for (int j = 0; j < kTileRows; ++j) sum = fma(pulls[j], own - others[j], sum);
-      if (index < p.n) grad_z[d * p.n + row] += sum;
+      if (index < p.n && p.ranks[row] != 0) grad_z[d * p.n + row] += sum;
     });
   }
 }

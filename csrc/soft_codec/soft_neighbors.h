@@ -12,8 +12,8 @@ namespace ranksieve {
 
 template <class T>
 struct SoftNeighbors {
-  const T* z;  // n rows of `dims`, all finite; on a GPU, stored column by column
-  const T* ranks;
+  const T* z;      // n rows of `dims`, all finite; on a GPU, stored column by column
+  const T* ranks;  // from 1, or 0 for a row that a mask dropped: nobody's neighbour, with mean 0
   int64_t n, dims;
   T beta;
   PairValue value;
@@ -21,15 +21,27 @@ struct SoftNeighbors {
   T* mean;
   T* nearest;  // each row's least distance
   T* total;    // its sum of exp(-beta (distance - nearest))
+
+  // A batch is its first problem, with the others stored after it.
+  RANKSIEVE_ANY_DEVICE SoftNeighbors problem(int64_t index) const {
+    const int64_t rows = index * n;
+    return {z + rows * dims,    ranks + rows,    n, dims, beta, value, mean + 3 * rows,
+            nearest + 3 * rows, total + 3 * rows};
+  }
 };
 
+// The least distance before any is seen. It is finite, since the first rows may all be dropped.
 template <class T>
-void soft_neighbors_forward(const SoftNeighbors<T>& problem, int n_threads);
+constexpr T kNoDistance = sizeof(T) == 4 ? 1e30 : 1e300;
 
-// The gradient of sum_i grad_mean_i mean_i in z. A distance of 0 has gradient 0.
 template <class T>
-void soft_neighbors_backward(const SoftNeighbors<T>& problem, const T* grad_mean, T* grad_z,
-                             int n_threads);
+void soft_neighbors_forward(const SoftNeighbors<T>& batch, int64_t count, int n_threads);
+
+// The gradient of sum_i grad_mean_i mean_i in z, where `scale` is -beta grad_mean / total, and 0
+// for a dropped row. A distance of 0 has gradient 0.
+template <class T>
+void soft_neighbors_backward(const SoftNeighbors<T>& batch, int64_t count, const T* scale,
+                             T* grad_z, int n_threads);
 
 // The vector kernels take this many rows, from `first`. `scratch` holds 2 * dims values for each.
 constexpr int kSoftRows = 32;
@@ -37,7 +49,6 @@ constexpr int kSoftRows = 32;
 template <Isa, class T>
 void soft_rows_forward(const SoftNeighbors<T>& problem, int64_t first, T* scratch);
 
-// `scale` is -beta grad_mean / total.
 template <Isa, class T>
 void soft_rows_backward(const SoftNeighbors<T>& problem, const T* scale, int64_t first, T* scratch,
                         T* grad_z);

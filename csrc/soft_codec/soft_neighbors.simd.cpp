@@ -19,6 +19,7 @@ class Lanes {
     for (int lane = 0; lane < kWidth<T>; ++lane) {
       for (int64_t d = 0; d < problem.dims; ++d) z_[d * kWidth<T> + lane] = row(first + lane)[d];
     }
+    for (int64_t i = 0; i < problem.n; ++i) has_dropped_ |= problem.ranks[i] == 0;
   }
 
   int64_t clamped(int64_t index) const { return index < problem_.n ? index : problem_.n - 1; }
@@ -37,8 +38,8 @@ class Lanes {
     }
   }
 
-  // Distances to the rows from `start`; infinite to a lane's own row and past the last.
-  // They come from differences, since |a|^2 + |b|^2 - 2ab cancels far from the origin.
+  // Distances to the rows from `start`; infinite to a lane's own row, dropped ones and past the
+  // last. They come from differences, since |a|^2 + |b|^2 - 2ab cancels far from the origin.
   [[gnu::always_inline]] void distances(int64_t start, const T* (&others)[kOthers],
                                         Vec<T> (&out)[kOthers]) const {
     // Unrolled early, or GCC keeps the sums in memory.
@@ -56,13 +57,13 @@ class Lanes {
 #pragma GCC unroll 8
     for (int j = 0; j < kOthers; ++j) out[j] = square_root(sums[j]);
     const bool meets_own = start < first_ + kWidth<T> && start + kOthers > first_;
-    if (!meets_own && start + kOthers <= problem_.n) return;
+    if (!meets_own && !has_dropped_ && start + kOthers <= problem_.n) return;
     Vec<T> lane_index{};
     for (int lane = 0; lane < kWidth<T>; ++lane) lane_index[lane] = lane;
     const Vec<T> infinite = splat<T>(__builtin_inf());
     for (int j = 0; j < kOthers; ++j) {
       out[j] = lane_index == static_cast<T>(start + j - first_) ? infinite : out[j];
-      if (start + j >= problem_.n) out[j] = infinite;
+      if (start + j >= problem_.n || problem_.ranks[start + j] == 0) out[j] = infinite;
     }
   }
 
@@ -70,6 +71,7 @@ class Lanes {
   const SoftNeighbors<T>& problem_;
   int64_t first_;
   T* z_;
+  int has_dropped_ = 0;
 };
 
 template <class T>
@@ -77,7 +79,7 @@ void forward(const SoftNeighbors<T>& problem, int64_t first, T* scratch) {
   const Lanes<T> lanes(problem, first, scratch);
   const T rate = problem.beta * T(kLog2E);
   const Vec<T> rank = lanes.gather(problem.ranks);
-  Vec<T> nearest = splat<T>(__builtin_inf()), total{}, weighted{};
+  Vec<T> nearest = splat<T>(kNoDistance<T>), total{}, weighted{};
   for (int64_t start = 0; start < problem.n; start += kOthers) {
     const T* others[kOthers];
     Vec<T> distance[kOthers];
@@ -96,9 +98,11 @@ void forward(const SoftNeighbors<T>& problem, int64_t first, T* scratch) {
     total = multiply_add(total, rescale, tile_total);
     weighted = multiply_add(weighted, rescale, tile_weighted);
   }
-  lanes.scatter(weighted / total, problem.mean);
-  lanes.scatter(nearest, problem.nearest);
-  lanes.scatter(total, problem.total);
+  // A kept row whose distances all overflowed has no mean.
+  const Vec<T> mean = nearest < kNoDistance<T> ? weighted / total : splat<T>(__builtin_nan(""));
+  lanes.scatter(rank == 0 ? Vec<T>{} : mean, problem.mean);
+  lanes.scatter(rank == 0 ? Vec<T>{} : nearest, problem.nearest);
+  lanes.scatter(rank == 0 ? splat<T>(1) : total, problem.total);
 }
 
 // Row i moves its own softmax and that of every row j, so each pair has two terms.
@@ -135,7 +139,7 @@ void backward(const SoftNeighbors<T>& problem, const T* scale, int64_t first, T*
     }
   }
   for (int64_t d = 0; d < problem.dims; ++d) {
-    lanes.scatter(load(grad + d * kWidth<T>), grad_z + d, problem.dims);
+    lanes.scatter(rank == 0 ? Vec<T>{} : load(grad + d * kWidth<T>), grad_z + d, problem.dims);
   }
 }
 

@@ -47,8 +47,9 @@ def notice(message: str) -> None:
     logging.getLogger("ranksieve").warning(printable(message))
 
 
+# These run inside `torch.compile`, whose older versions cannot trace isinstance with a union.
 def check_choice(name: str, value: Key, choices: Collection[Key]) -> Key:
-    if not (isinstance(value, str | int | None) and value in choices):
+    if not (isinstance(value, (str, int, type(None))) and value in choices):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
 
@@ -81,7 +82,7 @@ def check_number(
 
 
 def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise InputError(f"{name} must be True or False; got {value!r}")
     return bool(value)
 
@@ -90,7 +91,7 @@ def seed_from(random_state: Seed) -> int:
     """A 64-bit seed. None draws a fresh one, without touching any global random state."""
     if random_state is None:
         return secrets.randbits(63)
-    if not isinstance(random_state, np.random.Generator | np.random.RandomState):
+    if not isinstance(random_state, (np.random.Generator, np.random.RandomState)):
         return check_count("random_state", random_state, least=0) % 2**64
     return int.from_bytes(random_state.bytes(8), "little") >> 1
 

@@ -130,7 +130,37 @@ def channel_codec(
     out: _Floats,
 ) -> None: ...
 def nearest_neighbors(
-    columns: _Floats, weights: Sequence[float] | _Floats, n_threads: int, out: NDArray[np.int64]
+    columns: _Floats,
+    weights: Sequence[float] | _Floats,
+    k: int,
+    n_threads: int,
+    out: NDArray[np.int64],
+) -> None: ...
+
+class Projected(Enum):
+    rank = 0
+    centred_rank = 1
+    sort = 2
+    top_k = 3
+
+def project(
+    values: _Array,
+    mask: _Array | None,
+    kind: Projected,
+    k: int,
+    strength: float,
+    n_threads: int,
+    out: _Array,
+    pools: _Array,
+) -> None: ...
+def project_derivative(
+    values: _Array,
+    pools: _Array,
+    kind: Projected,
+    strength: float,
+    transposed: bool,
+    n_threads: int,
+    out: _Array,
 ) -> None: ...
 
 class PairValue(Enum):
@@ -147,7 +177,7 @@ def soft_neighbors_backward(
     beta: float,
     value: PairValue,
     state: _Array,
-    grad_mean: _Array,
+    scale: _Array,
     n_threads: int,
     out: _Array,
 ) -> None: ...

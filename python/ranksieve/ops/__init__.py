@@ -7,10 +7,11 @@ require("torch")
 from ranksieve.ops._codec import codec, foci_scores
 from ranksieve.ops._input_sensitivity import input_sensitivity
 from ranksieve.ops._mirror_threshold import mirror_threshold
-from ranksieve.ops._nearest_neighbor import nearest_neighbor
+from ranksieve.ops._nearest_neighbor import nearest_neighbor, nearest_neighbors
 from ranksieve.ops._pairwise_diversity import pairwise_diversity
 from ranksieve.ops._rank import rank
 from ranksieve.ops._soft_codec import soft_codec
+from ranksieve.ops._soft_rank import soft_rank, soft_sort, soft_spearman, soft_top_k
 from ranksieve.ops._xi import xi
 
 __all__ = [
@@ -19,8 +20,13 @@ __all__ = [
     "input_sensitivity",
     "mirror_threshold",
     "nearest_neighbor",
+    "nearest_neighbors",
     "pairwise_diversity",
     "rank",
     "soft_codec",
+    "soft_rank",
+    "soft_sort",
+    "soft_spearman",
+    "soft_top_k",
     "xi",
 ]

@@ -9,33 +9,39 @@ from ranksieve.stats.response import Y_TYPES
 _CHUNK_VALUES = 1 << 23
 
 
-def as_matrix(op: str, name: str, x: Tensor) -> Tensor:
+def check_dim(op: str, x: Tensor, dim: int) -> None:
     if x.is_complex():
-        raise InputError(f"{op}: {name} must be real; got {x.dtype}")
-    if x.ndim not in (1, 2) or (x.ndim == 2 and x.shape[1] == 0):
-        raise InputError(f"{op}: {name} must have shape (n,) or (n, d); got {tuple(x.shape)}")
-    return x[:, None] if x.ndim == 1 else x
+        raise InputError(f"{op}: the input must be real; got {x.dtype}")
+    if not -x.ndim <= dim < x.ndim:
+        raise InputError(f"{op}: dim {dim} doesn't exist in the input, of shape {tuple(x.shape)}")
 
 
-def check_samples(
-    op: str,
-    x: Tensor,
-    y: Tensor | None = None,
-    given: Tensor | None = None,
-    takes_several: bool = False,
-) -> None:
-    n = as_matrix(op, "the input", x).shape[0]
-    for name, other in (("y", y), ("given", given)):
-        if other is None:
-            continue
-        if as_matrix(op, name, other).shape[0] != n:
-            raise InputError(f"{op}: the input has {n} rows but {name} has {other.shape[0]}")
-        if other.device != x.device:
-            raise InputError(f"{op}: the input is on {x.device} but {name} is on {other.device}")
-    if y is not None and y.numel() != n and not takes_several:
-        raise InputError(f"{op}: y must be a vector; got shape {tuple(y.shape)}")
-    if n < 2:
-        raise InputError(f"{op}: at least 2 rows are needed; got {n}")
+def check_mask(op: str, mask: Tensor, x: Tensor, shape: tuple[int, ...]) -> None:
+    # Numbers could be indices, weights or an additive mask, in which 0 means keep.
+    if not isinstance(mask, Tensor) or mask.dtype != torch.bool:
+        found = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
+        raise InputError(f"{op}: mask must be a bool tensor, True to keep; got {found}")
+    if mask.device != x.device:
+        raise InputError(f"{op}: the input is on {x.device} but the mask is on {mask.device}")
+    if tuple(mask.shape) != shape:
+        raise InputError(f"{op}: the mask must have shape {shape}; got {tuple(mask.shape)}")
+
+
+def mask_along(op: str, mask: Tensor, x: Tensor, dim: int) -> Tensor:
+    """In the shape of x. A vector lies along `dim`; any other mask has all of x's dimensions."""
+    shape = tuple(getattr(mask, "shape", ()))
+    if len(shape) == 1:
+        check_mask(op, mask, x, (x.shape[dim],))
+        return mask.expand(x.movedim(dim, -1).shape).movedim(-1, dim)
+    fits = len(shape) == x.ndim and all(shape[d] in (1, x.shape[d]) for d in range(x.ndim))
+    check_mask(op, mask, x, shape if fits else tuple(x.shape))
+    return mask.expand(x.shape)
+
+
+def mask_of_rows(op: str, mask: Tensor, x: Tensor, rows: tuple[int, ...]) -> Tensor:
+    """In the shape `rows`, from a mask over its leading dimensions."""
+    check_mask(op, mask, x, rows[: max(getattr(mask, "ndim", 1), 1)])
+    return mask[(..., *[None] * (len(rows) - mask.ndim))].expand(rows)
 
 
 def is_nominal(y_type: str) -> bool:

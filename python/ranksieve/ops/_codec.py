@@ -9,14 +9,13 @@ from torch import Tensor
 from ranksieve._checks import InputError, check_choice, warn
 from ranksieve._types import Array
 from ranksieve.ops._arguments import (
-    check_samples,
     is_nominal,
     require_finite,
     result_type,
     widest_float,
 )
-from ranksieve.ops._library import define_constant
 from ranksieve.ops._neighbor_losses import neighbor_losses
+from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._response import ranks_and_null_loss
 from ranksieve.ops._weighted_losses import weighted_scores
 from ranksieve.stats.codec import codec as codec_array
@@ -33,9 +32,10 @@ def codec(
     y_type: str = "auto",
     neighbors: int | str = 1,
     centered: bool | None = None,
+    mask: Tensor | None = None,
 ) -> Tensor:
     """T(y, x | given) as a scalar, as `ranksieve.codec`. See `soft_codec` for a gradient."""
-    score: Tensor = _codec_op(x, y, given, y_type, *_for_the_op(neighbors, centered))
+    score: Tensor = _codec_op(x, y, given, y_type, *_for_the_op(neighbors, centered), mask)
     return score
 
 
@@ -56,6 +56,7 @@ def foci_scores(
     standardize: str | None = None,
     neighbors: int | str = 1,
     centered: bool | None = None,
+    mask: Tensor | None = None,
 ) -> Tensor:
     """T(y, given + column) for every column of `candidates`: one FOCI step.
 
@@ -63,24 +64,24 @@ def foci_scores(
     A constant column adds nothing, so it scores as `given` alone does.
     """
     scores: Tensor = _scores_op(
-        candidates, y, given, y_type, standardize, *_for_the_op(neighbors, centered)
+        candidates, y, given, y_type, standardize, *_for_the_op(neighbors, centered), mask
     )
     return scores
 
 
-def _allocate_codec(x: Tensor, y: Tensor, given: Tensor | None, y_type: str, *_: Any) -> Tensor:
-    check_samples("codec", x, y, given, takes_several=True)
+def _allocate_codec(x: Tensor, y: Tensor, given: Tensor | None, y_type: str, *rest: Any) -> Tensor:
+    check_problems("codec", x, y, given, rest[-1], takes_several=True)
     is_nominal(y_type)
-    return x.new_empty((), dtype=result_type(x))
+    return x.new_empty(x.shape[:-2], dtype=result_type(x))
 
 
 def _allocate_scores(
-    x: Tensor, y: Tensor, given: Tensor | None, y_type: str, standardize: str | None, *_: Any
+    x: Tensor, y: Tensor, given: Tensor | None, y_type: str, standardize: str | None, *rest: Any
 ) -> Tensor:
-    check_samples("foci_scores", x, y, given, takes_several=True)
+    check_problems("foci_scores", x, y, given, rest[-1], takes_several=True)
     is_nominal(y_type)
     check_choice("standardize", standardize, SCALINGS)
-    return x.new_empty(x.shape[1:], dtype=result_type(x))
+    return x.new_empty(per_column(x), dtype=result_type(x))
 
 
 def _cpu_codec(
@@ -187,16 +188,18 @@ def _portable_scores(
     out.view(-1).copy_(scores)
 
 
-_codec_op = define_constant(
+_codec_op = define_over_rows(
     'codec(Tensor x, Tensor y, Tensor? given=None, str y_type="auto", int neighbors=1, '
-    "bool? centered=None) -> Tensor",
+    "bool? centered=None, Tensor? mask=None) -> Tensor",
+    result="scalar",
     allocate=_allocate_codec,
     cpu=_cpu_codec,
     portable=_portable_codec,
 )
-_scores_op = define_constant(
+_scores_op = define_over_rows(
     'foci_scores(Tensor candidates, Tensor y, Tensor? given=None, str y_type="auto", '
-    "str? standardize=None, int neighbors=1, bool? centered=None) -> Tensor",
+    "str? standardize=None, int neighbors=1, bool? centered=None, Tensor? mask=None) -> Tensor",
+    result="column",
     allocate=_allocate_scores,
     cpu=_cpu_scores,
     portable=_portable_scores,

@@ -41,4 +41,7 @@ _op = define_constant(
     cpu=_cpu,
     cuda=_cuda.column_sums,
     portable=_portable,
+    mapped=lambda op, values: (
+        op(values.movedim(0, 1).flatten(1)).unflatten(1, values.shape[::2]).movedim(1, 0)
+    ),
 )

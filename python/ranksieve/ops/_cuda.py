@@ -73,18 +73,33 @@ def nearest(
     return means, lowest
 
 
+def project_sorted(
+    rising: Tensor, counts: Tensor, kind: str, k: int, strength: float
+) -> tuple[Tensor, Tensor]:
+    rising = rising.contiguous()
+    out, begins = torch.zeros_like(rising), torch.zeros_like(rising, dtype=torch.int32)
+    integers = [rising.shape[1], len(rising), int(_core.Projected.__members__[kind].value), k]
+    scratch = rising.new_empty(*rising.shape, 2)
+    _run("project", [rising, counts, scratch, out, begins], integers, strength)
+    return out, begins
+
+
+def _soft_sizes(z: Tensor, kind: str) -> list[int]:
+    return [z.numel() // z.shape[-1], z.shape[-1], _kind(kind), z.shape[-2]]
+
+
 def soft(out: Tensor, z: Tensor, ranks: Tensor, beta: float, kind: str) -> None:
-    _run("soft", [z.T.contiguous(), ranks.contiguous(), out], [*z.shape, _kind(kind)], beta)
-    out.masked_fill_(~z.isfinite().all(), torch.nan)
+    _run("soft", [z.mT.contiguous(), ranks.contiguous(), out], _soft_sizes(z, kind), beta)
+    out.masked_fill_(~z.isfinite().all((-2, -1), keepdim=True), torch.nan)
 
 
 def soft_backward(
-    out: Tensor, grad: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
+    out: Tensor, scale: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
 ) -> None:
-    inputs = [t.contiguous() for t in (z.T, ranks, state, -beta * grad / state[2])]
-    by_columns = z.new_zeros(z.shape[::-1])
-    _run("soft_backward", [*inputs, by_columns], [*z.shape, _kind(kind)], beta)
-    out.copy_(by_columns.T)
+    inputs = [t.contiguous() for t in (z.mT, ranks, state, scale)]
+    by_columns = z.new_zeros(z.mT.shape)
+    _run("soft_backward", [*inputs, by_columns], _soft_sizes(z, kind), beta)
+    out.copy_(by_columns.mT)
 
 
 def diversity(out: Tensor, x: Tensor, total: bool) -> None:

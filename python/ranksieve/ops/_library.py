@@ -5,17 +5,29 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from ranksieve._devices import wants_cuda_kernels
 from ranksieve._types import Array
 
 Kernel = Callable[..., Any]
 
-_LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
+LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
 
 #: The implementation that CPU tensors take. Tests set it to "portable" or "cuda".
 on_cpu = "cpu"
+
+# The kernels read values on the host, which a CUDA graph can't record. Older torch lacks that tag.
+_TAGS = [
+    getattr(torch.Tag, t)
+    for t in ("pt2_compliant_tag", "cudagraph_unsafe")
+    if hasattr(torch.Tag, t)
+]
+
+
+def completer(op: Any) -> Callable[[tuple[Any, ...]], list[Any]]:
+    """The dispatcher drops trailing arguments that have their default; this puts them back."""
+    defaults = [argument.default_value for argument in op._schema.arguments]
+    return lambda given: [*given, *defaults[len(given) :]]
 
 
 def define(
@@ -25,28 +37,37 @@ def define(
     portable: Kernel,
     cpu: Kernel | None = None,
     cuda: Kernel | None = None,
+    mapped: Kernel | None = None,
 ) -> Any:
     """Register an op that has no gradient until `differentiate` gives it one.
 
-    `allocate` checks the arguments and returns an empty result, so it is the fake kernel too. The
-    others take that result and the arguments, and fill it: `portable` from tensors on any device,
-    `cpu` from NumPy views, and `cuda` with our kernels.
-    """
-    name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    op = getattr(torch.ops.ranksieve, name).default
-    defaults = [argument.default_value for argument in op._schema.arguments]
+    `allocate` checks the arguments and returns empty results, so it is the fake kernel too. The
+    next three take those results and the arguments, and fill them: `portable` from tensors on any
+    device, `cpu` from NumPy views, and `cuda` with our kernels.
 
-    def complete(arguments: tuple[Any, ...]) -> list[Any]:
-        return [*arguments, *defaults[len(arguments) :]]
+    Under vmap, every tensor gets the mapped dimension first, and `mapped` is called with the op and
+    those arguments. Without it, the op must itself take leading batch dimensions.
+    """
+    name = LIBRARY.define(schema, tags=_TAGS)
+    op = getattr(torch.ops.ranksieve, name).default
+    complete = completer(op)
 
     def kernel(fill: Kernel, view: Callable[[Tensor], Any]) -> Kernel:
-        def run(*given: Any) -> Tensor:
+        def run(*given: Any) -> Any:
             arguments = complete(given)
-            out: Tensor = allocate(*arguments)
-            fill(view(out), *[view(a) if isinstance(a, Tensor) else a for a in arguments])
+            out = allocate(*arguments)
+            results = out if isinstance(out, tuple) else (out,)
+            fill(*[view(a) if isinstance(a, Tensor) else a for a in (*results, *arguments)])
             return out
 
         return run
+
+    def vmap_rule(info: Any, dims: tuple[Any, ...], *given: Any) -> tuple[Any, Any]:
+        arguments = complete(
+            tuple(_mapped_first(a, d, info.batch_size) for a, d in zip(given, dims, strict=True))
+        )
+        out = mapped(op, *arguments) if mapped else op(*arguments)
+        return out, (0,) * len(out) if isinstance(out, tuple) else 0
 
     anywhere = kernel(portable, Tensor.detach)
     kernels = {
@@ -54,13 +75,20 @@ def define(
         "cpu": kernel(cpu, _numpy_view) if cpu else anywhere,
         "cuda": kernel(cuda, Tensor.detach) if cuda else anywhere,
     }
-    _LIBRARY.impl(name, lambda *given: kernels[on_cpu](*given), "CPU")
-    _LIBRARY.impl(
+    LIBRARY.impl(name, lambda *given: kernels[on_cpu](*given), "CPU")
+    LIBRARY.impl(
         name, lambda *given: kernels["cuda" if wants_cuda_kernels() else "portable"](*given), "CUDA"
     )
-    _LIBRARY.impl(name, anywhere, "CompositeExplicitAutograd")
-    torch.library.register_fake(op, lambda *given: allocate(*complete(given)), lib=_LIBRARY)
+    LIBRARY.impl(name, anywhere, "CompositeExplicitAutograd")
+    torch.library.register_fake(op, lambda *given: allocate(*complete(given)), lib=LIBRARY)
+    torch.library.register_vmap(op, vmap_rule, lib=LIBRARY)
     return op
+
+
+def _mapped_first(argument: Any, dim: int | None, size: int) -> Any:
+    if not isinstance(argument, Tensor):
+        return argument
+    return argument.expand(size, *argument.shape) if dim is None else argument.movedim(dim, 0)
 
 
 def _numpy_view(tensor: Tensor) -> Array:
@@ -70,51 +98,15 @@ def _numpy_view(tensor: Tensor) -> Array:
     return tensor.numpy()
 
 
-def define_constant(schema: str, **kernels: Kernel) -> Any:
+def define_constant(schema: str, **kernels: Any) -> Any:
     """Register an op that is piecewise constant, so its result never requires a gradient."""
     op = define(schema, **kernels)
-    _LIBRARY.impl(op, torch.library.fallthrough_kernel, "Autograd")
+    LIBRARY.impl(op, torch.library.fallthrough_kernel, "Autograd")
     return op
 
 
 def define_composite(schema: str, function: Kernel) -> None:
     """Register a function that is made of other ops."""
-    _LIBRARY.impl(_LIBRARY.define(schema), function, "CompositeImplicitAutograd")
-
-
-def differentiate(op: Any, setup_context: Kernel, backward: Kernel) -> Callable[..., Tensor]:
-    """Give `op` a gradient, and return the function that wrappers should call it through."""
-    torch.library.register_autograd(op, backward, setup_context=setup_context, lib=_LIBRARY)
-
-    # torch.func accepts only this form, which costs tens of microseconds more than the next.
-    class Transformable(torch.autograd.Function):
-        generate_vmap_rule = True
-
-        @staticmethod
-        def forward(*arguments: Any) -> Any:
-            return op(*arguments)
-
-    class Plain(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx: Any, *arguments: Any) -> Any:
-            with torch._C._AutoDispatchBelowAutograd():
-                out = op(*arguments)
-            setup_context(ctx, arguments, out)
-            return out
-
-    functions: tuple[Any, Any] = (Transformable, Plain)
-    functions[0].setup_context = staticmethod(setup_context)
-    for function in functions:
-        function.backward = staticmethod(backward)
-
-    def call(*arguments: Any) -> Any:
-        if torch._C._are_functorch_transforms_active():
-            return functions[0].apply(*arguments)
-        if torch.compiler.is_compiling():
-            return op(*arguments)
-        if torch.is_grad_enabled() or forward_ad._current_level >= 0:
-            return functions[1].apply(*arguments)
-        with torch._C._AutoDispatchBelowAutograd():
-            return op(*arguments)
-
-    return call
+    name = LIBRARY.define(schema)
+    for key in ("CompositeImplicitAutograd", "FuncTorchBatchedDecomposition"):
+        LIBRARY.impl(name, function, key)

@@ -2,30 +2,47 @@ import torch
 from torch import Tensor
 
 from ranksieve import _core
+from ranksieve._checks import InputError, check_count
 from ranksieve._types import Array
 from ranksieve.columns.memory import as_source
 from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import check_samples, chunks, require_finite, widest_float
-from ranksieve.ops._library import define_constant
+from ranksieve.ops._arguments import chunks, require_finite, widest_float
+from ranksieve.ops._library import define_composite
+from ranksieve.ops._problems import check_problems, define_over_rows, rows_of
 from ranksieve.stats.features import Features
 
 TIE_FACTOR = 1 + 1e-9
 
 
-def nearest_neighbor(x: Tensor) -> Tensor:
-    """For each row of `x`, the index of the nearest other row; the lowest on ties."""
-    nearest: Tensor = _op(x)
+def nearest_neighbor(x: Tensor, *, mask: Tensor | None = None) -> Tensor:
+    """For each row of `x`, the index of the nearest other row; the lowest on ties.
+
+    A row that `mask` drops is nobody's neighbour, and gets -1.
+    """
+    return nearest_neighbors(x, 1, mask=mask)[..., 0]
+
+
+def nearest_neighbors(x: Tensor, k: int, *, mask: Tensor | None = None) -> Tensor:
+    """As `nearest_neighbor`, but the `k` nearest, nearest first: shape (..., n, k)."""
+    nearest: Tensor = _op(x, check_count("nearest_neighbors: k", k), mask)
     return nearest
 
 
-def _allocate(x: Tensor) -> Tensor:
-    check_samples("nearest_neighbor", x)
-    return x.new_empty(x.shape[0], dtype=torch.int64)
+def _check_k(k: int, n: int) -> None:
+    if not 0 < k < n:
+        raise InputError(f"nearest_neighbors: k is {k}, but each row has {n - 1} others")
 
 
-def _cpu(out: Array, x: Array) -> None:
+def _allocate(x: Tensor, k: int, mask: Tensor | None) -> Tensor:
+    check_problems("nearest_neighbors", x, mask=mask)
+    _check_k(k, rows_of(x)[-1])
+    return x.new_empty(*rows_of(x), k, dtype=torch.int64)
+
+
+def _cpu(out: Array, x: Array, k: int) -> None:
+    _check_k(k, len(x))
     points = Features(as_source(x), "x", None, "error", _core.Scaling.none, 0).points()
-    _core.nearest_neighbors(points.columns, points.weights, torch.get_num_threads(), out)
+    _core.nearest_neighbors(points.columns, points.weights, k, torch.get_num_threads(), out)
 
 
 def squared_distances(x: Tensor, rows: slice, weights: Tensor | None = None) -> Tensor:
@@ -42,24 +59,42 @@ def is_nearest(distances: Tensor) -> Tensor:
     return distances <= distances.amin(-1, keepdim=True) * TIE_FACTOR
 
 
-def _portable(out: Tensor, x: Tensor) -> None:
-    require_finite("nearest_neighbor", x)
+def _first_k(distances: Tensor, k: int) -> Tensor:
+    """Rows that tie with the nearest not yet taken come together, by index."""
+    if k == 1:
+        return is_nearest(distances).to(torch.uint8).argmax(1, keepdim=True)
+    (rising, order), n = distances.sort(), distances.shape[1]
+    ends = torch.searchsorted(rising, rising[:, :k] * TIE_FACTOR, right=True)
+    is_start, start = order.new_zeros(len(order), n + 1), order.new_zeros(len(order), 1)
+    while (start < k).any():
+        start = torch.maximum(start, ends.gather(1, start.clamp(max=k - 1)))
+        is_start.scatter_(1, start, 1)
+    return (is_start[:, :n].cumsum(1) * n + order).topk(k, largest=False).values % n
+
+
+def _portable(out: Tensor, x: Tensor, k: int) -> None:
+    _check_k(k, len(x))
+    require_finite("nearest_neighbors", x)
     x = x.reshape(len(x), -1).to(widest_float(x))
     for rows in chunks(len(x), len(x)):
-        out[rows] = is_nearest(squared_distances(x, rows)).to(torch.uint8).argmax(1)
+        out[rows] = _first_k(squared_distances(x, rows), k)
 
 
-def _on_cuda(out: Tensor, x: Tensor) -> None:
-    require_finite("nearest_neighbor", x)
+def _on_cuda(out: Tensor, x: Tensor, k: int) -> None:
+    if k > 1:
+        return _portable(out, x, k)
+    require_finite("nearest_neighbors", x)
     x = x.reshape(len(x), -1).double()
     ones = x.new_ones(x.shape[1])
-    out.copy_(_cuda.nearest(x[:, :-1], ones[:-1], x[:, -1:], ones[-1:], x[:, 0], "excess")[1][0])
+    out.copy_(_cuda.nearest(x[:, :-1], ones[:-1], x[:, -1:], ones[-1:], x[:, 0], "excess")[1].T)
 
 
-_op = define_constant(
-    "nearest_neighbor(Tensor x) -> Tensor",
+_op = define_over_rows(
+    "nearest_neighbors(Tensor x, int k, Tensor? mask=None) -> Tensor",
+    result="rows",
     allocate=_allocate,
     cpu=_cpu,
     cuda=_on_cuda,
     portable=_portable,
 )
+define_composite("nearest_neighbor(Tensor x, *, Tensor? mask=None) -> Tensor", nearest_neighbor)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,57 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import result_type
-from ranksieve.ops._library import define, define_composite, differentiate
+from ranksieve.ops._arguments import check_dim, mask_of_rows, result_type
+from ranksieve.ops._derivatives import differentiate
+from ranksieve.ops._library import define, define_composite
 
 
-def pairwise_diversity(features: Tensor, reduction: str = "sum") -> Tensor:
+def pairwise_diversity(
+    features: Tensor, reduction: str = "sum", *, dim: int | None = None, mask: Tensor | None = None
+) -> Tensor:
     """The sum over rows, and over ordered pairs of a row's D units, of their squared difference.
 
-    It costs O(N D), and has derivatives of every order. Dimensions after the first are flattened.
-    "mean" divides by N D^2, and "none" gives each row's sum.
+    It costs O(N D), and has derivatives of every order.
+
+    Parameters
+    ----------
+    features : Tensor, shape (N, ...)
+    reduction : {"sum", "mean", "none"}
+        "mean" divides by N D^2, and "none" gives each row's sum.
+    dim : int, optional
+        The units' dimension; every other one then counts rows. By default all after the first are
+        flattened into units.
+    mask : Tensor of bool, optional
+        The rows to keep, over their leading dimensions.
     """
     check_choice("reduction", reduction, ("sum", "mean", "none"))
-    if features.ndim < 2 or features.is_complex() or 0 in features.shape[1:]:
+    # At usual sizes the calls cost more than the arithmetic, so there are as few as can be.
+    x = units_last(features, dim)
+    if x.dtype not in (torch.float32, torch.float64):
+        x = x.to(result_type(x))
+    if mask is not None:
+        mask = mask_of_rows("pairwise_diversity", mask, x, tuple(x.shape[:-1]))
+        x = x.where(mask[..., None], 0)
+    rows = x if x.ndim == 2 else x.flatten(0, -2)
+    sums: Tensor = _sums(rows, reduction != "none")
+    if reduction != "mean":
+        return sums if reduction == "sum" else sums.reshape(x.shape[:-1])
+    count = max(rows.shape[0], 1) if mask is None else mask.sum().clamp(min=1)
+    return sums / (count * x.shape[-1] ** 2)
+
+
+def units_last(features: Tensor, dim: int | None) -> Tensor:
+    if dim is not None:
+        check_dim("pairwise_diversity", features, dim)
+    units = features.shape[1:] if dim is None else (features.shape[dim],)
+    if features.ndim < 2 or features.is_complex() or 0 in units:
         raise InputError(
             "pairwise_diversity: features must be real, of shape (N, D); "
             f"got {features.dtype}, {tuple(features.shape)}"
         )
-    # At usual sizes the calls cost more than the arithmetic, so there are as few as can be.
-    x = features if features.ndim == 2 else features.flatten(1)
-    if x.dtype not in (torch.float32, torch.float64):
-        x = x.to(result_type(x))
-    sums = _sums(x, reduction != "none")
-    return sums / (max(len(x), 1) * x.shape[1] ** 2) if reduction == "mean" else sums
+    if dim is not None:
+        return features.movedim(dim, -1)
+    return features if features.ndim == 2 else features.flatten(1)
 
 
 def _cpu(out: Array, x: Array, total: bool) -> None:
@@ -54,42 +84,56 @@ def _centred(x: Tensor) -> Tensor:
     return shifted - shifted.mean(1, keepdim=True)
 
 
-_sums_op = define(
-    "_diversity(Tensor x, bool total) -> Tensor",
-    allocate=lambda x, total: x.new_empty(() if total else x.shape[0]),
-    cpu=_cpu,
-    cuda=_cuda.diversity,
-    portable=_portable,
+def _mapped_sums(op: Any, x: Tensor, total: bool) -> Any:
+    rows = op(x.flatten(0, 1), False).reshape(x.shape[:2])
+    return rows.sum(1) if total else rows
+
+
+def _mapped_gradient(op: Any, x: Tensor, grad: Tensor) -> Any:
+    by_row = grad if grad.ndim == 2 else grad[:, None].expand(x.shape[:2])
+    return op(x.flatten(0, 1), by_row.flatten()).reshape(x.shape)
+
+
+def _along(direction: Tensor, x: Tensor, total: bool) -> Tensor:
+    """The derivative of the sums in a direction."""
+    return (direction * _gradient(x, x.new_ones(()))).sum(None if total else 1)
+
+
+def _tangent_of_gradient(tangents: Any, x: Tensor, grad: Tensor) -> Any:
+    """The gradient is linear in each argument."""
+    pairs = (tangents[0], grad), (x, tangents[1])
+    first, *rest = (_gradient(a, b) for a, b in pairs if a is not None and b is not None)
+    return sum(rest, first)
+
+
+_sums = differentiate(
+    define(
+        "_diversity(Tensor x, bool total) -> Tensor",
+        allocate=lambda x, total: x.new_empty(() if total else x.shape[0]),
+        cpu=_cpu,
+        cuda=_cuda.diversity,
+        portable=_portable,
+        mapped=_mapped_sums,
+    ),
+    keep=lambda out, x, total: ([x], [total]),
+    backward=lambda grad, x, total: [_gradient(x, grad)],
+    tangent=lambda tangents, x, total: _along(tangents[0], x, total),
 )
-_gradient_op = define(
-    "_diversity_backward(Tensor x, Tensor grad) -> Tensor",
-    allocate=lambda x, grad: x.new_empty(x.shape),
-    cpu=_cpu_gradient,
-    cuda=_cuda.diversity_backward,
-    portable=lambda out, x, grad: out.copy_(4 * x.shape[1] * grad[..., None] * _centred(x)),
+_gradient: Callable[..., Tensor] = differentiate(
+    define(
+        "_diversity_backward(Tensor x, Tensor grad) -> Tensor",
+        allocate=lambda x, grad: x.new_empty(x.shape),
+        cpu=_cpu_gradient,
+        cuda=_cuda.diversity_backward,
+        portable=lambda out, x, grad: out.copy_(4 * x.shape[1] * grad[..., None] * _centred(x)),
+        mapped=_mapped_gradient,
+    ),
+    keep=lambda out, x, grad: ([x, grad], []),
+    backward=lambda outer, x, grad: [_gradient(outer, grad), _along(outer, x, grad.ndim == 0)],
+    tangent=_tangent_of_gradient,
 )
-
-
-def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
-
-
-def _save_features(ctx: Any, inputs: tuple[Tensor, bool], output: Tensor) -> None:
-    ctx.save_for_backward(inputs[0])
-
-
-def _backward_of_sums(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-    return _gradient(ctx.saved_tensors[0], grad), None
-
-
-def _backward_of_gradient(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor]:
-    x, grad = ctx.saved_tensors
-    along = outer * _gradient(x, torch.ones_like(grad))
-    return _gradient(outer, grad), along.sum(1 if grad.ndim else None)
-
-
-_sums = differentiate(_sums_op, _save_features, _backward_of_sums)
-_gradient = differentiate(_gradient_op, _save_inputs, _backward_of_gradient)
 define_composite(
-    'pairwise_diversity(Tensor features, str reduction="sum") -> Tensor', pairwise_diversity
+    'pairwise_diversity(Tensor features, str reduction="sum", *, int? dim=None, '
+    "Tensor? mask=None) -> Tensor",
+    pairwise_diversity,
 )

@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -5,22 +7,41 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import result_type
+from ranksieve.ops._arguments import check_dim, mask_along, result_type
 from ranksieve.ops._library import define_constant
 from ranksieve.stats.rank import rank as rank_array
 
 
-def rank(x: Tensor, method: str = "max", dim: int = 0) -> Tensor:
-    """Ranks from 1 along `dim`, as `ranksieve.rank`: int64, or floating-point for "average"."""
-    ranks: Tensor = _op(x, method, dim)
-    return ranks
+def rank(x: Tensor, method: str = "max", dim: int = 0, *, mask: Tensor | None = None) -> Tensor:
+    """Ranks from 1 along `dim`, as `ranksieve.rank`: int64, or floating-point for "average".
+
+    Values where `mask` is False are left out, and get 0.
+    """
+    ranks: Tensor
+    if mask is None:
+        ranks = _op(x, method, dim)
+        return ranks
+    check_dim("rank", x, dim)
+    is_dropped = ~mask_along("rank", mask, x, dim)
+    # Ranking twice puts the dropped values last, even after an infinity.
+    codes = _op(x.detach().masked_fill(is_dropped, 0), "max", dim)
+    ranks = _op(codes.masked_fill(is_dropped, x.shape[dim] + 1), method, dim)
+    return ranks.masked_fill(is_dropped, 0).to(_type_of_ranks(x, method))
+
+
+def _type_of_ranks(x: Tensor, method: str) -> torch.dtype:
+    return result_type(x) if method == "average" else torch.int64
 
 
 def _allocate(x: Tensor, method: str, dim: int) -> Tensor:
     check_choice("method", method, _core.RankMethod.__members__)
-    if not -x.ndim <= dim < x.ndim:
-        raise InputError(f"rank: dim {dim} doesn't exist in x, of shape {tuple(x.shape)}")
-    return x.new_empty(x.shape, dtype=result_type(x) if method == "average" else torch.int64)
+    check_dim("rank", x, dim)
+    return x.new_empty(x.shape, dtype=_type_of_ranks(x, method))
+
+
+def _mapped(op: Any, x: Tensor, method: str, dim: int) -> Any:
+    check_dim("rank", x.new_empty(x.shape[1:], device="meta"), dim)
+    return op(x, method, dim + (dim >= 0))
 
 
 def _cpu(out: Array, x: Array, method: str, dim: int) -> None:
@@ -64,4 +85,5 @@ _op = define_constant(
     cpu=_cpu,
     cuda=_on_cuda,
     portable=_portable,
+    mapped=_mapped,
 )

@@ -6,11 +6,14 @@ from torch import Tensor
 from ranksieve.ops._rank import rank
 
 
-def ranks_and_null_loss(y: Tensor, nominal: bool, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    y = y.detach().reshape(-1)
-    n, ranks, below = y.shape[0], rank(y), rank(y, "min") - 1
+def ranks_and_null_loss(
+    y: Tensor, nominal: bool, dtype: torch.dtype, mask: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Along the last dimension. A dropped row has rank 0."""
+    ranks, least = (rank(y.detach(), method, -1, mask=mask) for method in ("max", "min"))
+    n, below = ranks.amax(-1, keepdim=True), least - 1
     terms = n - (ranks - below) if nominal else below * (n - below)
-    return ranks.to(dtype), terms.to(dtype).sum() / n
+    return ranks.to(dtype), (terms * (ranks > 0)).to(dtype).sum(-1) / n[..., 0].clamp(min=1)
 
 
 def pair_values(kind: str, differences: Tensor) -> Tensor:

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice
-from ranksieve.ops._arguments import as_matrix, check_samples, is_nominal, result_type
+from ranksieve.ops._arguments import is_nominal, result_type
 from ranksieve.ops._library import define_composite
+from ranksieve.ops._problems import as_columns, check_problems, rows_of
 from ranksieve.ops._response import ranks_and_null_loss
 from ranksieve.ops._soft_neighbors import soft_neighbor_means
 from ranksieve.stats.problem import SCORE_TOLERANCE
@@ -20,16 +21,18 @@ def soft_codec(
     *,
     y_type: str = "auto",
     undefined: float = math.nan,
+    mask: Tensor | None = None,
 ) -> Tensor:
-    """T(y, z | given) with soft neighbours: a scalar with a gradient in `z` and `given`.
+    """T(y, z | given) with soft neighbours, and a gradient in `z` and `given`.
 
     Row i's neighbour is row j with probability softmax(-beta |z_i - z_j|). Time grows as n^2 d,
     and memory as n d. A NaN or infinity in `z` gives NaN, as mixed-precision training expects.
 
     Parameters
     ----------
-    z, given : Tensor, shape (n,) or (n, d)
-    y : Tensor, shape (n,)
+    z, given : Tensor, shape (n,), (n, d) or (..., n, d)
+        Leading dimensions are separate problems, and are the shape of the result.
+    y : Tensor, shape (..., n), or (..., n, m) for the mean over m responses
     beta : float
         As it grows, "expected" tends to `codec`. Nothing is scaled, so it is per unit of z.
     estimator : {"expected", "paper"}
@@ -39,22 +42,30 @@ def soft_codec(
         "auto" is ordered. Class labels need "nominal".
     undefined : float
         The result, with a zero gradient, if y is constant or `given` fits it perfectly.
+    mask : Tensor of bool, shape (..., n), optional
+        The rows to keep. Fewer than two give `undefined`.
     """
-    check_samples("soft_codec", z, y, given)
+    check_problems("soft_codec", z, y, given, mask, takes_several=True)
     kind = pair_kind(beta, estimator, y_type)
-    dtype = result_type(z)
-    ranks, null_loss = ranks_and_null_loss(y, kind == "mismatch", dtype)
+    dtype, rows = result_type(z), rows_of(z)
+    kept = None if mask is None else as_columns(mask & (mask.sum(-1, keepdim=True) > 1), rows)
+    ranks, null_loss = ranks_and_null_loss(
+        as_columns(y, rows).mT, kind == "mismatch", dtype, None if kept is None else kept.mT
+    )
 
     def loss(points: Tensor) -> Tensor:
-        means = soft_neighbor_means(points, ranks, float(beta), kind)
-        return (means.clamp(min=0) if kind == "difference" else means).sum()
+        points = points if kept is None else points.where(kept, 0)
+        by_response = points.unsqueeze(-3).expand(*ranks.shape, -1)
+        means = soft_neighbor_means(by_response, ranks, float(beta), kind)
+        return (means.clamp(min=0) if kind == "difference" else means).sum(-1)
 
-    z, before = as_matrix("soft_codec", "z", z).to(dtype), null_loss
+    z, before = as_columns(z, rows).to(dtype), null_loss
     if given is not None:
-        given = as_matrix("soft_codec", "given", given).to(dtype)
-        z, before = torch.cat([given, z], 1), loss(given)
+        given = as_columns(given, rows).to(dtype)
+        z, before = torch.cat([given, z], -1), loss(given)
     is_undefined = before <= SCORE_TOLERANCE * null_loss
-    return torch.where(is_undefined, undefined, 1 - loss(z) / torch.where(is_undefined, 1, before))
+    scores = 1 - loss(z) / torch.where(is_undefined, 1, before)
+    return torch.where(is_undefined, undefined, scores).mean(-1)
 
 
 def pair_kind(beta: float, estimator: str, y_type: str) -> str:
@@ -76,12 +87,13 @@ def _positional(
     beta: float = 5.0,
     estimator: str = "expected",
     y_type: str = "auto",
+    mask: Tensor | None = None,
 ) -> Tensor:
-    return soft_codec(z, y, given, beta, estimator, y_type=y_type)
+    return soft_codec(z, y, given, beta, estimator, y_type=y_type, mask=mask)
 
 
 define_composite(
     'soft_codec(Tensor z, Tensor y, Tensor? given=None, float beta=5.0, str estimator="expected", '
-    'str y_type="auto") -> Tensor',
+    'str y_type="auto", Tensor? mask=None) -> Tensor',
     _positional,
 )

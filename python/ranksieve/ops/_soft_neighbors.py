@@ -1,5 +1,9 @@
-"""Each row's softmax-weighted mean of a pair value: the irreducible part of `soft_codec`."""
+"""Each row's softmax-weighted mean of a pair value: the irreducible part of `soft_codec`.
 
+z is (..., n, d) and the ranks (..., n). Rank 0 marks a dropped row, which must be finite in z.
+"""
+
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,103 +15,149 @@ from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks
-from ranksieve.ops._library import define, differentiate
+from ranksieve.ops._derivatives import differentiate
+from ranksieve.ops._library import Kernel, define
 from ranksieve.ops._response import pair_values
 
 _KINDS = _core.PairValue.__members__
 
 
 def soft_neighbor_means(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Tensor:
-    return _forward(z, ranks, beta, kind)[0]
+    state: Tensor = _forward(z, ranks, beta, kind)
+    return state.select(-2, 0)
 
 
 def _allocate(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Tensor:
     """Three rows: the means, then the least distances and softmax totals for the backward pass."""
     check_choice("kind", kind, _KINDS)
-    if z.dtype not in (torch.float32, torch.float64) or ranks.dtype != z.dtype or z.ndim != 2:
-        raise InputError("z must be a float32 or float64 matrix, and ranks of the same type")
-    return z.new_empty(3, z.shape[0])
+    is_float = z.dtype in (torch.float32, torch.float64) and ranks.dtype == z.dtype
+    if not is_float or z.ndim < 2 or z.shape[:-1] != ranks.shape:
+        raise InputError(
+            "z must hold float32 or float64 matrices, with a rank of that type per row"
+        )
+    return z.new_empty(*z.shape[:-2], 3, z.shape[-2])
+
+
+def _problems(z: Array) -> Array:
+    return np.ascontiguousarray(z).reshape(-1, *z.shape[-2:])
 
 
 def _cpu(out: Array, z: Array, ranks: Array, beta: float, kind: str) -> None:
-    z, ranks = np.ascontiguousarray(z), np.ascontiguousarray(ranks)
-    if np.isfinite(z).all():
-        _core.soft_neighbors(z, ranks, beta, _KINDS[kind], out, torch.get_num_threads())
-    else:
-        out[...] = np.nan
+    if z.size == 0:
+        return
+    is_finite, ranks = np.isfinite(z), np.ascontiguousarray(ranks)
+    points = _problems(z if is_finite.all() else np.where(is_finite, z, 0))
+    _core.soft_neighbors(points, ranks, beta, _KINDS[kind], out, torch.get_num_threads())
+    out[~is_finite.all((-2, -1))] = np.nan
+
+
+def _scale(grad: Any, ranks: Any, state: Any, beta: float) -> Any:
+    return -beta * grad * (ranks > 0) / state[..., 2, :]
 
 
 def _cpu_backward(
     out: Array, grad: Array, z: Array, ranks: Array, state: Array, beta: float, kind: str
 ) -> None:
-    grad, z, ranks, state = map(np.ascontiguousarray, (grad, z, ranks, state))
-    threads = torch.get_num_threads()
-    _core.soft_neighbors_backward(z, ranks, beta, _KINDS[kind], state, grad, threads, out)
+    if z.size == 0:
+        return
+    with np.errstate(all="ignore"):
+        scale, ranks, state = map(
+            np.ascontiguousarray, (_scale(grad, ranks, state, beta), ranks, state)
+        )
+    _core.soft_neighbors_backward(
+        _problems(z), ranks, beta, _KINDS[kind], state, scale, torch.get_num_threads(), out
+    )
 
 
-def _gaps_and_distances(z: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-    gaps = z[rows, None] - z
-    distances: Tensor = torch.linalg.vector_norm(gaps, dim=2)
-    distances.diagonal(rows.start).fill_(torch.inf)
-    return gaps, distances
+def _cuda_backward(
+    out: Tensor, grad: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
+) -> None:
+    _cuda.soft_backward(out, _scale(grad, ranks, state, beta), z, ranks, state, beta, kind)
+
+
+def _pairs(z: Tensor, ranks: Tensor, kind: str) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
+    """Some rows at a time, with their gaps, distances and pair values to all rows."""
+    for rows in chunks(z.shape[-2], z.numel()):
+        gaps = z[..., rows, None, :] - z[..., None, :, :]
+        distances: Tensor = torch.linalg.vector_norm(gaps, dim=-1)
+        distances.masked_fill_(ranks[..., None, :] == 0, torch.inf)
+        distances.diagonal(rows.start, -2, -1).fill_(torch.inf)
+        yield rows, gaps, distances, pair_values(kind, ranks[..., rows, None] - ranks[..., None, :])
 
 
 def _portable(out: Tensor, z: Tensor, ranks: Tensor, beta: float, kind: str) -> None:
-    mean, nearest, total = out
-    for rows in chunks(len(z), z.numel()):
-        _, distances = _gaps_and_distances(z, rows)
-        nearest[rows] = distances.amin(1)
-        weights = torch.exp((nearest[rows, None] - distances) * beta)
-        total[rows] = weights.sum(1)
-        mean[rows] = (weights * pair_values(kind, ranks[rows, None] - ranks)).sum(1) / total[rows]
+    mean, nearest, total = out.unbind(-2)
+    for rows, _, distances, values in _pairs(z, ranks, kind):
+        nearest[..., rows] = distances.amin(-1)
+        weights = torch.exp((nearest[..., rows, None] - distances) * beta)
+        total[..., rows] = weights.sum(-1)
+        mean[..., rows] = (weights * values).sum(-1) / total[..., rows]
+    for part, of_dropped_rows in ((mean, 0), (nearest, 0), (total, 1)):
+        part.masked_fill_(ranks == 0, of_dropped_rows)
 
 
-def _portable_backward(
-    out: Tensor, grad: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
-) -> None:
-    mean, nearest, total = state
+def _pulls(
+    grad: Any, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
+) -> Iterator[tuple[slice, Tensor]]:
+    """The derivative of grad_i mean_i in z_i - z_j, for some rows i at a time."""
+    scale = _scale(grad, ranks, state, beta)[..., None]
+    mean, nearest, _ = state[..., None].unbind(-3)
+    for rows, gaps, distances, values in _pairs(z, ranks, kind):
+        pull = torch.exp((nearest[..., rows, :] - distances) * beta) * scale[..., rows, :]
+        pull *= values - mean[..., rows, :]
+        yield rows, gaps.mul_(torch.where(distances == 0, 0, pull / distances)[..., None])
+
+
+def _portable_backward(out: Tensor, *arguments: Any) -> None:
     out.zero_()
-    for rows in chunks(len(z), z.numel()):
-        gaps, distances = _gaps_and_distances(z, rows)
-        pull = (
-            torch.exp((nearest[rows, None] - distances) * beta) * (-beta * grad / total)[rows, None]
-        )
-        pull *= pair_values(kind, ranks[rows, None] - ranks) - mean[rows, None]
-        gaps *= torch.where(distances == 0, 0, pull / distances)[..., None]
-        out[rows] += gaps.sum(1)
-        out -= gaps.sum(0)
+    for rows, pulls in _pulls(*arguments):
+        out[..., rows, :] += pulls.sum(-2)
+        out -= pulls.sum(-3)
 
 
-_forward_op = define(
-    "_soft_neighbors(Tensor z, Tensor ranks, float beta, str kind) -> Tensor",
-    allocate=_allocate,
-    cpu=_cpu,
-    cuda=_cuda.soft,
-    portable=_portable,
-)
-_backward_op = define(
-    "_soft_neighbors_backward(Tensor grad, Tensor z, Tensor ranks, Tensor state, float beta, "
-    "str kind) -> Tensor",
-    allocate=lambda grad, z, *_: z.new_empty(z.shape),
-    cpu=_cpu_backward,
-    cuda=_cuda.soft_backward,
-    portable=_portable_backward,
-)
+def _portable_tangent(out: Tensor, tangent: Tensor, *arguments: Any) -> None:
+    out.zero_()
+    for rows, pulls in _pulls(1, *arguments):
+        moves = tangent[..., rows, None, :] - tangent[..., None, :, :]
+        out[..., 0, rows] = (pulls * moves).sum((-2, -1))
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    z, ranks, ctx.beta, ctx.kind = inputs
-    ctx.save_for_backward(z, ranks, output)
-
-
-def _first_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-    return _backward(grad[0], *ctx.saved_tensors, ctx.beta, ctx.kind), None, None, None
-
-
-def _second_derivative(ctx: Any, grad: Tensor) -> NoReturn:
+def _second_derivative(*_: Any) -> NoReturn:
     """Without this, torch would give a wrong one with only a warning."""
     raise RuntimeError("soft_codec has no second derivative")
 
 
-_forward = differentiate(_forward_op, _save, _first_derivative)
-_backward = differentiate(_backward_op, lambda ctx, inputs, output: None, _second_derivative)
+def _first_derivative(name: str, **kernels: Any) -> Kernel:
+    schema = f"{name}(Tensor grad, Tensor z, Tensor ranks, Tensor state, float beta, str kind)"
+    return differentiate(
+        define(f"{schema} -> Tensor", **kernels),
+        keep=lambda *_: ([], []),
+        backward=_second_derivative,
+        tangent=_second_derivative,
+    )
+
+
+_backward = _first_derivative(
+    "_soft_neighbors_backward",
+    allocate=lambda grad, z, *_: z.new_empty(z.shape),
+    cpu=_cpu_backward,
+    cuda=_cuda_backward,
+    portable=_portable_backward,
+)
+_tangent = _first_derivative(
+    "_soft_neighbors_tangent",
+    allocate=lambda tangent, z, ranks, state, *_: state.new_empty(state.shape),
+    portable=_portable_tangent,
+)
+_forward = differentiate(
+    define(
+        "_soft_neighbors(Tensor z, Tensor ranks, float beta, str kind) -> Tensor",
+        allocate=_allocate,
+        cpu=_cpu,
+        cuda=_cuda.soft,
+        portable=_portable,
+    ),
+    keep=lambda state, z, ranks, *constants: ([z, ranks, state], constants),
+    backward=lambda grad, *kept: [_backward(grad.select(-2, 0), *kept)],
+    tangent=lambda tangents, *kept: _tangent(tangents[0], *kept),
+)

@@ -4,29 +4,28 @@ from torch import Tensor
 from ranksieve._checks import warn
 from ranksieve._types import Array
 from ranksieve.ops._arguments import (
-    check_samples,
     chunks,
     is_nominal,
     require_finite,
     result_type,
     widest_float,
 )
-from ranksieve.ops._library import define_constant
+from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
 from ranksieve.ops._response import ranks_and_null_loss
 from ranksieve.stats.xi import xi as xi_array
 
 
-def xi(x: Tensor, y: Tensor, *, y_type: str = "auto") -> Tensor:
+def xi(x: Tensor, y: Tensor, *, y_type: str = "auto", mask: Tensor | None = None) -> Tensor:
     """Chatterjee's xi, as `ranksieve.xi`: a scalar for x of shape (n,), and (p,) for (n, p)."""
-    scores: Tensor = _op(x, y, y_type)
+    scores: Tensor = _op(x, y, y_type, mask)
     return scores
 
 
-def _allocate(x: Tensor, y: Tensor, y_type: str) -> Tensor:
-    check_samples("xi", x, y)
+def _allocate(x: Tensor, y: Tensor, y_type: str, mask: Tensor | None) -> Tensor:
+    check_problems("xi", x, y, mask=mask)
     is_nominal(y_type)
-    return x.new_empty(x.shape[1:], dtype=result_type(x))
+    return x.new_empty(per_column(x), dtype=result_type(x))
 
 
 def _cpu(out: Array, x: Array, y: Array, y_type: str) -> None:
@@ -36,7 +35,7 @@ def _cpu(out: Array, x: Array, y: Array, y_type: str) -> None:
 def _portable(out: Tensor, x: Tensor, y: Tensor, y_type: str) -> None:
     require_finite("xi", x, y)
     nominal = is_nominal(y_type)
-    ranks, null_loss = ranks_and_null_loss(y, nominal, widest_float(x))
+    ranks, null_loss = ranks_and_null_loss(y.flatten(), nominal, widest_float(x))
     if null_loss == 0:
         warn("y is constant, so xi is undefined")
     ranks, by_rank = ranks.sort()
@@ -79,8 +78,9 @@ def _pair_steps(groups: Tensor, ranks: Tensor, nominal: bool) -> Tensor:
     return torch.zeros_like(terms).scatter_add_(1, groups, terms)
 
 
-_op = define_constant(
-    'xi(Tensor x, Tensor y, str y_type="auto") -> Tensor',
+_op = define_over_rows(
+    'xi(Tensor x, Tensor y, str y_type="auto", Tensor? mask=None) -> Tensor',
+    result="column",
     allocate=_allocate,
     cpu=_cpu,
     portable=_portable,

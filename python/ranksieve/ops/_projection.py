@@ -1,0 +1,142 @@
+"""Projecting the last dimension onto a permutahedron: the irreducible part of the soft ranks.
+
+csrc/isotonic/pools.h has the mathematics. The second result numbers the pool of each input, and for
+a sort also that of each output. Within fixed pools the projection is linear.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ranksieve import _core
+from ranksieve._checks import InputError, check_choice
+from ranksieve._types import Array
+from ranksieve.ops import _cuda, _isotonic
+from ranksieve.ops._arguments import check_mask, widest_float
+from ranksieve.ops._derivatives import differentiate
+from ranksieve.ops._library import Kernel, define
+
+_KINDS = _core.Projected.__members__
+_DROPPED, _NOT_FINITE = -1, -2
+
+
+def project(x: Tensor, mask: Tensor | None, kind: str, k: int, strength: float) -> Tensor:
+    projected: Tensor = _forward(x, mask, kind, k, strength)[0]
+    return projected
+
+
+def _pools_shape(x: Tensor, kind: str) -> tuple[int, ...]:
+    check_choice("kind", kind, _KINDS)
+    if x.dtype not in (torch.float32, torch.float64) or x.ndim == 0 or x.shape[-1] >= 2**31:
+        raise InputError("soft ranks take float32 or float64 rows of fewer than 2^31 values")
+    return (*x.shape[:-1], 2 if kind == "sort" else 1, x.shape[-1])
+
+
+def _allocate(x: Tensor, mask: Tensor | None, kind: str, *_: Any) -> tuple[Tensor, Tensor]:
+    if mask is not None:
+        check_mask("_project", mask, x, tuple(x.shape))
+    return x.new_empty(x.shape), x.new_empty(_pools_shape(x, kind), dtype=torch.int32)
+
+
+def _rows(x: Array) -> Array:
+    return np.ascontiguousarray(x).reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _cpu(
+    out: Array, pools: Array, x: Array, mask: Array | None, kind: str, k: int, strength: float
+) -> None:
+    if x.size:
+        kept, threads = None if mask is None else _rows(mask), torch.get_num_threads()
+        _core.project(_rows(x), kept, _KINDS[kind], k, strength, threads, out, pools)
+
+
+def _around_a_sort(
+    project_sorted: Kernel,
+    out: Tensor,
+    pools: Tensor,
+    x: Tensor,
+    mask: Tensor | None,
+    kind: str,
+    k: int,
+    strength: float,
+) -> None:
+    if x.numel() == 0:
+        return
+    n = x.shape[-1]
+    values = x.reshape(-1, n).to(widest_float(x))
+    kept = torch.ones_like(values, dtype=torch.bool) if mask is None else mask.reshape(-1, n)
+    is_bad = (kept & ~values.isfinite()).any(1, keepdim=True)
+    rising, order = values.masked_fill(is_bad, 0).masked_fill(~kept, torch.inf).sort()
+    is_dropped = rising == torch.inf
+    found, begins = project_sorted(
+        rising.masked_fill(is_dropped, 0), kept.sum(1), kind, k, strength
+    )
+    found = found.masked_fill(is_bad, torch.nan).masked_fill(is_dropped, 0).to(out.dtype)
+    begins = begins.masked_fill(is_bad, _NOT_FINITE).masked_fill(is_dropped, _DROPPED).int()
+    pools = pools.view(len(values), -1, n)
+    pools[:, -1] = begins
+    pools[:, 0].scatter_(1, order, begins)
+    if kind == "sort":
+        out.copy_(found.view(out.shape))
+    else:
+        out.view(-1, n).scatter_(1, order, found)
+
+
+def _allocate_derivative(values: Tensor, pools: Tensor, kind: str, *_: Any) -> Tensor:
+    if tuple(pools.shape) != _pools_shape(values, kind) or pools.dtype != torch.int32:
+        raise InputError("the pools don't fit the values")
+    return values.new_empty(values.shape)
+
+
+def _cpu_derivative(
+    out: Array, values: Array, pools: Array, kind: str, strength: float, transposed: bool
+) -> None:
+    if values.size:
+        pools, threads = np.ascontiguousarray(pools), torch.get_num_threads()
+        _core.project_derivative(
+            _rows(values), pools, _KINDS[kind], strength, transposed, threads, out
+        )
+
+
+def _portable_derivative(
+    out: Tensor, values: Tensor, pools: Tensor, kind: str, strength: float, transposed: bool
+) -> None:
+    inputs, outputs = (pools[..., side, :].long() - _NOT_FINITE for side in (0, -1))
+    source, target = (outputs, inputs) if transposed else (inputs, outputs)
+    wide = values.to(widest_float(values))
+    zeros = wide.new_zeros(*wide.shape[:-1], wide.shape[-1] - _NOT_FINITE)
+    sums, counts = (zeros.scatter_add(-1, source, v) for v in (wide, torch.ones_like(wide)))
+    sums[..., 0] = torch.nan
+    means = (sums / counts).gather(-1, target)
+    found = means if kind == "sort" else (wide - means) / strength
+    out.copy_(found.masked_fill(target == _DROPPED - _NOT_FINITE, 0))
+
+
+_forward = differentiate(
+    define(
+        "_project(Tensor x, Tensor? mask, str kind, int k, float strength) -> (Tensor, Tensor)",
+        allocate=_allocate,
+        cpu=_cpu,
+        cuda=partial(_around_a_sort, _cuda.project_sorted),
+        portable=partial(_around_a_sort, _isotonic.project_sorted),
+    ),
+    keep=lambda out, x, mask, kind, k, strength: ([out[1]], [kind, strength]),
+    backward=lambda grad, *kept: [_derivative(grad, *kept, True)],
+    tangent=lambda tangents, *kept: _derivative(tangents[0], *kept, False),
+)
+_derivative: Kernel = differentiate(
+    define(
+        "_project_derivative(Tensor values, Tensor pools, str kind, float strength, "
+        "bool transposed) -> Tensor",
+        allocate=_allocate_derivative,
+        cpu=_cpu_derivative,
+        portable=_portable_derivative,
+    ),
+    keep=lambda out, values, pools, *constants: ([pools], constants),
+    backward=lambda grad, *kept: [_derivative(grad, *kept[:-1], not kept[-1])],
+    tangent=lambda tangents, *kept: _derivative(tangents[0], *kept),
+)
