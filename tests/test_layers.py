@@ -12,8 +12,8 @@ PACKAGE = Path(__file__).parents[1] / "python" / "ranksieve"
 LAYERS = [
     "columns",
     "io",
-    "metrics",
     "stats",
+    "metrics",
     "reporting",
     "execution",
     "ops",

@@ -144,6 +144,59 @@ def test_thresholds_are_saved_and_frozen_in_evaluation():
     assert state["thresholds"].shape == (2, 10)
 
 
+WEIGHED = [
+    *(lambda m=m, f=f: f(threshold=m) for m in MODES for f in LOSSES.values()),
+    lambda: nn.PairwiseAUCLoss(0.3),
+]
+
+
+@pytest.mark.parametrize("make", WEIGHED)
+def test_weights_count_as_repeated_rows(make):
+    weighed, repeated = make(), make()
+    for seed in range(3):
+        (scores, labels), counts = sample(seed), torch.randint(4, (40,))
+        copies = (t.repeat_interleave(counts, 0) for t in (scores, labels))
+        values = weighed(scores, labels, sample_weight=counts / 64), repeated(*copies)
+        torch.testing.assert_close(*values)
+        torch.testing.assert_close(*(torch.autograd.grad(value, scores) for value in values))
+
+
+@pytest.mark.parametrize("make", WEIGHED)
+def test_ignored_labels_and_empty_batches(make):
+    scores, labels = sample()
+    marked = labels.long()
+    marked[30:, 0] = marked[20:, 1] = -100
+    each = [make()(scores[:n, a], labels[:n, a]) for a, n in enumerate((30, 20))]
+    found = make()(scores.where(marked >= 0, torch.nan), marked)
+    torch.testing.assert_close(found, sum(each) / 2)
+    assert make()(scores[:0], labels[:0]) == make()(scores, torch.full((40, 2), -100)) == 0
+
+
+@pytest.mark.parametrize("weights", [[1, -1, 1], [1, torch.nan, 1], [1, 1]])
+def test_bad_weights(weights):
+    with pytest.raises(rs.InputError, match="sample_weight"):
+        nn.PRAUCLoss()(torch.zeros(3), torch.tensor([0, 1, 1]), sample_weight=torch.tensor(weights))
+
+
+def test_tracked_thresholds_keep_up_with_drifting_scores():
+    losses = [
+        nn.FNRAtFPRLoss(0.01, **options)
+        for options in (
+            {"threshold": "tracked"},
+            {"threshold": "tracked", "correct_every": 100},
+            {},
+        )
+    ]
+    errors = []
+    for step in range(90):
+        scores, labels = torch.randn(64) + step / 20, torch.rand(64) < 0.1
+        for loss in losses:
+            loss(scores.masked_fill(torch.tensor(step == 50), torch.inf), labels)
+        errors += [[loss.thresholds.item() - step / 20 - 2.326 for loss in losses]] * (step != 50)
+    default, stale, of_batch = np.abs(errors[10:]).mean(0)
+    assert default < 0.25 < of_batch < 1 < stale
+
+
 def plane(seed, n=20_000):
     rng = np.random.default_rng(seed)
     labels, x = rng.random(n) < 0.3, rng.normal(size=(n, 2))

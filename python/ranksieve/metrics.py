@@ -1,7 +1,7 @@
-"""The exact metrics behind the rate losses, and the thresholds to deploy.
+"""The exact metrics behind the rate losses, the thresholds to deploy, and `leakage`.
 
-Each takes `scores` and 0/1 `labels`, as arrays or tensors of shape (n,), or (n, attributes) for one
-result per attribute. A row is predicted positive when its score is at least the threshold.
+The rate metrics take `scores` and 0/1 `labels`, as arrays or tensors of shape (n,), or
+(n, attributes) for one result each. A row is positive when its score is at least the threshold.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,11 @@ from sklearn.metrics import roc_curve
 from ranksieve._checks import InputError, check_number, is_instance
 from ranksieve._types import Floats
 from ranksieve.columns.memory import as_real_array
+from ranksieve.stats.leakage import leakage
 
 __all__ = [
     "fnr_at_fpr",
+    "leakage",
     "partial_auc",
     "pr_auc",
     "precision_at_recall",

@@ -8,6 +8,7 @@ from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.nn.dependence import DependencePenalty, SoftCodecLoss
 from ranksieve.nn.diversity import DiversityRegularizer, estimate_diversity
 from ranksieve.nn.implicit import ImplicitThresholdLoss
+from ranksieve.nn.ranking import SpearmanLoss
 from ranksieve.nn.rate_losses import (
     FNRAtFPRLoss,
     PairwiseAUCLoss,
@@ -28,5 +29,6 @@ __all__ = [
     "PartialAUCLoss",
     "PrecisionAtRecallLoss",
     "SoftCodecLoss",
+    "SpearmanLoss",
     "estimate_diversity",
 ]

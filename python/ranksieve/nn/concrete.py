@@ -1,11 +1,50 @@
 """The concrete autoencoder (Abid, Balin and Zou, 2019)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from ranksieve._checks import InputError, check_count, check_number
+from ranksieve.nn.replay import Replay
+from ranksieve.ops._library import define_constant
 
 _EMBEDDING_WIDTH = 128
+# A step is recalled by its noise, so all layers can share this.
+_steps_taken = Replay()
+
+
+def _count_step(out: Tensor, step: Tensor, noise: Tensor) -> None:
+    out.copy_(_steps_taken.once(noise.float().sum(), lambda: step.add_(1) - 1))
+
+
+def _count_mapped_step(op: Any, step: Tensor, noise: Tensor) -> Any:
+    is_shared = step.stride(0) == 0
+    return op(step[0] if is_shared else step, noise).expand(step.shape)
+
+
+def _assign(out: Tensor, logits: Tensor) -> None:
+    out.copy_(logits.argmax(1))
+    if len(out.unique()) < len(out):
+        from scipy.optimize import linear_sum_assignment
+
+        _, assigned = linear_sum_assignment(logits.float().cpu().numpy(), maximize=True)
+        out.copy_(torch.as_tensor(assigned))
+
+
+# As ops, these two can be traced and transformed. The first returns the step that it found.
+_next_step = define_constant(
+    "_next_step(Tensor(a!) step, Tensor noise) -> Tensor",
+    allocate=lambda step, noise: step.new_empty(step.shape),
+    portable=_count_step,
+    mapped=_count_mapped_step,
+)
+_distinct_choices = define_constant(
+    "_distinct_choices(Tensor logits) -> Tensor",
+    allocate=lambda logits: logits.new_empty(logits.shape[0], dtype=torch.int64),
+    portable=_assign,
+    mapped=lambda op, logits: torch.stack([op(own) for own in logits]),
+)
 
 
 class ConcreteLayer(nn.Module):
@@ -48,7 +87,10 @@ class ConcreteLayer(nn.Module):
 
     @property
     def temperature(self) -> Tensor:
-        done = (self.step / self.anneal_steps).clamp(max=1)
+        return self._temperature_at(self.step)
+
+    def _temperature_at(self, step: Tensor) -> Tensor:
+        done = (step / self.anneal_steps).clamp(max=1)
         ratio = self.end_temperature / self.start_temperature
         return self.start_temperature * torch.pow(ratio, done)
 
@@ -56,25 +98,19 @@ class ConcreteLayer(nn.Module):
         if x.shape[-1] != self.to_logits.out_features:
             raise InputError(f"expected {self.to_logits.out_features} features; got {x.shape[-1]}")
         if not self.training:
-            return x[..., self.indices()]
+            return x.index_select(-1, self.indices().to(x.device))
         logits = self.logits.to(self.embeddings.dtype)
-        uniform = torch.rand_like(logits).clamp_(min=torch.finfo(logits.dtype).tiny)
-        noisy = (logits - uniform.log_().neg_().log_()) / self.temperature
-        self.step += 1
+        uniform = torch.rand_like(logits).clamp(min=torch.finfo(logits.dtype).tiny)
+        temperature = self._temperature_at(_next_step(self.step, uniform.flatten()[:16]))
+        noisy = (logits - uniform.log().neg_().log_()) / temperature
         # Weights below rounding error would be subnormal numbers, which are slow.
         floor = noisy.detach().amax(1, keepdim=True) - 30
         return x @ noisy.clamp(min=floor).softmax(1).T
 
-    @torch.no_grad()
     def indices(self) -> Tensor:
         """Each output's likeliest input, or the likeliest assignment if two outputs share one."""
-        top = self.logits.argmax(1)
-        if len(top.unique()) == len(top):
-            return top
-        from scipy.optimize import linear_sum_assignment
-
-        _, assigned = linear_sum_assignment(self.logits.float().cpu().numpy(), maximize=True)
-        return torch.as_tensor(assigned, device=top.device)
+        chosen: Tensor = _distinct_choices(self.logits.detach())
+        return chosen
 
     @torch.no_grad()
     def convergence(self) -> float:

@@ -1,5 +1,6 @@
 """Feature diversity (Laakom, Raitoharju, Iosifidis and Gabbouj)."""
 
+import math
 from typing import Any, Self
 
 import torch
@@ -7,14 +8,19 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from ranksieve._checks import InputError, check_flag, check_number
+from ranksieve.nn.gathering import Gathering
+from ranksieve.nn.layer_outputs import LayerOutputs
 from ranksieve.ops import pairwise_diversity
+from ranksieve.ops._arguments import mask_of_rows
+from ranksieve.ops._pairwise_diversity import units_last
 
 
-class DiversityRegularizer(nn.Module):
+class DiversityRegularizer(Gathering):
     """-beta times `ops.pairwise_diversity`: add it to a loss to push a layer's units apart.
 
-    Call it on features, or `attach` it to layers and call it with no argument after the forward
-    pass. Scaling the features up lowers it without bound, so keep beta small.
+    Call it on features, or `attach` it to layers and call it with no features after the forward
+    passes. Either call takes `mask=`, over the rows. Scaling the features up lowers it without
+    bound, so keep beta small.
 
     Parameters
     ----------
@@ -22,17 +28,34 @@ class DiversityRegularizer(nn.Module):
         The authors use 1e-13 to 1e-11, unnormalised.
     normalize : bool
         Take the mean over the N D^2 terms, not their sum, so that beta suits any batch and width.
+    dim : int, optional
+        The units' dimension: -1 for (batch, time, units), or 1 for channels. By default all
+        dimensions after the first are flattened into units.
+    gather : bool or ProcessGroup
+        Sum over the rows of all processes.
     """
 
-    def __init__(self, beta: float = 1e-11, normalize: bool = False) -> None:
-        super().__init__()
+    dim: int | None = None
+
+    def __init__(
+        self,
+        beta: float = 1e-11,
+        normalize: bool = False,
+        *,
+        dim: int | None = None,
+        gather: Any = False,
+    ) -> None:
+        super().__init__(gather)
         self.beta = check_number("beta", beta, at_least=0)
-        self.normalize = check_flag("normalize", normalize)
+        self.normalize, self.dim = check_flag("normalize", normalize), dim
         self._hooks: list[RemovableHandle] = []
-        self._outputs: dict[int, Tensor] = {}
+        self._outputs: dict[int, LayerOutputs] = {}
 
     def attach(self, *layers: nn.Module) -> Self:
-        """Keep each layer's latest output for the next call."""
+        """Keep these layers' outputs for the next call, which takes a layer's passes as one batch.
+
+        Passes under `no_grad`, and those already backpropagated, stay out of a training step.
+        """
         self._hooks += [layer.register_forward_hook(self._keep) for layer in layers]
         return self
 
@@ -43,25 +66,41 @@ class DiversityRegularizer(nn.Module):
         self._outputs.clear()
 
     def _keep(self, layer: nn.Module, inputs: Any, output: Any) -> None:
-        # A copy, since an in-place activation may come next.
-        self._outputs[id(layer)] = (output[0] if isinstance(output, tuple) else output).clone()
+        if id(layer) not in self._outputs:
+            self._outputs[id(layer)] = LayerOutputs()
+        self._outputs[id(layer)].add(output[0] if isinstance(output, tuple) else output, layer)
 
-    def forward(self, features: Tensor | None = None) -> Tensor:
-        outputs = [features] if features is not None else list(self._outputs.values())
+    def forward(self, features: Tensor | None = None, *, mask: Tensor | None = None) -> Tensor:
+        kept = list(self._outputs.values())
         self._outputs.clear()
-        if not outputs:
+        layers = [[features]] if features is not None else [k.usable(self.training) for k in kept]
+        terms = [self._diversity(outputs, mask) for outputs in layers if outputs]
+        if not terms:
             raise InputError(
                 "no features: pass them, or attach a layer and run it before each call"
             )
-        first, *rest = (pairwise_diversity(x, "mean" if self.normalize else "sum") for x in outputs)
-        return -self.beta * sum(rest, first)
+        return -self.beta * sum(terms[1:], terms[0])
+
+    def _diversity(self, outputs: list[Tensor], mask: Tensor | None) -> Tensor:
+        sums: list[Tensor] = []
+        count: int | Tensor = 0
+        for output in outputs:
+            x = units_last(output, self.dim)
+            found, rows = pairwise_diversity(x, dim=-1, mask=mask), tuple(x.shape[:-1])
+            sums.append(found / x.shape[-1] ** 2 if self.normalize else found)
+            count += math.prod(rows) if mask is None else mask_of_rows("", mask, x, rows).sum()
+        total = sum(sums[1:], sums[0])
+        divisor = total.new_zeros(()) + count
+        if self._gathers():
+            total, divisor = (part.sum() for part in self._gathered(total[None], divisor[None]))
+        return total / divisor.clamp(min=1) if self.normalize else total
 
     def __getstate__(self) -> dict[str, Any]:
         """Outputs belong to a graph, which can't be copied or pickled."""
         return {**self.__dict__, "_outputs": {}}
 
     def extra_repr(self) -> str:
-        return f"beta={self.beta:g}, normalize={self.normalize}"
+        return f"beta={self.beta:g}, normalize={self.normalize}, dim={self.dim}"
 
 
 def estimate_diversity(features: Tensor, tau: float = 0.95) -> Tensor:

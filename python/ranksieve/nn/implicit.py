@@ -1,29 +1,41 @@
 """Implicit constrained optimisation (Kumar, Narasimhan and Cotter, 2021)."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed
 
 from ranksieve._checks import InputError, check_choice, check_count, check_number
+from ranksieve.nn import tracking
+from ranksieve.nn.rate_batches import Batch, BinaryLoss, shares_of
 from ranksieve.nn.rates import (
     RATES,
     SURROGATES,
-    Batch,
     Rates,
     quantile_thresholds,
     solved_thresholds,
+    weights_for,
 )
+from ranksieve.nn.replay import Replay, is_inside_reentrant_checkpoint, is_recomputing
 
 
-class ImplicitThresholdLoss(nn.Module):
+class _Default(int):
+    """A default that can be told from the same number given on purpose."""
+
+
+_EVERY_100 = _Default(100)
+
+
+class ImplicitThresholdLoss(BinaryLoss):
     """Minimise an objective at the thresholds where a rate meets its targets.
 
     The thresholds are an implicit function of the scores, and the gradient passes through them.
     Call it as `loss(scores, labels)`, both of shape (n,) or (n, attributes), with labels 0 or 1.
     The result is the mean over attributes and targets; an attribute that lacks a class adds 0.
+
+    The call also takes `mask=` (True keeps) and `sample_weight=`, of shape (n,) or the labels'. A
+    weight of 2 counts as a repeated row. Weights get no gradient.
 
     Parameters
     ----------
@@ -39,11 +51,17 @@ class ImplicitThresholdLoss(nn.Module):
         "quantile" uses the batch's exact rate. "surrogate" solves for the smooth rate, and only
         then is the gradient the loss's true derivative. "tracked" carries thresholds across
         batches, for rates too rare to read from one.
-    correct_every, correction_batches : int
-        Tracked thresholds are reset this often (None: only by `correct`), from the exact rate of
-        this many latest batches.
+    correction_batches : int
+        How many of the latest batches tracked thresholds are read from.
+    correct_every : int or None
+        Give this, or `parameters`, for the paper's scheme: tracked thresholds are carried, and
+        reset this often (None: only by `correct`). Otherwise they are read anew at every step.
     parameters : iterable of Tensor, optional
-        The model's. With them, tracked thresholds also follow each optimiser step to first order.
+        The model's. With them, carried thresholds follow each optimiser step to first order.
+    ignore_index : int or None
+        A label that marks a value to leave out.
+    gather : bool, ProcessGroup or "local"
+        Take the batch over all processes.
 
     Attributes
     ----------
@@ -51,7 +69,7 @@ class ImplicitThresholdLoss(nn.Module):
         Those of the latest training batch. Saved in the state dict.
     """
 
-    _version = 1
+    _version = 2
     thresholds: Tensor
     step: Tensor
 
@@ -65,11 +83,13 @@ class ImplicitThresholdLoss(nn.Module):
         constraint_surrogate: str | None = None,
         tau: float = 1.0,
         threshold: str = "quantile",
-        correct_every: int | None = 100,
+        correct_every: int | None = _EVERY_100,
         correction_batches: int = 10,
         parameters: Iterable[Tensor] = (),
+        ignore_index: int | None = -100,
+        gather: Any = False,
     ) -> None:
-        super().__init__()
+        super().__init__(ignore_index, gather)
         self.objective = (
             objective if callable(objective) else check_choice("objective", objective, RATES)
         )
@@ -86,92 +106,159 @@ class ImplicitThresholdLoss(nn.Module):
         self.correct_every = (
             None if correct_every is None else check_count("correct_every", correct_every)
         )
-        self._recent: deque[Batch] = deque(
-            maxlen=check_count("correction_batches", correction_batches)
-        )
+        self._recent = tracking.Window(maxlen=check_count("correction_batches", correction_batches))
         self._followed = [parameter for parameter in parameters if parameter.requires_grad]
         self._previous: list[Tensor] = []
-        self.register_buffer("thresholds", torch.empty(0, len(self.targets)))
+        self._is_carried = bool(self._followed) or not isinstance(correct_every, _Default)
+        # No buffer: its shape waits for a batch, and DistributedDataParallel needs fixed shapes.
+        self.thresholds = torch.empty(0, len(self.targets))
         self.register_buffer("step", torch.tensor(0))
+        self._token, self._replay = tracking.register(self), Replay()
 
-    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        batch = Batch.of(scores, labels)
+    def forward(
+        self,
+        scores: Tensor,
+        labels: Tensor,
+        *,
+        mask: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> Tensor:
+        batch = self._batch(scores, labels, mask, sample_weight)
         fixed = batch.detach()
-        found = self._tracked(batch) if self.threshold == "tracked" else self._of_batch(fixed)
-        if self.training:
-            self.thresholds = found
+        found, share = self._of_batch(fixed), None
+        if self.threshold != "tracked":
+            found = tracking.recorded(found, self._token) if self.training else found
+        elif self.training:
+            change = self._score_change(scores) if self._followed else None
+            parts = fixed.scores, fixed.is_positive, fixed.weights
+            found, share = tracking.tracked(found, self._token, change, *parts).unbind()
+        else:
+            found = self._kept_or(found)
         found = found.nan_to_num(0, 0, 0)
+        slopes = self._slopes(fixed, found)
+        if share is not None:
+            slopes = share * slopes + (1 - share) * shares_of(weights_for(fixed, self.constraint))
 
         # Equal to `found`, with the gradient of the implicit function.
-        thresholds = found + (self._slopes(fixed, found) * (batch.scores - fixed.scores)).sum(0)
+        thresholds = found + (slopes * (batch.scores - fixed.scores)).sum(0)
         rates = Rates(batch, thresholds, SURROGATES[self.surrogate], self.tau)
         values = self.objective(rates) if callable(self.objective) else rates[self.objective]
         return (values * batch.has_both_classes()).mean()
+
+    def correct(
+        self,
+        scores: Tensor,
+        labels: Tensor,
+        *,
+        mask: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> None:
+        """Reset tracked thresholds from these scores of the current model."""
+        batch = self._batch(scores.detach(), labels, mask, sample_weight)
+        self.thresholds, self._previous = self._of_batch(batch), tracking.copies(self._followed)
+        self._recent.clear()
+        self._recent.append(batch)
+        self.step.clamp_(min=self._recent.maxlen)
 
     def _slopes(self, batch: Batch, thresholds: Tensor) -> Tensor:
         rates = Rates(batch, thresholds, SURROGATES[self.constraint_surrogate], self.tau)
         return rates.threshold_slopes(self.constraint)
 
     def _of_batch(self, batch: Batch) -> Tensor:
-        targets = batch.scores.new_tensor(self.targets)
         if self.threshold != "surrogate":
-            return quantile_thresholds(batch, self.constraint, targets)
+            return quantile_thresholds(batch, self.constraint, self.targets)
         surrogate = SURROGATES[self.constraint_surrogate]
-        return solved_thresholds(batch, self.constraint, targets, surrogate, self.tau)
+        return solved_thresholds(batch, self.constraint, self.targets, surrogate, self.tau)
 
-    def correct(self, scores: Tensor, labels: Tensor) -> None:
-        """Reset tracked thresholds from these scores of the current model."""
-        self.thresholds = self._of_batch(Batch.of(scores, labels).detach())
-        self._previous = [parameter.detach().clone() for parameter in self._followed]
-        self.step.clamp_(min=self._recent.maxlen)
-
-    def _tracked(self, batch: Batch) -> Tensor:
-        fixed, kept = batch.detach(), self.thresholds.to(batch.scores)
-        fresh = self._of_batch(fixed)
+    def _kept_or(self, fresh: Tensor) -> Tensor:
+        kept = self.thresholds.to(fresh)
         if len(kept) not in (0, len(fresh)):
             raise InputError(f"thresholds are tracked for {len(kept)} attributes; got {len(fresh)}")
-        kept = torch.where(kept.isfinite(), kept, fresh) if len(kept) else fresh
-        if not self.training:
-            return kept
+        return _known_or(kept, fresh) if len(kept) else fresh
 
-        has_rows = fixed.rows_of(self.constraint).any(0)
-        kept = kept + has_rows * (
-            self._slopes(fixed, kept.nan_to_num()) * self._score_change(batch)
-        ).sum(0)
-        self._recent.append(fixed)
-        self.step += 1
-        step, is_starting = int(self.step), self.step <= (self._recent.maxlen or 0)
-        if is_starting or (self.correct_every and step % self.correct_every == 0):
-            scores, labels = zip(*((b.scores, b.is_positive) for b in self._recent), strict=True)
-            pooled = self._of_batch(Batch(torch.cat(scores), torch.cat(labels)))
-            return torch.where(pooled.isfinite(), pooled, kept)
+    def _score_change(self, scores: Tensor) -> Tensor | None:
+        if is_inside_reentrant_checkpoint():
+            raise InputError("thresholds that follow `parameters` need use_reentrant=False")
+        if is_recomputing() or not scores.requires_grad:
+            return None
+        before, self._previous = self._previous, tracking.copies(self._followed)
+        # The first step has no change, but all processes must still gather.
+        change = tracking.score_change(scores, self._followed, before or self._previous)
+        return self._gathered(change)[0] if self._gathers() else change
+
+    def _track_once(self, batch: Batch, fresh: Tensor, change: Tensor | None) -> Tensor:
+        return self._replay.once(batch.scores.sum(), lambda: self._track(batch, fresh, change))
+
+    def _track(self, batch: Batch, fresh: Tensor, change: Tensor | None) -> Tensor:
+        kept = self._kept_or(fresh)
+        found = torch.stack([kept, kept, torch.ones_like(kept)])
+        # A step that overflowed is skipped by the optimiser, and must leave no trace here either.
+        if batch.scores.isfinite().all() and batch.weights.any():
+            self._recent.to(batch.scores)
+            self._recent.append(Batch(*[part.clone() for part in vars(batch).values()]))
+            self.step += 1
+            if self._is_carried:
+                found[:2] = self._carried(batch, kept, change)
+            else:
+                found = self._read_anew(batch, kept, fresh)
+        if self._gathers():
+            # A state dict may have been loaded on the first process alone.
+            distributed.broadcast(found, group=self._group, group_src=0)
+        self.thresholds = found[0].clone()
+        return found[1:]
+
+    def _read_anew(self, batch: Batch, kept: Tensor, fresh: Tensor) -> Tensor:
+        """The window's thresholds, those to train at, and the batch's share of their slopes."""
+        pool = self._recent.aligned()
+        pooled = _known_or(self._of_batch(pool), kept)
+        # Half-way to the batch's own trains better than either: docs/rate-losses.md.
+        used = (pooled + _known_or(fresh, pooled)) / 2
+        latest = slice(-len(batch.scores), None)
+        slopes = self._slopes(pool, used.nan_to_num())[latest].sum(0)
+        rows = shares_of(weights_for(pool, self.constraint))[latest].sum(0)
+        return torch.stack([pooled, used, torch.where(rows > 0, slopes / rows, 1)])
+
+    def _carried(self, batch: Batch, kept: Tensor, change: Tensor | None) -> Tensor:
+        if change is not None:
+            weights = weights_for(batch, self.constraint)
+            moves = change.reshape(weights.shape).where(weights > 0, 0)
+            kept = kept + (self._slopes(batch, kept.nan_to_num()) * moves).sum(0)
+        step, every = int(self.step), self.correct_every
+        if step <= (self._recent.maxlen or 0) or (every and step % every == 0):
+            return _known_or(self._of_batch(self._recent.pooled()), kept)
         return kept
 
-    def _score_change(self, batch: Batch) -> Tensor:
-        """To first order, how far the optimiser's last step moved this batch's scores.
+    def _save_to_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        state[f"{prefix}thresholds"] = self.thresholds
+        super()._save_to_state_dict(state, prefix, *rest)
+        if self.threshold == "tracked":
+            state[f"{prefix}recent"] = self._recent.saved()
 
-        Differentiating a gradient gives that for all scores at once, so the cost doesn't grow with
-        the number of thresholds.
-        """
-        change = torch.zeros_like(batch.scores)
-        if not (self._followed and batch.scores.requires_grad):
-            return change
-        before, self._previous = self._previous, [p.detach().clone() for p in self._followed]
-        if not before:
-            return change
-        probe = change.requires_grad_()
-        gradients = torch.autograd.grad(
-            batch.scores, self._followed, probe, create_graph=True, materialize_grads=True
-        )
-        steps = (now - then for now, then in zip(self._previous, before, strict=True))
-        along = torch.stack([(g * step).sum() for g, step in zip(gradients, steps, strict=True)])
-        return torch.autograd.grad(along.sum(), probe, retain_graph=True)[0]
+    def _load_from_state_dict(
+        self, state: dict[str, Any], prefix: str, metadata: Any, strict: bool, *problems: list[str]
+    ) -> None:
+        (missing, _, errors), key = problems, f"{prefix}thresholds"
+        if key not in state:
+            missing.append(key)
+        elif state[key].shape[1:] != (len(self.targets),):
+            errors.append(f"{key} has shape {state[key].shape}, for {len(self.targets)} targets")
+        else:
+            self.thresholds, self._previous = state[key].clone(), []
+            self._recent.clear()
+            # Version 1 has no recent batches.
+            self._recent.load(state.get(f"{prefix}recent", torch.empty(0, 0, 4)))
+        others = {k: v for k, v in state.items() if k not in (key, f"{prefix}recent")}
+        super()._load_from_state_dict(others, prefix, metadata, strict, *problems)
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        # The number of attributes is only known once a batch has been seen.
-        saved = state.get(f"{prefix}thresholds")
-        if saved is not None and saved.shape[1:] == self.thresholds.shape[1:]:
-            self.thresholds = torch.empty_like(saved, device=self.thresholds.device)
-        self._recent.clear()
-        self._previous = []
-        super()._load_from_state_dict(state, prefix, *rest)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "thresholds" in self._buffers:  # version 1
+            old, self.__dict__["thresholds"] = self._recent, self._buffers.pop("thresholds")
+            batches = [Batch(b.scores, b.is_positive, torch.ones_like(b.scores)) for b in old]
+            self._recent = tracking.Window(batches, old.maxlen)
+            self._is_carried = bool(self._followed) or self.correct_every != _EVERY_100
+        self._token, self._replay = tracking.register(self), Replay()
+
+
+def _known_or(thresholds: Tensor, others: Tensor) -> Tensor:
+    return torch.where(thresholds.isfinite(), thresholds, others)

@@ -1,14 +1,16 @@
 """Losses for metrics at a fixed rate. Their options are those of `ImplicitThresholdLoss`."""
 
-import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ranksieve._checks import check_choice, check_count, check_number
 from ranksieve.nn.implicit import ImplicitThresholdLoss
-from ranksieve.nn.rates import SURROGATES, Batch, Rates
+from ranksieve.nn.rate_batches import BinaryLoss, shares_of
+from ranksieve.nn.rates import SURROGATES, Rates
+from ranksieve.ops._arguments import widest_float
+from ranksieve.ops._derivatives import is_transformed
 
 
 def _imprecision(rates: Rates) -> Tensor:
@@ -56,24 +58,47 @@ class PRAUCLoss(ImplicitThresholdLoss):
         )
 
 
-class PairwiseAUCLoss(nn.Module):
+class PairwiseAUCLoss(BinaryLoss):
     """The usual baseline for partial AUC: each positive against the top `fpr_high` of negatives."""
 
     def __init__(
-        self, fpr_high: float = 1.0, *, surrogate: str = "sigmoid", tau: float = 1.0
+        self,
+        fpr_high: float = 1.0,
+        *,
+        surrogate: str = "sigmoid",
+        tau: float = 1.0,
+        ignore_index: int | None = -100,
+        gather: Any = False,
     ) -> None:
-        super().__init__()
+        super().__init__(ignore_index, gather)
         self.fpr_high = check_number("fpr_high", fpr_high, above=0, at_most=1)
         self.surrogate = check_choice("surrogate", surrogate, SURROGATES)
         self.tau = check_number("tau", tau, above=0)
 
-    def forward(self, scores: Tensor, labels: Tensor) -> Tensor:
-        batch, losses = Batch.of(scores, labels), []
-        for column, is_positive in zip(
-            batch.scores[..., 0].T, batch.is_positive[..., 0].T, strict=True
-        ):
-            negatives = column[~is_positive]
-            top = negatives.topk(math.ceil(self.fpr_high * len(negatives) - 1e-9)).values
-            terms = SURROGATES[self.surrogate].value(self.tau * (top - column[is_positive, None]))
-            losses.append(terms.sum() / max(terms.numel(), 1))
-        return torch.stack(losses).mean()
+    def forward(
+        self,
+        scores: Tensor,
+        labels: Tensor,
+        *,
+        mask: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+    ) -> Tensor:
+        batch = self._batch(scores, labels, mask, sample_weight)
+        parts = batch.scores, shares_of(batch.weights_of(1)), batch.weights_of(0)
+        columns = zip(*[part[..., 0].unbind(1) for part in parts], strict=True)
+        return torch.stack([self._of_attribute(*column) for column in columns]).mean()
+
+    def _of_attribute(self, scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        falling, order = scores.sort(descending=True)
+        negative = negative[order].to(widest_float(negative))
+        # The top is rounded up to whole rows, a row being the least weight.
+        unit = negative.masked_fill(negative == 0, torch.inf).amin().nan_to_num(posinf=1)
+        wanted = (self.fpr_high * negative.sum() / unit - 1e-9).ceil() * unit
+        top = (wanted - negative.cumsum(0) + negative).clamp(min=0).minimum(negative)
+        top = shares_of(top).to(scores.dtype)
+        # Traced shapes can't depend on the labels, so there all pairs are formed.
+        if not (torch.compiler.is_compiling() or is_transformed() or scores.is_meta):
+            falling, top = falling[top > 0], top[top > 0]
+            scores, positive = scores[positive > 0], positive[positive > 0]
+        terms = SURROGATES[self.surrogate].value(self.tau * (falling - scores[:, None]))
+        return (terms * top * positive[:, None]).sum()

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from ranksieve._checks import InputError
+from ranksieve.nn.rate_batches import Batch, mean_of
+from ranksieve.ops._arguments import widest_float
 
 
 @dataclass(frozen=True)
@@ -29,36 +30,8 @@ SURROGATES = {
 RATES = {"fpr": (0, 1), "tnr": (0, -1), "tpr": (1, 1), "fnr": (1, -1), "coverage": (None, 1)}
 
 
-@dataclass(frozen=True)
-class Batch:
-    scores: Tensor
-    is_positive: Tensor
-
-    @classmethod
-    def of(cls, scores: Tensor, labels: Tensor) -> "Batch":
-        shapes = [tuple(t.shape) + (1,) * (2 - t.ndim) for t in (scores, labels)]
-        if shapes[0] != shapes[1] or scores.ndim not in (1, 2) or scores.numel() == 0:
-            raise InputError(
-                "scores and labels must share a shape, (n,) or (n, attributes); "
-                f"got {tuple(scores.shape)} and {tuple(labels.shape)}"
-            )
-        are_binary, message = ((labels == 0) | (labels == 1)).all(), "labels must be 0 or 1"
-        if torch.compiler.is_compiling():
-            torch._assert_async(are_binary, message)
-        elif not are_binary:
-            raise InputError(f"{message}; got {labels[(labels != 0) & (labels != 1)][0].item()}")
-        scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-        return cls(scores.reshape(*shapes[0], 1), labels.reshape(*shapes[0], 1) == 1)
-
-    def detach(self) -> "Batch":
-        return Batch(self.scores.detach(), self.is_positive)
-
-    def rows_of(self, rate: str) -> Tensor:
-        label = RATES[rate][0]
-        return torch.ones_like(self.is_positive) if label is None else self.is_positive == label
-
-    def has_both_classes(self) -> Tensor:
-        return self.is_positive.any(0) & ~self.is_positive.all(0)
+def weights_for(batch: Batch, rate: str) -> Tensor:
+    return batch.weights_of(RATES[rate][0])
 
 
 @dataclass(frozen=True)
@@ -75,11 +48,10 @@ class Rates:
 
     def __getitem__(self, rate: str) -> Tensor:
         """A smooth rate: "fpr", "tnr", "tpr", "fnr" or "coverage"."""
-        rows = self.batch.rows_of(rate)
-        return (self.surrogate.value(self._margins(rate)) * rows).sum(0) / rows.sum(0).clamp(min=1)
+        return mean_of(self.surrogate.value(self._margins(rate)), weights_for(self.batch, rate))
 
     def precision(self) -> Tensor:
-        share = self.batch.is_positive.to(self.thresholds.dtype).mean(0)
+        share = mean_of(self.batch.is_positive, self.batch.weights)
         true, false = share * self["tpr"], (1 - share) * self["fpr"]
         return true / (true + false).clamp(min=1e-12)
 
@@ -89,25 +61,29 @@ class Rates:
         A rate depends on score - threshold alone, so these are its slopes, scaled to sum to 1.
         Doing that in log space needs no floor on the sum.
         """
-        logs = self.surrogate.log_slope(self._margins(rate))
-        return logs.masked_fill(~self.batch.rows_of(rate), torch.finfo(logs.dtype).min).softmax(0)
+        weights = weights_for(self.batch, rate)
+        logs = self.surrogate.log_slope(self._margins(rate)) + weights.log()
+        return logs.masked_fill(weights == 0, torch.finfo(logs.dtype).min).softmax(0)
 
 
-def quantile_thresholds(batch: Batch, rate: str, targets: Tensor) -> Tensor:
+def quantile_thresholds(batch: Batch, rate: str, targets: list[float]) -> Tensor:
     """Where the exact rate meets each target; NaN for an attribute without the rate's rows."""
-    rows, sign = batch.rows_of(rate), RATES[rate][1]
-    falling = (
-        (sign * batch.scores).masked_fill(~rows, -torch.inf)[..., 0].sort(0, descending=True).values
-    )
-    count = rows.sum(0)
-    beyond = torch.minimum((targets * count + 1e-6).long(), (count - 1).clamp(min=0))
-    return torch.where(count > 0, sign * falling.T.gather(1, beyond), torch.nan)
+    weights, sign = weights_for(batch, rate)[..., 0].T, RATES[rate][1]
+    scores = (sign * batch.scores[..., 0].T).masked_fill(weights == 0, -torch.inf)
+    falling, order = scores.sort(descending=True)
+    running = weights.gather(1, order).to(widest_float(weights)).cumsum(1)
+    total = running[:, -1:]
+    allowed = total * torch.tensor(targets, dtype=total.dtype, device=total.device) * (1 + 1e-9)
+    beyond = torch.searchsorted(running.contiguous(), allowed, right=True)
+    last = ((weights != 0).sum(1, keepdim=True) - 1).clamp(min=0)
+    return torch.where(total > 0, sign * falling.gather(1, beyond.minimum(last)), torch.nan)
 
 
 def solved_thresholds(
-    batch: Batch, rate: str, targets: Tensor, surrogate: Surrogate, tau: float
+    batch: Batch, rate: str, wanted: list[float], surrogate: Surrogate, tau: float
 ) -> Tensor:
     """Where the smooth rate meets each target, by bisection."""
+    targets = torch.tensor(wanted, dtype=batch.scores.dtype, device=batch.scores.device)
     reach = 50 / tau + torch.zeros_like(targets)
     low, high = batch.scores.amin(0) - reach, batch.scores.amax(0) + reach
     for _ in range(64 if low.dtype == torch.float64 else 36):

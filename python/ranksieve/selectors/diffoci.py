@@ -40,7 +40,11 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
         covariates = data.problem.given
         centred = covariates.columns.T - covariates.columns.mean(axis=1)
         criterion = SoftCodecLoss(
-            self.beta, self.estimator, y_type="nominal" if data.nominal else "ordered"
+            self.beta,
+            self.estimator,
+            y_type="nominal" if data.nominal else "ordered",
+            ignore_index=None,
+            gather="local",
         )
 
         with seeded(seed, self.device), reporting(self.progress, "updates") as report:

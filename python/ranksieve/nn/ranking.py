@@ -1,0 +1,71 @@
+"""A loss for predicting an order."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ranksieve._checks import check_number
+from ranksieve.nn.gathering import Gathering
+from ranksieve.nn.labels import check_ignore_index, without_ignored
+from ranksieve.ops import rank
+from ranksieve.ops._arguments import mask_along, result_type
+from ranksieve.ops._soft_rank import centred_ranks, correlation, paired
+
+
+class SpearmanLoss(Gathering):
+    """One minus the correlation of the predictions' soft ranks with the targets' exact ranks.
+
+    Call it as `loss(predictions, targets, mask=None)`. The result is the mean over the other
+    dimensions, to which targets that don't vary add 0.
+
+    Parameters
+    ----------
+    strength : float
+        As in `ops.soft_rank`. Predictions further apart than this have no gradient.
+    dim : int
+        What is ranked: by default the rows, and -1 for a list in each row.
+    ignore_index : int or None
+        Targets with this value are left out, if all targets are whole numbers.
+    gather : bool, ProcessGroup or "local"
+        Join the first dimension over all processes.
+    """
+
+    def __init__(
+        self,
+        strength: float = 1.0,
+        dim: int = 0,
+        *,
+        ignore_index: int | None = -100,
+        gather: Any = False,
+    ) -> None:
+        super().__init__(gather)
+        self.strength, self.dim = check_number("strength", strength, above=0), dim
+        self.ignore_index = check_ignore_index(ignore_index)
+
+    def forward(
+        self, predictions: Tensor, targets: Tensor, *, mask: Tensor | None = None
+    ) -> Tensor:
+        name, dim = "SpearmanLoss", self.dim
+        if predictions.ndim == 1 and targets.shape[1:] == (1,):
+            targets = targets[:, 0]
+        x, y = paired(name, predictions, targets.detach(), dim)
+        if mask is None:
+            mask = torch.ones_like(y, dtype=torch.bool)
+        mask = mask_along(name, mask, x, dim)
+        if self._gathers():
+            x, y, mask = self._gathered(x, y, mask)
+        elif dim % x.ndim == 0:
+            self._warn_if_alone()
+        mask = without_ignored(y, mask, self.ignore_index)
+        soft = centred_ranks(name, x, self.strength, dim, mask)
+        # Twice the mean rank is a whole number, so this is exact at any length.
+        twice = rank(y, "min", dim, mask=mask) + rank(y, "max", dim, mask=mask)
+        is_kept = twice > 0
+        exact = (twice - is_kept.sum(dim, keepdim=True) - 1) * is_kept
+        varies = (exact != 0).any(dim).to(soft.dtype)
+        losses = varies - correlation(soft, exact.to(soft.dtype), dim)
+        return (losses.sum() / max(losses.numel(), 1)).to(result_type(x))
+
+    def extra_repr(self) -> str:
+        return f"strength={self.strength:g}, dim={self.dim}"

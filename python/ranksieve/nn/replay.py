@@ -1,0 +1,37 @@
+"""State that changes once per batch, though activation checkpointing runs the batch twice."""
+
+from collections import deque
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def is_recomputing() -> bool:
+    """Both kinds of checkpointing run the forward pass again from within a backward pass."""
+    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
+
+
+def is_inside_reentrant_checkpoint() -> bool:
+    """It runs as an autograd Function, which turns forward mode off too; no_grad doesn't."""
+    if torch.compiler.is_compiling() or torch.is_inference_mode_enabled():
+        return False
+    return not torch._C._is_fwd_grad_enabled()
+
+
+class Replay:
+    """The results of the latest steps. Several may be waiting for their backward pass."""
+
+    def __init__(self) -> None:
+        self._steps: deque[tuple[Tensor, Tensor]] = deque(maxlen=1024)
+
+    def once(self, key: Tensor, step: Callable[[], Tensor]) -> Tensor:
+        """Take the step or, when recomputing, recall the one whose scalar `key` is nearest."""
+        if is_recomputing():
+            # A copy, since other threads may be adding steps.
+            past = [s for s in reversed(self._steps.copy()) if s[0].device == key.device]
+            if past:
+                gaps = (torch.stack([known for known, _ in past]) - key).abs()
+                return past[int(gaps.nan_to_num(torch.inf).argmin())][1]
+        self._steps.append((key, step()))
+        return self._steps[-1][1]
