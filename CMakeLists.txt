@@ -63,9 +63,14 @@ if(RANKSIEVE_CUDA STREQUAL "AUTO")
   if(gpus MATCHES "^GPU")
     include(CheckLanguage)
     check_language(CUDA)
-    # An older toolkit lacks C++20 or sm_90, and must not break the CPU build.
-    execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --version OUTPUT_VARIABLE toolkit ERROR_QUIET)
-    if(toolkit MATCHES "release 1[2-9]")
+    # A toolkit that can't compile the kernels must not take the CPU build with it.
+    execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" -std=c++20 -arch=compute_90 -ptx -Icsrc
+                            csrc/cuda/launches.cu -o "${PROJECT_BINARY_DIR}/trial.ptx"
+                    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+                    RESULT_VARIABLE failure OUTPUT_QUIET ERROR_VARIABLE complaint)
+    if(failure)
+      message(WARNING "The CUDA module is left out, since nvcc failed: ${failure} ${complaint}")
+    else()
       set(build_cuda ON)
     endif()
   endif()
@@ -73,8 +78,15 @@ endif()
 
 # A module of its own with a static runtime, so that it imports without a driver.
 if(build_cuda)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
   enable_language(CUDA)
+  # Before 3.25.2, CMake doesn't know how to ask nvcc for C++20.
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
   pybind11_add_module(_cuda NO_EXTRAS csrc/cuda/module.cpp csrc/cuda/launches.cu)
   set_target_properties(_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
   target_compile_definitions(_cuda PRIVATE RANKSIEVE_CUDA_TOOLKIT="${CMAKE_CUDA_COMPILER_VERSION}")

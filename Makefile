@@ -7,7 +7,7 @@ KERNELS := $(shell find csrc -type f)
 EMULATOR := $(shell find tests/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 
-.PHONY: demo test test-cuda lint format bench peers test-install install clean
+.PHONY: demo test test-cuda lint format bench peers torch-peers test-install install clean
 
 demo: install
 	$(BIN)/ranksieve demo
@@ -24,23 +24,18 @@ peers: $(VENV)/.tools
 	$(PEER_PYTHON) -m venv $(VENV)/peers
 	$(VENV)/peers/bin/python -m pip --quiet install xicorpy "pyFOCI>=0.10"
 
+# torchsort builds for CUDA wherever it finds nvcc, so the path is kept short.
+torch-peers: $(VENV)/.test
+	$(PIP) install setuptools wheel
+	PATH=$(abspath $(BIN)):/usr/bin:/bin $(PIP) install --no-deps --no-build-isolation torchsort libauc
+
 test-install:
 	PYTHON=$(PYTHON) tests/check_installs.sh
 
-# Uses only what is installed: in .venv if `make test` has set it up, else in $(PYTHON).
-ifeq ($(wildcard $(VENV)/.test),)
-test-cuda: CUDA_PYTHON := PYTHONPATH=$(CURDIR)/build/cuda $(PYTHON)
-test-cuda: DESTINATION := --upgrade --target build/cuda
-else
-test-cuda: CUDA_PYTHON := $(BIN)/python
-test-cuda: DESTINATION := --config-settings=build-dir=$(VENV)/build-cuda --editable
-endif
-test-cuda:
-	@if $(CUDA_PYTHON) -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then cuda=ON; \
-	else cuda=OFF; echo "No GPU was found, so the CUDA tests will be skipped, not passed."; fi; \
-	$(CUDA_PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation \
-		--config-settings=cmake.define.RANKSIEVE_CUDA=$$cuda $(DESTINATION) .
-	$(CUDA_PYTHON) -m pytest -m gpu tests/test_cuda_kernels.py bench/test_cuda_speed.py
+# Under -S an editable install can't hide the script's own build.
+test-cuda: $(VENV)/.test
+	PYTHONPATH=$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])') \
+		$(BIN)/python -S tests/run_on_gpu.py
 
 lint: install $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -33,3 +33,18 @@ def test_memory_at_50_000_rows(figure):
         "z = torch.randn(50_000, 8, requires_grad=True)"
     )
     figure(extra_megabytes(setup, "ops.soft_codec(z, y).backward()"), "MB extra", at_most=200)
+
+
+def test_a_batch_against_a_loop(in_turns, figure):
+    torch.manual_seed(0)
+    z, y = torch.randn(64, 128, 8, requires_grad=True), torch.randn(64, 128)
+
+    def batch():
+        return torch.autograd.grad(ops.soft_codec(z, y).sum(), z)[0]
+
+    def loop():
+        return torch.autograd.grad(sum(map(ops.soft_codec, z.unbind(), y)), z)[0]
+
+    torch.testing.assert_close(batch(), loop())
+    ours, theirs = in_turns(batch, loop, rounds=20)
+    figure(theirs / ours, "times faster", at_least=3, detail=f"{ours * 1e3:.1f} ms")

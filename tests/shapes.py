@@ -1,7 +1,6 @@
 """Seeded data of the shapes that real columns have."""
 
 import numpy as np
-from hypothesis import strategies as st
 
 MAKERS = {
     "continuous": lambda rng, n: rng.normal(size=n) * 10 ** rng.uniform(-1, 1),
@@ -15,8 +14,6 @@ MAKERS = {
 }
 KINDS = [*MAKERS, "mixed"]
 RESPONSES = ["continuous", "binary", "rare", "counts", "nominal"]
-
-seeds = st.integers(0, 2**32 - 1)
 
 
 def columns(rng, kind, n, p):

@@ -13,11 +13,12 @@ from ranksieve import _core
 from ranksieve.stats.features import Points
 from ranksieve.stats.permutations import Permutations, alike_rows
 from ranksieve.stats.problem import make_problem
+from strategies import seeds
 
 
 @pytest.mark.parametrize("kind", ["continuous", "genotype", "zero_heavy", "mixed"])
 @settings(max_examples=12)
-@given(shapes.seeds, st.integers(8, 130), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
+@given(seeds, st.integers(8, 130), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
 def test_permuted_scores_match_brute_force(isa, kind, seed, n, n_base, y_kind):
     rng, nominal = np.random.default_rng(seed), y_kind == "nominal"
     base, y = shapes.columns(rng, kind, n, n_base), shapes.response(rng, y_kind, n)

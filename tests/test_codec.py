@@ -7,10 +7,11 @@ import ranksieve as rs
 import reference
 import shapes
 from ranksieve import _core
+from strategies import seeds
 
 
 @pytest.mark.parametrize("kind", shapes.KINDS)
-@given(shapes.seeds, st.integers(2, 300), st.integers(1, 5))
+@given(seeds, st.integers(2, 300), st.integers(1, 5))
 def test_nearest_neighbors_match_brute_force(kind, seed, n, d):
     x = shapes.columns(np.random.default_rng(seed), kind, n, d)
     nearest = np.empty(n, np.int64)
@@ -19,7 +20,7 @@ def test_nearest_neighbors_match_brute_force(kind, seed, n, d):
 
 
 @pytest.mark.parametrize("kind", shapes.KINDS)
-@given(shapes.seeds, st.integers(2, 300), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
+@given(seeds, st.integers(2, 300), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
 def test_matches_brute_force(kind, seed, n, n_given, y_kind):
     rng = np.random.default_rng(seed)
     x, y = shapes.columns(rng, kind, n, rng.integers(1, 4)), shapes.response(rng, y_kind, n)

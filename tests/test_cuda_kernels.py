@@ -17,14 +17,13 @@ import torch
 import ranksieve as rs
 import shapes
 from builds import build
+from cuda_cases import CHECKS, assert_like_the_cpu, data, name_of, on_a_side_stream
 from ranksieve import ops
 from ranksieve.ops import _cuda, _library
 from ranksieve.search import foci as foci_module
 
 TESTS = Path(__file__).parent
 CSRC = TESTS.parent / "csrc"
-# Too few rows to fill a tile or a block, exactly a block, and several blocks with a remainder.
-SIZES = [3, 64, 139]
 
 
 @pytest.fixture(scope="session")
@@ -89,8 +88,7 @@ def on_cuda(request, monkeypatch):
             if request.param == "gpu":
                 patch.setenv("RANKSIEVE_CUDA_KERNELS", "1")
                 patch.setattr(_cuda, "_run", lambda *a, run=_cuda._run: launched.append(run(*a)))
-                with torch.cuda.stream(torch.cuda.Stream()):
-                    results = [result.cpu() for result in function(*(t.cuda() for t in tensors))]
+                results = on_a_side_stream(function, *tensors)
             else:
                 patch.setattr(_library, "on_cpu", "cuda")
                 patch.setattr(
@@ -107,107 +105,9 @@ def on_cuda(request, monkeypatch):
     return call
 
 
-def assert_like_the_cpu(on_cuda, function, *tensors, tolerance=1e-10):
-    for found, expected in zip(on_cuda(function, *tensors), function(*tensors), strict=True):
-        scale = max(expected.abs().max().item(), 1e-2) if expected.is_floating_point() else 0
-        torch.testing.assert_close(found, expected, rtol=0, atol=tolerance * scale)
-
-
-def data(kind, n, p):
-    rng = np.random.default_rng(n)
-    return torch.tensor(shapes.columns(rng, kind, n, p)), torch.tensor(
-        shapes.response(rng, "counts", n)
-    )
-
-
-@pytest.mark.parametrize("n", SIZES)
-def test_ranks(on_cuda, n):
-    methods = ["max", "min", "average", "dense", "ordinal"]
-    assert_like_the_cpu(
-        on_cuda, lambda x: [ops.rank(x, m) for m in methods], data("rounded", n, 3)[0]
-    )
-
-
-@pytest.mark.parametrize(
-    ("kind", "n", "d"),
-    [
-        ("genotype", 3, 1),
-        ("rounded", 64, 2),
-        ("genotype", 139, 3),
-        ("near_ties", 70, 2),
-        ("genotype", 70, 19),
-    ],
-)
-def test_neighbours_with_ties(on_cuda, kind, n, d):
-    def results(x, y):
-        scores = ops.foci_scores(x[:, :2], y, x[:, 2:], y_type="nominal", standardize="scale")
-        return [ops.nearest_neighbor(x[:, 2:] / 10), ops.codec(x[:, 2:], y), scores]
-
-    assert_like_the_cpu(on_cuda, results, *data(kind, n, d + 2))
-
-
-@pytest.mark.parametrize(
-    ("n", "d", "dtype", "settings"),
-    [
-        (3, 1, torch.float64, {}),
-        (64, 17, torch.float32, {"estimator": "paper"}),
-        (139, 3, torch.float64, {"y_type": "nominal"}),
-        (139, 2, torch.float32, {}),
-    ],
-)
-def test_soft_codec(on_cuda, n, d, dtype, settings):
-    def results(z, y):
-        value = ops.soft_codec(z := z.detach().requires_grad_(), y, beta=2.0, **settings)
-        return [value, *torch.autograd.grad(value, z)]
-
-    z = data("rounded", n, d)[0].to(dtype) + 100
-    z[-1] = z[0]
-    y = torch.randn(n, generator=torch.Generator().manual_seed(0)).round(
-        decimals=0 if "y_type" in settings else 6
-    )
-    assert_like_the_cpu(on_cuda, results, z, y, tolerance=1e-9 if dtype == torch.float64 else 1e-4)
-
-
-def test_a_masked_batch_of_soft_codecs(on_cuda):
-    def results(z, y, mask):
-        values = ops.soft_codec(z := z.detach().requires_grad_(), y, mask=mask)
-        return [values, *torch.autograd.grad(values.square().sum(), z)]
-
-    mask = torch.rand(2, 90) < 0.8
-    mask[0, :70] = False
-    assert_like_the_cpu(on_cuda, results, torch.randn(2, 90, 3).double(), torch.randn(2, 90), mask)
-
-
-@pytest.mark.parametrize(("n", "strength"), [(3, 1.0), (139, 0.02), (700, 0.004)])
-def test_soft_ranks(on_cuda, n, strength):
-    def results(x, mask):
-        found = [
-            ops.soft_rank(x := x.detach().requires_grad_(), strength, mask=mask),
-            ops.soft_sort(x, 1 / strength, mask=mask),
-            ops.soft_top_k(x, n // 3, 20 * strength),
-        ]
-        return [*found, *torch.autograd.grad(sum(t.square().sum() for t in found), x)]
-
-    assert_like_the_cpu(on_cuda, results, data("continuous", n, 2)[0].T, torch.rand(2, n) < 0.8)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("d", SIZES)
-def test_diversity(on_cuda, d, dtype):
-    def results(x):
-        rows = ops.pairwise_diversity(x := x.detach().requires_grad_(), "none")
-        mean = ops.pairwise_diversity(x, "mean")
-        return [rows, mean, *torch.autograd.grad(rows.sqrt().sum() + mean, x)]
-
-    x = (data("continuous", 3, d)[0] + 1e4).to(dtype)
-    assert_like_the_cpu(on_cuda, results, x, tolerance=1e-10 if dtype == torch.float64 else 1e-5)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("n", "p"), [(1, 3), (139, 64), (70, 139)])
-def test_column_sums(on_cuda, n, p, dtype):
-    x = data("continuous", n, p)[0].to(dtype)
-    assert_like_the_cpu(on_cuda, lambda x: [torch.ops.ranksieve.column_sums(x)], x, tolerance=1e-13)
+@pytest.mark.parametrize("check", CHECKS, ids=name_of)
+def test_like_the_cpu(on_cuda, check):
+    assert_like_the_cpu(on_cuda, check)
 
 
 def test_foci_through_the_one_loop(on_cuda):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from torch.utils.checkpoint import checkpoint
 
 import ranksieve as rs
-import shapes
 from ranksieve import ops
 from ranksieve.nn import DiversityRegularizer, estimate_diversity
+from strategies import seeds
 
 
 def double_sum(x):
@@ -30,7 +30,7 @@ def check_against_the_double_sum(seed, n, d, dtype, mean):
 
 
 @given(
-    shapes.seeds,
+    seeds,
     st.integers(1, 9),
     st.integers(1, 200),
     st.sampled_from([torch.float32, torch.float64]),

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 import ranksieve as rs
 import reference
 import shapes
+from strategies import seeds
 
 ignore_duplicates = pytest.mark.filterwarnings("ignore:.*duplicate another")
 
@@ -14,7 +15,7 @@ ignore_duplicates = pytest.mark.filterwarnings("ignore:.*duplicate another")
 @ignore_duplicates
 @pytest.mark.parametrize("kind", shapes.KINDS)
 @settings(max_examples=15)
-@given(shapes.seeds, st.integers(20, 120), st.sampled_from(shapes.RESPONSES), st.booleans())
+@given(seeds, st.integers(20, 120), st.sampled_from(shapes.RESPONSES), st.booleans())
 def test_matches_brute_force(kind, seed, n, y_kind, has_given):
     rng = np.random.default_rng(seed)
     x, y = shapes.columns(rng, kind, n, 10), shapes.response(rng, y_kind, n)

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from torch import nn
 
 import ranksieve as rs
-import shapes
 from ranksieve import ops
 from ranksieve.nn.bodies import BODIES, dense_first
 from ranksieve.ops import _input_sensitivity
+from strategies import seeds
 
 P = 6
 
@@ -159,7 +159,7 @@ def check_column_sums(seed, n, p, dtype):
     )
 
 
-@given(shapes.seeds, st.integers(0, 300), st.integers(1, 1100), st.sampled_from(["f4", "f8"]))
+@given(seeds, st.integers(0, 300), st.integers(1, 1100), st.sampled_from(["f4", "f8"]))
 def test_sums_are_kept_in_float64(isa, seed, n, p, dtype):
     check_column_sums(seed, n, p, dtype)
 

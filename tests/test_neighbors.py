@@ -11,6 +11,7 @@ import shapes
 from ranksieve import _core
 from ranksieve.stats.problem import make_problem
 from ranksieve.stats.step import Question, scan
+from strategies import seeds
 
 KINDS = ["continuous", "genotype", "zero_heavy", "rounded", "mixed"]
 ROUTES = list(_core.Algorithm.__members__)[1:]
@@ -39,7 +40,7 @@ def step(base, x, y, route, k, centered, list_length=0, y_type="auto", width=0, 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("k", [1, 2, 7, 20, "n - 1"])
 @settings(max_examples=max(2, settings().max_examples // 12))
-@given(shapes.seeds, st.integers(22, 120), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
+@given(seeds, st.integers(22, 120), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
 def test_matches_brute_force(isa, kind, k, seed, n, n_base, y_kind):
     rng, k = np.random.default_rng(seed), n - 1 if k == "n - 1" else k
     base, y = shapes.columns(rng, kind, n, n_base), shapes.response(rng, y_kind, n)

@@ -10,6 +10,7 @@ from ranksieve.recipes import (
     ebm_generation,
     ebm_incremental,
     ebm_regression,
+    ico_tracking,
     train_celeba_aucroc_joint,
     train_celeba_fnr_at_fpr,
 )
@@ -128,3 +129,8 @@ def test_generation(tmp_path):
     assert results.mean("no regulariser", "Frechet distance") < results.mean(
         "uniform noise", "Frechet distance"
     )
+
+
+def test_tracking_recipe():
+    results = ico_tracking.main(seeds=1, steps=150)
+    assert results.mean("tracked", "batch 32") < 0.1

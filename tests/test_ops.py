@@ -11,6 +11,7 @@ import ranksieve as rs
 import reference
 import shapes
 from ranksieve import ops
+from strategies import seeds
 
 
 def assert_close(found, expected):
@@ -26,7 +27,7 @@ def test_rank(backend, method, dim):
 
 @settings(max_examples=40)
 @given(
-    shapes.seeds,
+    seeds,
     st.integers(5, 90),
     st.sampled_from(shapes.KINDS),
     st.sampled_from(shapes.RESPONSES),
@@ -91,7 +92,7 @@ def test_xi_takes_one_response():
         ops.xi(torch.zeros(4, 2), torch.eye(4))
 
 
-@given(shapes.seeds, st.integers(2, 120), st.integers(1, 4), st.sampled_from(shapes.KINDS))
+@given(seeds, st.integers(2, 120), st.integers(1, 4), st.sampled_from(shapes.KINDS))
 def test_k_nearest_neighbors(backend, seed, n, d, kind):
     rng = np.random.default_rng(seed)
     x, k = shapes.columns(rng, kind, n, d), int(rng.integers(1, n))

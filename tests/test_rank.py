@@ -7,6 +7,7 @@ from scipy.stats import rankdata
 
 import ranksieve as rs
 import shapes
+from strategies import seeds
 
 METHODS = ["max", "min", "average", "dense", "ordinal"]
 
@@ -18,7 +19,7 @@ def test_any_floats_are_ranked_by_definition(x):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@given(shapes.seeds, st.integers(1, 3000))
+@given(seeds, st.integers(1, 3000))
 def test_matches_scipy(method, seed, n):
     x = shapes.columns(np.random.default_rng(seed), "mixed", n, 5)
     np.testing.assert_array_equal(rs.rank(x, method), rankdata(x, method, axis=0))

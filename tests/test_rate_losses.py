@@ -10,8 +10,8 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 import ranksieve as rs
-import shapes
 from ranksieve import metrics, nn
+from strategies import seeds
 
 LOSSES = {
     "fnr": lambda **o: nn.FNRAtFPRLoss(0.1, **o),
@@ -227,7 +227,7 @@ def test_beats_cross_entropy_where_a_few_negatives_look_positive():
 
 
 @given(
-    shapes.seeds,
+    seeds,
     st.integers(4, 200),
     st.sampled_from([0, 1, 8]),
     st.sampled_from([0.01, 0.1, 0.5, 1.0]),

@@ -9,6 +9,7 @@ import reference
 import shapes
 from ranksieve import metrics, ops
 from ranksieve.nn import DependencePenalty, SoftCodecLoss
+from strategies import seeds
 
 FORMS = [("expected", "ordered"), ("paper", "ordered"), ("expected", "nominal")]
 
@@ -39,7 +40,7 @@ def check_against_dense(seed, n, d, dtype, offset, form, conditional):
 
 
 cases = given(
-    shapes.seeds,
+    seeds,
     st.integers(8, 130),
     st.integers(1, 20),
     st.sampled_from([torch.float32, torch.float64]),
@@ -183,7 +184,7 @@ def test_modules():
 
 
 @settings(max_examples=20)
-@given(shapes.seeds, st.integers(8, 100), st.sampled_from(FORMS))
+@given(seeds, st.integers(8, 100), st.sampled_from(FORMS))
 def test_masked_batches_of_several_responses(isa, backend, seed, n, form):
     torch.manual_seed(seed % 2**32)
     z, held = (torch.randn(3, n, d, dtype=torch.float64, requires_grad=True) for d in (3, 2))
@@ -235,7 +236,8 @@ def test_class_labels_are_not_ordered_silently(labels):
 
 def test_a_probe_sees_what_the_penalty_misses_in_wide_features():
     groups, noise = torch.randint(2, (400,)), torch.randn(400, 256)
-    features = noise + 0.4 * groups[:, None]
+    features = noise.clone()
+    features[:, 0] = groups
     with pytest.warns(rs.RanksieveWarning, match="metrics.leakage"):
         assert DependencePenalty()(features, groups) < 0.05
     assert metrics.leakage(features, groups) > 0.95

@@ -10,6 +10,7 @@ import reference
 import shapes
 from ranksieve import ops
 from ranksieve.nn import SpearmanLoss
+from strategies import seeds
 
 OPS = {
     "rank": (ops.soft_rank, reference.soft_rank),
@@ -23,7 +24,7 @@ OPS = {
 
 @pytest.mark.parametrize("name", OPS)
 @given(
-    shapes.seeds,
+    seeds,
     st.integers(2, 300),
     st.sampled_from(["continuous", "rounded", "genotype"]),
     st.sampled_from([1e-3, 0.05, 1.0, 30.0]),

@@ -9,6 +9,7 @@ import reference
 import shapes
 from ranksieve import _core
 from ranksieve.stats.problem import make_problem
+from strategies import seeds
 
 ALGORITHMS = list(_core.Algorithm.__members__)
 
@@ -48,7 +49,7 @@ def step_scores(base, x, y, algorithm, list_length=0, standardize="scale", y_typ
 @pytest.mark.parametrize("kind", shapes.KINDS)
 @settings(max_examples=settings().max_examples // 3)
 @given(
-    shapes.seeds,
+    seeds,
     st.integers(2, 160),
     st.integers(0, 4),
     st.sampled_from(shapes.RESPONSES),

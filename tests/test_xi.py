@@ -9,9 +9,10 @@ from scipy.stats import chatterjeexi
 import ranksieve as rs
 import reference
 import shapes
+from strategies import seeds
 
 
-@given(shapes.seeds, st.integers(2, 200), st.sampled_from(shapes.RESPONSES[:-1]))
+@given(seeds, st.integers(2, 200), st.sampled_from(shapes.RESPONSES[:-1]))
 def test_matches_brute_force(isa, seed, n, y_kind):
     rng = np.random.default_rng(seed)
     x, y = shapes.columns(rng, "mixed", n, 6), shapes.response(rng, y_kind, n)
@@ -20,7 +21,7 @@ def test_matches_brute_force(isa, seed, n, y_kind):
 
 
 @pytest.mark.parametrize("y_type", ["ordered", "nominal"])
-@given(shapes.seeds)
+@given(seeds)
 def test_is_the_mean_over_every_way_to_break_ties(y_type, seed):
     rng = np.random.default_rng(seed)
     x, y = rng.integers(0, 3, 6), shapes.response(rng, "nominal", 6)

@@ -163,7 +163,8 @@ class DependencePenalty(_SoftDependence):
         if z.ndim > 1 and z.shape[-1] > _WIDEST_SEEN:
             warn_when_traced(
                 f"DependencePenalty can read about 0 on more than {_WIDEST_SEEN} features that "
-                "fully encode the groups; apply it to a narrow layer, and check with metrics.leakage"
+                "fully encode the groups; apply it to a narrow layer, and check with "
+                "metrics.leakage"
             )
         if y_type == "auto" and self.estimator == "expected" and not groups.is_floating_point():
             y_type = "nominal"

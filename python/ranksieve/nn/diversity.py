@@ -79,7 +79,8 @@ class DiversityRegularizer(Gathering):
             raise InputError(
                 "no features: pass them, or attach a layer and run it before each call"
             )
-        return -self.beta * sum(terms[1:], terms[0])
+        # Times a Python number, a scalar's forward derivative would come out as float64.
+        return terms[0].new_full((), -self.beta) * sum(terms[1:], terms[0])
 
     def _diversity(self, outputs: list[Tensor], mask: Tensor | None) -> Tensor:
         sums: list[Tensor] = []
@@ -87,7 +88,7 @@ class DiversityRegularizer(Gathering):
         for output in outputs:
             x = units_last(output, self.dim)
             found, rows = pairwise_diversity(x, dim=-1, mask=mask), tuple(x.shape[:-1])
-            sums.append(found / x.shape[-1] ** 2 if self.normalize else found)
+            sums.append(found / found.new_full((), x.shape[-1] ** 2) if self.normalize else found)
             count += math.prod(rows) if mask is None else mask_of_rows("", mask, x, rows).sum()
         total = sum(sums[1:], sums[0])
         divisor = total.new_zeros(()) + count

@@ -43,7 +43,7 @@ def check_problems(
     if y is not None and y.ndim > len(rows) and y.shape[-1] != 1 and not takes_several:
         raise InputError(f"{op}: y must be a vector; got shape {tuple(y.shape)}")
     if mask is not None:
-        check_mask(op, mask, x, rows[-1:] if mask.ndim == 1 else rows)
+        check_mask(op, mask, x, rows[-1:] if getattr(mask, "ndim", 1) == 1 else rows)
     _check_row_count(op, rows[-1])
 
 

@@ -13,7 +13,6 @@ from ranksieve.recipes._report import Results
 
 Outcome = TypeVar("Outcome")
 Betas = Annotated[list[float] | None, typer.Option("--beta", help="A normalised beta; repeatable.")]
-Steps = Annotated[int, typer.Option(help="Training steps.", min=1)]
 
 
 def encoder(n_inputs: int, width: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:

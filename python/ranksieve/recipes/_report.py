@@ -16,6 +16,7 @@ from ranksieve._extras import MissingExtraError
 from ranksieve.reporting.figures import save_figure
 
 Seeds = Annotated[int, typer.Option(help="How many seeds to run.", min=1)]
+Steps = Annotated[int, typer.Option(help="Training steps.", min=1)]
 Picture = Annotated[Path, typer.Option(help="Where to save the picture.")]
 
 

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from ranksieve.nn import DiversityRegularizer
 from ranksieve.nn.training import seeded
-from ranksieve.recipes._energy import Betas, Steps, compare, encoder, fit
+from ranksieve.recipes._energy import Betas, compare, encoder, fit
 from ranksieve.recipes._images import Images, Source, load_images
-from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
 from ranksieve.reporting.figures import new_figure
 
 WIDTH = 400

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.distributions import LogNormal, Normal
 
 from ranksieve.nn import DiversityRegularizer
-from ranksieve.recipes._energy import Betas, Steps, compare, encoder, fit
+from ranksieve.recipes._energy import Betas, compare, encoder, fit
 from ranksieve.recipes._images import Images, load_images
-from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
 from ranksieve.reporting.figures import new_figure
 
 NOISE_SCALES = torch.tensor([0.1, 0.8])

@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+from ranksieve import ops
+
+torchsort = pytest.importorskip("torchsort", reason="needs torchsort: run `make torch-peers`")
+
+
+@pytest.mark.parametrize("spread", ["pooled", "apart"])
+@pytest.mark.parametrize("shape", [(256, 1000), (1, 1_000_000)], ids=str)
+def test_against_torchsort(in_turns, figure, shape, spread):
+    """The default strength pools a row's values, and a small one leaves many pools."""
+    torch.manual_seed(0)
+    torch.set_num_threads(2)
+    x, weights = torch.randn(shape, requires_grad=True), torch.randn(shape)
+    strength = 1.0 if spread == "pooled" else 1 / shape[1]
+
+    def both_passes(function, x):
+        ranks = function(x)
+        return ranks, torch.autograd.grad(ranks, x, weights.to(x))[0]
+
+    def ours(x):
+        return ops.soft_rank(x, strength)
+
+    def theirs(x):
+        return torchsort.soft_rank(x, regularization_strength=strength)
+
+    # In float32, torchsort loses digits at this length.
+    wide = x.detach().double().requires_grad_()
+    torch.testing.assert_close(
+        both_passes(ours, wide), both_passes(theirs, wide), rtol=1e-6, atol=1e-3
+    )
+    fast, slow = in_turns(lambda: both_passes(ours, x), lambda: both_passes(theirs, x), rounds=15)
+    figure(slow / fast, "times faster", at_least=3, detail=f"{fast * 1e3:.1f} ms")
