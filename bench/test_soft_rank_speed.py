@@ -9,7 +9,7 @@ torchsort = pytest.importorskip("torchsort", reason="needs torchsort: run `make 
 @pytest.mark.parametrize("spread", ["pooled", "apart"])
 @pytest.mark.parametrize("shape", [(256, 1000), (1, 1_000_000)], ids=str)
 def test_against_torchsort(in_turns, figure, shape, spread):
-    """The default strength pools a row's values, and a small one leaves many pools."""
+    """The default strength makes a row one pool, which needs no sort; a small one leaves many."""
     torch.manual_seed(0)
     torch.set_num_threads(2)
     x, weights = torch.randn(shape, requires_grad=True), torch.randn(shape)

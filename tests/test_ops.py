@@ -132,11 +132,18 @@ def test_masked_ranks(backend, method):
     torch.testing.assert_close(found[mask], ops.rank(x[mask], method))
 
 
+def test_a_mask_must_be_a_tensor():
+    x, mask = torch.randn(5, 2), [True] * 5
+    with pytest.raises(rs.InputError, match="bool tensor"):
+        ops.soft_codec(x, x[:, 0], mask=mask)
+    with pytest.raises(RuntimeError, match=r"Tensor.*argument 'mask'.*'list'"):
+        ops.xi(x, x[:, 0], mask=mask)
+
+
 @pytest.mark.parametrize(
     ("mask", "message"),
     [
         (torch.ones(5), "bool tensor"),
-        ([True] * 5, "bool tensor"),
         (torch.ones(4, dtype=torch.bool), r"shape \(5,\)"),
     ],
 )

@@ -13,7 +13,8 @@ namespace ranksieve {
 
 enum class Projected { rank, centred_rank, sort, top_k };
 
-// In place of a pool's first position: a masked value, and any value of a row that isn't finite.
+// In place of a pool's number: a value without a gradient, and any value of a row that isn't
+// finite.
 constexpr int32_t kDropped = -1, kNotFinite = -2;
 
 struct Pool {

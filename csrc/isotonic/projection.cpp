@@ -28,7 +28,7 @@ class Projector {
     for (int lane = 0; lane < end - begin; ++lane) {
       columns[lane] = load(begin + lane, values + lane * stride);
       std::fill(columns[lane].values + batch_.n, values + (lane + 1) * stride, columns[lane].low);
-      complete |= !columns[lane].n_missing << lane;
+      complete |= (!columns[lane].n_missing && !is_one_pool(columns[lane])) << lane;
     }
     keys_.sort({columns, static_cast<size_t>(end - begin)}, complete, batch_.n);
     for (int lane = 0; lane < end - begin; ++lane)
@@ -53,6 +53,13 @@ class Projector {
             low, high};
   }
 
+  // The mean ranks on the two sides of any split are count / 2 apart, so a row that spans less
+  // needs no sort.
+  bool is_one_pool(const Column& column) const {
+    return (batch_.kind == Projected::rank || batch_.kind == Projected::centred_rank) &&
+           column.high - column.low < batch_.strength * (batch_.n - column.n_missing) / 2;
+  }
+
   void project(int64_t row, const Column& column, RoughOrder rough) {
     const int32_t n = batch_.n, count = n - column.n_missing;
     const bool sorts = batch_.kind == Projected::sort;
@@ -61,15 +68,26 @@ class Projector {
     if (column.status == ColumnStatus::infinite) {
       std::fill_n(out, count, std::numeric_limits<T>::quiet_NaN());
       std::fill_n(pools, n * int64_t{1 + sorts}, kNotFinite);
+    } else if (count > 1 && is_one_pool(column)) {
+      Pool all{0, count, 0};
+      for (int32_t i = 0; i < count; ++i) all.excess += column.values[i] - column.values[0];
+      const Projection projection{batch_.kind, column.values, count, batch_.k, batch_.strength};
+      projection.project(all, 0, count,
+                         [&](int32_t i, double result) { out[i] = static_cast<T>(result); });
+      std::fill_n(pools, count, 0);
     } else if (count > 0) {
       sorter_.sort(column.values, count, column.low, column.high, rough);
       const Projection projection{batch_.kind, sorter_.sorted(), count, batch_.k, batch_.strength};
       const int32_t* const order = sorter_.order();
-      for (const Pool pool : pool_adjacent_violators(projection)) {
+      // Few pool numbers keep the backward pass in the cache. A rank that is alone has no gradient.
+      for (int32_t next = 0; const Pool pool : pool_adjacent_violators(projection)) {
+        const bool has_gradient = sorts | (pool.end - pool.begin > 1);
+        const int32_t number = has_gradient ? next : kDropped;
+        next += has_gradient;
         projection.project(pool, pool.begin, pool.end, [&](int32_t i, double result) {
           out[sorts ? i : order[i]] = static_cast<T>(result);
-          pools[order[i]] = pool.begin;
-          if (sorts) pools[int64_t{n} + i] = pool.begin;
+          pools[order[i]] = number;
+          if (sorts) pools[int64_t{n} + i] = number;
         });
       }
     }
@@ -119,7 +137,7 @@ struct Total {
 };
 
 template <class T>
-void row_means(const PoolMeans<T>& batch, int64_t row, std::vector<Total>& totals) {
+void row_means(const PoolMeans<T>& batch, int64_t row, AlignedBuffer<Total>& totals) {
   const T* const values = batch.values + row * batch.n;
   const int32_t *from = batch.from + row * batch.stride, *to = batch.to + row * batch.stride;
   int32_t lowest = 0, highest = 0;
@@ -128,19 +146,31 @@ void row_means(const PoolMeans<T>& batch, int64_t row, std::vector<Total>& total
   }
   if (lowest < kNotFinite || highest >= batch.n)
     throw std::invalid_argument("there is no such pool");
-  totals.assign(highest + 1 - kNotFinite, {});
+  // Neighbours in one pool would wait for each other, so few pools get several sums each.
+  const int64_t n_pools = int64_t{highest} + 1 - kNotFinite, ways = n_pools < batch.n / 64 ? 8 : 1;
+  std::fill_n(totals.reserve(n_pools * ways), n_pools * ways, Total{});
   Total* const of_pool = totals.data() - kNotFinite;
   for (int32_t i = 0; i < batch.n; ++i) {
-    of_pool[from[i]].sum += values[i];
-    of_pool[from[i]].count += 1;
+    Total& total = of_pool[from[i] + (i & (ways - 1)) * n_pools];
+    total = {total.sum + values[i], total.count + 1};
+  }
+  for (int32_t pool = 0; pool <= highest; ++pool) {
+    Total total{};
+    for (int32_t way = 0; way < ways; ++way) {
+      total.sum += of_pool[pool + way * n_pools].sum;
+      total.count += of_pool[pool + way * n_pools].count;
+    }
+    of_pool[pool] = {total.sum / total.count, 1};
   }
   of_pool[kNotFinite].sum = std::numeric_limits<double>::quiet_NaN();
   T* const out = batch.out + row * batch.n;
+  const double strength = batch.strength;
   for (int32_t i = 0; i < batch.n; ++i) {
-    const double mean = of_pool[to[i]].sum / of_pool[to[i]].count;
-    const double result = batch.residual ? (values[i] - mean) / batch.strength : mean;
-    out[i] = to[i] == kDropped ? T{0} : static_cast<T>(result);
+    const double mean = of_pool[to[i]].sum;
+    out[i] = static_cast<T>(batch.residual ? (values[i] - mean) / strength : mean);
   }
+  // Apart from the loop above, this one is vectorised and has no branch to mispredict.
+  for (int32_t i = 0; i < batch.n; ++i) out[i] = to[i] == kDropped ? T{0} : out[i];
 }
 
 }  // namespace
@@ -157,7 +187,7 @@ void pool_means(const PoolMeans<T>& batch, int n_threads) {
   constexpr int64_t kValuesPerSortedValue = 4;
   n_threads = threads_for(batch.n_rows * batch.n / kValuesPerSortedValue, n_threads);
   parallel_chunks(batch.n_rows, rows_at_once(batch.n), n_threads, [&] {
-    return [&, totals = std::vector<Total>()](int64_t begin, int64_t end) mutable {
+    return [&, totals = AlignedBuffer<Total>()](int64_t begin, int64_t end) mutable {
       for (int64_t row = begin; row < end; ++row) row_means(batch, row, totals);
     };
   });

@@ -34,16 +34,16 @@ uint64_t ordered_bits(double value) {
 
 void Sorter::sort(const double* values, int32_t n, double low, double high, RoughOrder rough) {
   values_ = values;
-  order_.resize(n);
-  items_.resize(n);
-  spare_.resize(n);
-  sorted_.resize(n);
+  order_.reserve(n);
+  items_.reserve(n);
+  spare_.reserve(n);
+  sorted_.reserve(n);
   if (rough.keys) {
     for (int32_t i = 0; i < n; ++i) order_[i] = rough.keys[i] & ((1 << rough.index_bits) - 1);
     return finish(0, n, [=](int32_t i) { return rough.keys[i] >> rough.index_bits; });
   }
-  std::copy_n(values, n, sorted_.begin());
-  std::iota(order_.begin(), order_.end(), 0);
+  std::copy_n(values, n, sorted_.data());
+  std::iota(order_.data(), order_.data() + n, 0);
 
   const double scale = (std::ldexp(1.0, KeyLayout(n).bits()) - 1) / (high - low);
   if (n <= kInsertionLimit || !std::isnormal(scale)) return sort_exactly(0, n);
@@ -112,7 +112,7 @@ void Sorter::sort_exactly(int32_t begin, int32_t end) {
     return;
   }
   // Each level of recursion uses up the leading bits in which the values differ.
-  const auto [low, high] = std::minmax_element(sorted_.begin() + begin, sorted_.begin() + end);
+  const auto [low, high] = std::minmax_element(sorted_.data() + begin, sorted_.data() + end);
   const uint64_t origin = ordered_bits(*low);
   const int width = std::bit_width(ordered_bits(*high) - origin);
   const int shift = std::max(0, width - KeyLayout(end - begin).bits());

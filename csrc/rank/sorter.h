@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+
+#include "core/aligned.h"
 
 namespace ranksieve {
 
@@ -29,9 +30,9 @@ class Sorter {
   void sort_exactly(int32_t begin, int32_t end);
 
   const double* values_ = nullptr;
-  std::vector<int32_t> order_;
-  std::vector<double> sorted_;
-  std::vector<uint64_t> items_, spare_;  // a key in the high half, an index in the low
+  AlignedBuffer<int32_t> order_;
+  AlignedBuffer<double> sorted_;
+  AlignedBuffer<uint64_t> items_, spare_;  // a key in the high half, an index in the low
 };
 
 // Calls `use(begin, end)` for each run of equal values.
