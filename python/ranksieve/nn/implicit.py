@@ -167,8 +167,10 @@ class ImplicitThresholdLoss(BinaryLoss):
     def _of_batch(self, batch: Batch) -> Tensor:
         if self.threshold != "surrogate":
             return quantile_thresholds(batch, self.constraint, self.targets)
-        surrogate = SURROGATES[self.constraint_surrogate]
-        return solved_thresholds(batch, self.constraint, self.targets, surrogate, self.tau)
+        parts = batch.scores, batch.is_positive, batch.weights
+        return solved_thresholds(
+            *parts, self.constraint, self.targets, self.constraint_surrogate, self.tau
+        )
 
     def _kept_or(self, fresh: Tensor) -> Tensor:
         kept = self.thresholds.to(fresh)

@@ -61,7 +61,9 @@ class BinaryLoss(Gathering):
                 "scores and labels must share a shape, (n,) or (n, attributes), so flatten any "
                 f"others into the rows; got {tuple(scores.shape)} and {tuple(labels.shape)}"
             )
-        scores = _as_matrix(scores).to(torch.promote_types(scores.dtype, torch.float32))
+        scores = _as_matrix(scores).to(
+            torch.float64 if scores.dtype == torch.float64 else torch.float32
+        )
         labels = _as_matrix(labels).detach()
         weights = self._weights(scores, labels, mask, sample_weight)
         if self._gathers():

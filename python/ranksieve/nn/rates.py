@@ -5,6 +5,7 @@ Shapes are (rows, attributes, thresholds), so that every attribute and threshold
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from torch.nn.functional import logsigmoid, softplus
 
 from ranksieve.nn.rate_batches import Batch, mean_of
 from ranksieve.ops._arguments import widest_float
+from ranksieve.ops._library import define_constant
 
 
 @dataclass(frozen=True)
@@ -79,15 +81,29 @@ def quantile_thresholds(batch: Batch, rate: str, targets: list[float]) -> Tensor
     return torch.where(total > 0, sign * falling.gather(1, beyond.minimum(last)), torch.nan)
 
 
-def solved_thresholds(
-    batch: Batch, rate: str, wanted: list[float], surrogate: Surrogate, tau: float
-) -> Tensor:
-    """Where the smooth rate meets each target, by bisection."""
-    targets = torch.tensor(wanted, dtype=batch.scores.dtype, device=batch.scores.device)
+def _bisect(out: Tensor, *arguments: Any) -> None:
+    *parts, rate, wanted, surrogate, tau = arguments
+    batch, targets = Batch(*parts), out.new_tensor(wanted)
     reach = 50 / tau + torch.zeros_like(targets)
     low, high = batch.scores.amin(0) - reach, batch.scores.amax(0) + reach
     for _ in range(64 if low.dtype == torch.float64 else 36):
         middle = (low + high) / 2
-        is_too_low = RATES[rate][1] * (Rates(batch, middle, surrogate, tau)[rate] - targets) > 0
+        found = Rates(batch, middle, SURROGATES[surrogate], tau)[rate]
+        is_too_low = RATES[rate][1] * (found - targets) > 0
         low, high = torch.where(is_too_low, middle, low), torch.where(is_too_low, high, middle)
-    return (low + high) / 2
+    out.copy_((low + high) / 2)
+
+
+def _as_more_attributes(op: Any, *arguments: Any) -> Any:
+    parts = [part.transpose(0, 1).flatten(1, 2) for part in arguments[:3]]
+    return op(*parts, *arguments[3:]).unflatten(0, (arguments[0].shape[0], -1))
+
+
+#: Where the smooth rate meets each target. An op, since compiling its loop can take forever.
+solved_thresholds: Callable[..., Tensor] = define_constant(
+    "_solved_thresholds(Tensor scores, Tensor is_positive, Tensor weights, str rate, "
+    "float[] targets, str surrogate, float tau) -> Tensor",
+    allocate=lambda scores, *rest: scores.new_empty(scores.shape[1], len(rest[3])),
+    portable=_bisect,
+    mapped=_as_more_attributes,
+)

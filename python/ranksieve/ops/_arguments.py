@@ -54,7 +54,8 @@ def widest_float(like: Tensor) -> torch.dtype:
 
 
 def result_type(x: Tensor) -> torch.dtype:
-    return torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else widest_float(x)
+    # torch 2.6 can't load an exported program that calls torch.promote_types.
+    return torch.float32 if x.is_floating_point() and x.dtype != torch.float64 else widest_float(x)
 
 
 def require_finite(op: str, *tensors: Tensor | None) -> None:

@@ -69,7 +69,7 @@ def soft_spearman(
     left, right = (centred_ranks("soft_spearman", t, strength, dim, mask) for t in (x, y))
     is_undefined = (left == 0).all(dim) | (right == 0).all(dim)
     found = torch.where(is_undefined, undefined, correlation(left, right, dim))
-    return found.to(torch.promote_types(*map(result_type, (x, y if y.is_floating_point() else x))))
+    return found.to(result_type(y if y.dtype == torch.float64 else x))
 
 
 def paired(op: str, x: Tensor, y: Tensor, dim: int) -> tuple[Tensor, Tensor]:
