@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ranksieve as rs
@@ -19,6 +19,11 @@ ESTIMATORS = [
     rs.DifFOCITransformer(steps=5),
     rs.MirrorSelector(steps=3),
     rs.ConcreteSelector(1, steps=5),
+    rs.DifFOCISelector(steps=1, weight_decay="auto", n_features=1),
+    rs.DifFOCITransformer(steps=1, weight_decay="auto"),
+    rs.MirrorSelector(steps=3, groups="auto"),
+    rs.ConcreteSelector(1, steps=5, refine=True),
+    rs.RateClassifier(steps=20, learning_rate=0.1),
     rs.StabilitySelector(rs.FOCISelector(), 3),
 ]
 
@@ -41,6 +46,7 @@ def fitted_numbers(estimator):
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 def test_repeats_under_a_seed_and_leaves_global_state_alone(estimator):
     x, y = shapes.interaction(0, 200, 12)
+    y = y > 0 if is_classifier(estimator) else y
     before = global_states()
     first = clone(estimator).set_params(random_state=3).fit(x, y)
     clone(estimator).set_params(random_state=None).fit(x, y)
@@ -49,4 +55,5 @@ def test_repeats_under_a_seed_and_leaves_global_state_alone(estimator):
     with torch.inference_mode():
         again = clone(estimator).set_params(random_state=3).fit(x, y)
     np.testing.assert_equal(fitted_numbers(again), fitted_numbers(first))
-    np.testing.assert_array_equal(again.transform(x), first.transform(x))
+    use = "decision_function" if is_classifier(estimator) else "transform"
+    np.testing.assert_array_equal(getattr(again, use)(x), getattr(first, use)(x))

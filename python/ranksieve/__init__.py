@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ranksieve.selectors.diffoci import DifFOCITransformer as DifFOCITransformer
     from ranksieve.selectors.foci import FOCISelector
     from ranksieve.selectors.mirror import MirrorSelector as MirrorSelector
+    from ranksieve.selectors.rate_classifier import RateClassifier as RateClassifier
     from ranksieve.selectors.stability import StabilitySelector
 
 __version__: str = _core.version
@@ -56,6 +57,7 @@ _ESTIMATORS = {
     "DifFOCITransformer": "diffoci",
     "FOCISelector": "foci",
     "MirrorSelector": "mirror",
+    "RateClassifier": "rate_classifier",
     "StabilitySelector": "stability",
 }
 _MODULES = ("metrics", "nn", "ops")

@@ -9,10 +9,44 @@ from torch import Tensor, nn
 
 from ranksieve.nn import DiversityRegularizer, estimate_diversity
 from ranksieve.nn.training import seeded, train
+from ranksieve.ops import pairwise_diversity
 from ranksieve.recipes._report import Results
 
 Outcome = TypeVar("Outcome")
 Betas = Annotated[list[float] | None, typer.Option("--beta", help="A normalised beta; repeatable.")]
+Bounded = Annotated[bool, typer.Option(help="Try two bounded forms of the term instead.")]
+
+
+class _OnUnitRows(DiversityRegularizer):
+    """From -beta to 0, whatever the features' scale."""
+
+    def forward(self, features: Tensor | None = None, *, mask: Tensor | None = None) -> Tensor:
+        assert features is not None
+        return super().forward(nn.functional.normalize(features)) * features.shape[1] / 2
+
+
+class _Hinged(DiversityRegularizer):
+    """No reward once a row's units have a variance of 1, which is theta = D."""
+
+    def forward(self, features: Tensor | None = None, *, mask: Tensor | None = None) -> Tensor:
+        assert features is not None
+        variances = pairwise_diversity(features, "none") / (2 * features.shape[1] ** 2)
+        return -self.beta * variances.clamp(max=1).mean()
+
+
+def settings_for(betas: list[float] | None, bounded: bool) -> dict[str, DiversityRegularizer]:
+    settings = {"no regulariser": DiversityRegularizer(0)}
+    if bounded:
+        forms = {"unit rows": _OnUnitRows, "hinge": _Hinged}
+        return settings | {
+            f"{name} {b:g}": form(b, True)
+            for name, form in forms.items()
+            for b in betas or (1e-3, 0.1)
+        }
+    settings["paper's beta 1e-11"] = DiversityRegularizer(1e-11)
+    return settings | {
+        f"normalised beta {b:g}": DiversityRegularizer(b, True) for b in betas or (1e-4, 1e-2)
+    }
 
 
 def encoder(n_inputs: int, width: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:
@@ -43,7 +77,7 @@ def fit(
 
 def compare(
     results: Results,
-    betas: list[float] | None,
+    settings: dict[str, DiversityRegularizer],
     seeds: int,
     trial: Callable[[DiversityRegularizer], tuple[dict[str, float], Tensor, Outcome]],
 ) -> dict[str, Outcome]:
@@ -52,13 +86,6 @@ def compare(
     A seed gives every setting the same data, weights and batches, so their differences are paired.
     Returns the last seed's drawings.
     """
-    settings = {
-        "no regulariser": DiversityRegularizer(0),
-        "paper's beta 1e-11": DiversityRegularizer(1e-11),
-    }
-    settings |= {
-        f"normalised beta {b:g}": DiversityRegularizer(b, True) for b in betas or (1e-4, 1e-2)
-    }
     drawings = {}
     for seed in range(seeds):
         plain = None

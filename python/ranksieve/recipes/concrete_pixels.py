@@ -1,5 +1,6 @@
 """The pixels that a concrete autoencoder selects, beside random ones, greedy ones and PCA."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -50,9 +51,12 @@ def main(
         return np.asarray(LinearRegression().fit(x[:, columns], x).predict(x_test[:, columns]))
 
     for seed in range(seeds):
-        selector = rs.ConcreteSelector(k, random_state=seed).fit(x)
-        rows["selected pixels"] = np.where(selector.support_, 0.3 + 0.7 * x_test[:10], 0)
-        record("concrete", regress(selector.get_support(indices=True)))
+        for method, refine in (("concrete", False), ("refined", True)):
+            start = time.perf_counter()
+            selector = rs.ConcreteSelector(k, refine=refine, random_state=seed).fit(x)
+            results.add(method, {"seconds": time.perf_counter() - start})
+            rows["selected pixels"] = np.where(selector.support_, 0.3 + 0.7 * x_test[:10], 0)
+            record(method, regress(selector.get_support(indices=True)))
         record("random", regress(np.random.default_rng(seed).permutation(x.shape[1])[:k]))
     record("greedy", regress(greedy_columns(x, k)))
     pca = PCA(min(k, len(x)), svd_solver="full").fit(x)

@@ -31,8 +31,9 @@ def diabetes_task(seed: int) -> list[Array]:
 
 
 def selections(x: Array, y: Array, seed: int) -> dict[str, Array]:
-    """The filters keep as many columns as difFOCI does."""
+    """The filters keep as many columns as difFOCI does with its default decay."""
     soft = rs.DifFOCISelector(random_state=seed).fit(x, y).get_support(indices=True)
+    tuned = rs.DifFOCISelector(weight_decay="auto", random_state=seed).fit(x, y).support_
     paper = rs.DifFOCISelector(
         estimator="paper", steps=1000, learning_rate=0.1, weight_decay=0.1, random_state=seed
     )
@@ -46,6 +47,8 @@ def selections(x: Array, y: Array, seed: int) -> dict[str, Array]:
         **{name: np.argsort(-scores)[: len(soft)] for name, scores in filters.items()},
         "FOCI": rs.foci(x, y).indices,
         "difFOCI": soft,
+        "difFOCI, auto": np.flatnonzero(tuned),
+        "F-test, as many as auto": np.argsort(-filters["F-test filter"])[: tuned.sum()],
         "difFOCI, authors' settings": paper.fit(x, y).get_support(indices=True),
     }
 
@@ -64,7 +67,7 @@ def main(seeds: Seeds = 5) -> list[Results]:
                     predicted = model.predict(x_test[:, columns])
                 error = np.mean((predicted - y_test) ** 2)
                 results.add(method, {"columns": len(columns), "test MSE": error})
-        tables.append(results.show())
+        tables.append(results.show(digits=4))
     return tables
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ranksieve.nn import DiversityRegularizer
 from ranksieve.nn.training import seeded
-from ranksieve.recipes._energy import Betas, compare, encoder, fit
+from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, Source, load_images
 from ranksieve.recipes._pictures import save_image_rows
 from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run
@@ -69,6 +69,7 @@ def main(
     betas: Betas = None,
     steps: Steps = 1500,
     picture: Picture = Path("ebm_generation.png"),
+    bounded: Bounded = False,
 ) -> Results:
     """Sample from noise, and measure how far the samples are from held-out images."""
     loaded = load_images(images, most=10_000)
@@ -79,7 +80,9 @@ def main(
             real = training.pixels[:512]
             for name, x in (("training images", real), ("uniform noise", torch.rand_like(real))):
                 results.add(name, {"Frechet distance": frechet_distance(x, test.pixels)})
-    samples = compare(results, betas, seeds, lambda r: trial(r, loaded, steps))
+    samples = compare(
+        results, settings_for(betas, bounded), seeds, lambda r: trial(r, loaded, steps)
+    )
     save_image_rows({"data": real[:12], **samples}, picture)
     return results
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ranksieve.nn import DiversityRegularizer
 from ranksieve.nn.training import seeded
-from ranksieve.recipes._energy import Betas, compare, encoder, fit
+from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, Source, load_images
 from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
 from ranksieve.reporting.figures import new_figure
@@ -73,6 +73,7 @@ def main(
     betas: Betas = None,
     steps: Steps = 100,
     picture: Picture = Path("ebm_incremental.png"),
+    bounded: Bounded = False,
 ) -> Results:
     """Compare with a softmax classifier that sees the same sequence."""
     loaded = load_images(images)
@@ -85,7 +86,7 @@ def main(
             )
         results.add("softmax", measures)
     paths = {"softmax": softmax_path} | compare(
-        results, betas, seeds, lambda r: trial(r, labelled, steps)
+        results, settings_for(betas, bounded), seeds, lambda r: trial(r, labelled, steps)
     )
     figure, axes = new_figure()
     for name, path in paths.items():

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.distributions import LogNormal, Normal
 
 from ranksieve.nn import DiversityRegularizer
-from ranksieve.recipes._energy import Betas, compare, encoder, fit
+from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, load_images
 from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
 from ranksieve.reporting.figures import new_figure
@@ -103,15 +103,20 @@ def main(
     betas: Betas = None,
     steps: Steps = 75 * (2000 // 32),
     picture: Picture = Path("ebm_regression.png"),
+    bounded: Bounded = False,
 ) -> Results:
     """Learn a conditional density, by default a known two-branched one."""
     results = Results(f"NCE regression, {seeds} seeds")
     if images is None:
         densities = {"truth": toy_shares(GRID[:, None])}
-        densities |= compare(results, betas, seeds, lambda r: toy_trial(r, steps))
+        densities |= compare(
+            results, settings_for(betas, bounded), seeds, lambda r: toy_trial(r, steps)
+        )
     else:
         loaded = load_images(images)
-        densities = compare(results, betas, seeds, lambda r: image_trial(r, steps, loaded))
+        densities = compare(
+            results, settings_for(betas, bounded), seeds, lambda r: image_trial(r, steps, loaded)
+        )
     figure, axes = new_figure(1, len(densities), size=(3 * len(densities), 3))
     for axis, (name, shares) in zip(axes[0], densities.items(), strict=True):
         axis.imshow(shares.T.sqrt().numpy(), origin="lower", extent=(-3, 3, -3, 3), cmap="cividis")

@@ -16,12 +16,13 @@ from ranksieve._checks import (
     seed_from,
     warn,
 )
-from ranksieve._types import Array, Seed
+from ranksieve._types import Array, Indices, Seed
 from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.nn.layers import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.selectors.base import Selector
+from ranksieve.selectors.exchanges import exchanged, nonlinear_part
 from ranksieve.selectors.tasks import Task
 from ranksieve.selectors.training_data import TrainingData, check_training, training_data
 
@@ -52,6 +53,9 @@ class ConcreteSelector(Selector):
     n_features : int
     supervised : bool or None
         Whether to predict y rather than reconstruct X. By default, if `fit` is given a y.
+    refine : bool
+        After training, exchange columns while that lowers a linear model's error. A column stays
+        if the decoder's nonlinear use of it is worth more than the exchange.
     loss : {"mse", "bce"}
         For reconstruction: squared error in X's own units, so columns that vary more count more, or
         binary cross-entropy for X in [0, 1]. A y has squared error, or cross-entropy if nominal.
@@ -74,15 +78,20 @@ class ConcreteSelector(Selector):
     convergence_ : Convergence
     probabilities_ : ndarray
         For each selected column, the probability that its choice gave it; 0 for the others.
+    n_exchanged_ : int
+        How many of the selected columns came from `refine`.
     decoder_ : torch.nn.Module
         Refitted on the selected columns, standardised.
     """
+
+    refine = False  # for pickles from before it was a parameter
 
     def __init__(
         self,
         n_features: int,
         *,
         supervised: bool | None = None,
+        refine: bool = False,
         loss: str = "mse",
         decoder: str | Callable[[int, int], torch.nn.Module] = "auto",
         steps: int = 5000,
@@ -100,6 +109,7 @@ class ConcreteSelector(Selector):
     ) -> None:
         self.n_features = n_features
         self.supervised = supervised
+        self.refine = refine
         self.loss = loss
         self.decoder = decoder
         self.steps = steps
@@ -118,6 +128,7 @@ class ConcreteSelector(Selector):
     def fit(self, X: Any, y: Any = None) -> Self:
         k = check_count("n_features", self.n_features)
         check_training(self)
+        check_flag("refine", self.refine)
         check_choice("loss", self.loss, ("mse", "bce"))
         check_number("entropy_penalty", self.entropy_penalty, at_least=0)
         if self.tol is not None:
@@ -157,8 +168,13 @@ class ConcreteSelector(Selector):
                 model.to(self.device), data.x.to(self.device), task.to(self.device), report
             )
             model.cpu()
-            self._keep(model, data, k)
-            self._refit(model.decoder, data.x[:, model.selector.indices()], task)
+            trained = model.selector.indices()
+            self._refit(model.decoder, data.x[:, trained], task)
+            chosen = self._refined(data.x, trained, task) if self.refine else trained
+            self.n_exchanged_ = int(torch.isin(chosen, trained, invert=True).sum())
+            if not torch.equal(chosen, trained):
+                self._refit(model.decoder.train().requires_grad_(), data.x[:, chosen], task)
+            self._keep(model, chosen.numpy(), data, k)
         self._task = task.of_rows(torch.arange(0))
         return self
 
@@ -187,8 +203,15 @@ class ConcreteSelector(Selector):
         self.loss_curve_ = train(optimizer, loss_of, len(x), self.steps, self.batch_size, is_done)
         self.convergence_ = _report_on(layer, tol, len(self.loss_curve_))
 
-    def _keep(self, model: ConcreteAutoencoder, data: TrainingData, k: int) -> None:
-        chosen = model.selector.indices().numpy()
+    def _refined(self, x: torch.Tensor, chosen: torch.Tensor, task: Task) -> torch.Tensor:
+        if isinstance(self.decoder_, torch.nn.Linear):
+            return exchanged(x, task.as_matrix(), chosen)
+        part, costs = nonlinear_part(lambda rows: task.expected(self.decoder_(rows)), x[:, chosen])
+        return exchanged(x, task.as_matrix() - part, chosen, costs)
+
+    def _keep(
+        self, model: ConcreteAutoencoder, chosen: Indices, data: TrainingData, k: int
+    ) -> None:
         columns = data.columns[chosen]
         # Constant columns make up the number only when too few vary.
         spare = np.setdiff1d(np.arange(self.n_features_in_), data.columns)[: k - len(columns)]

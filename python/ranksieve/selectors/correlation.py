@@ -9,28 +9,43 @@ from ranksieve._checks import InputError, warn
 _TOLERATED_OVERLAP = 0.1
 
 
-def warn_if_correlated(x: Tensor) -> None:
-    """`x` is standardised."""
+def excess_overlap(x: Tensor) -> float:
+    """A standardised column's summed squared correlation with the others; 0 if that is tolerable."""
     n, p = x.shape
     gram = (x.T @ x if p <= n else x @ x.T).double() / (n - 1)
-    # A column's summed squared correlation with the others, beyond what sampling gives.
     overlap = gram.square().sum().item() / p - 1 - (p - 1) / (n - 1)
-    if overlap > _TOLERATED_OVERLAP + 8 / n:
-        remedy = "use whiten=True (--whiten)" if n > p else "prune them to fewer than the rows"
+    return overlap if overlap > _TOLERATED_OVERLAP + 8 / n else 0.0
+
+
+def warn_if_correlated(x: Tensor) -> None:
+    if overlap := excess_overlap(x):
+        other = ", or whiten=True (--whiten)" if x.shape[0] > x.shape[1] else ""
         warn(
             "the columns are too correlated for the FDR guarantee (a column's squared correlations "
-            f"sum to {overlap:.2f} beyond chance); {remedy}"
+            f"sum to {overlap:.2f} beyond chance); use groups='auto' (--groups auto){other}"
         )
 
 
-def whitening(x: Tensor) -> Tensor:
+def whitening_if_possible(x: Tensor) -> Tensor | None:
     """The symmetric matrix that decorrelates the standardised `x`."""
     n, p = x.shape
     if n <= p:
-        raise InputError(f"whiten needs more rows than columns; got {n:,} rows and {p:,} columns")
+        return None
     variances, axes = torch.linalg.eigh(x.double().T @ x.double() / (n - 1))
     if variances[0] < 1e-9 * variances[-1]:
+        return None
+    return torch.as_tensor((axes * variances.rsqrt()) @ axes.T).float()
+
+
+def whitening(x: Tensor) -> Tensor:
+    n, p = x.shape
+    if n <= p:
+        raise InputError(
+            f"whiten needs more rows than columns; got {n:,} rows and {p:,} columns. groups='auto' "
+            "(--groups auto) doesn't"
+        )
+    if (found := whitening_if_possible(x)) is None:
         raise InputError(
             "whiten needs independent columns, but some are linear in the others; remove those"
         )
-    return torch.as_tensor((axes * variances.rsqrt()) @ axes.T).float()
+    return found

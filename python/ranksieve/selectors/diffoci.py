@@ -1,33 +1,50 @@
 """difFOCI (Pavasovic, Lopez-Paz, Biroli and Sagun, 2025) as scikit-learn estimators."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ranksieve._checks import InputError, check_count, check_number, seed_from
-from ranksieve._types import Array, Indices, Seed
+from ranksieve._checks import InputError, check_choice, check_count, check_number, seed_from
+from ranksieve._types import Array, Floats, Indices, Seed
 from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.nn.dependence import SoftCodecLoss
 from ranksieve.nn.layers import mlp
 from ranksieve.nn.training import seeded, train
+from ranksieve.reporting.figures import new_figure
+from ranksieve.reporting.text import plot_text
 from ranksieve.selectors.base import Selector
-from ranksieve.selectors.training_data import TrainingData, check_training, training_data
+from ranksieve.selectors.decay_path import DecayPath, PathSearch
+from ranksieve.selectors.training_data import (
+    TrainingData,
+    check_training,
+    standardised,
+    training_data,
+)
 
 import torch  # isort: skip (after ranksieve.nn, whose error says how to install it)
+
+_MOST_DRAWN, _MOST_NAMED = 500, 10
 
 
 class _DifFOCI(BaseEstimator):  # type: ignore[misc]
     """Trains a map f to maximise T(y, f(X) | sensitive columns and covariates)."""
 
+    _USUAL_DECAY: float
+
     def _fit_map(
         self, X: Any, y: Any, given: Any, missing: str, make_map: Callable[[int], torch.nn.Module]
-    ) -> tuple[TrainingData, Indices, Any]:
-        """The data, the places in it of the columns that f takes, and the trained f."""
+    ) -> tuple[TrainingData, Indices, Any, list[Any]]:
+        """The data, the places in it of the columns that f takes, the trained f, and its path."""
         check_training(self)
-        decay = check_number("weight_decay", self.weight_decay, at_least=0)
+        if isinstance(self.weight_decay, str):
+            check_choice("weight_decay", self.weight_decay, ("auto",))
+        else:
+            check_number("weight_decay", self.weight_decay, at_least=0)
         seed = seed_from(self.random_state)
         data = training_data(
             self, X, y, y_type=self.y_type, missing=missing, seed=seed, given=given
@@ -57,18 +74,58 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
                 1,
             )
             x, ranks, held = (tensor.to(self.device) for tensor in (x, ranks, held))
-            model = make_map(len(inputs)).to(self.device)
-            self.loss_curve_ = train(
-                torch.optim.Adam(model.parameters(), self.learning_rate, weight_decay=decay),
-                lambda rows: criterion(
-                    model(x[rows]), ranks[rows], held[rows] if held.numel() else None
-                ),
-                len(x),
+            self.loss_curve_: list[float] = []
+            updates = itertools.count(1)
+
+            def advance(
+                model: torch.nn.Module, own: torch.Tensor, decay: float, steps: int
+            ) -> None:
+                def loss_of(places: torch.Tensor) -> Any:
+                    rows = own[places]
+                    return criterion(
+                        model(x[rows]), ranks[rows], held[rows] if held.numel() else None
+                    )
+
+                losses = train(
+                    torch.optim.Adam(model.parameters(), self.learning_rate, weight_decay=decay),
+                    loss_of,
+                    len(own),
+                    steps,
+                    self.batch_size,
+                    lambda _: report(Progress(1, next(updates), total)),
+                )
+                if len(own) == len(x):
+                    self.loss_curve_ += losses
+
+            search = PathSearch(
+                lambda: make_map(len(inputs)).to(self.device),
+                advance,
+                lambda model, rows: torch.cat([self._features(model, x[rows]), held[rows]], 1),
+                data.y if data.nominal else data.problem.response.ranks,
+                data.nominal,
                 self.steps,
-                self.batch_size,
-                lambda done: report(Progress(1, done, self.steps)),
             )
-        return data, inputs, model.cpu().requires_grad_(False)
+            if self.weight_decay == "auto":
+                total = search.total_steps
+                self.path_, models = search.run(self._USUAL_DECAY)
+                model = models[self.path_.best]
+                self.weight_decay_ = float(self.path_.decays[self.path_.best])
+            else:
+                vars(self).pop("path_", None)
+                total, model, models = self.steps, search.new_model(), []
+                self.weight_decay_ = float(self.weight_decay)
+                advance(model, torch.arange(len(x)), self.weight_decay_, self.steps)
+        return data, inputs, model.cpu().requires_grad_(False), models
+
+    def _features(self, model: Any, x: torch.Tensor) -> torch.Tensor:
+        """What `transform` would give."""
+        return torch.as_tensor(model(x))
+
+    def _fitted_path(self) -> DecayPath:
+        check_is_fitted(self)
+        if not hasattr(self, "path_"):
+            raise InputError("there is no path to plot; fit with weight_decay='auto'")
+        return self.path_
 
     def _sensitive_indices(self, data: TrainingData) -> list[int]:
         source = data.problem.features.source
@@ -92,9 +149,16 @@ class _ColumnWeights(torch.nn.Module):
     def __init__(self, n_columns: int) -> None:
         super().__init__()
         self.theta = torch.nn.Parameter(1 + 0.1 * torch.randn(n_columns))
+        # Ranks the columns whose weights have died by how long they lasted.
+        self.lifetime: torch.Tensor
+        self.register_buffer("lifetime", torch.zeros(n_columns))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        self.lifetime += self.theta.detach().abs()
         return x * self.theta
+
+    def sizes(self) -> Floats:
+        return self.theta.detach().abs().cpu().double().numpy()
 
 
 class DifFOCISelector(Selector, _DifFOCI):
@@ -106,12 +170,16 @@ class DifFOCISelector(Selector, _DifFOCI):
         Columns whose weight is larger than this in size are kept.
     max_features : int, optional
         Keep at most this many, the largest first.
+    n_features : int, optional
+        Keep exactly this many. If too few weights are large, those that lasted longest follow.
     sensitive : column indices or names, optional
         Never selected. The others count only for what they add to these (dF3).
     beta, estimator
         As in `ops.soft_codec`.
-    steps, learning_rate, weight_decay
-        For Adam. More decay selects fewer columns.
+    steps, learning_rate
+        For Adam.
+    weight_decay : float or "auto"
+        More selects fewer columns. "auto" chooses it on held-out rows, for about four fits' time.
     batch_size : int or None
         Rows per step, whose cost grows as its square. None takes all.
     missing, y_type, random_state, progress, device
@@ -123,19 +191,25 @@ class DifFOCISelector(Selector, _DifFOCI):
         The size of each column's weight; 0 for constant and sensitive columns.
     loss_curve_ : list of float
         Minus the coefficient, at each step.
+    weight_decay_, path_
+        The decay that was used, and with "auto" those that were tried.
     """
+
+    _USUAL_DECAY = 0.02
+    n_features: int | None = None  # for pickles from before it was a parameter
 
     def __init__(
         self,
         *,
         threshold: float = 0.1,
         max_features: int | None = None,
+        n_features: int | None = None,
         sensitive: Sequence[int | str] | None = None,
         beta: float = 5.0,
         estimator: str = "expected",
         steps: int = 300,
         learning_rate: float = 0.05,
-        weight_decay: float = 0.02,
+        weight_decay: float | str = 0.02,
         batch_size: int | None = 1024,
         missing: str = "draw",
         y_type: str = "auto",
@@ -145,6 +219,7 @@ class DifFOCISelector(Selector, _DifFOCI):
     ) -> None:
         self.threshold = threshold
         self.max_features = max_features
+        self.n_features = n_features
         self.sensitive = sensitive
         self.beta = beta
         self.estimator = estimator
@@ -160,16 +235,53 @@ class DifFOCISelector(Selector, _DifFOCI):
 
     def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
         """Train the weights. `given` holds further sensitive columns that are not part of X."""
-        threshold = check_number("threshold", self.threshold, at_least=0)
-        limit = (
-            None if self.max_features is None else check_count("max_features", self.max_features)
-        )
-        data, inputs, model = self._fit_map(X, y, given, self.missing, _ColumnWeights)
-        self.weights_ = np.zeros(self.n_features_in_)
-        self.weights_[data.columns[inputs]] = model.theta.abs().numpy()
-        largest = np.argsort(-self.weights_, kind="stable")[:limit]
-        self._set_support(largest[self.weights_[largest] > threshold])
+        check_number("threshold", self.threshold, at_least=0)
+        for name in ("max_features", "n_features"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if self.max_features and self.n_features:
+            raise InputError("give max_features or n_features, not both")
+        data, inputs, model, along = self._fit_map(X, y, given, self.missing, self._new_weights)
+        sizes = np.zeros((1 + len(along), self.n_features_in_))
+        sizes[:, data.columns[inputs]] = [each.sizes() for each in (model, *along)]
+        self.weights_ = sizes[0]
+        if along:
+            self.path_ = replace(self.path_, weights=sizes[1:])
+        self._set_support(data.columns[inputs[self._kept(model)]])
         return self
+
+    def _new_weights(self, n_columns: int) -> _ColumnWeights:
+        if (self.n_features or 0) > n_columns:
+            raise InputError(
+                f"can't select {self.n_features} columns: X has {n_columns} feature(s) that vary "
+                "and are not sensitive"
+            )
+        return _ColumnWeights(n_columns)
+
+    def _kept(self, model: _ColumnWeights) -> Indices:
+        large = np.where(model.sizes() > self.threshold, model.sizes(), 0)
+        order = np.lexsort((-model.lifetime.cpu().numpy(), -large))
+        return order[: self.n_features or np.count_nonzero(large)][: self.max_features]
+
+    def _features(self, model: Any, x: torch.Tensor) -> torch.Tensor:
+        return x[:, self._kept(model)]
+
+    def plot(self) -> Any:
+        """Draw the weights and the held-out error along the path; return the matplotlib figure."""
+        path = self._fitted_path()
+        assert path.weights is not None
+        figure, ((left, right),) = new_figure(1, 2, size=(10, 4))
+        names = getattr(self, "feature_names_in_", None)
+        order = np.lexsort((-path.weights.sum(0), -self.weights_, ~self.support_))[:_MOST_DRAWN]
+        for place, column in enumerate(order):
+            style: dict[str, Any] = {"color": "0.8", "zorder": 0}
+            if self.support_[column]:
+                name = plot_text(f"x{column}" if names is None else names[column])
+                style = {"label": name} if place < _MOST_NAMED else {"color": "0.4"}
+            left.plot(path.decays, path.weights[:, column], **style)
+        path.mark(left, "weight")
+        path.draw_errors(right)
+        return figure
 
 
 class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _DifFOCI):  # type: ignore[misc]
@@ -192,7 +304,11 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
     ----------
     network_ : torch.nn.Module
         Takes the standardised `columns_`.
+    weight_decay_, path_
+        As in `DifFOCISelector`.
     """
+
+    _USUAL_DECAY = 0.005
 
     def __init__(
         self,
@@ -204,7 +320,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         estimator: str = "expected",
         steps: int = 300,
         learning_rate: float = 0.01,
-        weight_decay: float = 0.005,
+        weight_decay: float | str = 0.005,
         batch_size: int | None = 512,
         y_type: str = "auto",
         random_state: Seed = 0,
@@ -229,7 +345,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         """Train the network. `given` holds further sensitive columns that are not part of X."""
         widths = [check_count("hidden", width) for width in self.hidden]
         self._n_features_out = check_count("n_components", self.n_components)
-        data, inputs, network = self._fit_map(
+        data, inputs, network, _ = self._fit_map(
             X, y, given, "error", lambda p: mlp([p, *widths, self._n_features_out])
         )
         # In float64, a row's features don't depend on which rows come with it.
@@ -239,9 +355,14 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        x = validate_data(self, X, reset=False, accept_sparse="csc")[:, self.columns_]
-        x = x.toarray() if hasattr(x, "toarray") else x
-        return np.asarray(self.network_(torch.from_numpy((x - self.mean_) / self.scale_)))
+        return np.asarray(self.network_(standardised(self, X)))
+
+    def plot(self) -> Any:
+        """Draw the held-out error along the path, and return the matplotlib figure."""
+        path = self._fitted_path()
+        figure, axes = new_figure()
+        path.draw_errors(axes[0, 0])
+        return figure
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

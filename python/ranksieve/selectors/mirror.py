@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ranksieve import ops
@@ -14,7 +15,6 @@ from ranksieve._checks import (
     check_count,
     check_flag,
     check_number,
-    look_up,
     seed_from,
     warn,
 )
@@ -25,6 +25,7 @@ from ranksieve.nn.training import DivergenceError, seeded, train
 from ranksieve.reporting.figures import new_figure
 from ranksieve.selectors.base import Selector
 from ranksieve.selectors.correlation import warn_if_correlated, whitening
+from ranksieve.selectors.groups import GroupBasis, correlated_groups, members_of
 from ranksieve.selectors.tasks import Task
 from ranksieve.selectors.training_data import TrainingData, check_training, training_data
 
@@ -46,9 +47,12 @@ class MirrorSelector(Selector):
     alpha : float
         The target false discovery rate.
     whiten : bool
-        Train on decorrelated columns. Correlated columns need it, and it needs n > p.
+        Train on decorrelated columns. For mild correlation, and it needs n > p.
     n_splits : int
         Repeat over this many splits and combine the selections, for a steadier result.
+    groups : "auto" or a label per column, optional
+        Select whole groups, with `alpha` the share of false ones. "auto" joins columns whose mean
+        |r| is 0.7 or more. Groups are whitened where they can be; `whiten` and `psi` don't apply.
     model : {"mlp", "cnn", "lstm", "transformer"} or callable
         What follows the dense first layer, or a function `(n_features, n_outputs) -> nn.Module`
         that makes a newly initialised network. Its first layer should be dense, with Gaussian
@@ -67,10 +71,14 @@ class MirrorSelector(Selector):
     ----------
     statistics_, threshold_
         The mirror statistics, and the least one selected (infinite if none is). With several
-        splits, the inclusion rates and the least one selected.
+        splits, the inclusion rates and the least one selected. Columns have their group's.
+    groups_ : ndarray
+        With `groups`, each column's label.
     sensitivities_ : ndarray, shape (n_splits, 2, n_outputs, p)
         Each network's mean input gradient.
     """
+
+    groups: Any = None  # for pickles from before it was a parameter
 
     def __init__(
         self,
@@ -78,6 +86,7 @@ class MirrorSelector(Selector):
         whiten: bool = False,
         n_splits: int = 1,
         *,
+        groups: Any = None,
         model: str | Callable[[int, int], torch.nn.Module] = "mlp",
         psi: str = "sum",
         offset: int = 1,
@@ -93,6 +102,7 @@ class MirrorSelector(Selector):
         self.alpha = alpha
         self.whiten = whiten
         self.n_splits = n_splits
+        self.groups = groups
         self.model = model
         self.psi = psi
         self.offset = offset
@@ -111,55 +121,93 @@ class MirrorSelector(Selector):
         check_count("n_splits", self.n_splits)
         check_flag("whiten", self.whiten)
         check_training(self)
-        psi = look_up("psi", self.psi, _PSI)
+        check_choice("psi", self.psi, _PSI)
         if not callable(self.model):
             check_choice("model", self.model, BODIES)
         seed = seed_from(self.random_state)
 
         with seeded(seed, self.device), reporting(self.progress, "updates") as report:
             data = training_data(self, X, y, y_type=self.y_type, missing=self.missing, seed=seed)
-            self.sensitivities_ = self._sensitivities(data, report)
-        first, second = self.sensitivities_[:, 0], self.sensitivities_[:, 1]
-        if first.shape[1] > 1:
-            mirrors = (first * second).sum(axis=1)
-        else:
-            mirrors = (np.sign(first) * np.sign(second) * psi(abs(first), abs(second)))[:, 0]
+            if len(data.x) < 4:
+                raise InputError(f"two halves need at least 4 rows; got {len(data.x)} samples")
+            vars(self).pop("groups_", None)
+            if self.groups is None:
+                mirrors, units = self._of_columns(data, report), np.arange(self.n_features_in_)
+            else:
+                mirrors, units = self._of_groups(data, report)
 
         thresholds = np.array([self._threshold(row, self.offset) for row in mirrors])
         if self.n_splits == 1:
-            self.statistics_, self.threshold_ = mirrors[0], float(thresholds[0])
-            selected = np.flatnonzero(self.statistics_ >= self.threshold_)
+            statistics, self.threshold_ = mirrors[0], float(thresholds[0])
+            selected = np.flatnonzero(statistics >= self.threshold_)
         else:
-            self.statistics_, selected = _combine_splits(mirrors, thresholds, self.alpha)
-            self.threshold_ = float(self.statistics_[selected].min(initial=np.inf))
-        self._set_support(selected)
+            statistics, selected = _combine_splits(mirrors, thresholds, self.alpha)
+            self.threshold_ = float(statistics[selected].min(initial=np.inf))
+        self.statistics_ = statistics[units]
+        self._set_support(np.flatnonzero(np.isin(units, selected)))
         if len(selected) == 0 and self.offset == 1:
             self._explain_empty_selection(mirrors)
         return self
+
+    def _of_columns(self, data: TrainingData, report: Report) -> Floats:
+        if self.whiten:
+            transform = whitening(data.x)
+            found = self._sensitivities(data.x @ transform, data.task(), report) @ transform.numpy()
+        else:
+            warn_if_correlated(data.x)
+            found = self._sensitivities(data.x, data.task(), report)
+        self.sensitivities_ = data.spread(found)
+        first, second = self.sensitivities_[:, 0], self.sensitivities_[:, 1]
+        if first.shape[1] > 1:
+            return np.asarray((first * second).sum(axis=1))
+        sizes = _PSI[self.psi](abs(first), abs(second))
+        return np.asarray(np.sign(first) * np.sign(second) * sizes)[:, 0]
+
+    def _of_groups(self, data: TrainingData, report: Report) -> tuple[Floats, Indices]:
+        """Each split's statistic for every group, and each column's group as a number."""
+        if isinstance(self.groups, str):
+            check_choice("groups", self.groups, ("auto",))
+            firsts = np.arange(self.n_features_in_)
+            firsts[data.columns] = data.columns[correlated_groups(data.x)]
+            self.groups_ = np.unique(firsts, return_inverse=True)[1]
+        else:
+            self.groups_ = self._given_groups()
+        units = pd.factorize(self.groups_)[0]
+        basis = GroupBasis.of(data.x, members_of(units[data.columns]))
+        found = self._sensitivities(basis.inputs, data.task(), report)
+        self.sensitivities_ = data.spread(basis.on_columns(found))
+        mirrors = np.zeros((self.n_splits, units.max() + 1))
+        mirrors[:, np.unique(units[data.columns])] = basis.mirrors(found)
+        return mirrors, units
+
+    def _given_groups(self) -> Any:
+        labels, names = self.groups, getattr(self, "feature_names_in_", None)
+        if isinstance(labels, pd.Series) and names is not None and set(labels.index) == set(names):
+            labels = labels[names]
+        if np.shape(labels) != (self.n_features_in_,):
+            raise InputError(
+                f"groups must be 'auto', or a label for each of the {self.n_features_in_} columns"
+            )
+        if (absent := np.flatnonzero(pd.isna(np.array(labels, dtype=object)))).size:
+            raise InputError(f"groups has no label for column {absent[0]}")
+        return np.array(labels)
 
     def _threshold(self, mirrors: Floats, offset: int) -> float:
         return ops.mirror_threshold(torch.tensor(mirrors), self.alpha, offset).item()
 
     def _explain_empty_selection(self, mirrors: Floats) -> None:
         n_leading = np.median([(row >= self._threshold(row, 0)).sum() for row in mirrors])
-        if n_leading >= 2 or self.n_features_in_ * self.alpha < 1:
+        if n_leading >= 2 or mirrors.shape[1] * self.alpha < 1:
+            units = "features" if self.groups is None else "groups"
             warn(
                 f"nothing was selected: with offset=1, alpha={self.alpha:g} can't select "
                 "fewer than "
-                f"{int(np.ceil(1 / self.alpha))} features, and {n_leading:g} lead the rest, which "
+                f"{int(np.ceil(1 / self.alpha))} {units}, and {n_leading:g} lead the rest, which "
                 "may be chance. To find a few features, raise alpha or use FOCI"
             )
 
-    def _sensitivities(self, data: TrainingData, report: Report) -> Floats:
-        x, transform = data.x, None
-        if len(x) < 4:
-            raise InputError(f"two halves need at least 4 rows; got {len(x)} samples")
-        if self.whiten:
-            transform = whitening(x)
-            x = x @ transform
-        else:
-            warn_if_correlated(x)
-        task, make_model, found = data.task(), self._model_maker(), []
+    def _sensitivities(self, x: torch.Tensor, task: Task, report: Report) -> Floats:
+        make_model, found = self._model_maker(), []
         for split in range(1, self.n_splits + 1):
             for side, half in enumerate(torch.randperm(len(x)).tensor_split(2)):
 
@@ -167,10 +215,7 @@ class MirrorSelector(Selector):
                     report(Progress(split, side * self.steps + done, 2 * self.steps))
 
                 model = make_model(x.shape[1], task.n_outputs)
-                means = self._train_half(model, x[half], task.of_rows(half), on_step)
-                found.append(
-                    data.spread((means if transform is None else means @ transform).numpy())
-                )
+                found.append(self._train_half(model, x[half], task.of_rows(half), on_step).numpy())
         return np.reshape(found, (self.n_splits, 2, task.n_outputs, -1))
 
     def _model_maker(self) -> Callable[[int, int], torch.nn.Module]:

@@ -66,6 +66,17 @@ class Task:
             return functional.cross_entropy(output, targets)
         return functional.binary_cross_entropy_with_logits(output, targets)
 
+    def as_matrix(self) -> Tensor:
+        """The targets, with classes as indicators."""
+        return functional.one_hot(self.targets).float() if self.kind == "classes" else self.targets
+
+    def expected(self, output: Tensor) -> Tensor:
+        """The output as an estimate of `as_matrix`."""
+        output = output.reshape(len(output), -1)
+        if self.kind == "mse":
+            return output
+        return output.softmax(1) if self.kind == "classes" else output.sigmoid()
+
     def decode(self, output: Tensor) -> Array:
         """The output in the user's units, or as probabilities."""
         output = output.reshape(len(output), -1).double()

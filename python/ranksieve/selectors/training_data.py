@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_count, check_number
@@ -56,6 +57,13 @@ def check_training(estimator: Any) -> None:
     check_number("learning_rate", estimator.learning_rate, above=0)
     if estimator.batch_size is not None:
         check_count("batch_size", estimator.batch_size, least=2)
+
+
+def standardised(estimator: Any, X: Any) -> Tensor:
+    """New rows, by the estimator's `columns_`, `mean_` and `scale_`."""
+    x = validate_data(estimator, X, reset=False, accept_sparse="csc")[:, estimator.columns_]
+    x = x.toarray() if hasattr(x, "toarray") else x
+    return torch.from_numpy((x - estimator.mean_) / estimator.scale_)
 
 
 def training_data(
