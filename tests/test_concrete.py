@@ -4,10 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.preprocessing import scale
 
 import ranksieve as rs
 from ranksieve.nn import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.recipes import concrete_pixels
+from ranksieve.selectors.exchanges import exchanged
 
 
 def clusters(n=400):
@@ -69,10 +73,11 @@ def test_binary_cross_entropy():
 
 @pytest.mark.parametrize("nominal", [False, True])
 def test_supervised(nominal):
+    """Refining keeps column 11, which no linear model can use."""
     x = np.random.default_rng(0).normal(size=(800, 20))
     y = 100 * (x[:, 3] + abs(x[:, 11]))
     codes = np.digitize(y, [30, 120])
-    selector = rs.ConcreteSelector(2, steps=1500).fit(
+    selector = rs.ConcreteSelector(2, steps=1500, refine=True).fit(
         x, np.array(list("abc"))[codes] if nominal else y
     )
     assert selector.get_support(indices=True).tolist() == [3, 11]
@@ -109,6 +114,7 @@ def test_constant_columns_come_last():
 def test_fashion_mnist(real_data, tmp_path):
     results = concrete_pixels.main(real_data / "fashion-mnist", seeds=1, picture=tmp_path / "p.png")
     assert results.mean("concrete", "test MSE") <= 0.019
+    assert results.mean("refined", "test MSE") <= 0.0184
     assert results.mean("greedy", "test MSE") == pytest.approx(0.0185, abs=1e-4)
 
 
@@ -123,3 +129,37 @@ def test_command(cli, tmp_path):
         3,
     ]
     assert cli(*command, "--max-features=1", "--target=g7").names[0] in ("g5", "g6", "g8", "g9")
+    assert "Refining exchanged" in cli(*command[:2], "--steps=1000", "-k", 4, "--refine").out
+
+
+def residual(x, targets, columns):
+    design = np.column_stack([x[:, columns], np.ones(len(x))])
+    return np.sum((targets - design @ np.linalg.lstsq(design, targets, rcond=None)[0]) ** 2)
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(0, 999), st.sampled_from([8, 40]), st.integers(1, 4), st.sampled_from([1, 3, 50])
+)
+def test_no_single_exchange_improves_the_result(seed, n, k, n_targets):
+    rng = np.random.default_rng(seed)
+    x = scale(rng.normal(size=(n, 9)) @ rng.normal(size=(9, 9)))
+    x[:, 1] = x[:, 0]
+    targets = x @ rng.normal(size=(9, n_targets)) + rng.normal(size=(n, n_targets))
+    chosen = exchanged(torch.tensor(x), torch.tensor(targets), torch.arange(k)).tolist()
+    assert len(set(chosen)) == k
+    others = [[*chosen[:i], j, *chosen[i + 1 :]] for i in range(k) for j in range(9)]
+    least = min(residual(x, targets, columns) for columns in others)
+    assert residual(x, targets, chosen) <= least + 1e-4 * np.sum(targets**2)
+
+
+@pytest.mark.filterwarnings("ignore:the selection has not settled")
+@pytest.mark.parametrize("response", ["none", "number", "class"])
+def test_refining_mends_a_short_run(response):
+    x = clusters()
+    total = x[:, ::5].sum(axis=1)
+    y = {"none": None, "number": total, "class": np.where(total > 12, "a", "b")}[response]
+    plain, refined = (rs.ConcreteSelector(4, steps=2, refine=r).fit(x, y) for r in (False, True))
+    assert len(set(plain.get_support(indices=True) // 5)) < 4
+    assert (refined.get_support(indices=True) // 5).tolist() == [0, 1, 2, 3]
+    assert refined.n_exchanged_ == (refined.support_ & ~plain.support_).sum()

@@ -179,9 +179,7 @@ def test_mirror_threshold_by_definition(values, alpha, offset):
     assert ops.mirror_threshold(torch.tensor(m), alpha, offset) == min(passing, default=np.inf)
 
 
-@pytest.mark.parametrize(
-    "arguments", [([1.0], 0.0), ([1.0], 0.1, 2), ([np.nan], 0.1), ([[1.0]], 0.1)]
-)
+@pytest.mark.parametrize("arguments", [([1.0], 0.0), ([1.0], 0.1, 2), ([np.nan], 0.1), (1.0, 0.1)])
 def test_mirror_threshold_checks(arguments):
     with pytest.raises(rs.InputError):
         ops.mirror_threshold(torch.tensor(arguments[0]), *arguments[1:])

@@ -1,15 +1,17 @@
 """The commands that train a network. torch is imported only once one of them runs."""
 
 import sys
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
 
 import ranksieve
+from ranksieve._checks import InputError, counted
 from ranksieve._extras import require
 from ranksieve._runtime import thread_count
-from ranksieve._types import Floats
+from ranksieve._types import Floats, Indices
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome
@@ -21,8 +23,13 @@ def diffoci_command(
     common: options.Common,
     given: options.Given = None,
     max_features: options.MaxFeatures = None,
+    n_features: Annotated[
+        int | None, Option("--n-features", "-k", help="Keep exactly this many.", metavar="K", min=1)
+    ] = None,
     threshold: Annotated[float | None, Option(help="Keep weights above this.")] = None,
-    weight_decay: Annotated[float | None, Option(help="More selects fewer columns.")] = None,
+    weight_decay: Annotated[
+        str | None, Option(help="More selects fewer columns; auto tunes it.", metavar="DECAY")
+    ] = None,
     steps: options.Steps = None,
     learning_rate: options.LearningRate = None,
     device: options.Device = "cpu",
@@ -31,15 +38,27 @@ def diffoci_command(
     settings = _settings(
         common,
         max_features=max_features,
+        n_features=n_features,
         threshold=threshold,
-        weight_decay=weight_decay,
+        weight_decay=_decay(weight_decay),
         steps=steps,
         learning_rate=learning_rate,
         device=device,
     )
     with opened(common, given) as data:
         selector = ranksieve.DifFOCISelector(**settings).fit(data, data.y, given=data.given)
-    _deliver(common, data, selector, selector.weights_, "The score is the column's weight.")
+    outcome = _outcome(data, selector, selector.weights_, "The score is the column's weight.")
+    if selector.weight_decay == "auto":
+        footer = f"{outcome.footer} The weight decay chosen was {selector.weight_decay_:g}."
+        outcome = replace(outcome, footer=footer, figure=selector.plot)
+    deliver(outcome, data, common)
+
+
+def _decay(text: str | None) -> float | str | None:
+    try:
+        return text if text in (None, "auto") else float(str(text))
+    except ValueError:
+        raise InputError(f"--weight-decay must be a number or auto; got {text!r}") from None
 
 
 def mirror_command(
@@ -48,6 +67,9 @@ def mirror_command(
         float | None, Option(help="The target FDR; 0.1 by default.", metavar="A")
     ] = None,
     whiten: Annotated[bool, Option("--whiten", help="Decorrelate the columns first.")] = False,
+    groups: Annotated[
+        str | None, Option(help="auto selects groups of correlated columns.", metavar="RULE")
+    ] = None,
     splits: Annotated[int | None, Option(help="Combine this many splits.", metavar="N")] = None,
     model: Annotated[str | None, Option(help="mlp, cnn, lstm or transformer.")] = None,
     psi: Annotated[str | None, Option(help="sum, min or product.")] = None,
@@ -61,6 +83,7 @@ def mirror_command(
         common,
         alpha=alpha,
         whiten=whiten,
+        groups=groups,
         n_splits=splits,
         model=model,
         psi=psi,
@@ -73,7 +96,24 @@ def mirror_command(
         selector = ranksieve.MirrorSelector(**settings).fit(data, data.y)
     score = "mirror statistic" if selector.n_splits == 1 else "inclusion rate"
     footer = f"The score is the {score}; the target false discovery rate is {selector.alpha:g}."
-    _deliver(common, data, selector, selector.statistics_, footer)
+    outcome = _outcome(data, selector, selector.statistics_, footer)
+    deliver(_by_group(outcome, selector.groups_) if groups else outcome, data, common)
+
+
+def _by_group(outcome: Outcome, labels: Indices) -> Outcome:
+    """Each group's members together, under a number that counts from the strongest group."""
+    numbers: dict[int, int] = {}
+    entries = [
+        entry | {"group": numbers.setdefault(labels[entry["index"]], len(numbers) + 1)}
+        for entry in outcome.selected
+    ]
+    return replace(
+        outcome,
+        selected=sorted(entries, key=lambda entry: entry["group"]),
+        keys=(*outcome.keys, "group"),
+        footer=f"Selected {len(numbers):,} of {counted(len(set(labels)), 'group')}. "
+        f"{outcome.footer} Both apply to groups, not to their members.",
+    )
 
 
 def concrete_command(
@@ -81,6 +121,7 @@ def concrete_command(
     n_features: Annotated[
         int, Option("--max-features", "--n-features", "-k", help="How many to select.", metavar="K")
     ] = 10,
+    refine: Annotated[bool, Option("--refine", help="Exchange columns after training.")] = False,
     loss: Annotated[str | None, Option(help="For reconstruction: mse or bce.")] = None,
     decoder: Annotated[str | None, Option(help="linear or mlp.")] = None,
     steps: options.Steps = None,
@@ -89,13 +130,21 @@ def concrete_command(
 ) -> None:
     """Select the columns that best rebuild the rest, or predict a named response. Needs torch."""
     settings = _settings(
-        common, loss=loss, decoder=decoder, steps=steps, learning_rate=learning_rate, device=device
+        common,
+        refine=refine,
+        loss=loss,
+        decoder=decoder,
+        steps=steps,
+        learning_rate=learning_rate,
+        device=device,
     )
     with opened(common) as data:
         y = data.y if common.target or common.pheno else None
         selector = ranksieve.ConcreteSelector(n_features, **settings).fit(data, y)
     footer = f"The score is the choice's probability after {selector.convergence_.steps:,} steps."
-    _deliver(common, data, selector, selector.probabilities_, footer)
+    if refine:
+        footer += f" Refining exchanged {counted(selector.n_exchanged_, 'column')}."
+    deliver(_outcome(data, selector, selector.probabilities_, footer), data, common)
 
 
 def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
@@ -110,15 +159,10 @@ def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
     }
 
 
-def _deliver(
-    common: options.Common, data: Dataset, selector: Any, scores: Floats, footer: str
-) -> None:
+def _outcome(data: Dataset, selector: Any, scores: Floats, footer: str) -> Outcome:
     selected = selector.get_support(indices=True)
     entries = [
         {"name": data.name_of(index), "index": index, "score": float(scores[index])}
         for index in selected[np.argsort(-scores[selected], kind="stable")].tolist()
     ]
-    outcome = Outcome(
-        selector.n_samples_, data.n_features, entries, footer=footer, all_scores=scores
-    )
-    deliver(outcome, data, common)
+    return Outcome(selector.n_samples_, data.n_features, entries, footer=footer, all_scores=scores)

@@ -53,6 +53,14 @@ def selections(x: Array, y: Array, seed: int) -> dict[str, Array]:
     }
 
 
+def svr_error(x: Array, x_test: Array, y: Array, y_test: Array, columns: Array) -> float:
+    predicted = y.mean()
+    if len(columns):
+        model = make_pipeline(StandardScaler(), SVR()).fit(x[:, columns], y)
+        predicted = model.predict(x_test[:, columns])
+    return float(np.mean((predicted - y_test) ** 2))
+
+
 def main(seeds: Seeds = 5) -> list[Results]:
     """Select columns on training rows, then score an SVR on them by its test error."""
     tables = []
@@ -61,11 +69,7 @@ def main(seeds: Seeds = 5) -> list[Results]:
         for seed in range(seeds):
             x, x_test, y, y_test = task(seed)
             for method, columns in selections(x, y, seed).items():
-                predicted = y.mean()
-                if len(columns):
-                    model = make_pipeline(StandardScaler(), SVR()).fit(x[:, columns], y)
-                    predicted = model.predict(x_test[:, columns])
-                error = np.mean((predicted - y_test) ** 2)
+                error = svr_error(x, x_test, y, y_test, columns)
                 results.add(method, {"columns": len(columns), "test MSE": error})
         tables.append(results.show(digits=4))
     return tables

@@ -13,6 +13,7 @@ from ranksieve.recipes._images import Source, load_images
 from ranksieve.recipes._report import Results, Seeds, run
 
 N_CAUSAL = 30
+GROUPS: dict[str, Any] = {"groups": "auto"}
 
 
 def measure(data: tuple[Floats, Floats, Mask], **settings: Any) -> dict[str, float]:
@@ -25,21 +26,32 @@ def measure(data: tuple[Floats, Floats, Mask], **settings: Any) -> dict[str, flo
     return fdr_and_power(selected, truth) | {"candidates": len(truth)}
 
 
+def with_linear_response(
+    rng: np.random.Generator, x: Floats, noise: float
+) -> tuple[Floats, Floats, Mask]:
+    """Equal effects of random sign, which would have variance 1 among independent columns."""
+    causal = rng.choice(x.shape[1], N_CAUSAL, replace=False)
+    y = x[:, causal] @ rng.choice([-1, 1], N_CAUSAL) / N_CAUSAL**0.5 + rng.normal(0, noise, len(x))
+    return x, y, np.isin(np.arange(x.shape[1]), causal)
+
+
 def main(images: Source = None, seeds: Seeds = 20) -> Results:
-    """Simulate the paper's response from 30 columns, of real pixels or of blocks with r = 0.8."""
+    """Simulate a response from 30 columns, of real pixels or of blocks with r = 0.8."""
     pixels = load_images(images, most=10_000).pixels.flatten(1).double().numpy()
     results = Results(f"alpha = 0.1, {seeds} seeds")
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
         x = pixels[rng.permutation(len(pixels))[:5000]]
-        tall = with_response(rng, scale(x[:, x.std(axis=0) > 0]), N_CAUSAL)
-        wide = simulate(seed, "blocks", 1500, 2000, N_CAUSAL)
+        x = scale(x[:, x.std(axis=0) > 0])
+        linear, blocks = with_linear_response(rng, x, 0.5), simulate(seed, "blocks", 1500, 2000, 30)
         for name, data, settings in (
-            ("pixels", tall, {}),
-            ("pixels, whitened", tall, {"whiten": True}),
-            ("pixels, groups", tall, {"groups": "auto"}),
-            ("blocks", wide, {}),
-            ("blocks, groups", wide, {"groups": "auto"}),
+            ("blocks", blocks, {}),
+            ("blocks, groups", blocks, GROUPS),
+            ("pixels, linear", linear, {}),
+            ("pixels, linear, whitened", linear, {"whiten": True}),
+            ("pixels, linear, groups", linear, GROUPS),
+            ("pixels, linear, twice the noise, groups", with_linear_response(rng, x, 1), GROUPS),
+            ("pixels, quadratic, groups", with_response(rng, x, N_CAUSAL), GROUPS),
         ):
             results.add(name, measure(data, random_state=seed, **settings))
     return results.show()

@@ -10,7 +10,7 @@ _TOLERATED_OVERLAP = 0.1
 
 
 def excess_overlap(x: Tensor) -> float:
-    """A standardised column's summed squared correlation with the others; 0 if that is tolerable."""
+    """A standardised column's summed squared correlation with the others, or 0 if tolerable."""
     n, p = x.shape
     gram = (x.T @ x if p <= n else x @ x.T).double() / (n - 1)
     overlap = gram.square().sum().item() / p - 1 - (p - 1) / (n - 1)

@@ -244,7 +244,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         data, inputs, model, along = self._fit_map(X, y, given, self.missing, self._new_weights)
         sizes = np.zeros((1 + len(along), self.n_features_in_))
         sizes[:, data.columns[inputs]] = [each.sizes() for each in (model, *along)]
-        self.weights_ = sizes[0]
+        self.weights_, self._names = sizes[0], data.problem.features.source.names
         if along:
             self.path_ = replace(self.path_, weights=sizes[1:])
         self._set_support(data.columns[inputs[self._kept(model)]])
@@ -271,7 +271,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         path = self._fitted_path()
         assert path.weights is not None
         figure, ((left, right),) = new_figure(1, 2, size=(10, 4))
-        names = getattr(self, "feature_names_in_", None)
+        names = self._names
         order = np.lexsort((-path.weights.sum(0), -self.weights_, ~self.support_))[:_MOST_DRAWN]
         for place, column in enumerate(order):
             style: dict[str, Any] = {"color": "0.8", "zorder": 0}

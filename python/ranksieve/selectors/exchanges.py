@@ -15,8 +15,8 @@ _MOST_PROBED_ROWS = 2000
 def exchanged(x: Tensor, targets: Tensor, chosen: Tensor, costs: Tensor | None = None) -> Tensor:
     """Replace each chosen column in turn by the one that most lowers the linear residual.
 
-    `x` is standardised. `costs` is what else giving up each first choice would add to the residual's
-    mean square. No matrix is formed that is larger than x or the targets.
+    `x` is standardised. `costs` is what else giving up each first choice would add to the
+    residual's mean square. No matrix is formed that is larger than x or the targets.
     """
     x, targets, chosen = x.double(), targets.double() - targets.mean(0), chosen.clone()
     if targets.shape[1] > len(targets):

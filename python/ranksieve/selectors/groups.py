@@ -61,7 +61,7 @@ def _components(x: Tensor) -> Indices:
 
 @dataclass(frozen=True)
 class GroupBasis:
-    """Each group's principal components, with variance 1, then whitened across groups if they can be.
+    """Each group's principal components, with variance 1, whitened across groups if possible.
 
     With more rows than columns a group keeps all its components, and otherwise its first.
     """

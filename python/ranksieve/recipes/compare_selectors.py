@@ -1,0 +1,105 @@
+"""Every selector beside the usual baselines, at equal feature counts: score, stability and time."""
+
+import itertools
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from sklearn import datasets, ensemble, model_selection
+from typer import Option
+
+import ranksieve as rs
+from ranksieve._checks import InputError, check_choice
+from ranksieve._types import Array, Floats, Indices
+from ranksieve.recipes._report import Results, run, without_notices
+from ranksieve.recipes._selections import BASELINES, OURS, Task
+
+METHODS = OURS | BASELINES
+_N_FOLDS, _MOST_ROWS, _MOST_VALUES = 5, 5000, 10**8
+# A small table is cut into folds several times, until about this many rows have been predicted.
+_ROWS_SCORED, _MOST_REPEATS = 1000, 4
+
+
+def task_of(x: Floats, y: Array) -> Task:
+    rows = np.sort(np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS])
+    return Task(x[rows], y[rows], min(x.shape[1], 10 if x.shape[1] >= 50 else 5))
+
+
+def task_in(path: Path, target: str) -> Task:
+    data = rs.read(path, target=target)
+    if data.n_samples * data.n_features > _MOST_VALUES:
+        raise InputError(f"{path} has over {_MOST_VALUES:,} values, too many for the baselines")
+    x, y = data.to_numpy(), np.asarray(data.y)
+    if np.isnan(x).any() or any(value is None or value != value for value in y.tolist()):
+        raise InputError(f"{path} has missing values, which the baselines can't take")
+    if len(x) < 4 * _N_FOLDS:
+        raise InputError(f"{path} has {len(x)} rows; the folds need {4 * _N_FOLDS}")
+    return task_of(x, y.astype(float if y.dtype.kind in "iuf" else str))
+
+
+def built_in_tasks() -> Iterator[tuple[str, Task]]:
+    x, y = datasets.load_breast_cancer(return_X_y=True)
+    yield "breast cancer", task_of(x, y.astype(str))
+    yield "diabetes", task_of(*datasets.load_diabetes(return_X_y=True))
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 50))
+    y = x[:, 0] * x[:, 1] + x[:, 2] * x[:, 3] + rng.normal(0, 0.3, len(x))
+    yield "interactions", Task(x[:, rng.permutation(50)], y, 4)
+
+
+def measure(task: Task, select: Callable[[Task], Indices]) -> dict[str, float]:
+    """Stability is the mean Jaccard index between the folds' selections."""
+    folds = (
+        model_selection.RepeatedStratifiedKFold if task.nominal else model_selection.RepeatedKFold
+    )
+    repeats = int(np.clip(round(_ROWS_SCORED / len(task.y)), 1, _MOST_REPEATS))
+    judge = ensemble.ExtraTreesClassifier if task.nominal else ensemble.ExtraTreesRegressor
+    scores, chosen, seconds = [], [], []
+    cuts = folds(n_splits=_N_FOLDS, n_repeats=repeats, random_state=0).split(task.x, task.y)
+    for own, held in cuts:
+        start = time.perf_counter()
+        columns = np.sort(select(task.of_rows(own)))
+        seconds.append(time.perf_counter() - start)
+        model = judge(100, min_samples_leaf=2, random_state=0)
+        model.fit(task.x[own][:, columns], task.y[own])
+        scores.append(model.score(task.x[held][:, columns], task.y[held]))
+        chosen.append(set(columns))
+    overlaps = [len(a & b) / len(a | b) for a, b in itertools.combinations(chosen, 2)]
+    return {
+        "Accuracy, or R² for a number": float(np.mean(scores)),
+        "Stability": float(np.mean(overlaps)),
+        "Seconds to select": float(np.median(seconds)),
+    }
+
+
+def main(
+    data: Annotated[list[Path] | None, Option(help="A table of your own; repeat for more.")] = None,
+    target: Annotated[list[str] | None, Option(help="The response of each --data.")] = None,
+    method: Annotated[list[str] | None, Option(help="Run only this; repeat for more.")] = None,
+    built_in: Annotated[bool, Option(help="Breast cancer, diabetes and interactions.")] = True,
+) -> dict[str, Results]:
+    """Select within each training fold, and score extra trees on the held-out one."""
+    if len(data or ()) != len(target or ()):
+        raise InputError("give one --target for each --data")
+    names = [check_choice("--method", name, METHODS) for name in method or METHODS]
+    tasks = [
+        (f"{path.name.partition('.')[0]}: {column}", task_in(path, column))
+        for path, column in zip(data or (), target or (), strict=True)
+    ]
+    if len(dict(tasks)) < len(tasks):
+        raise InputError("two of the tables have the same name and target; rename one")
+    tables: dict[str, Results] = {}
+    with warnings.catch_warnings(action="ignore"), without_notices():
+        for title, task in [*tasks, *(built_in_tasks() if built_in else ())]:
+            for name in names:
+                for kind, value in measure(task, METHODS[name]).items():
+                    heading = f"{title} (k = {task.k})"
+                    tables.setdefault(kind, Results(kind)).add(name, {heading: value})
+    return {kind: table.show() for kind, table in tables.items()}
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,101 @@
+"""The ICO paper's Letter experiment: precision at high recall, for each letter against the rest."""
+
+import copy
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+import typer
+from torch import Tensor
+
+from ranksieve import metrics
+from ranksieve._checks import InputError, clipped
+from ranksieve.io.text import TextFile
+from ranksieve.nn import PRAUCLoss
+from ranksieve.nn.training import seeded, train
+from ranksieve.recipes._report import Results, Seeds, Steps, run
+
+LOW, HIGH = 0.95, 0.99
+_N_FEATURES, _CHECK_EVERY, _FEWEST_EXAMPLES = 16, 10, 4
+_ROW = re.compile(rf"([A-Z])((?:,\d{{1,2}}){{{_N_FEATURES}}})", re.ASCII)
+_SEPARATOR = re.compile(r'"?(?:\s*[,;]\s*|\s+)"?')
+
+
+def read_letters(path: Path) -> tuple[Tensor, Tensor]:
+    """The features, and a column of 0 and 1 for each letter that occurs."""
+    letters, rows = [], []
+    for place, (number, line) in enumerate(TextFile(path).lines()):
+        fields = _SEPARATOR.split(line.strip().strip(',;"'))
+        if found := _ROW.fullmatch(",".join(fields)):
+            letters.append(found[1])
+            rows.append([float(field) for field in fields[1:]])
+        elif any(fields) and (place or any(field.isdigit() for field in fields)):
+            raise InputError(
+                f"{path}, line {number}: expected a capital letter and {_N_FEATURES} whole "
+                f"numbers, as in UCI's letter-recognition.data; got {clipped(line)!r}"
+            )
+    _, codes, counts = np.unique(letters, return_inverse=True, return_counts=True)
+    if len(counts) < 2 or counts.min() < _FEWEST_EXAMPLES:
+        raise InputError(f"{path} needs two letters or more, with {_FEWEST_EXAMPLES} rows of each")
+    return torch.tensor(rows), torch.nn.functional.one_hot(torch.tensor(codes)).float()
+
+
+def precisions(scores: Tensor, labels: Tensor) -> Tensor:
+    return torch.tensor(metrics.pr_auc(scores.detach(), labels, LOW, HIGH))
+
+
+def trial(x: Tensor, y: Tensor, steps: int) -> dict[str, Tensor]:
+    """Each letter's test precision, from the step and learning rate that did best on validation."""
+    shuffled = torch.randperm(len(x))
+    dealt = shuffled[y[shuffled].argmax(1).argsort(stable=True)]
+    own, validation, test = torch.cat([dealt[::4], dealt[1::4]]), dealt[2::4], dealt[3::4]
+    x = (x - x[own].mean(0)) / x[own].std(0).clamp(min=1e-6)
+    x_own, y_own = x[own], y[own]
+
+    def best_from(start: torch.nn.Linear, loss: Callable[..., Tensor]) -> torch.nn.Linear:
+        kept, best = copy.deepcopy(start).requires_grad_(False), torch.zeros(y.shape[1]).double()
+        for learning_rate in (0.03, 0.3):
+            model = copy.deepcopy(start).requires_grad_()
+
+            def validate(step: int, model: torch.nn.Linear = model) -> None:
+                if step % _CHECK_EVERY == 0 or step == steps:
+                    found = precisions(model(x[validation]), y[validation])
+                    better = found > best
+                    best[better] = found[better]
+                    kept.weight[better] = model.weight.detach()[better]
+                    kept.bias[better] = model.bias.detach()[better]
+
+            optimizer = torch.optim.Adam(model.parameters(), learning_rate)
+            train(optimizer, lambda _, m=model: loss(m(x_own), y_own), 1, steps, None, validate)  # type: ignore[misc]
+        return kept
+
+    plain = best_from(torch.nn.Linear(x.shape[1], y.shape[1]), torch.nn.BCEWithLogitsLoss())
+    implicit = best_from(plain, PRAUCLoss(recall_low=LOW, recall_high=HIGH, n_bins=5))
+    models = {"cross-entropy": plain, "ICO": implicit}
+    return {name: precisions(model(x[test]), y[test]) for name, model in models.items()}
+
+
+def main(
+    data: Annotated[Path, typer.Argument(help="UCI's letter-recognition.data, or it as a CSV.")],
+    seeds: Seeds = 3,
+    steps: Steps = 300,
+) -> Results:
+    """Train a linear model on half the rows, tune it on a quarter, and test it on the rest."""
+    x, y = read_letters(data)
+    results = Results(
+        f"Test precision over recall {LOW} to {HIGH}, {y.shape[1]} letters, {seeds} seeds"
+    )
+    for seed in range(seeds):
+        with seeded(seed):
+            found = trial(x, y, steps)
+        for name, values in found.items():
+            n_best = (values == torch.stack([*found.values()]).amax(0)).sum()
+            results.add(name, {"mean precision": values.mean(), "letters won": n_best})
+    return results.show()
+
+
+if __name__ == "__main__":
+    run(main)
