@@ -4,16 +4,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 KERNELS := $(shell find csrc -type f)
-EMULATOR := $(shell find tests/emulator -type f)
+EMULATOR := $(shell find tests/support/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-cuda lint format bench peers torch-peers test-install install clean
+.PHONY: demo test test-quick docs test-cuda lint format bench peers torch-peers test-install test-lowest install clean
 
 demo: install
 	$(BIN)/ranksieve demo
 
 test: install $(VENV)/.test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
+
+test-quick: install $(VENV)/.test
+	RANKSIEVE_EXAMPLES=8 $(PYTEST) -m "not slow"
+
+docs: install $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 bench: install $(VENV)/.test
 	$(BIN)/python -m pytest bench --benchmark-quiet --benchmark-columns=min,median
@@ -26,11 +33,18 @@ peers: $(VENV)/.tools
 
 # torchsort builds for CUDA wherever it finds nvcc, so the path is kept short.
 torch-peers: $(VENV)/.test
-	$(PIP) install setuptools wheel
+	$(PIP) install setuptools wheel tqdm
 	PATH=$(abspath $(BIN)):/usr/bin:/bin $(PIP) install --no-deps --no-build-isolation torchsort libauc
 
 test-install:
 	PYTHON=$(PYTHON) tests/check_installs.sh
+
+LOWEST := $(VENV)/lowest
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip --quiet install . bed-reader hypothesis polars pybind11 pytest-xdist \
+		$$(cd tests && $(PYTHON) -m support.lowest)
+	OMP_NUM_THREADS=1 RANKSIEVE_EXAMPLES=8 $(LOWEST)/bin/python -m pytest -n auto -m "not slow" tests
 
 # Under -S an editable install can't hide the script's own build.
 test-cuda: $(VENV)/.test
@@ -51,7 +65,7 @@ format: $(VENV)/.lint
 install: $(VENV)/.installed
 
 clean:
-	rm -rf $(VENV)
+	rm -rf $(VENV) site
 
 $(VENV)/.tools:
 	$(PYTHON) -m venv $(VENV)
@@ -64,6 +78,6 @@ $(VENV)/.installed: $(VENV)/.tools pyproject.toml CMakeLists.txt $(KERNELS)
 
 # Little of these packages is ever imported, so their bytecode is cached on use.
 unexport PYTHONDONTWRITEBYTECODE
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.tools pyproject.toml
+$(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.tools pyproject.toml
 	$(INSTALL) ".[$*]" --no-compile
 	touch $@

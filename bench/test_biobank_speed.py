@@ -3,26 +3,12 @@
 import json
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from baselines import seconds
-
-PEAK = """
-import atexit
-atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
-"""
-
-
-def random_calls(f, missing=0.0):
-    """A function that draws n packed calls of a variant whose first allele has frequency f."""
-    shares = np.array([f * f, 0, 2 * f * (1 - f), (1 - f) ** 2]) * (1 - missing)
-    shares[1] = missing
-    per_byte = shares[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].prod(axis=1)
-    table = np.searchsorted(per_byte.cumsum(), (np.arange(2**16) + 0.5) / 2**16).astype(np.uint8)
-    return lambda rng, n: table.take(rng.integers(2**16, size=n // 4, dtype=np.uint16))
+from commands import python, random_calls
 
 
 def write_bed(prefix, n, p, missing=0.0):
@@ -46,17 +32,6 @@ def write_bed(prefix, n, p, missing=0.0):
     return prefix
 
 
-def python(code, *arguments):
-    """The lines that a new process prints, and its peak resident megabytes."""
-    run = subprocess.run(
-        [sys.executable, "-c", f"{PEAK}\n{code}", *map(str, arguments)],
-        capture_output=True,
-        check=True,
-    )
-    *lines, peak = run.stdout.splitlines()
-    return lines, int(peak) * 1024 / 1e6
-
-
 def foci(prefix, steps, *options):
     arguments = (
         "foci",
@@ -74,7 +49,12 @@ def foci(prefix, steps, *options):
 
 @pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
 @pytest.mark.parametrize(
-    ("case", "target"), [("complete", 5), ("missing", 7), ("covariates", None)]
+    ("case", "target"),
+    [
+        ("complete", 5),
+        ("missing", 7),
+        pytest.param("covariates", None, marks=pytest.mark.measurement),
+    ],
 )
 def test_five_steps_against_one_plink2_pass(in_turns, figure, prefix, case, target):
     write_bed(prefix, 10_000, 50_000, 0.01 if case == "missing" else 0)

@@ -3,9 +3,13 @@
 import pytest
 import torch
 
-from cuda_cases import TIMED, kernel_and_plain
+from support.cuda_cases import TIMED, kernel_and_plain
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.measurement,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+]
 
 
 @pytest.mark.parametrize("name", TIMED)

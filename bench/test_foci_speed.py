@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-import shapes
 from baselines import KdTreeSearch
 from ranksieve import _core
 from ranksieve._runtime import instruction_sets, thread_count
+from support import shapes
 
 
 def search(x, y, steps=4, n_threads=1, **settings):
@@ -32,7 +32,9 @@ def test_continuous_against_kd_trees(fastest, figure, n, p, steps, rounds, targe
     figure(trees.seconds / ours, "times faster", at_least=target, detail=pace(ours, x, steps))
 
 
-@pytest.mark.parametrize(("k", "target"), [(10, 20), (20, None)])
+@pytest.mark.parametrize(
+    ("k", "target"), [(10, 20), pytest.param(20, None, marks=pytest.mark.measurement)]
+)
 def test_k_neighbours_against_kd_trees(fastest, figure, k, target):
     x, y = shapes.interaction(0, 2000, 10_000)
     run = search(x, y, neighbors=k)
@@ -84,6 +86,7 @@ def test_two_threads_against_one(in_turns, figure):
     figure(one / two, "times faster", at_least=1.7)
 
 
+@pytest.mark.measurement
 @pytest.mark.parametrize("name", ["avx2", "baseline"])
 def test_narrower_vectors(in_turns, figure, name):
     widest = _core.active_isa()
@@ -114,7 +117,7 @@ def test_narrower_vectors(in_turns, figure, name):
             15,
             marks=pytest.mark.xfail(reason="missed: each permutation takes a counting pass"),
         ),
-        ("genotype", "case-control", 10_000, 5000, None),
+        pytest.param("genotype", "case-control", 10_000, 5000, None, marks=pytest.mark.measurement),
     ],
 )
 def test_calibrated_against_plain(in_turns, figure, kind, trait, n, p, target):

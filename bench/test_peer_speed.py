@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-import shapes
+from support import shapes
 
 OWN_ENVIRONMENT = Path(sys.prefix) / "peers" / "bin" / "python"
 STEPS, N_TIMED = 3, 300
@@ -34,4 +34,4 @@ def test_against(fastest, figure, tmp_path, peer):
     assert indices == result.indices.tolist()
     np.testing.assert_allclose(scores, result.scores, rtol=0, atol=1e-9)
     theirs *= x.shape[1] / N_TIMED
-    figure(theirs / ours, "times faster", detail=f"{ours:.2f} s, {theirs:.0f} s")
+    figure(theirs / ours, "times faster", at_least=100, detail=f"{ours:.2f} s, {theirs:.0f} s")

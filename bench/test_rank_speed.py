@@ -2,8 +2,8 @@ import numpy as np
 from scipy.stats import chatterjeexi, rankdata
 
 import ranksieve as rs
-import shapes
 from baselines import seconds
+from support import shapes
 
 X, Y = shapes.interaction(0, 2000, 5000)
 

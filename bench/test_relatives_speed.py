@@ -12,11 +12,11 @@ import pytest
 
 import ranksieve as rs
 from baselines import seconds
+from commands import gwas
 from ranksieve.recipes import _cohorts
-from test_study_speed import gwas
+from support import REAL_DATA
 
-MICE = Path(os.environ.get("RANKSIEVE_DATA", Path(__file__).parents[2] / "shared/data"))
-MICE /= "mouse_hs1940"
+MICE = REAL_DATA / "mouse_hs1940"
 
 
 def write_sibships(prefix, n, p):

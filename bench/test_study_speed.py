@@ -13,11 +13,11 @@ import pytest
 
 import ranksieve as rs
 from baselines import seconds
+from commands import files, gwas, random_calls
 from ranksieve.columns.source import Loci
 from ranksieve.recipes import _cohorts
 from ranksieve.reporting.figures import save_figure
 from ranksieve.reporting.study_plots import Mark, study_figure
-from test_biobank_speed import python, random_calls
 
 needs_plink2 = pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
 N_LOCI = 30
@@ -49,15 +49,6 @@ def write_study(prefix, n, p, n_traits=1):
     return planted.tolist()
 
 
-def files(prefix, pheno):
-    return "--pheno", f"{prefix}.{pheno}", "--covar", f"{prefix}.cov", "--threads", "2"
-
-
-def gwas(prefix, pheno, *options):
-    arguments = "gwas", prefix, *files(prefix, pheno), "--out", prefix, "--json", *options
-    return lambda: python("from ranksieve.cli.main import main; main()", *arguments)
-
-
 def plink2(prefix, pheno):
     command = ["plink2", "--bfile", prefix, *files(prefix, pheno), "--out", prefix]
     command += ["--glm", "hide-covar", "--covar-variance-standardize"]
@@ -84,7 +75,14 @@ def cohort(tmp_path_factory):
         pytest.param("one", ["--no-loci"], 5, 2, id="one trait"),
         pytest.param("one", [], 5, 1, id="with loci and partners"),
         pytest.param("many", ["--no-loci"], 2, 2, id="20 traits"),
-        pytest.param("many", [], 1, None, id="20 traits with loci and partners"),
+        pytest.param(
+            "many",
+            [],
+            1,
+            None,
+            id="20 traits with loci and partners",
+            marks=pytest.mark.measurement,
+        ),
         pytest.param("binary", [], 1, 30, id="binary with loci and partners"),
     ],
 )

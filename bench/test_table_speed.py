@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import ranksieve as rs
-import shapes
+from support import shapes
 
 
 def write_table(path, n, p):
@@ -31,10 +31,11 @@ def test_20_000_columns_against_pandas(in_turns, figure, tmp_path, n):
     expected = pd.read_csv(path, nrows=50, float_precision="round_trip").iloc[:, 2:]
     np.testing.assert_array_equal(rs.read(path, target="y").to_numpy()[:50], expected)
     ours, theirs = in_turns(lambda: rs.read(path, target="y"), lambda: pd.read_csv(path), rounds=2)
-    figure(theirs / ours, "times faster", detail=f"{ours:.2f} s")
+    figure(theirs / ours, "times faster", at_least=1, detail=f"{ours:.2f} s")
     path.unlink()
 
 
+@pytest.mark.measurement
 def test_start_up_against_importing_pandas(in_turns, figure, tmp_path):
     path = write_table(tmp_path / "small.csv", 20, 5)
     ours, theirs = in_turns(

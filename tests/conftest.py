@@ -1,7 +1,6 @@
 import json
 import os
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from ranksieve import _core
 from ranksieve._runtime import instruction_sets
 from ranksieve.cli.main import main
+from support import REAL_DATA
 
 settings.register_profile(
     "quick",
@@ -42,12 +42,9 @@ def isa(request):
 
 @pytest.fixture
 def real_data():
-    """Public data sets, which keep their own licences and so are not in the repository."""
-    default = Path(__file__).parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("RANKSIEVE_DATA", default))
-    if not folder.is_dir():
+    if not REAL_DATA.is_dir():
         pytest.skip("set RANKSIEVE_DATA to the folder of public data sets")
-    return folder
+    return REAL_DATA
 
 
 @pytest.fixture
@@ -76,7 +73,7 @@ def backend(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def every_format(tmp_path_factory):
-    import formats
+    from support import formats
 
     folder = tmp_path_factory.mktemp("formats")
     return folder, *formats.write_all(folder)

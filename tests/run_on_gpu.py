@@ -68,8 +68,8 @@ def passes(name, function, *arguments):
 
 
 def check_and_time():
-    import cuda_cases
     from ranksieve import _cuda
+    from support import cuda_cases
 
     assert Path(_cuda.__file__).is_relative_to(BUILD), "an editable install hides this build"
     has_gpu = torch.cuda.is_available()

@@ -1,13 +1,13 @@
 """Imports run one way, and the extension's stubs list what it has."""
 
 import ast
-from pathlib import Path
 
 import pytest
 
 from ranksieve import _core
+from support import ROOT
 
-PACKAGE = Path(__file__).parents[1] / "python" / "ranksieve"
+PACKAGE = ROOT / "python" / "ranksieve"
 # Each imports only those before it. Private modules, such as _checks, come before all.
 LAYERS = [
     "columns",

@@ -1,5 +1,5 @@
 // What the CUDA kernels share. They use only shared memory and __syncthreads, and no thread returns
-// before a barrier, so that tests/emulator can run them unchanged.
+// before a barrier, so that tests/support/emulator can run them unchanged.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,4 @@
-// All that needs nvcc and a driver. tests/emulator/cuda/runtime.cuh stands in for it.
+// All that needs nvcc and a driver. tests/support/emulator/cuda/runtime.cuh stands in for it.
 #pragma once
 
 #include <cuda_runtime.h>

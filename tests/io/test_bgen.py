@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from bgen import BgenWriter
 
-import formats
 import ranksieve as rs
-from test_plink import write_set
+from support import formats
+from support.plink_sets import write_set
 
 needs_plink2 = pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
 NAN = np.nan

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from test_plink import write_set
+from support.plink_sets import write_set
 
 GENES = "g1 {}1 2 3 / g2 {}10 20 30"
 COUNTERS = " / ".join(

@@ -1,6 +1,5 @@
 import pickle
 import shutil
-from pathlib import Path
 
 import anndata
 import numpy as np
@@ -8,11 +7,11 @@ import pandas as pd
 import pytest
 import torch
 
-import formats
 import ranksieve as rs
 from ranksieve.columns import spool
 from ranksieve.execution import budget
 from ranksieve.io import h5ad, npy, vcf
+from support import DATA, formats
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -119,7 +118,7 @@ def test_parquet_ids_and_text(tmp_path):
 def test_datasets_that_the_first_release_pickled(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x, y = formats.write_all(tmp_path, 12, 9)
-    content = (Path(formats.__file__).parent / "data" / "datasets_0.1.0.pickle").read_bytes()
+    content = (DATA / "datasets_0.1.0.pickle").read_bytes()
     expected = [([3], y), ([1], x[:, 1]), ([1], x[:, 1]), ([], y)]
     for data, (taken, target) in zip(pickle.loads(content), expected, strict=True):
         np.testing.assert_array_equal(data.to_numpy(), np.delete(x, taken, axis=1))

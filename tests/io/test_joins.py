@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ranksieve as rs
-from test_plink import write_set
+from support.plink_sets import write_set
 
 DATA = "id,g / 1,1 / 2,2 / 3,3 / 4,4 / 5,5"
 PHENO = "eid,y / 3,30 / 1,10 / 5,50 / 2,20 / 4,40"

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import formats
 import ranksieve as rs
 from ranksieve.columns import spool
 from ranksieve.execution import checkpoints
+from support import ROOT, formats
 
 COMMAND = [sys.executable, "-m", "ranksieve"]
 
@@ -227,8 +227,8 @@ def test_a_damaged_vcf(save, cli, header, calls):
 
 def test_mutated_files_give_a_result_or_status_2(tmp_path):
     count = os.environ.get("RANKSIEVE_MUTATIONS", "12")
-    script = Path(formats.__file__).with_name("mutate.py")
-    run = subprocess.run([sys.executable, script, tmp_path, count], capture_output=True, text=True)
+    command = sys.executable, "-m", "support.mutate", tmp_path, count
+    run = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert "FAILED" not in run.stdout
     assert run.stdout.count("refused") == len(formats.NAMES) + 8

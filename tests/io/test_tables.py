@@ -185,3 +185,8 @@ def test_a_later_row_can_settle_the_mark(read, monkeypatch):
 def test_faults_are_named(read, content, message):
     with pytest.raises(rs.InputError, match=r"table\.csv.*" + message):
         _ = read(content).y
+
+
+def test_a_header_that_looks_like_a_sample_gets_a_notice(cli, save):
+    run = cli("xi", save("t.csv", "T,2,8 / I,5,12 / D,4,11 / N,7,3 / G,1,1"), "--target=2")
+    assert (run.status, "if it is a sample, add a header" in run.err) == (0, True)

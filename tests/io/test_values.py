@@ -14,9 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import formats
 import ranksieve as rs
 from ranksieve.io import text
+from support import formats
 
 ROWS = 's1,"1,2",1.234,5.125 / s2,{},2,7 / s3,{},3.375,6.625 / s4,{},1,4'
 VISITS = "id,visits,g,y / " + ROWS

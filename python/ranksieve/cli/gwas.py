@@ -30,6 +30,10 @@ from ranksieve.study.result import Study
 _ENDINGS = ("scan.tsv", "loci.tsv", "png")
 
 
+def _of_relatives(help: str, metavar: str) -> object:
+    return Option(help=help, metavar=metavar, rich_help_panel="Relatives")
+
+
 def gwas_command(
     inputs: options.Input,
     subset: options.Subset,
@@ -48,15 +52,13 @@ def gwas_command(
     ] = None,
     loci: Annotated[bool, Option(help="Search for independent loci.")] = True,
     partners: Annotated[bool, Option(help="Search for variants that interact with a lead.")] = True,
-    relatives: Annotated[
-        str, Option(help="mixed fits a mixed model; or none.", metavar="HOW")
-    ] = "none",
+    relatives: Annotated[str, _of_relatives("mixed fits a mixed model; or none.", "HOW")] = "none",
     kinship_from: Annotated[
         list[Path] | None,
-        Option(help="Genotypes for the kinship; by default DATA, thinned.", metavar="DATA"),
+        _of_relatives("Genotypes for the kinship; by default DATA, thinned.", "DATA"),
     ] = None,
     null_model: Annotated[
-        Path | None, Option(help="Save the fitted mixed model here, or reuse it.", metavar="FILE")
+        Path | None, _of_relatives("Save the fitted mixed model here, or reuse it.", "FILE")
     ] = None,
     plot: Annotated[bool, options.flag("--plot", "Draw PREFIX.TRAIT.png.", "Output")] = False,
     as_json: options.Json = False,

@@ -14,13 +14,14 @@ from typer.core import TyperCommand
 from ranksieve import _core
 from ranksieve._checks import InputError, RanksieveWarning, notice
 from ranksieve._extras import MissingExtraError
+from ranksieve._option_groups import with_option_groups
 from ranksieve.cli.demo import demo_command
 from ranksieve.cli.foci import foci_command
 from ranksieve.cli.gwas import gwas_command
 from ranksieve.cli.info import info_command
 from ranksieve.cli.messages import Notices, tell
 from ranksieve.cli.neural import concrete_command, diffoci_command, mirror_command
-from ranksieve.cli.options import with_option_groups
+from ranksieve.cli.recipes import recipes_command
 from ranksieve.cli.xi import xi_command
 
 _BAD_INPUT = 2
@@ -52,6 +53,7 @@ app.command("xi", cls=_Command)(with_option_groups(xi_command))
 app.command("diffoci", cls=_Command)(with_option_groups(diffoci_command))
 app.command("mirror", cls=_Command)(with_option_groups(mirror_command))
 app.command("concrete", cls=_Command)(with_option_groups(concrete_command))
+app.command("recipes", context_settings={"allow_interspersed_args": False})(recipes_command)
 app.command("demo")(demo_command)
 app.command("info")(info_command)
 

@@ -1,11 +1,9 @@
 """The options that several commands share."""
 
 import dataclasses
-import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -26,7 +24,15 @@ def output(help: str, metavar: str = "FILE") -> object:
     return Option(help=help, metavar=metavar, rich_help_panel="Output")
 
 
-Threads = Annotated[int | None, Option(help="By default, all CPUs.", metavar="N")]
+def resource(help: str, metavar: str, *names: str) -> object:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="Resources")
+
+
+def training(help: str, metavar: str) -> object:
+    return Option(help=help, metavar=metavar, rich_help_panel="Training")
+
+
+Threads = Annotated[int | None, resource("By default, all CPUs.", "N")]
 Json = Annotated[bool, flag("--json", "Print JSON, not a table.", "Output")]
 
 
@@ -102,39 +108,15 @@ class Subset:
 
 
 Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]
-Checkpoint = Annotated[
-    Path | None, Option(help="Save progress here, and resume from it.", metavar="FILE")
-]
-Workers = Annotated[int | None, Option(help="Start a local Dask cluster.", metavar="N")]
-Scheduler = Annotated[str | None, Option(help="Use a running Dask cluster.", metavar="ADDRESS")]
+Checkpoint = Annotated[Path | None, resource("Save progress here, and resume from it.", "FILE")]
+Workers = Annotated[int | None, resource("Start a local Dask cluster.", "N")]
+Scheduler = Annotated[str | None, resource("Use a running Dask cluster.", "ADDRESS")]
+Memory = Annotated[str | None, resource("Bounds working memory, as in 512MB.", "SIZE")]
+Device = Annotated[str, resource("cpu, cuda or cuda:N.", "DEVICE", "--device")]
 Ties = Annotated[str, Option(help="mean (exact) or random.", metavar="RULE")]
 MaxFeatures = Annotated[int | None, Option(help="Keep at most this many.", metavar="K", min=1)]
-Memory = Annotated[str | None, Option(help="Bounds working memory, as in 512MB.", metavar="SIZE")]
-Device = Annotated[str, Option("--device", help="cpu, cuda or cuda:N.", metavar="DEVICE")]
-Steps = Annotated[int | None, Option(help="Training steps.", metavar="N")]
-LearningRate = Annotated[float | None, Option(help="The optimiser's step size.", metavar="RATE")]
-
-
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each parameter that is a dataclass, in that parameter's place."""
-    declared = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        k: p.annotation for k, p in declared.items() if dataclasses.is_dataclass(p.annotation)
-    }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    own = [parameter for name, parameter in declared.items() if name not in groups]
-    shared = [parameter for group in fields.values() for parameter in group.values()]
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared)]
-
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
-        for name, group in groups.items():
-            options[name] = group(**{field: options.pop(field) for field in fields[name]})
-        command(**options)
-
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+Steps = Annotated[int | None, training("Training steps.", "N")]
+LearningRate = Annotated[float | None, training("The optimiser's step size.", "RATE")]
 
 
 def names_in(options: Sequence[str] | None) -> list[str]:

@@ -60,7 +60,7 @@ class PlinkSet(Contents):
     sexes: Sequence[str] = ()
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        first_bytes(path, 1)
+        first_bytes(path, 1)  # a missing .bed is named before its companions are
         prefix = path.with_suffix("")
         fam = TextFile(member(prefix, ".fam"), options.encoding)
         lines, (fids, iids, self.sexes, self.phenotypes) = read_fields(fam, 6, (0, 1, 4, 5))

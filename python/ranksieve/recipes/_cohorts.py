@@ -7,6 +7,7 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Mask
+from ranksieve.columns.packing import packed_calls
 
 BLOCK = 10
 FST = 0.1
@@ -189,13 +190,7 @@ def write_plink(prefix: Path, calls: Array) -> None:
     with Path(f"{prefix}.bed").open("wb") as bed:
         bed.write(b"\x6c\x1b\x01")
         for first in range(0, p, 256):
-            codes = np.array([3, 2, 0, 1], np.uint8)[calls[:, first : first + 256].T]
-            codes = np.pad(codes, ((0, 0), (0, -n % 4)))
-            bed.write(
-                (
-                    codes[:, ::4] | codes[:, 1::4] << 2 | codes[:, 2::4] << 4 | codes[:, 3::4] << 6
-                ).tobytes()
-            )
+            bed.write(packed_calls(calls[:, first : first + 256].T).tobytes())
     write_bim_and_fam(prefix, n, p)
 
 

@@ -1,12 +1,9 @@
-"""What the two CelebA recipes share: the authors' flags, their network, and the training."""
+"""What the two CelebA recipes share: the authors' network, and the training."""
 
-import argparse
 import copy
 import itertools
-import re
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +15,7 @@ from ranksieve._checks import InputError, check_choice, check_count, check_numbe
 from ranksieve.nn import ImplicitThresholdLoss
 from ranksieve.nn.training import batches, seeded, train
 from ranksieve.recipes._celeba import Labelled, load_attributes
+from ranksieve.recipes._ico_flags import Flags, names_in
 from ranksieve.recipes._report import Results
 
 #: The version of the files written to --model_dir.
@@ -25,48 +23,7 @@ CHECKPOINT_FORMAT = 1
 _BLOCKS = ((128, 3, 1), (128, 3, 2), (256, 3, 2), (256, 3, 2), (512, 1, 1))
 
 
-def _truth(text: str) -> bool:
-    if text.lower() not in ("true", "1", "false", "0"):
-        raise argparse.ArgumentTypeError("must be true or false")
-    return text.lower() in ("true", "1")
-
-
-def _names(text: str) -> list[str]:
-    return re.findall(r"[^\s,\[\]'\"]+", text)
-
-
-def make_parser(
-    description: str | None, tau: float, surrogate: str, n_batches: int
-) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    add = parser.add_argument
-    add("--data_dir", type=Path, required=True, help="CelebA, or an IDX folder like Fashion-MNIST")
-    add("--method", type=_names, default="ico", help="ico, ce or, for AUC, pairwise; or a list")
-    add("--attr", type=_names, help="a name or [A,B]; High_Cheekbones, or Shirt, if none")
-    add("--sigmoid_temp", type=float, default=tau, help="multiplies score - threshold")
-    add("--proxy_fn_obj", default=surrogate, help="the objective's surrogate")
-    add("--proxy_fn_cons", default=surrogate, help="the constraint's surrogate")
-    add("--th_project_freq", type=int, default=1000, help="steps between threshold corrections")
-    add("--n_batches_for_threshold", type=int, default=n_batches, help="batches per correction")
-    add("--lr", type=float, default=0.001, help="Adam's learning rate")
-    add("--batch_size", type=int, default=512, help="rows per step")
-    add("--train_iters", type=int, default=50_000, help="steps")
-    add("--eval_freq", type=int, default=317, help="steps between validations")
-    add("--model_dir", type=Path, help="where to save each run's best model")
-    for flag, default, text in (
-        ("grad_update_threshold", True, "move the thresholds with each step"),
-        ("logtostderr", False, "log validations to standard error"),
-    ):
-        add(f"--{flag}", type=_truth, nargs="?", const=True, default=default, help=text)
-        add(f"--no{flag}", dest=flag, action="store_false", default=argparse.SUPPRESS)
-    add("--seeds", type=int, default=1, help="runs per method")
-    add("--width", type=float, default=1.0, help="scales the network's channels")
-    return parser
-
-
-def threshold_options(flags: argparse.Namespace, model: nn.Module) -> dict[str, Any]:
+def threshold_options(flags: Flags, model: nn.Module) -> dict[str, Any]:
     return {
         "surrogate": flags.proxy_fn_obj,
         "constraint_surrogate": flags.proxy_fn_cons,
@@ -104,7 +61,7 @@ def fit(
     model: nn.Module,
     loss: nn.Module,
     sets: list[Labelled],
-    flags: argparse.Namespace,
+    flags: Flags,
     error_of: Callable[[Tensor, Tensor], float],
 ) -> None:
     """Train, and keep the weights that did best on validation."""
@@ -144,7 +101,7 @@ def fit(
 
 
 def compare(
-    flags: argparse.Namespace,
+    flags: Flags,
     losses: dict[str, Callable[[nn.Module], nn.Module]],
     metric: str,
     measure: Callable[[Tensor, Tensor], float],
@@ -162,8 +119,8 @@ def compare(
     ):
         check_count(f"--{name}", getattr(flags, name))
     check_number("--lr", flags.lr, above=0)
-    methods = [check_choice("--method", method, losses) for method in flags.method]
-    names, sets = load_attributes(flags.data_dir, flags.attr)
+    methods = [check_choice("--method", method, losses) for method in names_in(flags.method)]
+    names, sets = load_attributes(flags.data_dir, names_in(flags.attr))
     _, validation, test = sets
     for part in sets:
         measure(part.labels, part.labels)  # refuses a set that lacks a class, before any training

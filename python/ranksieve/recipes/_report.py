@@ -1,32 +1,29 @@
 """Running a recipe, and printing its results over seeds."""
 
+import functools
 import logging
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import typer
+from typer.core import TyperCommand
 
-from ranksieve._checks import InputError
+from ranksieve._checks import InputError, printable
 from ranksieve._extras import MissingExtraError
+from ranksieve._option_groups import with_option_groups
 from ranksieve.reporting.figures import save_figure
+
+Result = TypeVar("Result")
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 Seeds = Annotated[int, typer.Option(help="How many seeds to run.", min=1)]
 Steps = Annotated[int, typer.Option(help="Training steps.", min=1)]
 Picture = Annotated[Path, typer.Option(help="Where to save the picture.")]
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MissingExtraError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
 
 
 @contextmanager
@@ -41,11 +38,61 @@ def without_notices() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def run(recipe: Callable[..., object]) -> None:
+class _Command(TyperCommand):
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        """Also takes what the ICO authors' scripts do: --flag=false, and a name's unique start."""
+        options = {name: each for each in self.get_params(context) for name in each.opts}
+        names = [*options, *(name for each in self.params for name in each.secondary_opts)]
+        waiting, spelled = deque(arguments), []
+        while waiting:
+            name, equals, value = waiting.popleft().partition("=")
+            longer = [each for each in names if name.startswith("--") and each.startswith(name)]
+            name = longer[0] if len(longer) == 1 else name
+            if name in options and options[name].secondary_opts:
+                if not equals and waiting and waiting[0].lower() in _TRUTHS:
+                    value = waiting.popleft()
+                if (is_on := _TRUTHS.get(value.lower())) is not None:
+                    name, equals, value = name if is_on else options[name].secondary_opts[0], "", ""
+            spelled.append(name + equals + value)
+        return super().parse_args(context, spelled)
+
+
+def app_of(recipe: Callable[..., Any], keep: Callable[[Any], None] | None = None) -> typer.Typer:
+    """The recipe as a command, whose result goes to `keep`."""
+    grouped = with_option_groups(recipe)
+
+    @functools.wraps(grouped)
+    def command(**options: Any) -> None:
+        result = grouped(**options)
+        if keep:
+            keep(result)
+
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(recipe)
-    with plain_errors():
-        app()
+    app.command(cls=_Command, context_settings={"help_option_names": ["-h", "--help"]})(command)
+    return app
+
+
+def call(
+    recipe: Callable[..., Result], arguments: Sequence[str] | None, name: str | None = None
+) -> Result:
+    """The recipe's result for a command line. Only --help and a wrong flag exit."""
+    results: list[Result] = []
+    try:
+        app_of(recipe, results.append)(arguments, prog_name=name)
+    except SystemExit:
+        if not results:
+            raise
+    return results[0]
+
+
+def run(
+    recipe: Callable[..., object], arguments: Sequence[str] | None = None, name: str | None = None
+) -> None:
+    try:
+        call(recipe, arguments, name)
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
 
 
 def save_picture(figure: Any, path: Path) -> None:

@@ -60,9 +60,9 @@ def measure(task: Task, select: Callable[[Task], Indices]) -> dict[str, float]:
     scores, chosen, seconds = [], [], []
     cuts = folds(n_splits=_N_FOLDS, n_repeats=repeats, random_state=0).split(task.x, task.y)
     for own, held in cuts:
-        start = time.perf_counter()
+        start = time.process_time()
         columns = np.sort(select(task.of_rows(own)))
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         model = judge(100, min_samples_leaf=2, random_state=0)
         model.fit(task.x[own][:, columns], task.y[own])
         scores.append(model.score(task.x[held][:, columns], task.y[held]))
@@ -71,7 +71,7 @@ def measure(task: Task, select: Callable[[Task], Indices]) -> dict[str, float]:
     return {
         "Accuracy, or R² for a number": float(np.mean(scores)),
         "Stability": float(np.mean(overlaps)),
-        "Seconds to select": float(np.median(seconds)),
+        "CPU seconds to select": float(np.median(seconds)),
     }
 
 

@@ -1,27 +1,29 @@
 """Maximise several attributes' partial ROC area, with ICO, cross-entropy or a pairwise loss."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from torch import nn
 
 from ranksieve import metrics
 from ranksieve.nn import PairwiseAUCLoss, PartialAUCLoss
-from ranksieve.recipes._ico import compare, make_parser, threshold_options
-from ranksieve.recipes._report import Results, plain_errors
+from ranksieve.recipes._ico import compare, threshold_options
+from ranksieve.recipes._ico_flags import AreaFlags, about
+from ranksieve.recipes._report import Results, call, run
 
 
-def main(arguments: Sequence[str] | None = None) -> Results:
-    parser = make_parser(__doc__, tau=1.0, surrogate="sigmoid", n_batches=100)
-    parser.add_argument("--fpr_low", type=float, default=0.0, help="where the area starts")
-    parser.add_argument("--fpr_high", type=float, default=0.01, help="where it ends")
-    parser.add_argument("--num_bins", type=int, default=10, help="thresholds per attribute")
-    flags = parser.parse_args(arguments)
-    low, high = flags.fpr_low, flags.fpr_high
+def recipe(
+    flags: AreaFlags,
+    low: Annotated[float, about("Goal", "Where the area starts.", "--fpr_low")] = 0.0,
+    high: Annotated[float, about("Goal", "Where it ends.", "--fpr_high")] = 0.01,
+    num_bins: Annotated[int, about("Goal", "Thresholds per attribute.", "--num_bins")] = 10,
+) -> Results:
+    """Train with each method, and report the test area."""
     return compare(
         flags,
         {
             "ico": lambda model: PartialAUCLoss(
-                high, fpr_low=low, n_bins=flags.num_bins, **threshold_options(flags, model)
+                high, fpr_low=low, n_bins=num_bins, **threshold_options(flags, model)
             ),
             "ce": lambda model: nn.BCEWithLogitsLoss(),
             "pairwise": lambda model: PairwiseAUCLoss(
@@ -35,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> Results:
     )
 
 
+def main(arguments: Sequence[str] | None = None) -> Results:
+    return call(recipe, arguments)
+
+
 if __name__ == "__main__":
-    with plain_errors():
-        main()
+    run(recipe)

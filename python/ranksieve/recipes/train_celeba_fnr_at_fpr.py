@@ -1,32 +1,38 @@
 """Minimise the false negative rate at a fixed false positive rate, with ICO or cross-entropy."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from torch import nn
 
 from ranksieve import metrics
 from ranksieve.nn import FNRAtFPRLoss
-from ranksieve.recipes._ico import compare, make_parser, threshold_options
-from ranksieve.recipes._report import Results, plain_errors
+from ranksieve.recipes._ico import compare, threshold_options
+from ranksieve.recipes._ico_flags import Flags, about
+from ranksieve.recipes._report import Results, call, run
 
 
-def main(arguments: Sequence[str] | None = None) -> Results:
-    parser = make_parser(__doc__, tau=0.001, surrogate="softplus", n_batches=10)
-    parser.add_argument("--target_fpr", type=float, default=0.01, help="the false positive rate")
-    flags = parser.parse_args(arguments)
+def recipe(
+    flags: Flags,
+    target_fpr: Annotated[float, about("Goal", "The false positive rate.", "--target_fpr")] = 0.01,
+) -> Results:
+    """Train with each method, and report the test FNR."""
     return compare(
         flags,
         {
-            "ico": lambda model: FNRAtFPRLoss(flags.target_fpr, **threshold_options(flags, model)),
+            "ico": lambda model: FNRAtFPRLoss(target_fpr, **threshold_options(flags, model)),
             "ce": lambda model: nn.BCEWithLogitsLoss(),
         },
-        f"FNR at FPR {flags.target_fpr:g}",
-        lambda scores, labels: metrics.fnr_at_fpr(scores, labels, flags.target_fpr).mean(),
+        f"FNR at FPR {target_fpr:g}",
+        lambda scores, labels: metrics.fnr_at_fpr(scores, labels, target_fpr).mean(),
         sign=1,
-        fpr=flags.target_fpr,
+        fpr=target_fpr,
     )
 
 
+def main(arguments: Sequence[str] | None = None) -> Results:
+    return call(recipe, arguments)
+
+
 if __name__ == "__main__":
-    with plain_errors():
-        main()
+    run(recipe)

@@ -131,9 +131,12 @@ class Table(Tabular):
         super().settle()
         used = {*plan.ids, *(plan.samples or range(len(plan.header)))}
         skipped = [name for k, name in enumerate(plan.header) if name and k not in used]
+        first, *rest = plan.header
+        is_like_a_row = first and rest and not plan.samples and all(map(is_number, rest))
         facts = [
             layout.dialect.name and f"read as {layout.dialect.name}",
             layout.header_line > 1 and f"the header is line {layout.header_line}",
+            is_like_a_row and "the header holds numbers; if it is a sample, add a header above it",
             skipped and f"skipped {counted(len(skipped), 'annotation column')}: {listing(skipped)}",
             summary and f"skipped line {summary}, which summarises the rows above it",
             plan.mark == "," and "its decimal mark is the comma",

@@ -8,6 +8,7 @@ from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices, Rows
 from ranksieve.columns.chromosomes import NOT_AUTOSOMES, code_chromosomes, on_chromosomes
+from ranksieve.columns.packing import packed_calls
 from ranksieve.columns.source import ColumnSource, ColumnSubset
 from ranksieve.columns.spool import Spool
 
@@ -40,12 +41,8 @@ class Packed(ColumnSource):
                     "a kinship needs genotypes, from 0 to 2, which these columns are not; name a "
                     "set of them with --kinship-from"
                 )
-            codes = np.zeros((len(values), 4 * self._n_bytes), np.uint8)
             copies = np.nan_to_num(np.rint(values), copy=False, nan=3).astype(np.uint8)
-            codes[:, : len(rows)] = np.array([3, 2, 0, 1], np.uint8)[copies]
-            self._spool.put(
-                codes[:, ::4] | codes[:, 1::4] << 2 | codes[:, 2::4] << 4 | codes[:, 3::4] << 6
-            )
+            self._spool.put(packed_calls(copies))
 
     def read(self, span: slice) -> Array:
         first, count = span.start * self._n_bytes, (span.stop - span.start) * self._n_bytes

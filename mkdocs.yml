@@ -1,0 +1,65 @@
+site_name: ranksieve
+site_description: Find which features matter, and train models on that knowledge
+use_directory_urls: false # so that site/index.html opens from disk
+exclude_docs: /site/
+hooks: [docs/site/pages.py]
+extra_css: [site.css]
+
+theme:
+  name: material
+  font: false
+  icon: { logo: material/filter-variant }
+  features: [content.code.copy, navigation.sections, navigation.footer]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false }
+            docstring_section_style: list
+            filters: ["!^_"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 2 }
+
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+
+# index.md, contributing.md and reference/ are made by the hook.
+nav:
+  - Home: index.md
+  - choosing.md
+  - limits.md
+  - Tutorials: [genomics.md, tables.md, training.md]
+  - Coming from other tools: [from-plink.md, from-r.md]
+  - Methods:
+      - studies.md
+      - relatives.md
+      - foci.md
+      - neural-selectors.md
+      - diffoci.md
+      - ops.md
+      - rate-losses.md
+      - diversity.md
+  - Running it: [command-line.md, files.md, large-data.md, cuda.md, benchmarks.md]
+  - Reference:
+      - reference/ranksieve.md
+      - reference/ops.md
+      - reference/nn.md
+      - reference/metrics.md
+      - reference/commands.md
+      - reference/recipes.md
+  - Developing: [contributing.md, architecture.md, kernels.md]

@@ -1,0 +1,67 @@
+"""The kernels' tests, run again on builds with sanitizers."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+from support.builds import build
+
+# It needs only NumPy; the allocators of frame libraries crash TSan.
+THREADED = ["csrc/test_threads.py"]
+AGAINST_BRUTE_FORCE = [
+    "stats/test_step.py::test_matches_brute_force",
+    "stats/test_step.py::test_near_ties_with_a_row_of_the_same_genotype",
+    "stats/test_step.py::test_unscaled_values_beyond_float32",
+    "stats/test_step.py::test_every_algorithm_draws_the_same_missing_values",
+    "search/test_calibration.py::test_permuted_scores_match_brute_force",
+    "search/test_invariance.py::test_types_and_layouts",
+    "stats/test_xi.py::test_matches_brute_force",
+    "study/test_study_statistics.py::test_packed_calls_of_any_shape",
+    "stats/test_neighbors.py::test_responses_and_permutations_share_a_search",
+    "stats/test_bad_input.py",
+    "stats/test_codec.py",
+    "io/test_plink.py",
+    "stats/test_rank.py",
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="preloads GCC's runtime")
+@pytest.mark.parametrize(
+    ("kinds", "runtime", "tests"),
+    [
+        ("address,undefined,float-cast-overflow", "asan", THREADED + AGAINST_BRUTE_FORCE),
+        ("thread", "tsan", THREADED),
+    ],
+    ids=["asan and ubsan", "tsan"],
+)
+def test_clean(tmp_path, kinds, runtime, tests):
+    flags = f"-O1 -g1 -fsanitize={kinds} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    # Optimising pybind11 takes longer than it saves, and no instruction set has threads of its own.
+    quicker = {"RANKSIEVE_BINDING_FLAGS": "-O0", "RANKSIEVE_WIDE_VECTORS": runtime == "asan"}
+    compiler = {"CMAKE_CXX_COMPILER": "g++", "CMAKE_CXX_FLAGS": flags, "RANKSIEVE_CUDA": "OFF"}
+    core, _ = build(tmp_path, "_core", **compiler, **quicker)
+    # Python doesn't link libstdc++, and without it the runtime can't intercept a throw.
+    preloaded = [
+        subprocess.check_output(["g++", f"-print-file-name=lib{name}.so"], text=True).strip()
+        for name in (runtime, "stdc++")
+    ]
+    settings = {
+        "LD_PRELOAD": " ".join(preloaded),
+        "ASAN_OPTIONS": "detect_leaks=0",  # the interpreter frees little at exit
+        "TSAN_OPTIONS": "halt_on_error=1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "RANKSIEVE_TEST_CORE": str(core),
+        "RANKSIEVE_EXAMPLES": "12",
+    }
+    options = ["-q", "-x", "--capture=sys", "-p", "no:cacheprovider"]
+    done = subprocess.run(
+        [sys.executable, "-m", "support.builds", *options, f"--basetemp={tmp_path}/files", *tests],
+        cwd=ROOT / "tests",
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

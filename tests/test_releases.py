@@ -1,0 +1,98 @@
+"""What was written against release 0.1.0, or saved by it, still works."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone
+
+from ranksieve.recipes._ico import network
+from support import DATA, interface, shapes
+
+RELEASED = json.loads((DATA / "interface_0.1.0.json").read_text())
+OUTPUTS = json.loads((DATA / "outputs_0.1.0.json").read_text())
+
+
+def by_position(parameters):
+    return [name for name, (kind, _) in parameters.items() if kind.startswith("positional")]
+
+
+def breaks(old, new):
+    """The parameters that would make a call of the old signature fail, or mean something else."""
+    moved = dict(enumerate(by_position(old))).items() - dict(enumerate(by_position(new))).items()
+    lost = [name for name in old if name not in new or old[name][1] not in (None, new[name][1])]
+    needed = [
+        name
+        for name, (kind, default) in new.items()
+        if name not in old and default is None and not kind.startswith("var_")
+    ]
+    return sorted({*(name for _, name in moved), *lost, *needed})
+
+
+def test_signatures():
+    now = interface.signatures()
+    assert not RELEASED["signatures"].keys() - now.keys()
+    found = {name: breaks(old, now[name]) for name, old in RELEASED["signatures"].items() if old}
+    del found["ranksieve.Dataset"]  # only `read` can make one: it always took a private object
+    assert not {name: broken for name, broken in found.items() if broken}
+
+
+@pytest.mark.parametrize(
+    ("changed", "broken"),
+    [
+        (lambda x, y, z=0, *, k=1, new=2: 0, []),
+        (lambda y, x, *, k=1: 0, ["x", "y"]),
+        (lambda x, *, y, k=1: 0, ["y"]),
+        (lambda x, y, *, k=2: 0, ["k"]),
+        (lambda x, y, *, new: 0, ["k", "new"]),
+    ],
+)
+def test_a_break_is_seen(changed, broken):
+    old = interface.parameters(lambda x, y, *, k=1: 0)
+    assert breaks(old, interface.parameters(changed)) == broken
+
+
+def test_flags():
+    now = interface.flags()
+    for command, flags in RELEASED["flags"].items():
+        assert {flag: now[command].get(flag) for flag in flags} == flags
+
+
+@pytest.mark.parametrize("command", OUTPUTS)
+def test_json_output(cli, command):
+    name, *options = command.split()
+    table = DATA / "tie_free.csv", "--target=y", "--exclude=y_binary,y_counts"
+    old, new = dict(OUTPUTS[command]), cli(name, *table, "--json", *options).json
+    entries = old.pop("selected")
+    assert old.items() <= new.items()
+    assert entries
+    for before, now in zip(entries, new["selected"], strict=True):
+        # Training rounds differently on other CPUs.
+        tolerance = 1e-9 if name in ("foci", "xi") else 0.02
+        for key, value in before.items():
+            is_rounded = isinstance(value, float)
+            assert now[key] == (pytest.approx(value, rel=tolerance) if is_rounded else value)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ranksieve.RanksieveWarning", "ignore:Trying to unpickle", "ignore:No features"
+)
+def test_pickled_selectors_transform_and_refit():
+    x, y = shapes.interaction(0, 200, 12)
+    saved = pickle.loads((DATA / "selectors_0.1.0.pickle").read_bytes())
+    assert len(saved) == 6
+    for estimator, expected in saved.values():
+        np.testing.assert_allclose(estimator.transform(x[:5]), expected, rtol=1e-4, atol=1e-6)
+        assert len(estimator.get_feature_names_out()) == expected.shape[1] > 0
+        fresh = clone(estimator).fit_transform(x, y)
+        np.testing.assert_array_equal(estimator.fit_transform(x, y), fresh)
+
+
+def test_a_celeba_model_file():
+    saved = torch.load(DATA / "celeba_model_0.1.0.pt", weights_only=True)
+    model = network((1, 17, 17), len(saved["attributes"]), saved["width"])
+    model.load_state_dict(saved["model"])
+    score = model.eval()(torch.linspace(0, 1, 289).reshape(1, 1, 17, 17))
+    assert (saved["format"], score.item()) == (1, pytest.approx(0.0545954, abs=1e-5))
