@@ -1,7 +1,6 @@
 """PartialAUCLoss beside LibAUC's one-way loss: the same model, batches, steps and tuning."""
 
 import itertools
-import time
 
 import numpy as np
 import pytest
@@ -16,11 +15,11 @@ from support import REAL_DATA
 
 losses = pytest.importorskip("libauc.losses", reason="needs LibAUC: run `make torch-peers`")
 optimizers = pytest.importorskip("libauc.optimizers", reason="needs LibAUC: run `make torch-peers`")
-FPR, SHIRT, N_SEEDS, LEARNING_RATES = 0.05, 6, 5, (1e-3, 3e-3)
+FPR, SHIRT, SEEDS, LEARNING_RATES = 0.05, 6, range(10, 15), (1e-3, 3e-3)
 
 
-def ours(model, n, rate, tau):
-    loss = PartialAUCLoss(FPR, tau=tau)
+def ours(model, n, rate, options):
+    loss = PartialAUCLoss(FPR, **options)
     return torch.optim.Adam(model.parameters(), rate), lambda scores, y, rows: loss(scores, y)
 
 
@@ -36,37 +35,48 @@ def cross_entropy(model, n, rate, decay):
     return optimizer, lambda scores, y, rows: loss(scores, y)
 
 
-METHODS = {ours: (0.3, 1, 3), libauc: (0.1, 1, 10), cross_entropy: (0, 1e-4, 1e-3)}
+METHODS = {
+    ours: ({}, {"surrogate": "softplus"}, {"surrogate": "softplus", "tau": 3}),
+    libauc: (0.1, 1, 10),
+    cross_entropy: (0, 1e-4, 1e-3),
+}
 
 
-def trial(parts, method, *settings):
-    """The area on the validation and test images, and the seconds that training took."""
+def trial(parts, method, warm_steps, *settings):
+    """The area on the validation and test images. Cross-entropy takes the first of 600 steps."""
     (x, y), *held = parts
-    model = mlp([x.shape[1], 64, 1])
+    model, steps = mlp([x.shape[1], 64, 1]), itertools.count()
     optimizer, loss = method(model, len(x), *settings)
-    start = time.perf_counter()
-    train(optimizer, lambda rows: loss(model(x[rows])[:, 0], y[rows], rows), len(x), 600, 256)
-    seconds = time.perf_counter() - start
-    return *(metrics.partial_auc(model(x)[:, 0], y, FPR) for x, y in held), seconds
+
+    def loss_of(rows):
+        scores = model(x[rows])[:, 0]
+        if next(steps) < warm_steps:
+            return torch.nn.functional.binary_cross_entropy_with_logits(scores, y[rows])
+        return loss(scores, y[rows], rows)
+
+    train(optimizer, loss_of, len(x), 600, 256)
+    return [metrics.partial_auc(model(x)[:, 0], y, FPR) for x, y in held]
 
 
-def tuned(images, method, seed):
+def tuned(images, method, warm_steps, seed):
     found = []
     for settings in itertools.product(LEARNING_RATES, METHODS[method]):
         with seeded(seed):
             parts = images.split(0.6, 0.2)
             parts = [(part.pixels.flatten(1), (part.targets == SHIRT).float()) for part in parts]
-            found.append(trial(parts, method, *settings))
-    return max(found)[1:]
+            found.append(trial(parts, method, warm_steps, *settings))
+    return max(found)[1]
 
 
 @pytest.mark.measurement
 @pytest.mark.skipif(not REAL_DATA.is_dir(), reason="needs RANKSIEVE_DATA, for Fashion-MNIST")
-def test_against_libauc(fastest, figure):
+@pytest.mark.parametrize(
+    ("method", "warm_steps"), [(cross_entropy, 0), *itertools.product((ours, libauc), (0, 300))]
+)
+def test_area(fastest, figure, method, warm_steps):
     images = load_images(REAL_DATA / "fashion-mnist")
-    found, _ = fastest(
-        lambda: {m: np.array([tuned(images, m, s) for s in range(N_SEEDS)]).T for m in METHODS}, 1
+    areas, time = fastest(lambda: [tuned(images, method, warm_steps, s) for s in SEEDS], rounds=1)
+    each = time / len(SEEDS) / len(LEARNING_RATES) / len(METHODS[method])
+    figure(
+        np.mean(areas), "test area", detail=f"sd {np.std(areas, ddof=1):.3f}, {each:.1f} s a run"
     )
-    for method, (areas, seconds) in found.items():
-        detail = f"{method.__name__}: sd {areas.std(ddof=1):.3f}, {seconds.min():.2f} s"
-        figure(areas.mean(), "test area", detail=detail)

@@ -51,7 +51,7 @@ def local_stand_in_for_slurm(**resources):
 def run_shell(script):
     """The make targets are left out: one of them is running this test."""
     commands = [c for c in script.replace("\\\n", "").splitlines() if not c.startswith("make ")]
-    commands = [c + SHORT_RUN if "recipes.train_celeba" in c else c for c in commands]
+    commands = [c + SHORT_RUN if "train_celeba" in c else c for c in commands]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-ec", "\n".join(commands)],
