@@ -18,13 +18,13 @@ plugins:
         python:
           paths: [python]
           options:
-            docstring_style: numpy
-            docstring_options: { warnings: false }
-            docstring_section_style: list
+            docstring_style: null
+            extensions: [docs/site/docstrings.py]
             filters: ["!^_"]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_heading: true
             show_root_full_path: false
             show_source: false

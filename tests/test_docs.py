@@ -16,7 +16,8 @@ import pytest
 from support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 # A later flag overrides an earlier one.
 SHORT_RUN = " --seeds 1 --train_iters 2 --n_batches_for_threshold 1"
 
@@ -103,6 +104,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
-    ] == []
+    assert not [page.name for page in MANUAL if f"(docs/{page.name})" not in PAGES[0].read_text()]

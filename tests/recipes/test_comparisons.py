@@ -18,6 +18,7 @@ HEADER = "letter," + ",".join(f"x{j}" for j in range(16))
         "\n".join(ROWS),
         "\r\n".join([f"\ufeff{HEADER}", *ROWS, "", ""]),
         "\n".join(ROWS).replace(",", "; "),
+        "\n".join(["# The letters", HEADER, *(f"{row}.0" for row in ROWS)]),
         "\n".join(f'"{row[0]}"{row[1:]}' for row in ROWS).replace(",", "\t"),
     ],
 )

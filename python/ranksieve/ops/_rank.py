@@ -17,15 +17,14 @@ def rank(x: Tensor, method: str = "max", dim: int = 0, *, mask: Tensor | None = 
 
     Values where `mask` is False are left out, and get 0.
     """
-    ranks: Tensor
     if mask is None:
-        ranks = _op(x, method, dim)
-        return ranks
+        plain: Tensor = _op(x, method, dim)
+        return plain
     check_dim("rank", x, dim)
     is_dropped = ~mask_along("rank", mask, x, dim)
     # Ranking twice puts the dropped values last, even after an infinity.
     codes = _op(x.detach().masked_fill(is_dropped, 0), "max", dim)
-    ranks = _op(codes.masked_fill(is_dropped, x.shape[dim] + 1), method, dim)
+    ranks: Tensor = _op(codes.masked_fill(is_dropped, x.shape[dim] + 1), method, dim)
     return ranks.masked_fill(is_dropped, 0).to(_type_of_ranks(x, method))
 
 

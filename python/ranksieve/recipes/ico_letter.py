@@ -20,19 +20,19 @@ from ranksieve.recipes._report import Results, Seeds, Steps, run
 
 LOW, HIGH = 0.95, 0.99
 _N_FEATURES, _CHECK_EVERY, _FEWEST_EXAMPLES = 16, 10, 4
-_ROW = re.compile(rf"([A-Z])((?:,\d{{1,2}}){{{_N_FEATURES}}})", re.ASCII)
+_ROW = re.compile(rf"([A-Z])((?:,\d{{1,2}}(?:\.0+)?){{{_N_FEATURES}}})", re.ASCII)
 _SEPARATOR = re.compile(r'"?(?:\s*[,;]\s*|\s+)"?')
 
 
 def read_letters(path: Path) -> tuple[Tensor, Tensor]:
     """The features, and a column of 0 and 1 for each letter that occurs."""
     letters, rows = [], []
-    for place, (number, line) in enumerate(TextFile(path).lines()):
+    for number, line in TextFile(path).lines():
         fields = _SEPARATOR.split(line.strip().strip(',;"'))
         if found := _ROW.fullmatch(",".join(fields)):
             letters.append(found[1])
             rows.append([float(field) for field in fields[1:]])
-        elif any(fields) and (place or any(field.isdigit() for field in fields)):
+        elif any(fields) and (rows or any(field.isdigit() for field in fields)):
             raise InputError(
                 f"{path}, line {number}: expected a capital letter and {_N_FEATURES} whole "
                 f"numbers, as in UCI's letter-recognition.data; got {clipped(line)!r}"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ranksieve._checks import InputError
-from ranksieve._types import Floats
+from ranksieve._types import Array, Floats
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -54,7 +54,7 @@ class PathSearch(Generic[Model]):
     #: What a model makes of some rows.
     features: Callable[[Model, Tensor], Tensor]
     #: Ranks, or class codes.
-    y: Floats
+    y: Array
     nominal: bool
     steps: int
 

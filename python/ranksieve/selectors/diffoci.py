@@ -111,7 +111,7 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
                 model = models[self.path_.best]
                 self.weight_decay_ = float(self.path_.decays[self.path_.best])
             else:
-                vars(self).pop("path_", None)
+                self.__dict__.pop("path_", None)
                 total, model, models = self.steps, search.new_model(), []
                 self.weight_decay_ = float(self.weight_decay)
                 advance(model, torch.arange(len(x)), self.weight_decay_, self.steps)

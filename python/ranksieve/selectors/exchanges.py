@@ -58,7 +58,7 @@ def nonlinear_part(predict: Callable[[Tensor], Tensor], selected: Tensor) -> tup
     slopes = (torch.linalg.pinv(design) @ predict(selected).double()).float()
 
     def beyond_linear(rows: Tensor) -> Tensor:
-        return predict(rows) - rows @ slopes[:-1] - slopes[-1]
+        return predict(rows).sub(rows @ slopes[:-1] + slopes[-1])
 
     probed = selected[torch.randperm(len(selected))[:_MOST_PROBED_ROWS]]
     before, costs = beyond_linear(probed), []

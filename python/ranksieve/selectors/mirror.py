@@ -130,7 +130,7 @@ class MirrorSelector(Selector):
             data = training_data(self, X, y, y_type=self.y_type, missing=self.missing, seed=seed)
             if len(data.x) < 4:
                 raise InputError(f"two halves need at least 4 rows; got {len(data.x)} samples")
-            vars(self).pop("groups_", None)
+            self.__dict__.pop("groups_", None)
             if self.groups is None:
                 mirrors, units = self._of_columns(data, report), np.arange(self.n_features_in_)
             else:
