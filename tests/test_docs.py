@@ -64,6 +64,7 @@ def run_shell(script):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )

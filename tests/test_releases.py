@@ -76,6 +76,7 @@ def test_json_output(cli, command):
             assert now[key] == (pytest.approx(value, rel=tolerance) if is_rounded else value)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore::ranksieve.RanksieveWarning", "ignore:Trying to unpickle", "ignore:No features"
 )

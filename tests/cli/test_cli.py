@@ -85,6 +85,7 @@ def test_bad_input_gets_one_message(cli, table, command, arguments, message):
     assert message in errors[0]
 
 
+@pytest.mark.slow
 def test_demo(cli):
     run = cli("demo")
     assert run.status == 0

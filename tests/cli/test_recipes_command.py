@@ -20,6 +20,7 @@ def test_each_has_help(cli, name):
     assert (run.status, f"ranksieve recipes {name}" in run.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_runs_one(cli):
     run = cli("recipes", "ico_tracking", "--seeds=1", "--steps", 2)
     assert (run.status, "| tracked " in run.out) == (0, True)

@@ -69,6 +69,7 @@ def assert_like(found, x, y, covariates=None, **settings):
             np.testing.assert_allclose(found[key], expected[key], 2e-5, 1e-7, err_msg=key)
 
 
+@pytest.mark.slow
 def test_the_files_and_the_json(cohort, gwas, cli, tmp_path):
     people, x = cohort
     run = gwas("--pheno=pheno.tsv", "--plot")

@@ -21,6 +21,8 @@ from support import ROOT, shapes
 from support.builds import build
 from support.cuda_cases import CHECKS, assert_like_the_cpu, data, name_of, on_a_side_stream
 
+pytestmark = pytest.mark.slow
+
 EMULATOR, CSRC = ROOT / "tests/support/emulator", ROOT / "csrc"
 
 

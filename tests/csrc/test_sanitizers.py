@@ -9,6 +9,8 @@ import pytest
 from support import ROOT
 from support.builds import build
 
+pytestmark = pytest.mark.slow
+
 # It needs only NumPy; the allocators of frame libraries crash TSan.
 THREADED = ["csrc/test_threads.py"]
 AGAINST_BRUTE_FORCE = [

@@ -39,6 +39,7 @@ def test_thread_count(monkeypatch):
     assert (thread_count(), thread_count(3)) == (7, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_threads", [1, 2])
 @pytest.mark.parametrize("call", ["codec(x, y", "foci(x[:, :3], y, given=x"])
 def test_ctrl_c_interrupts_a_kernel(call, n_threads):

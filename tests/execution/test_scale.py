@@ -59,6 +59,7 @@ def test_bad_sizes(memory):
         rs.foci(*shapes.interaction(0, 20, 3), memory=memory)
 
 
+@pytest.mark.slow
 def test_k_neighbours_and_two_responses_however_they_run(cohort, client, tmp_path):
     path, x, y, _ = cohort
     settings = {"y": np.c_[y, np.roll(y, 1) > 2], "given": np.arange(900) % 2, "neighbors": "auto"}
@@ -93,6 +94,7 @@ def test_files_side_by_side(cohort, tmp_path, cli):
         rs.read(paths)
 
 
+@pytest.mark.slow
 def test_on_a_cluster(cohort, client):
     path, x, y, expected = cohort
     for data in (rs.read(path), x, sparse.csr_array(x)):
@@ -103,6 +105,7 @@ def test_on_a_cluster(cohort, client):
     assert_same(rs.foci(x, y, client=client, **settings), rs.foci(x, y, **settings))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["set.pgen", "set.vcf.gz", "set.parquet", "c.npy", "csr.h5ad"])
 def test_every_kind_of_file_on_a_cluster(every_format, client, name):
     folder, x, y = every_format
@@ -118,6 +121,7 @@ def test_a_worker_s_error_names_the_column(client):
         rs.foci(x, y, client=client)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_step(cohort, client):
     path, _, y, expected = cohort
     victim, killed = next(iter(client.run(os.getpid).values())), threading.Event()
@@ -131,6 +135,7 @@ def test_a_worker_killed_mid_step(cohort, client):
     assert killed.is_set()
 
 
+@pytest.mark.slow
 def test_cluster_options(cohort, client, cli):
     command = ["foci", cohort[0], "--alpha=0.1", "--json"]
     expected = cli(*command).out
@@ -143,6 +148,7 @@ def test_cluster_options(cohort, client, cli):
     assert cli(*command, "--workers=1", "--scheduler=127.0.0.1:1").status == 2
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes(cohort, tmp_path, cli):
     command = ["foci", cohort[0], "--alpha=0.1", "--no-stop", "--max-features=9", "--json"]
     checkpoint = tmp_path / "run.json"

@@ -67,6 +67,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_text_past_a_limit(save, case):
     content, message = CASES[case]
@@ -75,6 +76,7 @@ def test_text_past_a_limit(save, case):
     assert peak < 250
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"), [("foci", "10,000 levels"), ("gwas --out=o", "10,000 levels")]
 )
@@ -93,6 +95,7 @@ def test_endless_permutations(save, option):
     assert (status, peak < 250) == (2, True), told
 
 
+@pytest.mark.slow
 def test_20_000_text_columns(save):
     row = ",".join(["ab", "cd"] * 10_000)
     header = ",".join(f"t{k}" for k in range(20_000))
@@ -101,6 +104,7 @@ def test_20_000_text_columns(save):
     assert (status, "skipped 20,000 text columns" in told, peak < 250) == (0, True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", [b"12.345,", b"note x,"])
 def test_a_table_is_not_held_whole(save, cell):
     header = b",".join(b"g%d" % k for k in range(10_000)) + b",h,y\n"

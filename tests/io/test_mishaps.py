@@ -58,6 +58,7 @@ def test_a_dataset_pickles(y, monkeypatch, name, in_memory):
     np.testing.assert_array_equal(copy.y, y)
 
 
+@pytest.mark.slow
 def test_stability_selection_in_processes(y):
     for name in ("set.csv", "set.vcf"):
         data = rs.read(name)
@@ -99,6 +100,7 @@ def test_a_study_s_input_that_changes(y):
         rs.gwas(data, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shell", "status"),
     [("| head -1", 0), ("2>&1 | true", 0), ("> /dev/full", 2), (">&-", 0)],
@@ -207,6 +209,7 @@ def test_a_sparse_h5ad_out_of_range(y, cli, monkeypatch, name, damage):
     assert (run.status, f"{name} is damaged" in run.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_h5ad_that_hangs_the_hdf5_library(y, cli):
     content = bytearray(Path("dense.h5ad").read_bytes())
     heap = content.index(b"GCOL")
@@ -225,6 +228,7 @@ def test_a_damaged_vcf(save, cli, header, calls):
     assert (run.status, run.err.startswith("error: v.vcf")) == (2, True)
 
 
+@pytest.mark.slow
 def test_mutated_files_give_a_result_or_status_2(tmp_path):
     count = os.environ.get("RANKSIEVE_MUTATIONS", "12")
     command = sys.executable, "-m", "support.mutate", tmp_path, count

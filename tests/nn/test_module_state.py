@@ -59,6 +59,7 @@ def test_checkpointing_changes_nothing(scheme, reentrant):
     assert model.select.step == model.loss.step == 10
 
 
+@pytest.mark.slow
 def test_compiling_changes_nothing():
     model = Stateful()
     twin, compiled = copy.deepcopy(model), torch.compile(model, fullgraph=True, backend="aot_eager")

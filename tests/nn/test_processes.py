@@ -13,6 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 import ranksieve as rs
 from ranksieve import nn
 
+pytestmark = pytest.mark.slow
+
 
 def binary(loss, out, y, mask):
     return loss(out, (y > 0).long().where(y < 1.5, -100), mask=mask, sample_weight=y[:, 0].abs())

@@ -217,6 +217,7 @@ def plane_fnr(make_loss):
     return metrics.fnr_at_fpr(model(x_test)[:, 0], y_test, 0.01)
 
 
+@pytest.mark.slow
 def test_beats_cross_entropy_where_a_few_negatives_look_positive():
     assert plane_fnr(lambda _: nn.FNRAtFPRLoss(0.01)) <= 0.53
     assert (

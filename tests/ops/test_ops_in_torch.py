@@ -67,6 +67,7 @@ def test_opcheck_of_the_inner_ops():
         assert set(torch.library.opcheck(op, call).values()) == {"SUCCESS"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_compile(monkeypatch, tmp_path):
     # A shared cache replays graphs of older code, and crashes on those of another vector width.
@@ -80,7 +81,7 @@ def test_compile(monkeypatch, tmp_path):
     def model(x, y, z):
         return [*every_op(x * 2, y, z), loss(x, y, z) + penalty(x, y) + rate_loss(x[:, 0], y > 2)]
 
-    compiled = torch.compile(model, fullgraph=True)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
     for n in (30, 41):
         x, y, z = inputs(n=n)
         found, expected = compiled(x, y, z), model(x, y, z)
@@ -137,6 +138,7 @@ def test_forked_data_loader_workers():
     torch.testing.assert_close(list(loader), [expected, expected])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["rs.ops", "import ranksieve.nn", "rs.DifFOCISelector"])
 def test_without_torch_the_error_says_how_to_get_it(use):
     code = (

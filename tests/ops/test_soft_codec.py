@@ -233,6 +233,7 @@ def test_class_labels_are_not_ordered_silently(labels):
         assert SoftCodecLoss()(z, labels) == SoftCodecLoss(y_type="ordered")(z, labels)
 
 
+@pytest.mark.slow
 def test_a_probe_sees_what_the_penalty_misses_in_wide_features():
     groups, noise = torch.randint(2, (400,)), torch.randn(400, 256)
     features = noise.clone()

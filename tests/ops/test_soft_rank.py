@@ -82,6 +82,7 @@ def test_huge_values_cost_the_others_no_digits(backend, dtype):
     torch.testing.assert_close(ops.soft_rank(steps + 2**23, 3.0), ops.soft_rank(steps, 3.0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "strength"), [("rank", 1e-5), ("sort", 1e5), ("top_k", 1.0)])
 def test_a_million_values_in_float32(backend, name, strength):
     x = torch.randn(1_000_000).round(decimals=5)

@@ -206,6 +206,7 @@ REFUSALS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [*MODES, *COMBINED])
 @pytest.mark.parametrize("name", make_cases())
 def test_cell(name, mode):

@@ -39,12 +39,14 @@ def test_bad_letters(tmp_path, rows, message):
         ico_letter.read_letters(tmp_path / "letters")
 
 
+@pytest.mark.slow
 def test_ico_beats_cross_entropy_on_the_letters(real_data):
     results = ico_letter.main(real_data / "letter.csv.gz", seeds=1, steps=100)
     gain = results.mean("ICO", "mean precision") - results.mean("cross-entropy", "mean precision")
     assert gain > 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ranksieve.RanksieveWarning")
 @pytest.mark.parametrize("method", compare_selectors.METHODS)
 @pytest.mark.parametrize("nominal", [False, True])
@@ -55,6 +57,7 @@ def test_each_method_finds_two_plain_effects(method, nominal):
     assert sorted(compare_selectors.METHODS[method](task)) == [1, 4]
 
 
+@pytest.mark.slow
 def test_selection_never_sees_the_held_out_rows():
     """Chosen on all the rows, ten of 2,000 noise columns would predict well."""
     rng = np.random.default_rng(0)

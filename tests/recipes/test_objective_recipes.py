@@ -79,6 +79,7 @@ def one_thread():
     torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 def test_fnr_recipe(tmp_path, capsys, one_thread):
     write_celeba(tmp_path, n=300)
     flags = f"--data_dir={tmp_path} --model_dir={tmp_path}/out --attr=Smiling"
@@ -104,16 +105,19 @@ def test_auc_recipe(tmp_path, attributes):
     assert min(results.mean(m, "AUC over FPR 0 to 0.2") for m in ("ico", "pairwise")) > 0.9
 
 
+@pytest.mark.slow
 def test_on_fashion_mnist(real_data):
     flags = [f"--data_dir={real_data}/fashion-mnist", "--attr=Trouser", "--target_fpr=0.1", *QUICK]
     assert train_celeba_fnr_at_fpr.main(flags).mean("ico", "FNR at FPR 0.1") < 0.2
 
 
+@pytest.mark.slow
 def test_nce_regression():
     measures, _, _ = ebm_regression.toy_trial(rs.nn.DiversityRegularizer(0), 75 * 62)
     assert measures["KL"] <= 0.1
 
 
+@pytest.mark.slow
 def test_image_regression(tmp_path):
     ages = np.random.default_rng(0).uniform(20, 80, 200)
     np.savez(
@@ -125,6 +129,7 @@ def test_image_regression(tmp_path):
     assert results.mean("no regulariser", "mean absolute error") < 8
 
 
+@pytest.mark.slow
 def test_the_energy_model_forgets_less_than_softmax(tmp_path):
     results = ebm_incremental.main(seeds=1, betas=[1e-4], picture=tmp_path / "p.png")
     assert (
@@ -133,6 +138,7 @@ def test_the_energy_model_forgets_less_than_softmax(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_generation(tmp_path):
     results = ebm_generation.main(seeds=1, betas=[1e-4], steps=300, picture=tmp_path / "p.png")
     assert results.mean("no regulariser", "Frechet distance") < results.mean(
@@ -140,6 +146,7 @@ def test_generation(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_tracking_recipe():
     results = ico_tracking.main(seeds=1, steps=150)
     assert results.mean("tracked", "batch 32") < 0.1

@@ -18,6 +18,8 @@ from ranksieve.recipes import (
 )
 from ranksieve.recipes._images import load_images
 
+pytestmark = pytest.mark.slow
+
 
 def test_selection():
     sines, _ = diffoci_selection.main(seeds=1)

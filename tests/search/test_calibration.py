@@ -87,14 +87,17 @@ def null_rate(make):
     return np.mean([len(run.indices) > 0 for run in runs])
 
 
+@pytest.mark.slow
 def test_continuous_noise_is_rarely_selected():
     assert null_rate(lambda rng: rng.normal(size=(300, 100))) <= 0.08
 
 
+@pytest.mark.slow
 def test_linked_null_genotypes_are_rarely_selected():
     assert null_rate(lambda rng: linked_genotypes(rng, 300, 100)) <= 0.08
 
 
+@pytest.mark.slow
 def test_stops_at_exactly_the_true_features():
     runs = [rs.foci(*shapes.interaction(seed, 2000, 200), alpha=0.05) for seed in range(100)]
     assert sum(set(run.indices) == {0, 1, 2} for run in runs) >= 80

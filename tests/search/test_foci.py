@@ -26,6 +26,7 @@ def test_matches_brute_force(kind, seed, n, y_kind, has_given):
         np.testing.assert_allclose(result.scores, path, rtol=0, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_finds_an_interaction_among_a_thousand_columns():
     found = [rs.foci(*shapes.interaction(seed, 2000, 1000), max_features=3) for seed in range(100)]
     assert sum(set(result.indices) == {0, 1, 2} for result in found) >= 95
@@ -158,6 +159,7 @@ def test_random_ties_follow_the_seed():
     assert (first != other).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["genotype", "zero_heavy", "counts", "rounded", "mixed"])
 def test_ties_do_not_make_many_rows_quadratic(kind):
     # All pairs of 300,000 rows would take hours, and a list of the tied ones would not fit memory.

@@ -15,6 +15,7 @@ from ranksieve.search import loop
 from support import DATA, shapes
 
 
+@pytest.mark.slow
 def test_power_and_level_beside_one_neighbour():
     power = foci_neighbors.power(seeds=12)
     for task in power.values["auto"]:
@@ -22,6 +23,7 @@ def test_power_and_level_beside_one_neighbour():
     assert foci_neighbors.noise(runs=100).mean("continuous", "selected anything") <= 0.1
 
 
+@pytest.mark.slow
 def test_the_tail_estimate_against_many_permutations():
     results = foci_neighbors.tail(seeds=6, n=120, p=30)
     for row in results.values:

@@ -62,6 +62,7 @@ def test_the_conditional_form_of_several_responses(backend, kind, y_type, k, cen
     np.testing.assert_allclose(ops.foci_scores(*tensors, **options), each, rtol=0, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_the_ops_compile_with_neighbors():
     x, y = (torch.tensor(each) for each in shapes.interaction(0, 60, 3))
     torch.library.opcheck(torch.ops.ranksieve.codec.default, (x, y, None, "auto", 0, None))

@@ -10,6 +10,8 @@ from bed_reader import open_bed
 
 import ranksieve as rs
 
+pytestmark = pytest.mark.slow
+
 
 def scores(run):
     return [entry["score"] for entry in run.json["selected"]]

@@ -47,6 +47,7 @@ def test_state_dict_keeps_the_schedule():
     assert torch.equal(restored.eval()(x), model.eval()(x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "decoder",
     ["linear", "mlp", lambda k, p: torch.nn.Linear(k, p, bias=False)],
@@ -63,6 +64,7 @@ def test_takes_one_column_of_each_group_and_reconstructs(decoder):
     assert np.mean((selector.reconstruct(selector.transform(x)) - x) ** 2) < 0.02
 
 
+@pytest.mark.slow
 def test_binary_cross_entropy():
     x = clusters() > 3
     selector = rs.ConcreteSelector(4, loss="bce", steps=1500).fit(x)
@@ -92,6 +94,7 @@ def test_the_entropy_penalty_stops_training_early():
     assert report.top_probability >= 0.99
 
 
+@pytest.mark.slow
 def test_many_features_are_distinct_even_unconverged():
     x = np.random.default_rng(0).normal(size=(300, 2000))
     with pytest.warns(rs.RanksieveWarning, match="not settled"):
@@ -111,6 +114,7 @@ def test_constant_columns_come_last():
         rs.ConcreteSelector(7).fit(x)
 
 
+@pytest.mark.slow
 def test_fashion_mnist(real_data, tmp_path):
     results = concrete_pixels.main(real_data / "fashion-mnist", seeds=1, picture=tmp_path / "p.png")
     assert results.mean("concrete", "test MSE") <= 0.019
@@ -118,6 +122,7 @@ def test_fashion_mnist(real_data, tmp_path):
     assert results.mean("greedy", "test MSE") == pytest.approx(0.0185, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_command(cli, tmp_path):
     x = clusters()
     pd.DataFrame(x).add_prefix("g").to_csv(tmp_path / "t.csv", index=False)

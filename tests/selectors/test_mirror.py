@@ -19,6 +19,7 @@ def linear(seed, n=1000, p=100):
     return x, x[:, :30].sum(axis=1) + rng.normal(size=n), np.arange(p) < 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1000])
 def test_the_papers_model(unit):
     runs = [measure(x, y * unit, truth) for x, y, truth in map(simulate, range(20))]
@@ -27,12 +28,14 @@ def test_the_papers_model(unit):
     assert power >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:nothing was selected")
 def test_pure_noise():
     runs = [np.random.default_rng(seed).normal(size=(1600, 401)) for seed in range(20)]
     assert sum(rs.MirrorSelector().fit(d[:, 1:], d[:, 0]).support_.any() for d in runs) <= 2
 
 
+@pytest.mark.slow
 def test_correlated_columns_warn_and_whitening_mends_them():
     runs = [simulate(seed, "AR(0.5)", n_scattered=40) for seed in range(20)]
     with pytest.warns(rs.RanksieveWarning, match="too correlated.*whiten=True"):
@@ -48,6 +51,7 @@ def own_network(n_features, n_outputs):
     return torch.nn.Sequential(first, torch.nn.Tanh(), torch.nn.Linear(16, n_outputs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -64,6 +68,7 @@ def test_options(settings):
     assert power >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cuts", [[0], [-3, 3]])
 def test_classification(cuts):
     runs = [
@@ -116,6 +121,7 @@ def test_faults_are_named(settings, message):
         measure(*linear(0, n=80), **settings)
 
 
+@pytest.mark.slow
 def test_command(cli, tmp_path):
     x, y, _ = linear(0)
     pd.DataFrame(x).add_prefix("g").assign(y=y).to_csv(tmp_path / "t.csv", index=False)

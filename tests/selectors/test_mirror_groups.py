@@ -42,6 +42,7 @@ def test_wide_data_is_grouped_a_tile_at_a_time(monkeypatch):
     assert len(set(found)) == len(set(zip(found, order // 10, strict=True))) == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "p"), [(2500, 1000), (1500, 2000)])
 def test_error_rate_and_power_beside_single_columns(n, p):
     runs = [simulate(seed, "blocks", n, p, 30) for seed in range(6)]
@@ -51,6 +52,7 @@ def test_error_rate_and_power_beside_single_columns(n, p):
     assert measure(runs[0])["FDR"] > 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:nothing was selected")
 def test_pure_noise():
     rng = np.random.default_rng(0)
@@ -92,6 +94,7 @@ def test_warnings_name_groups_and_say_when_they_fall_short(table):
         rs.MirrorSelector(groups="auto", steps=1).fit(x, x[:, 0])
 
 
+@pytest.mark.slow
 def test_the_command_lists_each_groups_members(cli, table, tmp_path):
     table[0].assign(y=table[1]).to_parquet(tmp_path / "t.parquet")
     command = "mirror", tmp_path / "t.parquet", "--target=y", "--groups=auto"

@@ -8,6 +8,7 @@ from support import shapes
 from support.plink_sets import write_set
 
 
+@pytest.mark.slow
 def test_keeps_what_is_stable_and_drops_what_one_run_adds():
     x, y = shapes.interaction(0, 2000, 100)
     assert len(rs.foci(x, y).indices) > 3
@@ -23,6 +24,7 @@ def test_noise_stays_unselected_as_no_row_is_repeated():
     )
 
 
+@pytest.mark.slow
 def test_processes_and_containers_change_nothing():
     x, y = shapes.interaction(0, 400, 10)
 
@@ -47,6 +49,7 @@ def test_files_are_subsampled_without_loading_them(tmp_path):
     assert found.frequencies_[1] == 1
 
 
+@pytest.mark.slow
 def test_around_the_neural_selectors():
     x = np.random.default_rng(0).normal(size=(800, 30))
     mirror = rs.StabilitySelector(rs.MirrorSelector(steps=100), 3).fit(x, x[:, :12].sum(axis=1))

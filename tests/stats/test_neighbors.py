@@ -63,6 +63,7 @@ def test_matches_brute_force(isa, kind, k, seed, n, n_base, y_kind):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [3, 11, 12, 21, 31, 32])
 @pytest.mark.parametrize("n_base", [0, 1, 3])
 def test_routes_agree_on_many_rows(isa, k, n_base):

@@ -68,6 +68,7 @@ def test_matches_brute_force(isa, kind, seed, n, n_base, y_kind, standardize):
             np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10, err_msg=algorithm)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", shapes.KINDS)
 @pytest.mark.parametrize("n_base", [0, 1, 3])
 def test_algorithms_agree_on_many_rows(kind, n_base):
@@ -87,6 +88,7 @@ def test_lists_on_either_side_of_holding_ranks(isa, n):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [700, 8193])
 @pytest.mark.parametrize(("spread", "decimals"), [(1, 12), (1, 2), (12, 12), (1e-7, 20)])
 def test_genotypes_of_every_frequency_on_covariates(isa, n, spread, decimals):

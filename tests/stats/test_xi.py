@@ -57,6 +57,7 @@ def test_small_sample_range():
     assert rs.xi(range(1, 7), [4, 1, 5, 2, 6, 3]) == pytest.approx(-16 / 35)
 
 
+@pytest.mark.slow
 def test_sums_do_not_overflow():
     rng = np.random.default_rng(0)
     n = 5_000_000

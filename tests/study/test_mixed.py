@@ -146,6 +146,7 @@ def test_the_solvers_agree(sibs, monkeypatch):
         assert {10, 150} <= set(found.loci["index"]) or name != "y"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_people", [800, 3200])
 def test_error_rates_beside_the_plain_scan(n_people, monkeypatch):
     monkeypatch.setattr(_cohorts, "_CHROMOSOMES", 4)
@@ -177,6 +178,7 @@ def test_a_nominal_trait(sibs):
     assert (study.kind, study.scan["p_any"].idxmin() in (10, 150)) == ("nominal", True)
 
 
+@pytest.mark.slow
 def test_no_way_of_running_changes_a_bit(sibs, solver, client, monkeypatch):
     expected = sibs.study(n_threads=1)
     with pytest.raises(rs.InputError, match=r"need at least \d+MB") as refusal:
@@ -239,6 +241,7 @@ def gwas(sibs, cli, tmp_path, monkeypatch):
     return command
 
 
+@pytest.mark.slow
 def test_jobs_share_a_null_model(gwas, solver):
     whole = gwas("--out=all", "--json", "--no-loci")
     assert 0.3 < whole.json["traits"][0]["heritability"] < 0.9

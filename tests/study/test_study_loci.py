@@ -87,6 +87,7 @@ def test_rare_or_spread_leads_bring_no_false_partners(kind):
     assert "interaction" not in found["effect"].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_more_leads_than_fit_among_the_covariates(tmp_path, monkeypatch, is_binary):
     rng = np.random.default_rng(0)
@@ -115,6 +116,7 @@ def test_the_search_stops_when_the_people_run_out():
     assert 2 <= len(study.loci) < 14
 
 
+@pytest.mark.slow
 def test_power_beside_a_regression():
     results = gwas_power.main(seeds=2, people=5000, variants=6000)
     ours, regression = results.values
@@ -124,6 +126,7 @@ def test_power_beside_a_regression():
         assert results.mean(ours, kind) >= 2.5 > 0.5 >= results.mean(regression, kind)
 
 
+@pytest.mark.slow
 def test_error_rates_under_the_null():
     results = gwas_null.main(seeds=1, people=3000, variants=4000, traits=5)
     rates = [results.mean(row, "1e-3") for row in results.values]

@@ -66,6 +66,7 @@ def test_more_traits_than_fit_take_more_passes(cohort):
     assert_same(found, study(traits=traits, loci=False))
 
 
+@pytest.mark.slow
 def test_dosages_in_any_block(cohort, client):
     _, data, study, _ = cohort
     x = data.to_numpy(slice(0, 700)).astype(np.float32)
@@ -83,6 +84,7 @@ def test_on_a_cluster(cohort, client, tmp_path):
     assert_same(study(**settings), expected)
 
 
+@pytest.mark.slow
 def test_the_command_s_files_are_equal_however_it_runs(cohort, tmp_path):
     folder = cohort[0]
 

@@ -118,8 +118,9 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return 0.05 if self.fpr is None else self.fpr
 
     def _labels(self, y: Any) -> Array:
+        y = None if y is None else column_or_1d(y, warn=True)
         check_target(self, y, "nominal")
-        check_classification_targets(y := column_or_1d(y, warn=True))
+        check_classification_targets(y)
         self.classes_ = np.unique(y)
         classes = self.classes_.tolist()
         if len(classes) != 2:
