@@ -28,7 +28,8 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
     stamp, cyvcf2 = Stamp(path), require("cyvcf2")
     _require_whole(path)
     contigs = _checked_contigs(path)
-    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    if hasattr(cyvcf2.cyvcf2, "set_htslib_log_level"):  # from 0.33, which needs NumPy 2
+        cyvcf2.cyvcf2.set_htslib_log_level(0)
     names, chromosomes, positions = list[str](), list[str](), list[int]()
     references, alternatives = list[str](), list[str]()
     # An absolute path can't be mistaken for a URL.

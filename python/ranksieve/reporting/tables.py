@@ -56,7 +56,8 @@ class Logarithms:
 
     def probabilities(self) -> Floats:
         """Those too small for a float become the least one, never 0."""
-        return np.maximum(np.exp(self.values), np.finfo(float).tiny)
+        # For a strided input, NumPy 1.26 picks its routine, and so its last bit, by address.
+        return np.maximum(np.exp(self.values.copy()), np.finfo(float).tiny)
 
 
 #: Text has None for missing, and numbers have NaN.
