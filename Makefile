@@ -8,13 +8,17 @@ EMULATOR := $(shell find tests/support/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-quick docs test-cuda lint format bench peers torch-peers test-install test-lowest install clean
+.PHONY: demo test test-sanitizers test-quick docs test-cuda lint format bench peers torch-peers test-install test-lowest install clean
 
 demo: install
 	$(BIN)/ranksieve demo
 
+SANITIZERS := tests/csrc/test_sanitizers.py
 test: install $(VENV)/.test
-	$(PYTEST)
+	$(PYTEST) --ignore $(SANITIZERS)
+
+test-sanitizers: install $(VENV)/.test
+	$(PYTEST) $(SANITIZERS)
 
 test-quick: install $(VENV)/.test
 	RANKSIEVE_EXAMPLES=8 $(PYTEST) -m "not slow"

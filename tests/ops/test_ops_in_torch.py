@@ -72,6 +72,8 @@ def test_opcheck_of_the_inner_ops():
 def test_compile(monkeypatch, tmp_path):
     # A shared cache replays graphs of older code, and crashes on those of another vector width.
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    # Probing for vector instructions, and compiling their headers, would take most of the time.
+    monkeypatch.setattr("torch._inductor.cpu_vec_isa.valid_vec_isa_list", list)
     loss, penalty, rate_loss = (
         SoftCodecLoss(y_type="ordered"),
         DependencePenalty(),
