@@ -142,7 +142,8 @@ def test_removing_any_barrier_is_caught(on_cuda, barrier, monkeypatch):
         return [*ranks, ops.pairwise_diversity(x[:2]), ops.nearest_neighbor(x)]
 
     monkeypatch.setenv("REMOVE_BARRIER", barrier)
-    with pytest.raises(Sanitized, match="data race"):
+    # A thread that runs ahead may follow an index not yet written, and crash before the race shows.
+    with pytest.raises(Sanitized, match="ThreadSanitizer: (data race|SEGV)"):
         on_cuda(every_kernel, data("rounded", 70, 3)[0])
 
 
