@@ -32,7 +32,7 @@ END
   "$1/bin/ranksieve" gwas cohort.bed --pheno traits.tsv --out "$1-study" | grep -E "^1 +\S+ +7 "
   test -s "$1-study.height.scan.tsv"
   "$1/bin/ranksieve" recipes | grep "^gwas_power "
-  install "$1" "$(grep -o 'torch==[0-9.]*' "$root/pyproject.toml")"
+  install "$1" "$(grep -o -m1 'torch==[0-9.]*' "$root/pyproject.toml")"
   "$1/bin/python" - <<'END'
 import torch
 from ranksieve import ops

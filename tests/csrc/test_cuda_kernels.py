@@ -143,7 +143,7 @@ def test_removing_any_barrier_is_caught(on_cuda, barrier, monkeypatch):
 
     monkeypatch.setenv("REMOVE_BARRIER", barrier)
     # A thread that runs ahead may follow an index not yet written, and crash before the race shows.
-    with pytest.raises(Sanitized, match="ThreadSanitizer: (data race|SEGV)"):
+    with pytest.raises(Sanitized, match=r"ThreadSanitizer: (data race|SEGV)"):
         on_cuda(every_kernel, data("rounded", 70, 3)[0])
 
 
