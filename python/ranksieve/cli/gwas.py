@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -28,10 +29,7 @@ from ranksieve.study.passes import Filters
 from ranksieve.study.result import Study
 
 _ENDINGS = ("scan.tsv", "loci.tsv", "png")
-
-
-def _of_relatives(help: str, metavar: str) -> object:
-    return Option(help=help, metavar=metavar, rich_help_panel="Relatives")
+_of_relatives = partial(options.in_panel, "Relatives")
 
 
 def gwas_command(

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,17 +21,16 @@ def flag(name: str, help: str, panel: str = "Input") -> object:
     return Option(name, help=help, rich_help_panel=panel)
 
 
+def in_panel(panel: str, help: str, metavar: str, *names: str) -> object:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
 def output(help: str, metavar: str = "FILE") -> object:
-    return Option(help=help, metavar=metavar, rich_help_panel="Output")
+    return in_panel("Output", help, metavar)
 
 
-def resource(help: str, metavar: str, *names: str) -> object:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="Resources")
-
-
-def training(help: str, metavar: str) -> object:
-    return Option(help=help, metavar=metavar, rich_help_panel="Training")
-
+resource = partial(in_panel, "Resources")
+training = partial(in_panel, "Training")
 
 Threads = Annotated[int | None, resource("By default, all CPUs.", "N")]
 Json = Annotated[bool, flag("--json", "Print JSON, not a table.", "Output")]

@@ -8,7 +8,6 @@ from typer import Argument
 from ranksieve import recipes
 from ranksieve._checks import check_choice
 from ranksieve._extras import require
-from ranksieve.recipes._report import run
 
 
 def recipes_command(
@@ -18,6 +17,8 @@ def recipes_command(
     ] = None,
 ) -> None:
     """List the papers' experiments and our simulations, or run one."""
+    from ranksieve.recipes._report import run  # kept out of the other commands' start-up
+
     summaries = recipes.summaries()
     if name is None:
         width = max(map(len, summaries))
