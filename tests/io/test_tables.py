@@ -190,3 +190,14 @@ def test_faults_are_named(read, content, message):
 def test_a_header_that_looks_like_a_sample_gets_a_notice(cli, save):
     run = cli("xi", save("t.csv", "T,2,8 / I,5,12 / D,4,11 / N,7,3 / G,1,1"), "--target=2")
     assert (run.status, "if it is a sample, add a header" in run.err) == (0, True)
+
+
+@pytest.mark.parametrize("separator", ["\t", ";", ",", "|"])
+@pytest.mark.parametrize("names", [("a", "gene b"), ("gene a", "b"), ('"a"', '"gene b"')])
+@pytest.mark.parametrize("row_name", ["s{}", "{}", "mouse {}"])
+def test_r_s_row_names_under_names_with_blanks(read, separator, names, row_name):
+    rows = [[row_name.format(k), str(k + 0.5), str(k * k), str(7 - k)] for k in (1, 2, 3)]
+    data = read("".join(separator.join(row) + "\n" for row in [[*names, "y"], *rows]))
+    assert data.names == [name.strip('"') for name in names]
+    np.testing.assert_array_equal(data.to_numpy(), [[1.5, 1], [2.5, 4], [3.5, 9]])
+    np.testing.assert_array_equal(data.y, [6, 5, 4])

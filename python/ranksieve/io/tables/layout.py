@@ -124,7 +124,11 @@ def _find_separator(path: Path, lines: list[Numbered]) -> str:
     for mark in (mark for mark in "\t;,|" if any(mark in text for text in texts)):
         rows = [row for _, row in split_lines(path, lines, mark)[0]]
         if 2 * len(split := [row for row in rows if len(row) > 1]) >= len(rows) > 0:
-            is_even = len(set(map(len, rows))) == 1
+            # R writes no name above its row names.
+            has_row_names = len(rows[0]) > 1 and {len(row) for row in rows[1:]} == {
+                len(rows[0]) + 1
+            }
+            is_even = len(set(map(len, rows))) == 1 or has_row_names
             scores[mark] = is_even, sum(map(_count_numbers, split)), len(split)
     best = max(scores, key=scores.__getitem__, default=" ")
     rows = [text.split(None, _FIELDS_JUDGED) for text in texts]
