@@ -268,3 +268,79 @@ def test_notices_report_something(save, cli):
         "xi", save("d.csv", DATA), "--pheno", save("p.csv", "id,y / 1,0 / 2,1 / 3,1 / 4,0 / 5,1")
     )
     assert run.err == "note: joined 5 samples on IID\n"
+
+
+@pytest.mark.parametrize("data_has_fid", [True, False])
+@pytest.mark.parametrize("list_has_fid", [True, False])
+def test_a_list_and_a_join_heed_source_ids(save, data_has_fid, list_has_fid):
+    def table(name, has_fid, header, *rows):
+        lines = [f"#{'FID ' * has_fid}IID SID {header}", *(f"{'f ' * has_fid}{r}" for r in rows)]
+        return save(name, " / ".join(line.strip() for line in lines))
+
+    data = table("d.tsv", data_has_fid, "g", "i 1 1", "i 2 2", "j 1 3")
+    pheno = table("p.tsv", list_has_fid, "y", "j 1 6", "i 2 5", "i 1 4")
+    listed = table("list.txt", list_has_fid, "", "i 2")
+    found = rs.read(data, pheno=pheno, remove=listed)
+    assert (found.names, found.y.tolist()) == (["g"], [4, 5, 6])
+    assert found.kept.tolist() == [True, False, True]
+    assert rs.read(data, keep=listed).kept.tolist() == [False, True, False]
+    assert rs.read(data, keep=save("all.txt", "i")).kept.tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "traits"),
+    [
+        ("1.5 / NA / -2", [[1.5, np.nan, -2]]),
+        ("NA / 1 / 0", [[np.nan, 1, 0]]),
+        ("3 / 1 / 2", [[3, 1, 2]]),
+        ("1.5 0 / 2.5 NA / 0.5 1", [[1.5, 2.5, 0.5], [0, np.nan, 1]]),
+        ("1 0.5 7 / 1 0.25 8 / 1 2 9", [[1, 1, 1], [0.5, 0.25, 2], [7, 8, 9]]),
+    ],
+)
+def test_gemma_s_files_have_neither_header_nor_ids(save, tmp_path, caplog, content, traits):
+    write_set(tmp_path, n=3)
+    found = rs.read("set.bed", pheno=save("p.txt", content)).traits
+    assert list(found) == [f"PHENO{k + 1}" for k in range(len(traits))]
+    np.testing.assert_array_equal(list(found.values()), traits)
+    assert "joined by row order" in caplog.text
+
+
+def test_a_number_above_a_line_for_each_sample_is_a_header(save, tmp_path):
+    write_set(tmp_path, n=3)
+    found = rs.read("set.bed", pheno=save("p.txt", "21001 / 1.5 / 2.5 / 0.5")).traits
+    assert {name: y.tolist() for name, y in found.items()} == {"21001": [1.5, 2.5, 0.5]}
+
+
+@pytest.mark.parametrize("name", ["d.h5ad", "d.parquet", "d.csv"])
+@pytest.mark.filterwarnings("ignore:Observation names")
+def test_only_a_join_needs_a_frame_s_index_to_be_unique(save, name):
+    frame = pd.DataFrame({"g": [1.0, 2, 3, 4], "y": [4.0, 1, 3, 2]}, ["AAC", "AGT"] * 2)
+    anndata.AnnData(frame[["g"]], frame[["y"]]).write_h5ad("d.h5ad")
+    frame.to_parquet("d.parquet")
+    frame.to_csv("d.csv")
+    data = rs.read(name, target="y")
+    assert (data.to_numpy().T.tolist(), data.y.tolist()) == ([[1, 2, 3, 4]], [4, 1, 3, 2])
+    with pytest.raises(rs.InputError, match="'AAC' is repeated"):
+        rs.read(name, pheno=save("p.csv", "id,z / AAC,1 / AGT,2"))
+
+
+def test_plink_s_reading_of_zero_is_named(save, cli):
+    pheno = save("p.csv", "id,y / 1,0 / 2,1 / 3,2 / 4,1 / 5,2")
+    assert "PLINK reads 0 as missing" in cli("xi", save("d.csv", DATA), "--pheno", pheno).err
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "ID_1 ID_2 site dose ill / 0 0 D C D",
+        "id x site dose ill / #q2:types numeric categorical numeric categorical",
+    ],
+)
+def test_a_row_of_types_declares_factors(save, top):
+    rows = " / ".join(
+        f"{k} {k} {site} {site} {k % 2}" for k, site in enumerate("1 2 3 NA 1".split(), 1)
+    )
+    covar = save("c.sample", f"{top} / {rows}")
+    given = rs.read(save("d.csv", DATA), covar=covar, given=["site", "dose", "ill"]).given
+    assert given.is_nominal == [True, False, False]
+    np.testing.assert_array_equal(given.to_numpy()[:, 0], [0, 1, 2, np.nan, 0])

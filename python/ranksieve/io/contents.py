@@ -27,9 +27,10 @@ class ReadOptions:
     dosages: bool = False
     layer: str | None = None
     sample: Path | None = None
-    #: For a joined table: what numbers its columns if it has no header, and the data's IDs.
+    #: For a joined table: what numbers its columns if it has no header, and the data's samples.
     unnamed: str | None = None
     known_ids: Sequence[str] = ()
+    n_known: int = 0
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))

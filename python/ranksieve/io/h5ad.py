@@ -166,6 +166,9 @@ class H5ad(Annotated):
             self.standing = Standing.ROW_NUMBERS if is_numbered else Standing.LIKELY
         self.named = options.named
 
+    def settle(self) -> None:
+        """Concatenated batches repeat their obs_names. Only a join needs them unique."""
+
     def other_namings(self) -> Iterator[Naming]:
         for name, values in self.annotations.items():
             ids = [label or "" for label in labels_of(values)]

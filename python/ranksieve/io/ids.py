@@ -32,19 +32,29 @@ def is_id_name(name: str) -> bool:
     return _ID_NAME.fullmatch(name) is not None
 
 
+def is_index_name(name: str) -> bool:
+    """What pandas writes for an index that has no name."""
+    return name in ("", "Unnamed: 0", "__index_level_0__")
+
+
 def is_likely_id_name(name: str) -> bool:
     return (
         bool(name) and len(name) < 100 and (is_id_name(name) or bool(_LIKELY_NAME.fullmatch(name)))
     )
 
 
-def fid_and_iid(header: list[str]) -> list[int]:
-    """Their columns if the header has both, and then that of PLINK 2's SID."""
+def plink_ids(header: list[str]) -> list[int]:
+    """The columns of FID, IID and PLINK 2's SID, if the header has IID and one of the others."""
     if header[:2] == ["ID_1", "ID_2"]:
         return [0, 1]
     names = [name.lstrip("#").upper() for name in header]
     columns = [names.index(name) for name in ("FID", "IID", "SID") if name in names]
-    return columns if "FID" in names and "IID" in names else []
+    return columns if {"FID", "IID"} <= set(names) or names[:2] == ["IID", "SID"] else []
+
+
+def starts_with_fid(names: list[str]) -> bool:
+    """Of the names of ID columns."""
+    return len(names) > 2 or (len(names) == 2 and names[1].upper() != "SID")
 
 
 def named_ids(header: list[str], id_column: str | None, named: set[str]) -> list[int]:
@@ -56,7 +66,7 @@ def named_ids(header: list[str], id_column: str | None, named: set[str]) -> list
     found = (
         name for name in filter(_ID_NAME.fullmatch, header) if name and name.casefold() not in named
     )
-    return fid_and_iid(header) or [header.index(name) for name in itertools.islice(found, 1)]
+    return plink_ids(header) or [header.index(name) for name in itertools.islice(found, 1)]
 
 
 def guess_ids(

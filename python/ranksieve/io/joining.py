@@ -18,9 +18,8 @@ def join_tables(
     for path in dict.fromkeys([*([pheno] if pheno else []), *covars]):
         # What PLINK calls the columns of such a file when it has no header.
         unnamed = "PHENO" if path == pheno else "PC" if ".eigenvec" in path.suffixes else "COVAR"
-        table = open_table(
-            path, replace(options, unnamed=unnamed, known_ids=data.samples.iids or ())
-        )
+        ids, count = data.samples.iids or (), data.samples.count
+        table = open_table(path, replace(options, unnamed=unnamed, known_ids=ids, n_known=count))
         data, tables[path] = identified(data, table)
     data.settle()
     joined, lender = {}, data

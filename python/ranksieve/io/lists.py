@@ -7,7 +7,7 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Mask
-from ranksieve.io.ids import fid_and_iid, is_likely_id_name
+from ranksieve.io.ids import is_likely_id_name, plink_ids, starts_with_fid
 from ranksieve.io.samples import Samples, matching_keys
 from ranksieve.io.tables.layout import split_lines
 from ranksieve.io.text import TextFile
@@ -29,7 +29,8 @@ def _fields(path: Path, number: int, line: str, known: set[str]) -> list[str]:
 def listed_samples(file: TextFile, data: Samples) -> tuple[Mask, int]:
     """Which of the data's samples a file lists, and how many it lists in all.
 
-    A line is an IID alone, or starts with FID and IID. A header is optional.
+    A line is an IID alone, or starts with FID and IID. A header is optional, unless it
+    names a SID.
     """
     path = file.path
     if data.iids is None:
@@ -37,20 +38,24 @@ def listed_samples(file: TextFile, data: Samples) -> tuple[Mask, int]:
     known = set(data.iids)
     rows = [(n, row) for n, line in file.lines() if (row := _fields(path, n, line, known))]
     rows = [(n, row) for n, row in rows if row[0] != "#" and not row[0].startswith(("# ", "##"))]
-    is_paired = bool(rows) and len(rows[0][1]) > 1
+    names = ["FID", "IID"] if rows and len(rows[0][1]) > 1 else ["IID"]
     # A header may have titles above it, but no sample.
     for place, (_, row) in enumerate(rows[:_LINES_EXAMINED]):
-        has_both = fid_and_iid(row)[:2] == [0, 1]
         if not known.isdisjoint(row[:2]):
             break
-        if has_both or is_likely_id_name(row[0]):
-            rows, is_paired = rows[place + 1 :], has_both
+        leading = [row[k] for k, column in enumerate(plink_ids(row)) if k == column]
+        if len(leading) > 1 or is_likely_id_name(row[0]):
+            rows, names = rows[place + 1 :], leading if len(leading) > 1 else ["IID"]
             break
     for number, row in rows:
-        if is_paired and len(row) < 2:
-            raise InputError(f"{path}, line {number}: one ID, where others have FID and IID")
-    ids = [[row[k] for _, row in rows] for k in range(1 + is_paired)]
-    _, data_keys, listed_keys = matching_keys(data, Samples.of(path, len(rows), ids))
+        if len(row) < len(names):
+            raise InputError(
+                f"{path}, line {number}: {'one ID' if len(row) == 1 else 'two IDs'}, where others "
+                f"have {' and '.join(name.lstrip('#') for name in names)}"
+            )
+    ids = [[row[k] for _, row in rows] for k in range(len(names))]
+    listed_ids = Samples.of(path, len(rows), ids, has_fids=starts_with_fid(names))
+    _, data_keys, listed_keys = matching_keys(data, listed_ids)
     listed = set(listed_keys)
     return np.array([key in listed for key in data_keys]), len(listed)
 

@@ -114,10 +114,25 @@ def read_psam(path: Path, encoding: str | None) -> Pedigree:
 def read_table(path: Path, options: ReadOptions) -> Table:
     file = TextFile(path, options.encoding)
     layout = find_layout(file)
-    if options.unnamed and _lacks_names(layout, options.named):
+    if options.unnamed and _holds_only_values(file, layout, options):
+        layout = _numbered(layout, [], options.unnamed)
+    elif options.unnamed and _lacks_names(layout, options.named):
         layout = _unless_a_header(layout, path, options.unnamed, options)
     is_pedigree = layout.dialect.name == PEDIGREE.name and not options.transpose
     return (Pedigree if is_pedigree else Table)(file, layout, options)
+
+
+def _holds_only_values(file: TextFile, layout: Layout, options: ReadOptions) -> bool:
+    """As GEMMA's files do: numbers alone, with neither header nor IDs, and a line a sample."""
+    rows = [layout.header, *layout.first_rows]
+    if not all(rows[0]) or any(is_word(field) for row in rows for field in row):
+        return False
+    firsts = list(zip(*rows, strict=False))[: min(2, len(rows[0]) - 1)]
+    for texts in firsts:
+        is_numbering = all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
+        if is_numbering or (len(set(texts)) == len(texts) and set(texts) <= set(options.known_ids)):
+            return False
+    return sum(1 for _ in file.lines()) == options.n_known
 
 
 def _lacks_names(layout: Layout, named: set[str]) -> bool:

@@ -1,7 +1,7 @@
 """Sample IDs, and matching the samples of two files. IDs are text: 02003 is not 2003."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 
@@ -23,10 +23,14 @@ class Samples:
 
     @staticmethod
     def of(
-        path: Path, count: int, ids: list[list[str]], lines: Sequence[int] | None = None
+        path: Path,
+        count: int,
+        ids: list[list[str]],
+        lines: Sequence[int] | None = None,
+        has_fids: bool = True,
     ) -> "Samples":
-        """From no column, or IID; or from FID, IID and perhaps SID."""
-        fids, iids, sids = [None, *ids, None, None][:3] if len(ids) < 2 else [*ids, None][:3]
+        """From no column, or from IID with perhaps FID before it and SID after it."""
+        fids, iids, sids = [*([] if has_fids and len(ids) > 1 else [None]), *ids, None, None][:3]
         return Samples(path, count, iids, fids, lines, sids)
 
     def require_valid(self) -> None:
@@ -38,7 +42,7 @@ class Samples:
                 f"{self.path}, {self._place(self.iids.index(''))}: the sample ID is empty"
             )
         if len(distinct) < self.count:
-            self.row_by(self.iids if self.fids is None else self.pairs(with_sids=True))
+            self.row_by(self.pairs(with_sids=True))
 
     def _place(self, *rows: int) -> str:
         lines, plural = self.line_numbers, "s" * (len(rows) > 1)
@@ -61,7 +65,7 @@ class Samples:
         return self.pairs(" ") if self.fids and other.fids else self.iids or ()
 
     def pairs(self, joint: str = "\t", with_sids: bool = False) -> list[str]:
-        parts = self.fids or (), self.iids or (), *([self.sids] if with_sids and self.sids else [])
+        parts = filter(None, (self.fids, self.iids, with_sids and self.sids))
         return list(map(joint.join, zip(*parts, strict=True)))
 
     def row_by(self, keys: Sequence[str]) -> dict[Hashable, int]:
@@ -83,10 +87,13 @@ def matching_keys(data: Samples, other: Samples) -> tuple[str, Sequence[str], Se
     """What two files with IDs are joined on, and each one's keys."""
     assert data.iids is not None
     assert other.iids is not None
+    has_sids = bool(data.sids and other.sids)
     if data.fids is not None and other.fids is not None:
-        has_sids = bool(data.sids and other.sids)
         keys = data.pairs(with_sids=has_sids), other.pairs(with_sids=has_sids)
         return "FID, IID and SID" if has_sids else "FID and IID", *keys
+    if has_sids:
+        ours, theirs = (replace(each, fids=None).pairs(with_sids=True) for each in (data, other))
+        return "IID and SID", ours, theirs
     if not set(data.iids).isdisjoint(other.iids):
         return "IID", data.iids, other.iids
     return (

@@ -8,7 +8,15 @@ import numpy as np
 from ranksieve._checks import counted, listing, notice
 from ranksieve._types import Indices, Mask
 from ranksieve.io.contents import Contents, Naming, ReadOptions
-from ranksieve.io.ids import NEARLY_UNIQUE, Standing, guess_ids, is_likely_id_name, named_ids
+from ranksieve.io.ids import (
+    NEARLY_UNIQUE,
+    Standing,
+    guess_ids,
+    is_index_name,
+    is_likely_id_name,
+    named_ids,
+    starts_with_fid,
+)
 from ranksieve.io.samples import Samples
 
 # Of a wide table, the columns at either end that could be IDs under any name.
@@ -42,9 +50,10 @@ class Tabular(Contents, ABC):
 
     def _naming(self, columns: Sequence[int], standing: Standing) -> Naming:
         ids = [self.texts(column) for column in columns]
-        samples = Samples.of(self.path, self.source.n_samples, ids, self.lines)
-        name = " and ".join(self.header[column] for column in columns)
-        return Naming(samples, standing, name, tuple(columns))
+        names = [self.header[column] for column in columns]
+        count, has_fids = self.source.n_samples, starts_with_fid(names)
+        samples = Samples.of(self.path, count, ids, self.lines, has_fids)
+        return Naming(samples, standing, " and ".join(names), tuple(columns))
 
     def _take_ids(self, naming: Naming) -> None:
         self.samples, self.standing, self.id_columns = (
@@ -59,6 +68,11 @@ class Tabular(Contents, ABC):
         self._take_ids(naming)
         self.standing = Standing.STATED
         return self
+
+    def settle(self) -> None:
+        # A frame's unnamed index repeats after a concatenation. Only a join needs it unique.
+        if not any(is_index_name(self.header[column]) for column in self.id_columns):
+            super().settle()
 
     def other_namings(self) -> Iterator[Naming]:
         header = self.header

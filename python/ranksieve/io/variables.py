@@ -18,6 +18,10 @@ from ranksieve.io.contents import Contents
 
 # PLINK writes these beside the IDs.
 _ABOUT_THE_PEDIGREE = ("SID", "PAT", "MAT")
+_IN_PLINK = (
+    ". PLINK reads 0 as missing beside 1 (control) and 2 (case); if that is meant, write NA or -9 "
+    "for it"
+)
 _NUMBERED_RANGE = re.compile(r"(.*?)(?:(\d{1,5})[-\u2013](?:\1)?(\d{1,5})|\{(\d{1,5}):(\d{1,5})\})")
 
 
@@ -43,16 +47,17 @@ class Joined:
             values[values == "NONE"] = None  # PLINK 2's missing category
         is_code = values == ("-9" if is_text else -9)
         values[is_code] = missing
-        if is_code.any() or (not is_text and _could_be_plink_coded(values)):
+        is_doubtful = not is_text and _could_be_plink_coded(values)
+        if is_code.any() or is_doubtful:
             found = f"-9 is missing ({is_code.sum():,} found); " if is_code.any() else ""
-            notice(f"{self.table.path}: in {name!r}, {found}0 is a value")
+            notice(f"{self.table.path}: in {name!r}, {found}0 is a value{is_doubtful * _IN_PLINK}")
         return np.asarray(np.append(values, np.array([missing]))[self.rows])
 
 
 def _could_be_plink_coded(values: Array) -> bool:
     """PLINK would take 0 for missing among 1 and 2."""
     counts = [np.count_nonzero(values == code) for code in (0, 1, 2)]
-    return all(counts) and sum(counts) == np.count_nonzero(values == values)
+    return all(counts) and bool(sum(counts) == np.count_nonzero(values == values))
 
 
 def _folded(name: str) -> str:

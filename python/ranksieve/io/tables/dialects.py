@@ -48,6 +48,8 @@ _BY_HEADER = (
     RES,
 )
 
+#: In the row of types of an Oxford .sample, and of QIIME's metadata.
+FACTOR_TYPES = ("D", "categorical")
 #: Lines around a table: comments and GEO's metadata, GEO's and Markdown's fences, and rules.
 COMMENT = re.compile(r'"?(#|[!^](?i:series|sample|platform|data|subset))')
 FENCE = re.compile(r'```|~~~|"?!\w+_table_(begin|end)')

@@ -9,7 +9,15 @@ from pathlib import Path
 
 from ranksieve._checks import InputError, listing
 from ranksieve.io import limits
-from ranksieve.io.tables.dialects import COMMENT, FENCE, RES, RULE, Dialect, dialect_of
+from ranksieve.io.tables.dialects import (
+    COMMENT,
+    FACTOR_TYPES,
+    FENCE,
+    RES,
+    RULE,
+    Dialect,
+    dialect_of,
+)
 from ranksieve.io.text import Numbered, TextFile
 from ranksieve.io.words import is_number, is_word
 
@@ -29,6 +37,8 @@ class Layout:
     first_rows: list[list[str]]
     dialect: Dialect
     as_found: "Layout | None" = None
+    #: The columns that a row of types declares to hold classes.
+    factors: tuple[int, ...] = ()
 
     def under(self, header: list[str]) -> "Layout":
         """With what was taken for the header as the first row."""
@@ -88,7 +98,11 @@ def find_layout(file: TextFile) -> Layout:
     while first < len(body) and re.fullmatch(dialect.skipped_rows, "\t".join(body[first])):
         first += 1
     first_line = rows[first][0] if first < len(rows) else open_line or lines[-1][0] + 1
-    return Layout(separator, header, rows[start][0], first_line, body[first:], dialect)
+    types = body[start + 1] if first > start + 1 else ()
+    factors = tuple(k for k, kind in enumerate(types) if kind in FACTOR_TYPES)
+    return Layout(
+        separator, header, rows[start][0], first_line, body[first:], dialect, None, factors
+    )
 
 
 def _first_lines(file: TextFile) -> list[Numbered]:

@@ -9,6 +9,7 @@ import numpy as np
 from ranksieve._checks import InputError, clipped, counted, listing, notice
 from ranksieve._types import Array, Indices
 from ranksieve.columns.integers import exact_from_texts
+from ranksieve.columns.labels import labels_of
 from ranksieve.columns.spool import SpooledSource
 from ranksieve.io import arrow
 from ranksieve.io.contents import Contents, Naming, ReadOptions
@@ -145,14 +146,19 @@ class Table(Tabular):
             notice(f"{self.path}: {'; '.join(map(str, filter(None, facts)))}")
 
     def values(self, column: int, as_labels: bool = False) -> Array:
-        if column in self.id_columns[:2][-1:]:
+        if column in self.id_columns[self.samples.fids is not None :][:1]:
             raise InputError(f"{self.path}: column {self.header[column]!r} holds sample IDs")
         if self.is_text[column] or (as_labels and self.grid.counts[Kind.WORD, column]):
             texts = self.texts(column)
             label_of = {text: text for text in set(texts).difference(MISSING)}
             return np.array(list(map(label_of.get, texts)), dtype=object)
         self._require_numbers(np.array([column]))
-        return super().values(column)
+        values = super().values(column)
+        is_declared = column in self.layout.factors and not self.grid.plan.samples
+        # Two classes are the same as numbers, and keep their order that way.
+        if is_declared and len(np.unique(values[(values == values) & (values != -9)])) > 2:
+            return labels_of(np.where(values == -9, np.nan, values))
+        return values
 
     def candidates(self, taken: Indices) -> Indices:
         self._require_numbers(columns := super().candidates(taken))
