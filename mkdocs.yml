@@ -60,6 +60,7 @@ nav:
       - reference/ops.md
       - reference/nn.md
       - reference/metrics.md
+      - reference/simulate.md
       - reference/commands.md
       - reference/recipes.md
   - Developing: [contributing.md, architecture.md, kernels.md]

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from baselines import seconds
-from commands import python, random_calls
+from commands import python
+from ranksieve import simulate
 
 
 def write_bed(prefix, n, p, missing=0.0):
     """Allele frequencies from 0.05 to 0.5. y has v7's main effect, and its interaction with v99."""
     rng, shifts, codes = np.random.default_rng(0), np.arange(0, 8, 2), []
-    draws = [random_calls(f, missing) for f in np.linspace(0.05, 0.5, 10)]
+    draws = [simulate.packed_genotypes(f, missing) for f in np.linspace(0.05, 0.5, 10)]
     with open(f"{prefix}.bed", "wb") as bed:
         bed.write(b"\x6c\x1b\x01")
         for variant in range(p):

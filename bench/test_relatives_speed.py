@@ -13,7 +13,7 @@ import pytest
 import ranksieve as rs
 from baselines import seconds
 from commands import gwas
-from ranksieve.recipes import _cohorts
+from ranksieve import simulate
 from support import REAL_DATA
 
 MICE = REAL_DATA / "mouse_hs1940"
@@ -22,11 +22,11 @@ MICE = REAL_DATA / "mouse_hs1940"
 def write_sibships(prefix, n, p):
     """Sibships of four with 12 covariates. Half of the trait's variance is from 1,000 variants."""
     rng = np.random.default_rng(0)
-    people, calls = _cohorts.simulate_people(rng, n), _cohorts.sibling_genotypes(rng, n, p)
-    trait = people.mean + _cohorts.polygenic_trait(rng, calls, np.ones(p, bool), 0.5)
-    _cohorts.write_plink(prefix, calls)
-    _cohorts.write_table(Path(f"{prefix}.one"), {"y": trait})
-    _cohorts.write_table(Path(f"{prefix}.cov"), people.covariates)
+    people, calls = simulate.simulate_people(rng, n), simulate.sibling_genotypes(rng, n, p)
+    trait = people.mean + simulate.polygenic_trait(rng, calls, np.ones(p, bool), 0.5)
+    simulate.write_plink(prefix, calls)
+    simulate.write_table(Path(f"{prefix}.one"), {"y": trait})
+    simulate.write_table(Path(f"{prefix}.cov"), people.covariates)
     return list(people.covariates)
 
 

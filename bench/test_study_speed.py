@@ -13,9 +13,9 @@ import pytest
 
 import ranksieve as rs
 from baselines import seconds
-from commands import files, gwas, random_calls
-from ranksieve.columns.source import Loci
-from ranksieve.recipes import _cohorts
+from commands import files, gwas
+from ranksieve import simulate
+from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.figures import save_figure
 from ranksieve.reporting.study_plots import Mark, study_figure
 
@@ -28,24 +28,21 @@ def write_study(prefix, n, p, n_traits=1):
     allele comes first. Each trait has 30 additive loci, and the binary one 10% cases."""
     rng = np.random.default_rng(0)
     minor = np.linspace(0.01, 0.5, 50)
-    draws = [random_calls(frequency) for frequency in (*minor, *(1 - minor))]
-    with open(f"{prefix}.bed", "wb") as bed:
-        bed.write(b"\x6c\x1b\x01")
-        for kind in rng.integers(len(draws), size=p):
-            bed.write(draws[kind](rng, n).tobytes())
-    _cohorts.write_bim_and_fam(prefix, n, p)
+    draws = [simulate.packed_genotypes(frequency) for frequency in (*minor, *(1 - minor))]
+    kinds = rng.integers(len(draws), size=p)
+    simulate.write_packed(prefix, (draws[kind](rng, n) for kind in kinds), (n, p))
 
-    people, planted = _cohorts.simulate_people(rng, n), np.arange(N_LOCI) * (p // N_LOCI)
+    people, planted = simulate.simulate_people(rng, n), np.arange(N_LOCI) * (p // N_LOCI)
     data = rs.read(prefix)
     copies = np.array([data.to_numpy(slice(j, j + 1))[:, 0] for j in planted])
     copies = (copies - copies.mean(axis=1)[:, None]) / copies.std(axis=1)[:, None]
     genetic = np.sqrt(100 / n) * copies.sum(axis=0)
     traits = {f"y{k}": people.mean + genetic + rng.normal(size=n) for k in range(n_traits)}
     disease = 1.0 + (traits["y0"] > np.quantile(traits["y0"], 0.9))
-    _cohorts.write_table(Path(f"{prefix}.one"), {"y0": traits["y0"]})
-    _cohorts.write_table(Path(f"{prefix}.many"), traits)
-    _cohorts.write_table(Path(f"{prefix}.binary"), {"disease": disease})
-    _cohorts.write_table(Path(f"{prefix}.cov"), people.covariates)
+    simulate.write_table(Path(f"{prefix}.one"), {"y0": traits["y0"]})
+    simulate.write_table(Path(f"{prefix}.many"), traits)
+    simulate.write_table(Path(f"{prefix}.binary"), {"disease": disease})
+    simulate.write_table(Path(f"{prefix}.cov"), people.covariates)
     return planted.tolist()
 
 
@@ -110,7 +107,7 @@ def test_ten_times_the_data(fastest, figure, prefix, n, p):
 def test_a_plot_of_ten_million_variants(fastest, figure, tmp_path):
     def draw(p):
         names = np.repeat([str(k) for k in range(1, 21)], p // 20)
-        loci = Loci(names, np.tile(np.arange(1, p // 20 + 1) * 200, 20))
+        loci = Variants.of(chromosome=names, position=np.tile(np.arange(1, p // 20 + 1) * 200, 20))
         log_p = np.log(np.random.default_rng(0).random(p))
         marks = [Mark(j, f"rs{j}", "additive", -30.0) for j in range(0, p, p // 50)]
         plot = ("y", np.arange(p), loci, log_p, marks, 5e-8, 1.0)

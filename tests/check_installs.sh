@@ -18,7 +18,7 @@ check() {
 import importlib.resources, importlib.util
 from pathlib import Path
 import numpy as np, ranksieve as rs
-from ranksieve.recipes._cohorts import write_plink, write_table
+from ranksieve.simulate import write_plink, write_table
 
 assert importlib.util.find_spec("torch") is None
 assert all((importlib.resources.files(rs) / name).is_file() for name in ("py.typed", "_core.pyi"))

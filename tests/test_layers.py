@@ -1,6 +1,8 @@
 """Imports run one way, and the extension's stubs list what it has."""
 
 import ast
+import re
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -10,7 +12,9 @@ from support import ROOT
 PACKAGE = ROOT / "python" / "ranksieve"
 # Each imports only those before it. Private modules, such as _checks, come before all.
 LAYERS = [
+    "genotypes",
     "columns",
+    "cohort",
     "io",
     "stats",
     "metrics",
@@ -21,6 +25,7 @@ LAYERS = [
     "search",
     "study",
     "selectors",
+    "simulate",
     "recipes",
     "cli",
 ]
@@ -46,3 +51,31 @@ def test_the_stubs_name_everything():
     names = {getattr(node, "name", None) for node in statements}
     names |= {node.target.id for node in statements if isinstance(node, ast.AnnAssign)}
     assert {n for n in names if n and n[0] != "_"} == {n for n in dir(_core) if n[0] != "_"}
+
+
+def modules_imported_by(path):
+    """Wherever the import stands, in a function or under TYPE_CHECKING too."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("ranksieve"):
+            for alias in node.names:
+                yield from (node.module, f"{node.module}.{alias.name}")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+        if path.name != "__init__.py"
+    }
+    imports = {name: files.keys() & modules_imported_by(path) for name, path in files.items()}
+    assert "ranksieve.study.passes" in imports["ranksieve.study.scan"]
+    assert len(list(TopologicalSorter(imports).static_order())) == len(files)
+
+
+def test_only_execution_knows_of_dask():
+    users = {
+        p.parent.name
+        for p in PACKAGE.rglob("*.py")
+        if re.search(r"\bCluster\b|client\.\w", p.read_text())
+    }
+    assert users == {"execution"}

@@ -57,6 +57,7 @@ struct BoundBlock {
 };
 
 void bind_columns(py::module_& module);
+void bind_genotypes(py::module_& module);
 void bind_dependence(py::module_& module);
 void bind_sensitivity(py::module_& module);
 void bind_diversity(py::module_& module);

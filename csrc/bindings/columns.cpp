@@ -20,7 +20,7 @@ Element element_of(const py::dtype& dtype) {
 }
 
 BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<int32_t>> rows,
-                      std::optional<int64_t> n_packed_rows, bool calls) {
+                      std::optional<int64_t> n_packed_rows, bool calls, int32_t dosage_steps) {
   require(data.ndim() == 2, "a block needs a 2-D array");
   Element element = element_of(data.dtype());
   const int64_t n_stored = n_packed_rows.value_or(data.shape(0));
@@ -35,6 +35,10 @@ BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<
     require(element == Element::i8, "genotype calls must be int8");
     element = Element::calls;
   }
+  if (dosage_steps) {
+    require(element == Element::u16 && dosage_steps > 0, "dosages must be uint16");
+    element = Element::dosage;
+  }
   if (rows) checked_rows(*rows, n_stored);
   const Block block{static_cast<const uint8_t*>(data.data()),
                     element,
@@ -44,7 +48,8 @@ BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<
                     data.shape(1),
                     first_column,
                     rows ? rows->data() : nullptr,
-                    static_cast<int32_t>(rows ? rows->size() : n_stored)};
+                    static_cast<int32_t>(rows ? rows->size() : n_stored),
+                    dosage_steps};
   return {block, data, rows, Array<uint8_t>(block.n_columns), Array<int32_t>(block.n_columns)};
 }
 
@@ -74,7 +79,8 @@ void bind_columns(py::module_& module) {
 
   py::class_<BoundBlock>(module, "Block")
       .def(py::init(&make_block), "data"_a.noconvert(), "first_column"_a = 0,
-           "rows"_a.noconvert() = py::none(), "n_packed_rows"_a = py::none(), "calls"_a = false)
+           "rows"_a.noconvert() = py::none(), "n_packed_rows"_a = py::none(), "calls"_a = false,
+           "dosage_steps"_a = 0)
       .def_property_readonly("n_samples", [](BoundBlock& b) { return b.block.n_samples; })
       .def_property_readonly("n_columns", [](BoundBlock& b) { return b.block.n_columns; })
       .def_readonly("status", &BoundBlock::status)

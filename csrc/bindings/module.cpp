@@ -23,6 +23,7 @@ PYBIND11_MODULE(_core, module) {
   module.attr("compiler") = __VERSION__;
 
   bind_columns(module);
+  bind_genotypes(module);
   bind_dependence(module);
   bind_sensitivity(module);
   bind_diversity(module);

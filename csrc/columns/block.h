@@ -8,10 +8,13 @@
 #include <type_traits>
 #include <vector>
 
+#include "genotypes/encoding.h"
+
 namespace ranksieve {
 
-// `calls` are genotypes of a byte each, where anything but 0, 1 and 2 is missing.
-enum class Element { f64, f32, i64, i32, i16, i8, u64, u32, u16, u8, calls, bed };
+// `calls` are genotypes of a byte each, where anything but 0, 1 and 2 is missing. `dosage`
+// is 16 bits, in steps of a copy.
+enum class Element { f64, f32, i64, i32, i16, i8, u64, u32, u16, u8, calls, bed, dosage };
 
 struct Block {
   const uint8_t* data;
@@ -22,6 +25,7 @@ struct Block {
   int64_t first_column;  // the first column's index in the whole matrix, which keys its draws
   const int32_t* rows;   // the stored row of each sample, none twice; null for all rows in order
   int32_t n_samples;
+  int32_t dosage_steps = 0;
 
   int32_t stored_row(int32_t sample) const { return rows ? rows[sample] : sample; }
   // A byte to a value or less, as genotypes are usually stored.
@@ -112,6 +116,13 @@ void with_value_reader(const Block& block, Use use) {
       return use([stride = block.row_stride](const uint8_t* column, int64_t row) {
         const uint8_t call = column[row * stride];
         return call > 2 ? std::numeric_limits<double>::quiet_NaN() : call;
+      });
+    case Element::dosage:
+      return use([stride = block.row_stride, steps = static_cast<double>(block.dosage_steps)](
+                     const uint8_t* column, int64_t row) {
+        uint16_t dosage;
+        std::memcpy(&dosage, column + row * stride, sizeof dosage);
+        return dosage == kMissingDosage ? std::numeric_limits<double>::quiet_NaN() : dosage / steps;
       });
     case Element::bed:
       return use([](const uint8_t* column, int64_t row) {

@@ -15,32 +15,45 @@ constexpr double kSlack = 1e-6;
 
 }  // namespace
 
-Census::Census(const Variant& variant, const ScoreTable& table, int ones)
+Census::Census(const Variant& variant, Ploidy ploidy, const ScoreTable& table, Indicators people)
     : variant(variant),
-      n_people(table.total(ones)),
-      n_called(n_people - variant.missing[ones]),
-      n_het(variant.het[ones]),
-      n_hom(variant.hom[ones]),
+      ploidy(variant.is_genotype ? ploidy : Ploidy{}),
+      n_people(table.total(people.everybody)),
+      n_called(n_people - variant.missing[people.everybody]),
+      n_het(variant.het[people.everybody]),
+      n_hom(variant.hom[people.everybody]),
       mean_copies((n_het + 2 * n_hom) / std::max(n_called, 1.0)),
-      mean_het(n_het / std::max(n_called, 1.0)) {}
+      mean_het(n_het / std::max(n_called, 1.0)),
+      n_alleles(ploidy.most() * n_called),
+      counted_share(mean_copies / 2) {
+  const bool follows_sex = ploidy.male != ploidy.female;
+  if (const int males = people.males; follows_sex && males >= 0) {
+    const int excess = ploidy.male - ploidy.female;
+    n_alleles = ploidy.female * n_called + excess * (table.total(males) - variant.missing[males]);
+    const double counted = ploidy.female * (n_het / 2 + n_hom) +
+                           excess * (variant.het[males] / 2 + variant.hom[males]);
+    counted_share = counted / std::max(n_alleles, 1.0);
+  }
+  // Where one sex is haploid, being heterozygous tells a person's sex.
+  can_test_heterozygotes =
+      variant.is_genotype && ploidy.most() == 2 && (!follows_sex || people.adjusts_for_sex) &&
+      std::min({n_het, n_hom, n_called - n_het - n_hom}) + kSlack >= kLeastOfEachGenotype;
+}
 
 Verdict Census::verdict(const Filters& filters) const {
   if (n_people - n_called > filters.most_missing * n_people + kSlack) {
     return Verdict::too_many_missing;
   }
-  const double counted = n_het + 2 * n_hom, minor = std::min(counted, 2 * n_called - counted);
-  const double least = std::max(filters.least_count, filters.least_frequency * 2 * n_called);
+  const double minor = std::min(counted_share, 1 - counted_share) * n_alleles;
+  const double least = std::max(filters.least_count, filters.least_frequency * n_alleles);
   return variant.is_genotype && minor + kSlack < least ? Verdict::too_rare : Verdict::tested;
 }
 
 double Census::frequency() const {
-  return variant.is_genotype ? (variant.origin + variant.unit * mean_copies) / 2 : kNotApplicable;
+  return variant.is_genotype ? variant.origin / 2 + variant.unit * counted_share : kNotApplicable;
 }
 
-bool Census::has_enough_of_each_genotype() const {
-  return variant.is_genotype &&
-         std::min({n_het, n_hom, n_called - n_het - n_hom}) + kSlack >= kLeastOfEachGenotype;
-}
+double Census::copies_per_unit() const { return variant.unit * ploidy.most() / 2; }
 
 Adjusted::Adjusted(const Census& census, const ScoreTable& table, int weight, Columns basis,
                    bool wants_h)
@@ -68,7 +81,7 @@ Adjusted::Adjusted(const Census& census, const ScoreTable& table, int weight, Co
   d_squared = dd;
   h_on_d = dh / dd;
   hh -= h_on_d * dh;
-  if (wants_h && census.has_enough_of_each_genotype() && hh > kLeastShareLeft * h_spread) {
+  if (wants_h && census.can_test_heterozygotes && hh > kLeastShareLeft * h_spread) {
     h_squared = hh;
   }
 }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "study/variants.h"
+#include "scores/variant_sums.h"
 
 namespace ranksieve {
 
@@ -19,18 +19,37 @@ struct Filters {
   double least_count = 0, least_frequency = 0, most_missing = 1;
 };
 
+// How many copies of a variant's chromosome each sex has. Whatever it is, values run from 0 to 2.
+struct Ploidy {
+  uint8_t male = 2, female = 2;
+
+  int most() const { return male > female ? male : female; }
+};
+
+// Some people, as columns of the score table.
+struct Indicators {
+  int everybody;
+  int males = -1;  // without them, everybody counts with the greater ploidy
+  bool adjusts_for_sex = false;
+};
+
 struct Census {
-  // `ones` is the table's column of the people's indicator.
-  Census(const Variant& variant, const ScoreTable& table, int ones);
+  Census(const Variant& variant, Ploidy ploidy, const ScoreTable& table, Indicators people);
 
   Verdict verdict(const Filters& filters) const;
   // Of the allele that the stored values count.
   double frequency() const;
-  bool has_enough_of_each_genotype() const;
+  // The copies of that allele in one unit of the sums.
+  double copies_per_unit() const;
+  bool has_haploids() const { return ploidy.male == 1 || ploidy.female == 1; }
 
   const Variant& variant;
+  const Ploidy ploidy;
   double n_people, n_called, n_het, n_hom;
   double mean_copies, mean_het;
+  // The called people's alleles, and the share of them that the sums count.
+  double n_alleles, counted_share;
+  bool can_test_heterozygotes;
 };
 
 // The copies d and the heterozygote indicator h, with missing calls at their means. d is made
@@ -39,7 +58,8 @@ class Adjusted {
  public:
   // `basis` holds weight * covariate, for covariates that are orthonormal under the weights and
   // orthogonal to a constant.
-  Adjusted(const Census& census, const ScoreTable& table, int weight, Columns basis, bool wants_h);
+  Adjusted(const Census& census, const ScoreTable& table, int weight, Columns basis,
+           bool wants_h = true);
 
   bool has_d() const { return d_squared > 0; }
   bool has_h() const { return h_squared > 0; }

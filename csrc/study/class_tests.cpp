@@ -119,7 +119,7 @@ double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product
 }
 
 LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
-  const Adjusted adjusted(trial.census, trial.table, weight_, weighted_basis_, trial.wants_h);
+  const Adjusted adjusted(trial.census, trial.table, weight_, weighted_basis_);
   Result result{kNotApplicable, kNotApplicable, kNotApplicable, kNotApplicable, 0, Verdict::tested};
   if (!adjusted.has_d()) {
     result.verdict = adjusted.why_untestable();
@@ -145,14 +145,14 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
     estimate = fit_firth(design, eta_, y_, trial.scratch.data() + n)
                    .value_or(Estimate{kNotApplicable, kNotApplicable});
   }
-  result.beta = estimate.value / trial.census.variant.unit;
-  result.standard_error = estimate.standard_error / std::abs(trial.census.variant.unit);
+  result.beta = estimate.value / trial.census.copies_per_unit();
+  result.standard_error = estimate.standard_error / std::abs(trial.census.copies_per_unit());
   return result;
 }
 
-ClassTest::ClassTest(const Cohort& cohort, std::vector<std::unique_ptr<LogisticNull>> classes,
-                     bool refits)
-    : Test(cohort, kFields), classes_(std::move(classes)), refits_(refits) {}
+ClassTest::ClassTest(const Scan& scan, const Cohort& cohort,
+                     std::vector<std::unique_ptr<LogisticNull>> classes, bool refits)
+    : Test(cohort, scan.layout().n_rows), classes_(std::move(classes)), refits_(refits) {}
 
 Verdict ClassTest::run(const Trial& trial) const {
   const bool is_binary = classes_.size() == 1;
@@ -174,9 +174,12 @@ Verdict ClassTest::run(const Trial& trial) const {
     trial[Field::beta] = result.beta;
     trial[Field::standard_error] = result.standard_error;
   }
-  trial[Field::p_additive] = is_binary ? result.log_p_additive : additive.log_p();
-  trial[Field::p_dominance] = is_binary ? result.log_p_dominance : dominance.log_p();
-  trial[Field::p_value] = trial[Field::p_additive];
+  const double log_p[] = {is_binary ? result.log_p_additive : additive.log_p(),
+                          is_binary ? result.log_p_dominance : dominance.log_p()};
+  for (const ScoreTest& test : trial.layout.tests) {
+    if (test.score == kLocation) trial[test.row] = log_p[test.along_h];
+  }
+  trial[Field::p_value] = log_p[0];
   trial[Field::T] = explained / variance;
   combine_tests(trial);
   return Verdict::tested;

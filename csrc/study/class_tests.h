@@ -50,7 +50,8 @@ class LogisticNull {
 class ClassTest : public Test {
  public:
   // With `refits`, a single class's strong effects are estimated again with Firth's penalty.
-  ClassTest(const Cohort& cohort, std::vector<std::unique_ptr<LogisticNull>> classes, bool refits);
+  ClassTest(const Scan& scan, const Cohort& cohort,
+            std::vector<std::unique_ptr<LogisticNull>> classes, bool refits);
   Verdict run(const Trial& trial) const override;
 
  private:

@@ -2,29 +2,34 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 
-#include "study/second_look.h"
+#include "study/genotype_saddlepoint.h"
 
 namespace ranksieve {
-namespace {
-
-enum Score { kTrait, kLocation, kSpread, kFirstWave };
-
-}  // namespace
 
 QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scores,
                                    double trait_deviation, std::vector<double> wave_eigenvalues,
                                    bool is_tied, double ratio)
-    : Test(cohort, kFields),
+    : Test(cohort, scan.layout().n_rows),
       values_(scores),
       is_tied_(is_tied),
       scores_(scan.add_columns(cohort.people, scores)),
       trait_deviation_(trait_deviation),
       df_(cohort.people.size() - cohort.basis.count - 1.0),
       ratio_(ratio),
-      has_spread_(std::ranges::any_of(scores.column(kSpread, cohort.people), std::identity())),
       student_(df_ - 1),
       shape_law_(std::move(wave_eigenvalues)) {
+  if (scores.count < kFirstWave + kWaves || scores.count > kMostScores) {
+    throw std::invalid_argument("a trait has from 8 to 32 scores");
+  }
+  for (const ScoreTest& test : scan.layout().tests) {
+    if (test.score < kLocation || test.score >= scores.count) {
+      throw std::invalid_argument("a test has no score");
+    }
+    varies_[test.score] =
+        std::ranges::any_of(scores.column(test.score, cohort.people), std::identity());
+  }
   const auto location = scores.column(kLocation, cohort.people);
   for (int score = kLocation; score < scores.count && ratio != 1; ++score) {
     const double* const values = scores.column(score, cohort.people).data();
@@ -34,14 +39,14 @@ QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scor
 }
 
 Verdict QuantitativeTest::run(const Trial& trial) const {
-  const Adjusted adjusted(trial.census, trial.table, cohort.ones, cohort.basis, trial.wants_h);
+  const Adjusted adjusted(trial.census, trial.table, cohort.indicators.everybody, cohort.basis);
   if (!adjusted.has_d()) return adjusted.why_untestable();
   trial[Field::n] = trial.census.n_called;
   trial[Field::frequency] = trial.census.frequency();
   regress(trial, adjusted);
 
   // Each score's product with the unit d, and with the unit h.
-  double along[2][kFirstWave + kWaves] = {};
+  double along[2][kMostScores] = {};
   const int df = 1 + adjusted.has_h();
   for (int score = kLocation; score < scores_.count; ++score) {
     const int column = scores_.first + score;
@@ -53,32 +58,36 @@ Verdict QuantitativeTest::run(const Trial& trial) const {
   for (int score = kLocation; score < scores_.count; ++score) {
     along[0][score] -= excess * on_location_[score];
   }
-  SecondLook look(trial, cohort, adjusted, is_tied_);
+  GenotypeSaddlepoint saddlepoint(trial, cohort, adjusted, is_tied_);
   const auto share_left = [&](bool is_h, int first, int count) {
     const Matrix scores{values_.column(first, cohort.people).data(), count};
-    return look.share_left(is_h, scores, {along[is_h] + first, static_cast<size_t>(count)});
+    return saddlepoint.share_left(is_h, scores, {along[is_h] + first, static_cast<size_t>(count)});
   };
-  const auto test = [&](bool is_h, Score score) {
+  const auto test_score = [&](bool is_h, int score) {
     const double z = along[is_h][score], log_p = log_two_sided(z);
-    return look.is_due(log_p) ? log_two_sided(z * share_left(is_h, score, 1)) : log_p;
+    return saddlepoint.is_due(log_p) ? log_two_sided(z * share_left(is_h, score, 1)) : log_p;
   };
-  trial[Field::p_additive] = test(false, kLocation);
-  if (df == 2) trial[Field::p_dominance] = test(true, kLocation);
-  if (has_spread_) trial[Field::p_spread] = test(false, kSpread);
-
-  double shape[2];
-  for (bool is_h : {false, true}) {
-    const double* const waves = along[is_h] + kFirstWave;
-    shape[is_h] = std::inner_product(waves, waves + kWaves, waves, 0.0);
-  }
-  trial[Field::T] = (shape[0] + shape[1] - shape_law_.mean(df)) / trial.census.n_people;
-  trial[Field::p_shape] = shape_law_.log_tail(shape[0] + shape[1], df);
-  if (look.is_due(trial[Field::p_shape])) {
+  const auto test_shape = [&] {
+    double shape[2];
+    for (bool is_h : {false, true}) {
+      const double* const waves = along[is_h] + kFirstWave;
+      shape[is_h] = std::inner_product(waves, waves + kWaves, waves, 0.0);
+    }
+    trial[Field::T] = (shape[0] + shape[1] - shape_law_.mean(df)) / trial.census.n_people;
+    const double log_p = shape_law_.log_tail(shape[0] + shape[1], df);
+    if (!saddlepoint.is_due(log_p)) return log_p;
     for (int is_h = 0; is_h < df; ++is_h) {
       if (shape[is_h] < shape_law_.mean(1)) continue;
       shape[is_h] *= std::pow(share_left(is_h, kFirstWave, kWaves), 2);
     }
-    trial[Field::p_shape] = shape_law_.log_tail(shape[0] + shape[1], df);
+    return shape_law_.log_tail(shape[0] + shape[1], df);
+  };
+  for (const ScoreTest& test : trial.layout.tests) {
+    if (test.score == kFirstWave) {
+      trial[test.row] = test_shape();
+    } else if (varies_[test.score] && test.along_h < df) {
+      trial[test.row] = test_score(test.along_h, test.score);
+    }
   }
   combine_tests(trial);
   return Verdict::tested;
@@ -91,7 +100,7 @@ void QuantitativeTest::regress(const Trial& trial, const Adjusted& adjusted) con
   // A perfect fit leaves only rounding, which may be negative.
   const double left = std::max(df_ - slope * product, 1e-12 * df_);
   const double error = std::sqrt(left / (df_ - 1) / d_squared);
-  const double unit = trait_deviation_ / trial.census.variant.unit;
+  const double unit = trait_deviation_ / trial.census.copies_per_unit();
   trial[Field::beta] = slope * unit;
   trial[Field::standard_error] = error * std::abs(unit);
   trial[Field::p_value] = student_.log_two_sided(slope / error);
@@ -101,7 +110,8 @@ Projections::Projections(Scan& scan, const Cohort& cohort, Matrix columns)
     : Test(cohort, 1 + columns.count), columns_(scan.add_columns(cohort.people, columns)) {}
 
 Verdict Projections::run(const Trial& trial) const {
-  const Adjusted adjusted(trial.census, trial.table, cohort.ones, cohort.basis, false);
+  const Adjusted adjusted(trial.census, trial.table, cohort.indicators.everybody, cohort.basis,
+                          false);
   if (!adjusted.has_d()) return adjusted.why_untestable();
   const double scale = std::copysign(1 / std::sqrt(adjusted.d_squared), trial.census.variant.unit);
   for (int k = 0; k < columns_.count; ++k) {

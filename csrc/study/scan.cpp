@@ -1,5 +1,6 @@
 #include "study/scan.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "core/parallel.h"
@@ -7,24 +8,35 @@
 
 namespace ranksieve {
 
+Layout::Layout(std::span<const std::string> names, std::vector<ScoreTest> declared)
+    : n_rows(names.size()), tests(std::move(declared)) {
+  const auto checked = [&](int64_t row) {
+    if (row < 1 || row >= n_rows) throw std::invalid_argument("a result has no row");
+    return row;
+  };
+  for (size_t k = 0; k < std::size(kFieldNames); ++k) {
+    row_of[k] = checked(std::ranges::find(names, kFieldNames[k]) - names.begin());
+  }
+  for (const ScoreTest& test : tests) checked(test.row);
+}
+
 void combine_tests(const Trial& trial) {
   CauchyCombination any;
-  any.add(trial[Field::p_additive], 0.55);
-  for (Field other : {Field::p_dominance, Field::p_spread, Field::p_shape}) {
-    any.add(trial[other], 0.15);
-  }
+  for (const ScoreTest& test : trial.layout.tests) any.add(trial[test.row], test.weight);
   trial[Field::p_any] = any.log_p();
 }
 
-Scan::Scan(int32_t n_stored, int most_weights, Filters filters, bool holds_genotypes)
+Scan::Scan(int32_t n_stored, int most_weights, Filters filters, Layout layout)
     : n_stored_(n_stored),
       most_weights_(most_weights),
       filters_(filters),
-      holds_genotypes_(holds_genotypes),
+      layout_(std::move(layout)),
       columns_(most_weights) {}
 
-Cohort Scan::add_cohort(People people, Matrix basis) {
-  return {people, add_weights(people, nullptr), add_columns(people, basis), basis};
+Cohort Scan::add_cohort(People people, Matrix basis, const double* is_male, bool adjusts_for_sex) {
+  const int everybody = add_weights(people, nullptr);
+  const int males = is_male ? add_columns(people, {is_male, 1}).first : -1;
+  return {people, {everybody, males, adjusts_for_sex}, add_columns(people, basis), basis};
 }
 
 Columns Scan::add_columns(People people, Matrix columns) {
@@ -48,7 +60,7 @@ void Scan::add_test(std::unique_ptr<Test> test) {
   tests_.push_back(std::move(test));
 }
 
-void Scan::run(const Block& block, const bool* additive_only, const double* factors, int n_threads,
+void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors, int n_threads,
                double* out, ColumnReport report) {
   if (!table_) table_.emplace(columns_, n_stored_, n_threads);
   const int64_t width = block.n_columns;
@@ -60,19 +72,19 @@ void Scan::run(const Block& block, const bool* additive_only, const double* fact
 
   parallel_chunks(width, chunk, n_threads, [&] {
     return [&,
-            summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, holds_genotypes_),
+            summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, ploidy != nullptr),
             scratch = std::vector<double>()](int64_t begin, int64_t end) mutable {
       for (const Variant& variant : summer->sum(begin, end)) {
         report.status[variant.column] = variant.status;
         if (variant.status != ColumnStatus::usable) continue;
-        const bool wants_h = !(additive_only && additive_only[variant.column]);
+        const Ploidy own = ploidy ? ploidy[variant.column] : Ploidy{};
         const double factor = factors ? factors[variant.column] : 1;
         double* rows = out + variant.column;
         for (const auto& test : tests_) {
-          const Census census(variant, *table_, test->cohort.ones);
+          const Census census(variant, own, *table_, test->cohort.indicators);
           Verdict verdict = census.verdict(filters_);
           if (verdict == Verdict::tested) {
-            verdict = test->run({block, *table_, census, wants_h, factor, scratch, rows, width});
+            verdict = test->run({block, *table_, census, layout_, factor, scratch, rows, width});
           }
           *rows = static_cast<int>(verdict);
           rows += test->n_rows * width;

@@ -3,28 +3,36 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "study/adjustment.h"
 
 namespace ranksieve {
 
-// A trait's results for one variant. The p-values are natural logarithms.
-enum class Field {
-  verdict,
-  n,
-  frequency,
-  beta,
-  standard_error,
-  p_value,
-  p_any,
-  p_additive,
-  p_dominance,
-  p_spread,
-  p_shape,
-  T,
+// The results that the kernel makes whatever tests are declared.
+enum class Field { n, frequency, beta, standard_error, p_value, p_any, T };
+constexpr const char* kFieldNames[] = {
+    "n", "effect_allele_frequency", "beta", "standard_error", "p_value", "p_any", "T"};
+
+// A test of one of a trait's scores against d or h, or of all its waves against both.
+struct ScoreTest {
+  int row, score;
+  bool along_h;
+  double weight;  // in p_any
 };
-constexpr int kFields = static_cast<int>(Field::T) + 1;
+
+// Where a trait's results go. Python declares the rows, of which the first is the verdict. Every
+// p-value is a natural logarithm.
+struct Layout {
+  Layout(std::span<const std::string> names, std::vector<ScoreTest> tests);
+
+  int n_rows, row_of[std::size(kFieldNames)];
+  std::vector<ScoreTest> tests;
+};
+
+// A trait's first scores. A class of a logistic model has only a location.
+constexpr int kTrait = 0, kLocation = 1, kFirstWave = 2, kWaves = 6;
 
 // `count` columns of one value per person, end to end.
 struct Matrix {
@@ -39,7 +47,7 @@ struct Matrix {
 // Some people, with their covariates.
 struct Cohort {
   People people;
-  int ones;
+  Indicators indicators;
   Columns basis;
   Matrix covariates;  // the basis, unrounded
 };
@@ -49,14 +57,14 @@ struct Trial {
   const Block& block;
   const ScoreTable& table;
   const Census& census;
-  bool wants_h;
+  const Layout& layout;
   double factor;  // of a mixed model's variance ratio, for this variant
   std::vector<double>& scratch;
   double* out;
   int64_t stride;
 
   double& operator[](int row) const { return out[row * stride]; }
-  double& operator[](Field field) const { return (*this)[static_cast<int>(field)]; }
+  double& operator[](Field field) const { return (*this)[layout.row_of[static_cast<int>(field)]]; }
 };
 
 // Sets p_any from the tests that apply.
@@ -76,27 +84,29 @@ class Test {
 class Scan {
  public:
   // `most_weights` bounds the cohorts and the calls of `add_weights`, together.
-  Scan(int32_t n_stored, int most_weights, Filters filters, bool holds_genotypes);
+  Scan(int32_t n_stored, int most_weights, Filters filters, Layout layout);
 
   // What these are given must outlive the scan.
-  Cohort add_cohort(People people, Matrix basis);
+  Cohort add_cohort(People people, Matrix basis, const double* is_male, bool adjusts_for_sex);
   Columns add_columns(People people, Matrix columns);
   int add_weights(People people, const double* weights);
   void add_test(std::unique_ptr<Test> test);
 
   int32_t n_stored() const { return n_stored_; }
   int n_rows() const { return n_rows_; }
+  const Layout& layout() const { return layout_; }
 
-  // `out` has the tests' rows, in turn, and a column for each of the block's. `additive_only`, if
-  // not null, marks the columns that get no test of their heterozygotes, and `factors` has theirs.
-  void run(const Block& block, const bool* additive_only, const double* factors, int n_threads,
+  // `out` has the tests' rows, in turn, and a column for each of the block's. `ploidy` and
+  // `factors` have an entry for each of those, or are null: the first where the columns have no
+  // chromosomes.
+  void run(const Block& block, const Ploidy* ploidy, const double* factors, int n_threads,
            double* out, ColumnReport report);
 
  private:
   const int32_t n_stored_;
   const int most_weights_;
   const Filters filters_;
-  const bool holds_genotypes_;
+  const Layout layout_;
   int n_weights_ = 0, n_rows_ = 0;
   std::vector<ScoreColumn> columns_;
   std::vector<std::unique_ptr<Test>> tests_;

@@ -76,7 +76,7 @@ def on_files(files: Any, config: Any) -> Any:
         "reference/commands": "\n".join(commands_page()),
         "reference/recipes": "\n".join(recipes_page()),
     }
-    for module in (ranksieve, ranksieve.ops, ranksieve.nn, ranksieve.metrics):
+    for module in (ranksieve, ranksieve.ops, ranksieve.nn, ranksieve.metrics, ranksieve.simulate):
         pages[f"reference/{module.__name__.rpartition('.')[2]}"] = "\n".join(module_page(module))
     for name, content in pages.items():
         files.append(File.generated(config, f"{name}.md", content=content))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ranksieve import metrics as metrics
     from ranksieve import nn as nn
     from ranksieve import ops as ops
+    from ranksieve import simulate as simulate
     from ranksieve.selectors.concrete import ConcreteSelector as ConcreteSelector
     from ranksieve.selectors.diffoci import DifFOCISelector as DifFOCISelector
     from ranksieve.selectors.diffoci import DifFOCITransformer as DifFOCITransformer
@@ -60,7 +61,7 @@ _ESTIMATORS = {
     "RateClassifier": "rate_classifier",
     "StabilitySelector": "stability",
 }
-_MODULES = ("metrics", "nn", "ops")
+_MODULES = ("metrics", "nn", "ops", "simulate")
 
 
 def __getattr__(name: str) -> Any:

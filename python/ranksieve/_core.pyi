@@ -63,10 +63,17 @@ class Block:
         rows: NDArray[np.int32] | None = None,
         n_packed_rows: int | None = None,
         calls: bool = False,
+        dosage_steps: int = 0,
     ) -> None: ...
     def read(
         self, fill: bool, scaling: Scaling, seed: int, out: _Floats, weights: _Floats
     ) -> None: ...
+
+def counts_as_genotype(low: float, high: float, is_placed: bool) -> bool: ...
+def pack_calls(calls: NDArray[np.int8], out: NDArray[np.uint8]) -> None: ...
+
+# Returns the first row that lies outside 0 to 2, or else the number of rows.
+def round_dosages(dosages: NDArray[np.float32], steps: int, out: NDArray[np.uint16]) -> int: ...
 
 class Response:
     null_loss: float
@@ -201,9 +208,16 @@ class Scan:
         least_count: float,
         least_frequency: float,
         most_missing: float,
-        holds_genotypes: bool,
+        fields: Sequence[str],
+        tests: Sequence[tuple[int, int, bool, float]],
     ) -> None: ...
-    def add_cohort(self, rows: NDArray[np.int32], basis: _Floats) -> int: ...
+    def add_cohort(
+        self,
+        rows: NDArray[np.int32],
+        basis: _Floats,
+        is_male: _Floats | None,
+        adjusts_for_sex: bool,
+    ) -> int: ...
     def add_quantitative(
         self,
         cohort: int,
@@ -223,7 +237,7 @@ class Scan:
     def run(
         self,
         block: Block,
-        additive_only: NDArray[np.bool_] | None,
+        ploidy: NDArray[np.uint8] | None,
         factors: _Floats | None,
         n_threads: int,
         out: _Floats,

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import ranksieve as rs
-from ranksieve.columns.source import Loci
-from ranksieve.recipes import _cohorts
+from ranksieve import simulate
+from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.study_plots import Mark, study_figure
 from support import formats
 
@@ -37,7 +37,7 @@ def cohort(tmp_path, monkeypatch):
     people[["PC1", "PC2", "PC3"]] = rng.normal(size=(N, 3)).round(4)
     mean = 0.9 * calls[:, 7] + 0.05 * people.age + people.sex + (people.site == "Graz")
     people["LDL"] = (mean + people.PC2 + rng.normal(size=N)).round(4)
-    _cohorts.write_plink(tmp_path / "set", calls)
+    simulate.write_plink(tmp_path / "set", calls)
     fam = people[["FID", "IID"]].assign(father=0, mother=0, sex=people.sex, y=people.LDL)
     fam.to_csv("set.fam", sep=" ", header=False, index=False)
     save(people, "pheno.tsv", "LDL")
@@ -243,11 +243,15 @@ def test_foci_points_to_gwas(cohort, cli):
 
 @pytest.mark.parametrize("name", ["X", "chrX", "23"])
 def test_x_needs_sex_for_dominance(cohort, gwas, tmp_path, name):
-    bim = tmp_path / "set.bim"
+    bim, fam = tmp_path / "set.bim", tmp_path / "set.fam"
     bim.write_text(re.sub(r"(?m)^20\t", f"{name}\t", bim.read_text()))
+    assert "sex is a covariate there" in gwas().err
+    assert scan_of("out.PHENO1")["p_dominance"].notna().all()
+    fam.write_text(re.sub(r" 0 0 [12] ", " 0 0 0 ", fam.read_text()))
     assert "10 variants on X, where a male counts 0 or 2 copies" in gwas().err
     assert scan_of("out.PHENO1")["p_dominance"].isna().tolist() == [False] * 189 + [True] * 10
-    gwas("--given=sex", "--chr=X")
+    save(cohort[0].assign(is_male=2 - cohort[0].sex), "c.txt", "is_male")
+    gwas("--covar=c.txt", "--chr=X")
     assert scan_of("out.PHENO1")["p_dominance"].notna().tolist() == [True] * 10
 
 
@@ -327,7 +331,9 @@ def test_the_plot():
     rng, p = np.random.default_rng(0), 200_000
     positions = np.tile(np.arange(1, p // 4 + 1) * 100, 4)
     positions[::10] = -9
-    loci = Loci(np.repeat(["chr10", "chr2", "chrX", "0"], p // 4), positions)
+    loci = Variants.of(
+        chromosome=np.repeat(["chr10", "chr2", "chrX", "0"], p // 4), position=positions
+    )
     log_p, places = np.log(rng.random(p)), range(1001, 1013)
     log_p[places] = -np.linspace(60, 62, 12)
     marks = [Mark(j, f"rs{j}", "spread" if j % 2 else "additive", None) for j in places]
@@ -475,6 +481,6 @@ def test_bad_arguments(cohort, change, message):
 
 def test_a_null_model_that_doesn_t_converge(cohort, monkeypatch):
     people, x = cohort
-    monkeypatch.setattr("ranksieve.study.logistic._MOST_STEPS", 2)
+    monkeypatch.setattr("ranksieve.study.models.logistic._MOST_STEPS", 2)
     with pytest.raises(rs.InputError, match="doesn't converge in 2 steps"):
         rs.gwas(x, people.LDL > 5, covariates=people.age)

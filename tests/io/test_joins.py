@@ -338,7 +338,7 @@ def test_plink_s_reading_of_zero_is_named(save, cli):
 )
 def test_a_row_of_types_declares_factors(save, top):
     rows = " / ".join(
-        f"{k} {k} {site} {site} {k % 2}" for k, site in enumerate("1 2 3 NA 1".split(), 1)
+        f"{k} {k} {site} {site} {k % 2}" for k, site in enumerate(["1", "2", "3", "NA", "1"], 1)
     )
     covar = save("c.sample", f"{top} / {rows}")
     given = rs.read(save("d.csv", DATA), covar=covar, given=["site", "dose", "ill"]).given

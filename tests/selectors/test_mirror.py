@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import ranksieve as rs
-from ranksieve.recipes._designs import fdr_and_power, simulate
+from ranksieve.simulate import fdr_and_power, table
 
 
 def measure(x, y, truth, **settings):
@@ -22,7 +22,7 @@ def linear(seed, n=1000, p=100):
 @pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1000])
 def test_the_papers_model(unit):
-    runs = [measure(x, y * unit, truth) for x, y, truth in map(simulate, range(20))]
+    runs = [measure(x, y * unit, truth) for x, y, truth in map(table, range(20))]
     fdr, power = np.mean(runs, axis=0)
     assert fdr <= 0.11
     assert power >= 0.9
@@ -37,7 +37,7 @@ def test_pure_noise():
 
 @pytest.mark.slow
 def test_correlated_columns_warn_and_whitening_mends_them():
-    runs = [simulate(seed, "AR(0.5)", n_scattered=40) for seed in range(20)]
+    runs = [table(seed, "AR(0.5)", n_scattered=40) for seed in range(20)]
     with pytest.warns(rs.RanksieveWarning, match="too correlated.*whiten=True"):
         measure(*runs[0])
     fdr, power = np.mean([measure(*run, whiten=True) for run in runs], axis=0)

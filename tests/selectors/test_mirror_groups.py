@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
 
 import ranksieve as rs
-from ranksieve.recipes._designs import design, simulate
+from ranksieve import simulate
 from ranksieve.recipes.mirror_groups import measure, with_linear_response
 from ranksieve.selectors import groups
 
@@ -33,7 +33,7 @@ def test_wide_data_is_grouped_a_tile_at_a_time(monkeypatch):
     monkeypatch.setattr(groups, "_TILE", 200)
     rng = np.random.default_rng(0)
     order = rng.permutation(2000)
-    x = standardised(design(rng, "blocks", 800, 2000)[:, order])
+    x = standardised(simulate.table_columns(rng, "blocks", 800, 2000)[:, order])
     tracemalloc.start()
     found = groups.correlated_groups(x)
     peak = tracemalloc.get_traced_memory()[1]
@@ -45,7 +45,7 @@ def test_wide_data_is_grouped_a_tile_at_a_time(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(("n", "p"), [(2500, 1000), (1500, 2000)])
 def test_error_rate_and_power_beside_single_columns(n, p):
-    runs = [simulate(seed, "blocks", n, p, 30) for seed in range(6)]
+    runs = [simulate.table(seed, "blocks", n, p, 30) for seed in range(6)]
     grouped = pd.DataFrame([measure(run, groups="auto") for run in runs]).mean()
     assert grouped["FDR"] <= 0.17
     assert grouped["power"] >= 0.6
@@ -56,14 +56,16 @@ def test_error_rate_and_power_beside_single_columns(n, p):
 @pytest.mark.filterwarnings("ignore:nothing was selected")
 def test_pure_noise():
     rng = np.random.default_rng(0)
-    runs = [(design(rng, "blocks", 400, 300), rng.normal(size=400)) for _ in range(10)]
+    runs = [
+        (simulate.table_columns(rng, "blocks", 400, 300), rng.normal(size=400)) for _ in range(10)
+    ]
     assert sum(rs.MirrorSelector(groups="auto").fit(*run).support_.any() for run in runs) <= 2
 
 
 @pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)
-    x, y, _ = with_linear_response(rng, design(rng, "blocks", 1500, 300), 0.3)
+    x, y, _ = with_linear_response(rng, simulate.table_columns(rng, "blocks", 1500, 300), 0.3)
     return pd.DataFrame(x).add_prefix("g"), y
 
 
@@ -89,7 +91,7 @@ def test_warnings_name_groups_and_say_when_they_fall_short(table):
     with pytest.warns(rs.RanksieveWarning, match="groups='auto'"):
         rs.MirrorSelector(steps=1).fit(*table)
     rng = np.random.default_rng(0)
-    x = design(rng, "blocks", 100, 400) + rng.normal(size=(100, 1))
+    x = simulate.table_columns(rng, "blocks", 100, 400) + rng.normal(size=(100, 1))
     with pytest.warns(rs.RanksieveWarning, match="still too correlated"):
         rs.MirrorSelector(groups="auto", steps=1).fit(x, x[:, 0])
 

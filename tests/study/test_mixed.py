@@ -12,10 +12,15 @@ import pytest
 from scipy.stats import norm
 
 import ranksieve as rs
-from ranksieve.recipes import _cohorts, gwas_relatives
-from ranksieve.study.cohort import checked_covariates, make_cohort
-from ranksieve.study.mixed import exact, iterative, run
-from ranksieve.study.quantitative import Ranked, fit_quantitative
+from ranksieve import simulate
+from ranksieve.recipes import gwas_relatives
+from ranksieve.study import loci
+from ranksieve.study.basis import orthonormal
+from ranksieve.study.columns import FIELDS
+from ranksieve.study.design import Design
+from ranksieve.study.kinship import exact, iterative, relatives
+from ranksieve.study.models.linear import LinearModel, Ranked
+from ranksieve.study.models.scores import LOCATION
 from support import DATA
 from support import reference_mixed as dense
 from support.studies import assert_same
@@ -28,17 +33,17 @@ CHROMOSOMES = 1 + np.arange(P) // 200
 def sibs(tmp_path_factory):
     """Variants 10 and 150 act, on one chromosome."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("sibs")
-    calls, age = _cohorts.sibling_genotypes(rng, N, P, size=8), rng.normal(size=N)
-    y = _cohorts.polygenic_trait(rng, calls, CHROMOSOMES > 1, 0.6) + 0.4 * age
+    calls, age = simulate.sibling_genotypes(rng, N, P, size=8), rng.normal(size=N)
+    y = simulate.polygenic_trait(rng, calls, CHROMOSOMES > 1, 0.6) + 0.4 * age
     y += 0.55 * (calls[:, [10, 150]] / calls[:, [10, 150]].std(axis=0)).sum(axis=1)
     traits = {"y": y, "case": 1.0 * (y > np.quantile(y, 0.7)), "tied": np.maximum(y, np.median(y))}
     traits["tied"][::9] = np.nan
     calls[rng.random(calls.shape) < 0.01] = -1
-    _cohorts.write_plink(folder / "set", calls)
+    simulate.write_plink(folder / "set", calls)
     sites = (f"{name} rs{j} 0 {2_000_000 * j + 1} A G\n" for j, name in enumerate(CHROMOSOMES))
     (folder / "set.bim").write_text("".join(sites))
-    _cohorts.write_table(folder / "traits.txt", traits)
-    _cohorts.write_table(folder / "age.txt", {"age": age})
+    simulate.write_table(folder / "traits.txt", traits)
+    simulate.write_table(folder / "age.txt", {"age": age})
     data = rs.read(folder / "set", pheno=folder / "traits.txt", covar=folder / "age.txt")
 
     def study(x=data, traits=data.traits, **settings):
@@ -60,8 +65,8 @@ def z_of(p):
 
 
 def location_of(sibs, y):
-    cohort = make_cohort(checked_covariates(sibs.data.given, N), np.arange(N, dtype=np.int32))
-    return fit_quantitative(Ranked.of(y), cohort).location
+    design = Design(np.arange(N, dtype=np.int32), orthonormal(sibs.data.given.to_numpy().T)[0])
+    return LinearModel.fit(Ranked.of(y), design).columns[LOCATION]
 
 
 def design_of(sibs):
@@ -120,9 +125,7 @@ def test_a_binary_trait_equals_the_definition(sibs):
 
 
 def test_a_second_lead_is_conditional_on_the_first(sibs, monkeypatch):
-    monkeypatch.setattr(
-        "ranksieve.study.loci._P_ANY", 7
-    )  # p_additive, which has a plain definition
+    monkeypatch.setattr(loci, "_P_ANY", FIELDS.index("p_additive"))  # it has a plain definition
     study, design = sibs.study(traits=sibs.traits["y"], partners=False), design_of(sibs)
     first, second = study.loci["index"][study.loci["chromosome"] == "1"]
     assert {first, second} == {10, 150}
@@ -149,7 +152,7 @@ def test_the_solvers_agree(sibs, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("n_people", [800, 3200])
 def test_error_rates_beside_the_plain_scan(n_people, monkeypatch):
-    monkeypatch.setattr(_cohorts, "_CHROMOSOMES", 4)
+    monkeypatch.setattr("ranksieve.simulate.genotypes._CHROMOSOMES", 4)
     results = gwas_relatives.main(people=n_people, variants=1600, traits=3, siblings=8)
     for kind in ("quantitative", "5% cases"):
         assert 0.85 < results.mean(f"{kind}; mixed", "inflation") < 1.15
@@ -159,17 +162,17 @@ def test_error_rates_beside_the_plain_scan(n_people, monkeypatch):
 
 def test_partners_and_other_effects_are_found(solver):
     rng = np.random.default_rng(1)
-    calls = _cohorts.sibling_genotypes(rng, N, P)
+    calls = simulate.sibling_genotypes(rng, N, P)
     a, b, c = np.flatnonzero(calls.mean(axis=0) > 0.9)[[0, -1, 40]]
     lead, partner = (calls[:, j] - calls[:, j].mean() for j in (a, b))
     y = (
-        _cohorts.polygenic_trait(rng, calls, CHROMOSOMES > 0, 0.4)
+        simulate.polygenic_trait(rng, calls, CHROMOSOMES > 0, 0.4)
         + lead * (1 + 1.1 * partner)
         + 1.1 * (calls[:, c] == 1)
     )
-    loci = rs.gwas(calls, y, relatives="mixed", chromosomes=CHROMOSOMES).loci
-    assert loci["index"].tolist()[-1] == b
-    assert (set(loci["index"]), loci["effect"].tolist()[-1]) == ({a, b, c}, "interaction")
+    found = rs.gwas(calls, y, relatives="mixed", chromosomes=CHROMOSOMES).loci
+    assert found["index"].tolist()[-1] == b
+    assert (set(found["index"]), found["effect"].tolist()[-1]) == ({a, b, c}, "interaction")
 
 
 def test_a_nominal_trait(sibs):
@@ -183,7 +186,7 @@ def test_no_way_of_running_changes_a_bit(sibs, solver, client, monkeypatch):
     expected = sibs.study(n_threads=1)
     with pytest.raises(rs.InputError, match=r"need at least \d+MB") as refusal:
         sibs.study(memory="1MB")
-    monkeypatch.setattr("ranksieve.study.mixed.sizes._LEAST_BLOCK", 30_000)
+    monkeypatch.setattr("ranksieve.study.kinship.products._LEAST_BLOCK", 30_000)
     assert_same(
         sibs.study(n_threads=3, memory=re.search(r"\d+MB", str(refusal.value))[0]), expected
     )
@@ -196,11 +199,11 @@ def test_no_way_of_running_changes_a_bit(sibs, solver, client, monkeypatch):
 
 def test_chromosomes_searched_side_by_side(sibs, monkeypatch):
     monkeypatch.setattr(exact, "MOST_PEOPLE", 0)
-    for module in ("iterative", "modeller", "run"):
-        monkeypatch.setattr(f"ranksieve.study.mixed.{module}.EVEN", np.inf)
-    monkeypatch.setattr(run, "BLOCK_BYTES", 0)
-    pools, pool = [], run.ThreadPoolExecutor
-    monkeypatch.setattr(run, "ThreadPoolExecutor", lambda size: pools.append(size) or pool(size))
+    for module in ("iterative", "solver"):
+        monkeypatch.setattr(f"ranksieve.study.kinship.{module}.EVEN", np.inf)
+    monkeypatch.setattr(loci, "BLOCK_BYTES", 0)
+    pools, pool = [], loci.ThreadPoolExecutor
+    monkeypatch.setattr(loci, "ThreadPoolExecutor", lambda size: pools.append(size) or pool(size))
     one, three = (sibs.study(n_threads=threads, threshold=1e-3) for threads in (1, 3))
     assert_same(one, three)
     assert (min(pools), max(pools), one["y"].loci["chromosome"].nunique() > 1) == (1, 3, True)
@@ -223,8 +226,8 @@ def test_chromosomes_in_any_order_and_off_the_autosomes(sibs):
 
 
 def test_thinning_and_scaffolds(sibs, monkeypatch, caplog):
-    monkeypatch.setattr(run, "_FEWEST_THINNED", 300)
-    monkeypatch.setattr(run, "_MOST_THINNED", 300)
+    monkeypatch.setattr(relatives, "_FEWEST_THINNED", 300)
+    monkeypatch.setattr(relatives, "_MOST_THINNED", 300)
     study = sibs.study(sibs.x, sibs.traits["y"], chromosomes=[f"s{j // 4:03}" for j in range(P)])
     assert "has 300 variants" in caplog.text
     assert {10, 150} <= set(study.loci["index"])
@@ -306,12 +309,12 @@ def test_a_stopped_study_resumes(sibs, tmp_path, caplog):
 
 def test_a_kinship_from_other_people_in_another_order(sibs, tmp_path, solver, caplog):
     order = np.random.default_rng(0).permutation(N)[:390]
-    _cohorts.write_plink(tmp_path / "array", np.nan_to_num(sibs.x[order], nan=-1).astype(np.int8))
+    simulate.write_plink(tmp_path / "array", np.nan_to_num(sibs.x[order], nan=-1).astype(np.int8))
     (tmp_path / "array.fam").write_text("".join(f"f{i} i{i} 0 0 0 -9\n" for i in order))
     shutil.copy(sibs.folder / "set.bim", tmp_path / "array.bim")
     y = sibs.traits["y"]
     found = sibs.study(traits=y, kinship_from=tmp_path / "array.bed", loci=False)
-    assert "dropped 10 samples that the kinship's set lacks" in caplog.text
+    assert "dropped 10 samples that the GRM's set lacks" in caplog.text
     rows = np.sort(order)
     expected = sibs.study(
         sibs.x[rows],
@@ -369,8 +372,8 @@ def test_relatives_are_noticed(sibs, cli, tmp_path, monkeypatch, command):
 
 def test_one_duplicate_is_noticed_but_ancestry_is_not():
     rng = np.random.default_rng(0)
-    people = _cohorts.simulate_people(rng, 600)
-    calls, y = _cohorts.common_genotypes(rng, people, 2000), rng.normal(size=600)
+    people = simulate.simulate_people(rng, 600)
+    calls, y = simulate.common_genotypes(rng, people, 2000), rng.normal(size=600)
     for x in (calls, np.minimum(calls, 1), calls[:, :250]):
         rs.gwas(x, y)
     calls[7] = calls[500]

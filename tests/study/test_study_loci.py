@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.recipes import _cohorts, gwas_null, gwas_power
+from ranksieve import simulate
+from ranksieve.recipes import gwas_null, gwas_power
 from ranksieve.study import loci
 from support import reference_study as reference
 
@@ -39,7 +40,7 @@ def test_proxies_are_near_and_correlated(tmp_path):
     x[:, 11], x[:, 12], x[:, 150] = 2 - lead, np.where(np.arange(3000) % 20, lead, x[:, 12]), lead
     x[:, 13] = np.where(np.arange(3000) % 3, lead, x[:, 13])
     y = lead + rng.normal(size=3000)
-    _cohorts.write_plink(tmp_path / "set", x.astype(np.int8))
+    simulate.write_plink(tmp_path / "set", x.astype(np.int8))
     (found,) = rs.gwas(rs.read(tmp_path / "set"), y).records()
     assert (found["name"], found["proxies"]) == ("rs10", ["rs11", "rs12"])
     # Without positions, correlation alone decides.
@@ -53,7 +54,7 @@ def test_a_partner_is_found_once_with_its_proxy(tmp_path, kind):
     a, near, b = (x[:, j] - x[:, j].mean() for j in (100, 110, 1500))
     y = 0.4 * a + 0.4 * a * b + 0.4 * a * near + rng.normal(size=5000)
     y = {"binary": y > 0.5, "nominal": np.array(list("abc"))[np.digitize(y, [-1, 1])]}.get(kind, y)
-    _cohorts.write_plink(tmp_path / "set", x.astype(np.int8))
+    simulate.write_plink(tmp_path / "set", x.astype(np.int8))
     data = rs.read(tmp_path / "set")
     study = rs.gwas(data, y, threshold=1e-7)
     assert study.kind == kind
@@ -76,12 +77,12 @@ def test_two_leads_that_interact_are_one_pair():
 @pytest.mark.parametrize("kind", ["normal", "2% cases"])
 def test_rare_or_spread_leads_bring_no_false_partners(kind):
     rng = np.random.default_rng(0)
-    people = _cohorts.simulate_people(rng, 4000)
-    x = _cohorts.rare_genotypes(rng, people, 3000)
+    people = simulate.simulate_people(rng, 4000)
+    x = simulate.rare_genotypes(rng, people, 3000)
     x[:, 0] = rng.binomial(2, 0.3, 4000)
     mean = x[:, 1:9].sum(axis=1) * 2.5
-    affected = _cohorts.People(people.ancestry, {}, mean, np.exp(0.5 * x[:, 0]))
-    y = _cohorts.null_trait(rng, affected, kind)
+    affected = simulate.People(people.ancestry, {}, mean, np.exp(0.5 * x[:, 0]))
+    y = simulate.null_trait(rng, affected, kind)
     found = rs.gwas(x, y).loci
     assert len(found) >= 3
     assert "interaction" not in found["effect"].tolist()
@@ -91,13 +92,13 @@ def test_rare_or_spread_leads_bring_no_false_partners(kind):
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_more_leads_than_fit_among_the_covariates(tmp_path, monkeypatch, is_binary):
     rng = np.random.default_rng(0)
-    people = _cohorts.simulate_people(rng, 6000)
-    calls = _cohorts.common_genotypes(rng, people, 3000)
-    y, truth = _cohorts.planted_trait(rng, people, calls, (24, 0, 0, 0), strength=200)
+    people = simulate.simulate_people(rng, 6000)
+    calls = simulate.common_genotypes(rng, people, 3000)
+    y, truth = simulate.planted_trait(rng, people, calls, (24, 0, 0, 0), strength=200)
     y = (y > np.median(y)) * 1.0 if is_binary else y
     first = min(truth)
     calls[:, -1] = calls[:, first]  # a copy on another chromosome
-    _cohorts.write_plink(tmp_path / "set", calls)
+    simulate.write_plink(tmp_path / "set", calls)
     settings = {"covariates": people.ancestry, "threshold": 1e-7, "partners": False}
     exact = rs.gwas(rs.read(tmp_path / "set"), y, **settings).loci
     monkeypatch.setattr(loci, "most_exact_leads", lambda *_: 4)
@@ -137,8 +138,8 @@ def test_error_rates_under_the_null():
 
 def test_the_inflation_factor():
     rng = np.random.default_rng(0)
-    people = _cohorts.simulate_people(rng, 2000)
-    x, y = _cohorts.common_genotypes(rng, people, 3000, False), people.mean + rng.normal(size=2000)
+    people = simulate.simulate_people(rng, 2000)
+    x, y = simulate.common_genotypes(rng, people, 3000, False), people.mean + rng.normal(size=2000)
     with pytest.warns(rs.RanksieveWarning, match="inflation factor is .*principal components"):
         assert rs.gwas(x, y, loci=False).inflation > 3
     study = rs.gwas(x, y, covariates=people.ancestry, loci=False)

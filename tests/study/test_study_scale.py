@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import ranksieve as rs
-from ranksieve.recipes import _cohorts
+from ranksieve import simulate
 from support import DATA
 from support.studies import assert_same
 
@@ -22,15 +22,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*inflation factor")
 @pytest.fixture(scope="module")
 def cohort(tmp_path_factory):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("study")
-    people = _cohorts.simulate_people(rng, 2500)
-    calls = _cohorts.common_genotypes(rng, people, 2400)
-    y = _cohorts.planted_trait(rng, people, calls, (3, 1, 1, 2), strength=110)[0]
+    people = simulate.simulate_people(rng, 2500)
+    calls = simulate.common_genotypes(rng, people, 2400)
+    y = simulate.planted_trait(rng, people, calls, (3, 1, 1, 2), strength=110)[0]
     traits = {"y": y, "tied": np.maximum(y, 0.5), "case": 1.0 * (y > 1)}
     traits["tied"][::7] = np.nan
     calls[rng.random(calls.shape) < 0.01] = -1
-    _cohorts.write_plink(folder / "set", calls)
-    _cohorts.write_table(folder / "traits.txt", traits)
-    _cohorts.write_table(folder / "covariates.txt", dict(list(people.covariates.items())[:4]))
+    simulate.write_plink(folder / "set", calls)
+    simulate.write_table(folder / "traits.txt", traits)
+    simulate.write_table(folder / "covariates.txt", dict(list(people.covariates.items())[:4]))
     data = rs.read(folder / "set", pheno=folder / "traits.txt", covar=folder / "covariates.txt")
 
     def study(x=data, traits=data.traits, **settings):

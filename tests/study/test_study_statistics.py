@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ranksieve as rs
-from ranksieve.recipes import _cohorts
+from ranksieve import simulate
 from ranksieve.study.basis import extended, orthonormal
 from support import reference_study as reference
 
@@ -42,14 +42,14 @@ def expected_of(model, x, y, covariates, columns):
 def example(kind, stored):
     """Columns 0 to 5 act on the trait, and the last five are rare."""
     rng, n = np.random.default_rng(1), 2331
-    people = _cohorts.simulate_people(rng, n)
-    common = _cohorts.common_genotypes(rng, people, 12, linked=False)
-    x = np.hstack([common, _cohorts.rare_genotypes(rng, people, 5)]).astype(float)
+    people = simulate.simulate_people(rng, n)
+    common = simulate.common_genotypes(rng, people, 12, linked=False)
+    x = np.hstack([common, simulate.rare_genotypes(rng, people, 5)]).astype(float)
     x[:, 1::2] = 2 - x[:, 1::2]
     shift = x[:, [0, 1, 14]] @ [0.8, -0.25, 1.2] + 0.5 * (x[:, 2] == 1) + 0.3 * (x[:, 3] == 1)
     mean, spread = people.mean + shift - shift.mean(), people.spread * np.exp(0.2 * x[:, 4])
-    affected = _cohorts.People(people.ancestry, people.covariates, mean, spread)
-    y = _cohorts.null_trait(rng, affected, "graded" if kind in ("nominal", "common") else kind)
+    affected = simulate.People(people.ancestry, people.covariates, mean, spread)
+    y = simulate.null_trait(rng, affected, "graded" if kind in ("nominal", "common") else kind)
     model = {"2% cases": reference.Binary, "common": reference.Binary, "nominal": reference.Nominal}
     y = np.minimum(y, 2) if kind == "nominal" else (y > 0) * 1.0 if kind == "common" else y
     y[::31] = np.nan
@@ -104,7 +104,7 @@ def test_packed_calls_of_any_shape(isa, tmp_path, seed, n, p, n_covariates, miss
     covariates = rng.standard_t(2, (n, n_covariates)) * 10.0 ** rng.integers(-2, 3, n_covariates)
     y = rng.standard_t(2, n)
     y[4:][rng.random(n - 4) < 0.1] = np.nan
-    _cohorts.write_plink(tmp_path / "set", calls)
+    simulate.write_plink(tmp_path / "set", calls)
     study = rs.gwas(rs.read(tmp_path / "set"), y, covariates=covariates, mac=0, loci=False)
     x = np.where(calls < 0, np.nan, calls)
     assert_equal_to(study, expected_of(reference.Quantitative, x, y, covariates, range(p)))
@@ -146,13 +146,13 @@ def test_a_variant_that_separates_the_cases_has_a_finite_effect(isa):
 @pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
 def test_the_regression_equals_plink2_s(tmp_path, cli):
     rng, prefix = np.random.default_rng(0), tmp_path / "set"
-    people = _cohorts.simulate_people(rng, 3000)
-    calls = _cohorts.common_genotypes(rng, people, 600)
+    people = simulate.simulate_people(rng, 3000)
+    calls = simulate.common_genotypes(rng, people, 600)
     calls[:, ::2] = 2 - calls[:, ::2]
-    y = np.exp(_cohorts.planted_trait(rng, people, calls, (5, 1, 1, 0))[0] / 2)
-    _cohorts.write_plink(prefix, calls)
-    _cohorts.write_table(tmp_path / "p.txt", {"y": np.where(np.arange(3000) % 9, y, np.nan)})
-    _cohorts.write_table(tmp_path / "c.txt", people.covariates)
+    y = np.exp(simulate.planted_trait(rng, people, calls, (5, 1, 1, 0))[0] / 2)
+    simulate.write_plink(prefix, calls)
+    simulate.write_table(tmp_path / "p.txt", {"y": np.where(np.arange(3000) % 9, y, np.nan)})
+    simulate.write_table(tmp_path / "c.txt", people.covariates)
     files = ["--pheno", tmp_path / "p.txt", "--covar", tmp_path / "c.txt", "--out", prefix]
     assert cli("gwas", prefix, *files).status == 0
     command = ["plink2", "--bfile", prefix, *files, "--glm", "hide-covar"]

@@ -16,7 +16,7 @@ def public_objects():
     """Functions and classes by their public names, and the recipes' `main`."""
     from ranksieve import recipes
 
-    modules = [rs, rs.metrics, rs.nn, rs.ops]
+    modules = [rs, rs.metrics, rs.nn, rs.ops, rs.simulate]
     for module in modules:
         for name in dir(module) if module is rs else module.__all__:
             found = None if name[0] == "_" else getattr(module, name)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve import simulate
 from ranksieve.cli.foci import outcome_of
 from ranksieve.cli.gwas import to_text
 from ranksieve.columns.memory import ArraySource
-from ranksieve.recipes import _cohorts
 from ranksieve.search.foci import foci
 from ranksieve.study.gwas import gwas
 
@@ -37,9 +37,9 @@ def demo_command() -> None:
 
 def _study() -> None:
     rng = np.random.default_rng(0)
-    people = _cohorts.simulate_people(rng, 4000)
-    calls = _cohorts.common_genotypes(rng, people, 3000, linked=False)
-    y, truth = _cohorts.planted_trait(rng, people, calls, (2, 1, 1, 1), strength=90)
+    people = simulate.simulate_people(rng, 4000)
+    calls = simulate.common_genotypes(rng, people, 3000, linked=False)
+    y, truth = simulate.planted_trait(rng, people, calls, (2, 1, 1, 1), strength=90)
     print("\n3. A simulated cohort of three ancestries, with 12 covariates. The answer is")
     print("  ", ", ".join(f"x{column} ({kind})" for column, kind in truth.items()) + ".\n")
     start = time.perf_counter()

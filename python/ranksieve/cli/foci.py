@@ -11,13 +11,15 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
+from ranksieve.cohort.people import Cohort
+from ranksieve.cohort.responses import response_columns, warn_of_class_codes
+from ranksieve.execution.blocks import executing
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
+from ranksieve.genotypes.filters import Filters
 from ranksieve.search.foci import foci
 from ranksieve.search.result import STOP_REASONS, FOCIResult
-from ranksieve.stats.response import warn_of_class_codes
-from ranksieve.study.passes import Filters
-from ranksieve.study.variants import passing
+from ranksieve.study.scan import passing
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "none": None}
 
@@ -59,7 +61,10 @@ def foci_command(
         warn_of_class_codes(y, "ordered" if data.has_ordered_y else common.y_type)
         if filters != Filters():
             execution = Execution.checked(common.threads, memory, None, client, sys.stderr.isatty())
-            data = data.where(passing(data, y, filters, execution))
+            responses = (column.values for column in response_columns(y, "auto", True))
+            is_in = Cohort(data, None, "X").having(responses)
+            with executing(execution) as executor:
+                data = data.where(passing(data, is_in, filters, executor))
         result = foci(
             data,
             y,

@@ -2,8 +2,6 @@
 
 import json
 import sys
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,24 +9,23 @@ from typing import Annotated
 
 from typer import Option
 
-from ranksieve._checks import InputError, notice, printable
+from ranksieve._checks import InputError, printable
 from ranksieve._extras import require
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
 from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
+from ranksieve.cli.study_files import StudyFiles
+from ranksieve.cohort.people import Cohort
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
-from ranksieve.reporting.figures import save_figure
-from ranksieve.reporting.files import check_apart, write_atomically
-from ranksieve.reporting.text import file_name_part
+from ranksieve.genotypes.filters import Filters
+from ranksieve.reporting.files import check_apart
 from ranksieve.study.gwas import checked_settings, run_study
-from ranksieve.study.mixed.relatives import checked_relatives, null_model_path
-from ranksieve.study.passes import Filters
-from ranksieve.study.result import Study
+from ranksieve.study.kinship.relatives import checked_relatives, null_model_path
+from ranksieve.study.result import SUMMARY_KEYS, Study
 
-_ENDINGS = ("scan.tsv", "loci.tsv", "png")
 _of_relatives = partial(options.in_panel, "Relatives")
 
 
@@ -86,27 +83,28 @@ def gwas_command(
 
     with transcript(log):
         data = read_input(inputs, target, given, subset)
-        mixed = checked_relatives(relatives, kinship_from or None, null_model, checkpoint)
+        mixed = checked_relatives(
+            relatives, kinship_from or None, null_model, checkpoint, inputs.autosomes
+        )
         traits, settings = data.traits, replace(settings, relatives=mixed)
-        stems = _stems(str(Path(out).expanduser()), traits)
-        files = [Path(f"{stem}.{ending}") for stem in stems.values() for ending in _ENDINGS]
+        files = StudyFiles(log.with_suffix(""), traits)
         check_apart([*others, *files], [*sources, *data.paths])
         problems: list[str] = []
         with connected(workers, scheduler) as client:
             execution = Execution.checked(threads, memory, checkpoint, client, sys.stderr.isatty())
 
             def save_scan(study: Study) -> None:
-                path = Path(f"{stems[study.name]}.scan.tsv")
-                attempt(problems, write_atomically, path, study.scan_tsv(execution.n_threads))
+                attempt(problems, files.save_scan, study, execution.n_threads)
 
-            studies, failures = run_study(data, traits, data.given, settings, execution, save_scan)
-        for name, study in studies.items():
+            studies, failures = run_study(
+                Cohort(data, data.given, "the data"), traits, settings, execution, save_scan
+            )
+        files.notice_of_earlier(name for name in traits if name not in studies)
+        for study in studies.values():
             if loci:
-                attempt(
-                    problems, write_atomically, Path(f"{stems[name]}.loci.tsv"), study.loci_tsv()
-                )
+                attempt(problems, files.save_loci, study)
             if plot:
-                attempt(problems, save_figure, study.plot(), Path(f"{stems[name]}.png"))
+                attempt(problems, files.save_plot, study)
         if studies:
             shown = list(studies.values())
             text = _to_json(shown) if as_json else "\n\n".join(to_text(s, loci) for s in shown)
@@ -115,24 +113,8 @@ def gwas_command(
             raise InputError("; ".join([*failures, *problems]))
 
 
-def _stems(prefix: str, traits: Iterable[str]) -> dict[str, str]:
-    """Each trait's file name, without its ending. No two differ only in case."""
-    stems, taken = {}, Counter[str]()
-    for name in traits:
-        part = base = file_name_part(name)
-        while taken[part.casefold()]:
-            taken[base.casefold()] += 1
-            part = f"{base}_{taken[base.casefold()]}"
-        taken[part.casefold()] += 1
-        stems[name] = f"{prefix}.{part}"
-        if part != name:
-            notice(f"the files of {name!r} are named {stems[name]}.*")
-    return stems
-
-
 def _to_json(studies: list[Study]) -> str:
-    keys: tuple[str, ...] = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
-    keys += ("heritability",) * (studies[0].heritability is not None)
+    keys = SUMMARY_KEYS + ("heritability",) * (studies[0].heritability is not None)
     traits = [{key: getattr(s, key) for key in keys} | {"loci": s.records()} for s in studies]
     return json.dumps({"format": JSON_FORMAT, "traits": traits}, allow_nan=False)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from ranksieve._checks import InputError, check_choice
 from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
+from ranksieve.cohort.responses import Y_TYPES
 from ranksieve.io.dataset import Dataset, read
-from ranksieve.stats.response import Y_TYPES
 
 
 def read_input(
@@ -29,6 +29,7 @@ def read_input(
         layer=inputs.layer,
         sample=inputs.sample,
         min_info=inputs.min_info,
+        autosomes=inputs.autosomes,
         y_type=inputs.y_type,
         covar=subset.covar or (),
         categorical=names_in(subset.categorical),

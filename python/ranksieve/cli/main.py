@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import signal
 import sys
 import warnings
 from collections import Counter
@@ -19,7 +20,7 @@ from ranksieve.cli.demo import demo_command
 from ranksieve.cli.foci import foci_command
 from ranksieve.cli.gwas import gwas_command
 from ranksieve.cli.info import info_command
-from ranksieve.cli.messages import Notices, tell
+from ranksieve.cli.messages import Notices, Stopped, stopping_tidily, tell
 from ranksieve.cli.neural import concrete_command, diffoci_command, mirror_command
 from ranksieve.cli.recipes import recipes_command
 from ranksieve.cli.xi import xi_command
@@ -90,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger, notices = logging.getLogger("ranksieve"), Notices()
     logger.addHandler(notices)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), stopping_tidily():
             warnings.simplefilter("default", RanksieveWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
             _narrowed(sys.argv[1:] if arguments is None else arguments)(
@@ -98,6 +99,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             )
     except (InputError, MissingExtraError) as error:
         _fail(error)
+    except Stopped as stop:
+        tell("error", stop)
+        signal.raise_signal(stop.number)  # so that the status says what ended it
     except MemoryError:
         _fail("out of memory; try fewer threads or fewer rows")
     finally:

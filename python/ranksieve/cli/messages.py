@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,34 @@ from ranksieve._checks import InputError, printable
 from ranksieve.reporting.files import write_atomically
 
 _transcripts: list[list[str]] = []
+
+
+class Stopped(BaseException):
+    """A signal asks the command to end. Raised, it lets the log be saved and partial files go."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(f"stopped by {signal.Signals(number).name}")
+        self.number = number
+
+
+@contextmanager
+def stopping_tidily() -> Iterator[None]:
+    """For the signals that a scheduler or a closed terminal sends, unless they are ignored."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a second would cut the tidying short
+        raise Stopped(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    handled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _line(kind: str, message: object) -> str:
@@ -59,8 +89,8 @@ def transcript(path: Path) -> Iterator[None]:
     _transcripts.append(lines := list[str]())
     try:
         yield
-    except InputError as error:
-        lines.append(_line("error", error))
+    except (InputError, Stopped, KeyboardInterrupt) as error:
+        lines.append(_line("error", str(error) or "stopped by SIGINT"))
         raise
     finally:
         _transcripts.pop()

@@ -59,6 +59,7 @@ class Input:
     layer: Annotated[str | None, about_input("An .h5ad's layer, or raw.", "NAME")] = None
     sample: Annotated[Path | None, about_input("A BGEN's .sample file.", "FILE")] = None
     min_info: Annotated[float | None, _filter("The least imputation quality.", "F")] = None
+    autosomes: Annotated[int | None, about_input("The species' number, if not 22.", "N")] = None
     y_type: Annotated[str, about_input("auto (text is nominal), ordered or nominal.", "TYPE")] = (
         "auto"
     )

@@ -36,7 +36,7 @@ def deliver(outcome: Outcome, data: Dataset, options: Common) -> None:
     """Files first, then standard output. None that fails costs another."""
     problems: list[str] = []
     if options.out:
-        content = _as_file(_with_loci(outcome, data), options.out).encode()
+        content = _as_file(_with_places(outcome, data), options.out).encode()
         attempt(problems, write_atomically, options.out, content)
     if options.plot:
         figure = outcome.figure or partial(_scores_figure, outcome, data)
@@ -53,8 +53,8 @@ def attempt(problems: list[str], save: Callable[..., None], *arguments: Any) -> 
         problems.append(str(error))
 
 
-def _with_loci(outcome: Outcome, data: Dataset) -> Outcome:
-    if (loci := data.loci) is None:
+def _with_places(outcome: Outcome, data: Dataset) -> Outcome:
+    if (variants := data.variants) is None:
         return outcome
     return replace(
         outcome,
@@ -62,8 +62,8 @@ def _with_loci(outcome: Outcome, data: Dataset) -> Outcome:
         selected=[
             entry
             | {
-                "chromosome": str(loci.chromosomes[entry["index"]]),
-                "position": int(loci.positions[entry["index"]]),
+                "chromosome": str(variants.chromosomes[entry["index"]]),
+                "position": int(variants.positions[entry["index"]]),
             }
             for entry in outcome.selected
         ],
@@ -111,7 +111,7 @@ def _scores_figure(outcome: Outcome, data: Dataset) -> Any:
         outcome.all_scores,
         [e["index"] for e in marked],
         [e["name"] for e in marked],
-        data.loci,
+        data.variants,
     )
     axes[0, 0].set_ylabel("score")
     return figure

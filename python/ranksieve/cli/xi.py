@@ -9,10 +9,10 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
+from ranksieve.cohort.responses import warn_of_class_codes
 from ranksieve.execution.progress import Progress, reporting
 from ranksieve.search.budget import within_budget
 from ranksieve.stats.problem import make_problem
-from ranksieve.stats.response import warn_of_class_codes
 from ranksieve.stats.xi import xi_scores
 from ranksieve.stats.xi_law import xi_p_values
 
@@ -37,10 +37,10 @@ def xi_command(
             drops_missing_y=True,
         )
         problem.require_varying_y()
-        problem, threads = within_budget(problem, memory, thread_count(common.threads))
+        problem, plan = within_budget(problem, memory, thread_count(common.threads))
         with reporting(sys.stderr.isatty()) as report:
             found = xi_scores(
-                problem, threads, lambda done: report(Progress(1, done, dataset.n_features))
+                problem, plan.n_threads, lambda done: report(Progress(1, done, dataset.n_features))
             )
     scores = found.scores
     notice_missing(problem.n_dropped, found.n_filled, common.seed)

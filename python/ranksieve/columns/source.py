@@ -2,16 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Indices, Mask, Rows
 from ranksieve.columns.integers import as_floats, has_large_integers
-from ranksieve.columns.read_ahead import read_ahead
+from ranksieve.columns.read_ahead import Item, read_ahead
+from ranksieve.genotypes.block import Genotypes, on_diploid_scale, packed_calls
+from ranksieve.genotypes.variants import Variants
 
 BLOCK_BYTES = 64 << 20
 # The kernels take 64 genotype columns at a time.
@@ -19,26 +21,8 @@ TILE_WIDTH = 64
 _WINDOW_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
-class Loci:
-    """Where the columns lie on the genome."""
-
-    chromosomes: Array
-    positions: Indices
-    #: The alleles that a value counts, and those that it doesn't, as objects.
-    counted_alleles: Array | None = None
-    other_alleles: Array | None = None
-
-    def __getitem__(self, columns: Indices | slice) -> "Loci":
-        return Loci(*(values[columns] for values in self._arrays()))
-
-    def _arrays(self) -> list[Array]:
-        arrays = (self.chromosomes, self.positions, self.counted_alleles, self.other_alleles)
-        return [values for values in arrays if values is not None]
-
-    @staticmethod
-    def joined(parts: Sequence["Loci"]) -> "Loci":
-        return Loci(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=False)))
+#: The name under which pickles of format 1 know the table.
+Loci = Variants
 
 
 class ColumnSource(ABC):
@@ -48,7 +32,9 @@ class ColumnSource(ABC):
     n_features: int
     names: Sequence[str] | None = None
     sample_ids: Sequence[str] | None = None
-    loci: Loci | None = None
+    variants: Variants | None = None
+    #: 1 for male, 2 for female and 0 for unknown, if the input says.
+    sexes: Array | None = None
     #: The samples that the user's filters leave, if not all.
     kept: Mask | None = None
     #: Each column's place in the input before the user's filters, if not its own.
@@ -58,10 +44,20 @@ class ColumnSource(ABC):
     #: "values" have NaN for missing. "calls" are int8 genotypes, missing unless 0, 1 or 2. "bed"
     #: packs PLINK's two-bit genotypes four samples to a byte.
     encoding: Literal["values", "calls", "bed"] = "values"
+    #: If the values are a genotype file's dosages: the steps of a copy that hold them in 16 bits.
+    dosage_steps = 0
     #: Whether reading takes long enough to be done while the previous block is scored.
     reads_ahead = False
     #: Whether a pickled copy reopens its file, so that a worker process can read for itself.
     reopens = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"variants" if key == "loci" else key: v for key, v in state.items()})
+
+    @property
+    def loci(self) -> Variants | None:
+        """Another name for `variants`."""
+        return self.variants
 
     @abstractmethod
     def read(self, span: slice) -> Array:
@@ -124,9 +120,43 @@ class ColumnSource(ABC):
         start: int = 0,
     ) -> Iterator[tuple[slice, _core.Block]]:
         """Every block from column `start`. A file's next is read while the caller works on this."""
+        return self.loaded(lambda span: self.block(span, rows, key_offset), block_bytes, start)
+
+    def loaded(
+        self, load: Callable[[slice], Item], block_bytes: int | None, start: int = 0
+    ) -> Iterator[tuple[slice, Item]]:
+        """As `blocks`, in any form."""
         spans = list(self.spans(block_bytes, start=start))
-        blocks = ((span, self.block(span, rows, key_offset)) for span in spans)
+        blocks = ((span, load(span)) for span in spans)
         yield from read_ahead(blocks) if self.reads_ahead and len(spans) > 1 else blocks
+
+    def genotypes(self, span: slice) -> Genotypes:
+        """Columns ready for a study's kernels."""
+        variants = self.variants and self.variants[span]
+        if self.encoding != "values":
+            stored = self.read(span).T
+            packed = stored if self.encoding == "bed" else packed_calls(stored)
+            return Genotypes.from_packed(packed, self.n_samples, variants)
+        if variants is None:
+            return Genotypes(self.block(span), None)
+        if self.dosage_steps:
+            return Genotypes.from_dosages(self.read(span).T, self.dosage_steps, variants)
+        is_diploid = (variants.ploidy.max(axis=1) == 2).all()
+        values = self.block(span) if is_diploid else _core.Block(self.dosages(span).T)
+        return Genotypes(values, variants.ploidy)
+
+    def dosages(self, span: slice, rows: Rows | None = None) -> Array:
+        """A row of float64 for each column, on the scale of `genotypes`."""
+        values = self.to_numpy(span, rows).T
+        if self.encoding != "values" or self.variants is None:
+            return values
+        return on_diploid_scale(values, self.variants[span], is_matrix=not self.dosage_steps)
+
+    def described(self) -> Variants:
+        """What the input says of its columns, whether or not they are genotypes."""
+        names = self.names or list(map(self.name_of, range(self.n_features)))
+        index = np.arange(self.n_features) if self.input_indices is None else self.input_indices
+        return (self.variants or Variants(None)).with_columns(name=names, index=index)
 
     def to_numpy(self, span: slice | None = None, rows: Rows | None = None) -> Array:
         """Columns (all, by default) as float64, with NaN for missing."""
@@ -143,10 +173,10 @@ class ColumnSource(ABC):
         """These columns as a source to pickle: a file's address, or else the values."""
         if self.reopens:
             bare = copy.copy(self)
-            bare.names = bare.loci = None
+            bare.names = bare.variants = None
             shard: ColumnSource = ColumnSubset(bare, np.arange(span.start, span.stop))
         else:
-            shard = _Held(self, self.read(span))
+            shard = Held(self, self.read(span))
         shard.names = [self.name_of(column) for column in range(span.start, span.stop)]
         return shard
 
@@ -154,9 +184,12 @@ class ColumnSource(ABC):
         self.n_samples, self.sample_ids = source.n_samples, source.sample_ids
         self.bytes_per_value, self.encoding = source.bytes_per_value, source.encoding
         self.reads_ahead, self.reopens = source.reads_ahead, source.reopens
+        self.dosage_steps = source.dosage_steps
 
 
-class _Held(ColumnSource):
+class Held(ColumnSource):
+    """Some columns of a source, in memory as they were stored."""
+
     def __init__(self, source: ColumnSource, stored: Array) -> None:
         self._stored_like(source)
         self.stored, self.n_features = stored, stored.shape[1]
@@ -203,9 +236,19 @@ class ColumnSubset(ColumnSource):
     def __init__(self, source: ColumnSource, columns: Indices) -> None:
         self._stored_like(source)
         self.source, self.columns, self.n_features = source, columns, len(columns)
-        keeps_all = len(columns) == source.n_features
-        self.loci = source.loci if keeps_all else source.loci and source.loci[columns]
-        self.names = source.names if keeps_all else [source.name_of(c) for c in columns.tolist()]
+        for of_other_columns in ("names", "variants"):
+            vars(self).pop(of_other_columns, None)
+
+    @cached_property
+    def names(self) -> Sequence[str] | None:  # type: ignore[override]
+        if len(self.columns) == self.source.n_features:
+            return self.source.names
+        return [self.source.name_of(column) for column in self.columns.tolist()]
+
+    @cached_property
+    def variants(self) -> Variants | None:  # type: ignore[override]
+        whole = self.source.variants
+        return whole if whole is None or len(self.columns) == len(whole) else whole[self.columns]
 
     def read(self, span: slice) -> Array:
         return self.source.take(self.columns[span])
@@ -230,8 +273,9 @@ class Concatenated(ColumnSource):
         self.bytes_per_value = max(part.bytes_per_value for part in parts)
         if all(part.names is not None for part in parts):
             self.names = [name for part in parts for name in part.names or ()]
-        if len(loci := [part.loci for part in parts if part.loci]) == len(parts):
-            self.loci = Loci.joined(loci)
+        self.dosage_steps = min(part.dosage_steps for part in parts)
+        if len(tables := [part.variants for part in parts if part.variants]) == len(parts):
+            self.variants = Variants.joined(tables)
 
     def _pieces(self, span: slice) -> Iterator[tuple[ColumnSource, slice]]:
         for part, start in zip(self.parts, self.starts.tolist(), strict=False):
@@ -242,10 +286,14 @@ class Concatenated(ColumnSource):
     def read(self, span: slice) -> Array:
         return side_by_side([part.read(piece) for part, piece in self._pieces(span)])
 
-    def take(self, columns: Indices) -> Array:
+    def shares(self, columns: Indices) -> list[tuple[ColumnSource, Indices]]:
+        """The parts that hold any of these columns, each with its own numbers for them."""
         pieces = np.split(columns, np.searchsorted(columns, self.starts[1:-1]))
         shares = zip(self.parts, self.starts, pieces, strict=False)
-        return side_by_side([part.take(own - start) for part, start, own in shares if len(own)])
+        return [(part, own - start) for part, start, own in shares if len(own)]
+
+    def take(self, columns: Indices) -> Array:
+        return side_by_side([part.take(own) for part, own in self.shares(columns)])
 
     def shard(self, span: slice) -> ColumnSource:
         return Concatenated([part.shard(piece) for part, piece in self._pieces(span)])

@@ -166,7 +166,7 @@ class Gathered(ColumnSource):
     def __init__(self, source: ColumnSource, columns: Indices, block_bytes: int, spool: Spool):
         subset = ColumnSubset(source, columns)
         self._stored_like(subset)
-        self.n_features, self.names, self.loci = len(columns), subset.names, subset.loci
+        self.n_features, self.names, self.variants = len(columns), subset.names, subset.variants
         self.reads_ahead = self.reopens = False
         self._spool = spool
         self._places = [

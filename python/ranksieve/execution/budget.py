@@ -26,6 +26,14 @@ class Needs:
     per_column: float = 0
 
 
+@dataclass(frozen=True)
+class Plan:
+    block_bytes: int
+    n_threads: int
+    #: The bytes of each column's results.
+    per_column: float = 0
+
+
 def parse_size(size: int | str) -> int:
     if not isinstance(size, str):
         return check_count("memory", size)
@@ -48,7 +56,7 @@ def least_bytes(source: ColumnSource, needs: Needs, n_threads: int = 1) -> float
     return needs.shared + n_threads * (needs.per_thread + blocks)
 
 
-def fit_budget(source: ColumnSource, needs: Needs, memory: Size, n_threads: int) -> tuple[int, int]:
+def fit_budget(source: ColumnSource, needs: Needs, memory: Size, n_threads: int) -> Plan:
     """The block size and the threads that fit. Refuses what can't."""
     budget, least = budget_bytes(memory), least_bytes(source, needs)
     if budget < least:
@@ -60,4 +68,5 @@ def fit_budget(source: ColumnSource, needs: Needs, memory: Size, n_threads: int)
     room = (budget - needs.shared - n_threads * needs.per_thread) / _BLOCKS_AT_ONCE
     column = source.bytes_per_value * source.n_samples
     wanted = max(BLOCK_BYTES, n_threads * TILE_WIDTH * column)
-    return int(min(room, wanted) * column / (column + needs.per_column)), n_threads
+    block_bytes = int(min(room, wanted) * column / (column + needs.per_column))
+    return Plan(block_bytes, n_threads, needs.per_column)

@@ -6,7 +6,7 @@ import json
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -44,9 +44,14 @@ class CheckpointFile:
         if saved is not None:
             saved["identity"] = (defaults or {}) | saved["identity"]
         # The digests need a pass over the data, so anything cheaper is refused first.
-        self._require_same(saved, options, "{key} was {then}, not {now}")
-        self._require_same(saved, digests(), "{key} has other values")
+        self.require_same(saved, options, "{key} was {then}, not {now}")
+        self.require_same(saved, digests())
         return saved
+
+    @property
+    def tag(self) -> str:
+        """Stands for the input and options."""
+        return _checksum(self.identity)[:16]
 
     def save(self, entries: Iterable[tuple[list[Any], Floats]] = (), **fields: Any) -> None:
         record = {"kind": self.kind, "format": self.version, "identity": self.identity, **fields}
@@ -59,8 +64,8 @@ class CheckpointFile:
         with self._opened("ab") as file:
             file.writelines(_packed(label, values))
 
-    def entries(self) -> Iterator[tuple[list[Any], Floats]]:
-        """The labels and flat arrays appended so far. Cuts off any that a crash left unfinished."""
+    def entries(self) -> Iterator[tuple[list[Any], Floats, int]]:
+        """Yield each label, flat array and its place. Cuts off any that a crash left unfinished."""
         with self._opened("r+b" if self.is_rewritten else "rb") as file:
             whole, size = len(file.readline()), self.path.stat().st_size
             while whole + _ENTRY.size <= size:
@@ -71,9 +76,13 @@ class CheckpointFile:
                 if zlib.crc32(content, zlib.crc32(text)) != checksum:
                     break
                 whole = file.tell()
-                yield json.loads(text), np.frombuffer(content, "<f8")
+                yield json.loads(text), np.frombuffer(content, "<f8"), whole - n_content
             if self.is_rewritten:
                 file.truncate(whole)
+
+    def values_at(self, place: int, count: int) -> Floats:
+        with self._opened("rb") as file:
+            return np.fromfile(file, "<f8", count, offset=place)
 
     @contextmanager
     def _opened(self, mode: str) -> Iterator[BinaryIO]:
@@ -98,7 +107,7 @@ class CheckpointFile:
                 f"{self.path} is damaged, or is not a ranksieve {self.noun} of this command; "
                 + _REMEDY
             )
-        if record.get("format") != self.version:
+        if record.get("format") not in range(1, self.version + 1):
             raise InputError(
                 f"{self.path} has {self.noun} format {record.get('format')}, but this version "
                 f"reads format {self.version}; upgrade ranksieve"
@@ -107,8 +116,11 @@ class CheckpointFile:
             raise InputError(f"{self.path} is damaged, as its checksum is wrong; {_REMEDY}")
         return dict(record)
 
-    def _require_same(
-        self, saved: dict[str, Any] | None, facts: dict[str, Any], reason: str
+    def require_same(
+        self,
+        saved: dict[str, Any] | None,
+        facts: dict[str, Any],
+        reason: str = "{key} has other values",
     ) -> None:
         self.identity |= facts
         for key, now in facts.items():
@@ -117,6 +129,29 @@ class CheckpointFile:
                     f"the {self.noun} {self.path} is for other data or options: "
                     f"{reason.format(key=key, then=then, now=now)}; {_REMEDY}"
                 )
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Hold a checkpoint for this job. The lock is the system's, so it ends with the process."""
+    from filelock import FileLock, Timeout
+
+    check_writable(path)
+    check_writable(lock_path := Path(f"{path.resolve()}.lock"))
+    try:
+        (lock := FileLock(lock_path)).acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"another job is using the checkpoint {path}; give each job one of its own"
+        ) from None
+    except OSError as error:
+        raise InputError(f"can't lock {lock_path}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock_path.unlink()
+        lock.release()
 
 
 def _packed(label: list[Any], values: Floats) -> list[bytes]:
@@ -133,6 +168,10 @@ def _checksum(record: dict[str, Any]) -> str:
 
 
 def digest(*parts: Array | ColumnSource) -> str:
+    return str(hasher(*parts).hexdigest())
+
+
+def hasher(*parts: Array | ColumnSource) -> Any:
     """SHA-256 of the values, column by column."""
     state = hashlib.sha256()
     for part in parts:
@@ -142,4 +181,4 @@ def digest(*parts: Array | ColumnSource) -> str:
         )
         for values in blocks:
             state.update(values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes("F"))
-    return state.hexdigest()
+    return state

@@ -3,18 +3,23 @@
 import pickle
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._extras import require
 from ranksieve.columns.source import TILE_WIDTH, ColumnSource
+from ranksieve.execution.budget import Plan
 
 # Every task repeats a pass's shared work, so there are only enough to even out the load.
 _SHARDS_PER_THREAD = 2
 # Shards that carry their values must each fit in a message.
 _MAX_SHARD_BYTES = 1 << 30
+# A task's results come back in one message too.
+_MAX_RESULT_BYTES = 16 << 20
 
 
 def check_client(client: Any) -> None:
@@ -22,42 +27,51 @@ def check_client(client: Any) -> None:
         raise InputError(f"client must be a dask.distributed.Client; got {type(client).__name__}")
 
 
-class Shards:
-    """Shards and what is sent are tasks, not scattered data, so a lost worker's are remade.
+class Cluster:
+    """Shards and what is sent are tasks, not scattered data, so a lost worker's are remade."""
 
-    `cut` makes what a task needs for a span of the source's columns.
-    """
+    def __init__(self, client: Any, n_threads: int) -> None:
+        self.client, self.n_threads = client, n_threads
+        #: Of the last source, for its next pass.
+        self._shards: dict[tuple[ColumnSource, float], list[tuple[int, Any]]] = {}
 
-    def __init__(
-        self,
-        client: Any,
-        source: ColumnSource,
-        cut: Callable[[slice], object],
-        start: int = 0,
-        most_columns: int | None = None,
-    ) -> None:
-        self.client, end = client, source.n_features
-        n_shards = _SHARDS_PER_THREAD * max(sum(client.nthreads().values()), 4)
-        width = min(max(TILE_WIDTH, -(-(end - start) // n_shards)), most_columns or end)
-        if not source.reopens:
-            column_bytes = source.bytes_per_value * source.n_samples
-            width = min(width, max(1, int(_MAX_SHARD_BYTES / column_bytes)))
-        self.spans = [slice(first, min(first + width, end)) for first in range(start, end, width)]
-        self.shards = [self.send(cut(span)) for span in self.spans]
-
-    def send(self, value: object) -> Any:
-        """A handle that stands for `value` among the arguments of `map`."""
+    def _send(self, value: object) -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(pickle.loads, pickle.dumps(value), pure=False)
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> Iterator[tuple[slice, Any]]:
-        """Each span with `function(shard, *arguments)`, in the order of the columns."""
-        tasks = deque(
-            self.client.submit(function, shard, *arguments, pure=False) for shard in self.shards
+    def _cut(self, source: ColumnSource, per_column: float) -> Iterator[tuple[int, Any]]:
+        n_shards, end = (
+            _SHARDS_PER_THREAD * max(sum(self.client.nthreads().values()), 4),
+            source.n_features,
         )
-        for span in self.spans:
-            yield span, tasks.popleft().result()
+        width = min(max(TILE_WIDTH, -(-end // n_shards)), _MAX_RESULT_BYTES / max(per_column, 1))
+        if not source.reopens:
+            width = min(width, _MAX_SHARD_BYTES / (source.bytes_per_value * source.n_samples))
+        for first in range(0, end, width := max(1, int(width))):
+            shard = source.shard(span := slice(first, min(first + width, end)))
+            shard.variants = source.variants and source.variants[span]
+            yield first, self._send(shard)
+
+    def run(
+        self, work: Any, source: ColumnSource, start: int, plan: Plan
+    ) -> Iterator[tuple[slice, Any]]:
+        """Yield what `work(source, start, plan)` would, in the order of the columns."""
+        if (key := (source, plan.per_column)) not in self._shards:
+            self._shards = {key: list(self._cut(*key))}
+        sent, plan = self._send(work), replace(plan, n_threads=min(plan.n_threads, self.n_threads))
+        submit = partial(self.client.submit, _run_shard, sent, pure=False)
+        tasks = deque(
+            (first, submit(shard, start + first, plan)) for first, shard in self._shards[key]
+        )
+        while tasks:
+            first, task = tasks.popleft()
+            for span, result in task.result():
+                yield slice(first + span.start, first + span.stop), result
+
+
+def _run_shard(work: Any, shard: ColumnSource, first: int, plan: Plan) -> list[tuple[slice, Any]]:
+    return list(work(shard, first, plan))
 
 
 @contextmanager

@@ -7,15 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ranksieve._arrow import from_numbers, from_texts
 from ranksieve._types import Array, Floats, Indices, Mask
 
 _BLANKS = " \t\u00a0\u202f\u200b"
-
-
-def from_texts(texts: Sequence[str]) -> Any:
-    encoded = [text.encode() for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return _strings(ends, b"".join(encoded))
 
 
 def _strings(ends: Array, text: Any, is_valid: Mask | None = None) -> Any:
@@ -36,8 +31,7 @@ def content(cells: Any) -> Array:
 
 
 def take(cells: Any, places: Indices) -> Any:
-    buffer = pa.py_buffer(np.ascontiguousarray(places, np.int64))
-    return cells.take(pa.Array.from_buffers(pa.int64(), len(places), [None, buffer]))
+    return cells.take(from_numbers(np.asarray(places, np.int64)))
 
 
 def where(cells: Any, mask: Mask) -> Any:

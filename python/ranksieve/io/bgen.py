@@ -4,6 +4,8 @@ import itertools
 import logging
 import os
 import threading
+import warnings
+from array import array
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from logging.handlers import BufferingHandler
@@ -16,11 +18,12 @@ from ranksieve._checks import InputError, notice
 from ranksieve._extras import require
 from ranksieve._types import Array, Indices
 from ranksieve.columns.source import ColumnSource
+from ranksieve.genotypes.variants import UNSTATED
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.plink_tables import Described, read_sample
 from ranksieve.io.samples import Samples
-from ranksieve.io.variants import loci_of, named_variant
+from ranksieve.io.sites import Sites
 
 # A certain call must be a whole number, which scaling its stored probability misses by this.
 _ROUNDING = 1e-6
@@ -40,54 +43,82 @@ def _reading(path: Path) -> Iterator[None]:
         logging.root.removeHandler(logged)
 
 
+class _OpenFile:
+    def __init__(self, path: Path) -> None:
+        self.process, self.lock = os.getpid(), threading.Lock()
+        self.reader = require("bgen").BgenReader(path)
+        self.first = next(self.reader)
+        with warnings.catch_warnings(action="ignore"):
+            self._kind, (self._stream, _, *self._layout) = self.first.__reduce__()
+
+    def variant_at(self, offset: int) -> Any:
+        """Made as its pickle would be, since indexing the reader takes a kilobyte a variant."""
+        return self._kind(self._stream, offset, *self._layout)
+
+
 class BgenSource(ColumnSource):
     """Each value is the expected copies of the variant's first allele. Haploids count twice."""
 
     reads_ahead = reopens = True
     bytes_per_value = 4
+    # A multiple of 255 holds 8-bit probabilities exactly.
+    dosage_steps = 255 * 128
+    _open: _OpenFile | None
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.stamp = path.absolute(), Stamp(path)
-        self._open: tuple[int, Any, threading.Lock] | None = None
-        with self._reader() as reader:
-            header = reader.header
-            self.n_samples = header.nsamples
+    def __init__(self, path: Path, sites: Sites) -> None:
+        self.path, self.stamp, self._open = path.absolute(), Stamp(path), None
+        with self._opened() as file:
+            reader, header, offsets, end = file.reader, file.reader.header, array("q"), 0
+            self.n_samples, self.n_features = header.nsamples, header.nvariants
             self.sample_ids = reader.samples if header.has_sample_ids else None
-            sites, end = [], 0
             # Reading past the last variant would leave the package's stream failed.
-            for v in itertools.islice(reader, header.nvariants):
-                sites.append((v.fileoffset, v.rsid or v.varid, v.chrom, v.pos, v.alleles))
+            for v in itertools.chain([file.first], itertools.islice(reader, self.n_features - 1)):
+                first, *others = v.alleles
+                sites.add(v.rsid or v.varid, v.chrom, v.pos, first, ",".join(others))
+                offsets.append(v.fileoffset)
                 end = v.next_variant_offset
             if end != self.stamp.facts[0] or not self.n_samples:
                 raise ValueError(
                     f"its header lists {header.nvariants:,} variants, which don't fill it"
                 )
-            offsets, ids, chromosomes, positions, alleles = zip(*sites, strict=True)
-            first, others = [a[0] for a in alleles], [",".join(a[1:]) for a in alleles]
-        self.offsets, self.n_features = np.array(offsets), len(sites)
-        self.names = list(map(named_variant, (name or "." for name in ids), chromosomes, positions))
-        self.loci = loci_of(chromosomes, positions, first, others)
-        self.read(slice(self.n_features - 1, self.n_features))  # a stale index fails here
+            if (
+                Path(f"{path}.bgi").exists()
+                and reader[self.n_features - 1].fileoffset != offsets[-1]
+            ):
+                raise InputError(f"{path}.bgi is the index of another file; make it again")
+        self.offsets = np.array(offsets)
+        self.names, self.variants = sites.names, sites.table(self._stated_ploidy(sites))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": None}
 
     @contextmanager
-    def _reader(self) -> Iterator[Any]:
-        """It stays open, since finding the variants again would take a walk through the file."""
+    def _opened(self) -> Iterator[_OpenFile]:
         with unchanged(self.stamp), _reading(self.path):
-            if self._open is None or self._open[0] != os.getpid():
-                self._open = os.getpid(), require("bgen").BgenReader(self.path), threading.Lock()
-            with self._open[2]:
-                yield self._open[1]
+            if self._open is None or self._open.process != os.getpid():
+                self._open = _OpenFile(self.path)
+            with self._open.lock:
+                yield self._open
 
     def _variants(self, columns: Indices) -> Generator[Any, None, None]:
-        with self._reader() as reader:
-            for column in columns.tolist():
-                variant = reader[column]
-                if variant.fileoffset != self.offsets[column]:
-                    raise InputError(f"{self.path}.bgi is the index of another file; make it again")
-                yield variant
+        with self._opened() as file:
+            yield from map(file.variant_at, self.offsets[columns].tolist())
+
+    def _stated_ploidy(self, sites: Sites) -> Array:
+        """Ploidy is compressed with the probabilities, so three variants speak for a chromosome,
+        unless they disagree."""
+
+        def of(columns: Indices) -> list[int]:
+            with reading(self.path, "BGEN"), closing(self._variants(columns)) as variants:
+                found = [sites.stated_ploidy(v.chrom, v.ploidy) for v in variants]
+            return [UNSTATED if each in range(3, 64) else each for each in found]
+
+        stated, first = np.empty(self.n_features, np.uint8), 0
+        for _, run in itertools.groupby(sites.chromosomes):
+            columns = np.arange(first, first := first + sum(1 for _ in run))
+            sampled = of(np.unique(columns[[0, len(columns) // 2, -1]]))
+            stated[columns] = sampled[0] if len(set(sampled)) == 1 else of(columns)
+        return stated
 
     def read(self, span: slice) -> Array:
         return self.take(np.arange(span.start, span.stop))
@@ -114,7 +145,10 @@ def _moments(variant: Any) -> tuple[Array, Array]:
     """The means of each person's copies and of their square."""
     chances, ploidy, n_alleles = variant.probabilities, variant.ploidy, len(variant.alleles)
     if ploidy.max() > 2:
-        raise InputError(f"the variant at {variant.chrom}:{variant.pos} is polyploid; leave it out")
+        raise InputError(
+            f"the variant at {variant.chrom}:{variant.pos} is polyploid; leave it out with "
+            "--extract, or give a VCF with --dosages"
+        )
     if ploidy.max() < 2:
         both, one = chances[:, 0], np.zeros(len(chances))
     elif variant.is_phased:
@@ -129,8 +163,15 @@ def _moments(variant: Any) -> tuple[Array, Array]:
 
 
 def read_bgen(path: Path, options: ReadOptions) -> Contents:
-    source, sample = BgenSource(path), options.sample or path.with_suffix(".sample")
+    source = BgenSource(path, sites := Sites())
     notice(f"{path}: counting each variant's first allele")
+    contents = _with_samples(path, source, options)
+    contents.haploid_votes = sites.haploid_votes
+    return contents
+
+
+def _with_samples(path: Path, source: BgenSource, options: ReadOptions) -> Contents:
+    sample = options.sample or path.with_suffix(".sample")
     if not (options.sample or sample.exists()):
         return Contents(path, source, Samples(path, source.n_samples, source.sample_ids))
     table = read_sample(sample, options.encoding)

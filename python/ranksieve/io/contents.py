@@ -1,9 +1,11 @@
 """What a reader takes and gives: a file's columns, before the user's choices assign their roles."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
+from typing import cast
 
 import numpy as np
 
@@ -63,6 +65,8 @@ class Contents:
     is_from_plink2 = False
     #: Of the IDs in `samples`.
     standing = Standing.STATED
+    #: As in `Sites`.
+    haploid_votes = cast("Mapping[str, Array]", MappingProxyType({}))
 
     def names(self) -> list[str]:
         """Everything that can be named as a target or a covariate: the source's columns first."""
@@ -148,6 +152,7 @@ class Several(Contents):
         self.files, self.joined = files, Concatenated([file.source for file in files])
         super().__init__(first.path, self.joined, first.samples)
         self.standing = first.standing
+        self.haploid_votes = {k: v for file in files for k, v in file.haploid_votes.items()}
 
     def other_namings(self) -> Iterator[Naming]:
         return self.files[0].other_namings()

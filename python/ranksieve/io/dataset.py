@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -10,16 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_number
+from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Array, Indices, Mask
+from ranksieve.cohort.covariates import with_covariates
+from ranksieve.cohort.sexes import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
 from ranksieve.columns.labels import Covariates, code_vector, labels_of
 from ranksieve.columns.source import ColumnSubset
+from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.io.contents import ReadOptions, Several
 from ranksieve.io.formats import open_data
 from ranksieve.io.joining import join_tables
 from ranksieve.io.old_pickles import register_old_modules, variables_of
 from ranksieve.io.samples import Samples
-from ranksieve.io.subsets import chosen_samples, chosen_variants, well_imputed, with_covariates
+from ranksieve.io.sites import notice_of_places
+from ranksieve.io.subsets import chosen_samples, chosen_variants, well_imputed
 from ranksieve.io.text import TextFile
 from ranksieve.io.variables import Traits, Variables
 
@@ -50,6 +55,7 @@ def read(
     encoding: str | None = None,
     sample: FilePath | None = None,
     min_info: float | None = None,
+    autosomes: int | None = None,
 ) -> "Dataset":
     """Open a file as a lazy matrix for `foci`, `xi` and `gwas`.
 
@@ -93,6 +99,8 @@ def read(
         A BGEN's .sample file, if it has another name than the BGEN.
     min_info
         Keep only variants of at least this imputation quality. It takes a pass over the file.
+    autosomes
+        How many the species has. The next four numbers then mean X, Y, XY and MT, as in PLINK.
     """
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)
@@ -109,6 +117,8 @@ def read(
     options = replace(options, sample=None if sample is None else Path(sample).expanduser())
     if min_info is not None:
         check_number("min_info", min_info, at_least=0, at_most=1)
+    if autosomes is not None:
+        check_count("autosomes", autosomes)
     parts = [open_data(each, options) for each in paths]
     data = parts[0] if len(parts) == 1 else Several(parts)
     if not isinstance(pheno, str | PathLike | None):
@@ -116,6 +126,9 @@ def read(
     variables = join_tables(
         data, None if pheno is None else Path(pheno).expanduser(), _as_paths(covar), shared
     )
+    if (source := variables.data.source).variants is not None:
+        source.variants = source.variants.placed(autosomes) if autosomes else source.variants
+        notice_of_places(data.path, source.variants, are_autosomes_given=bool(autosomes))
     targets, given = variables.expanded(targets), variables.expanded(given)
     factors, exclude = (
         variables.expanded(_as_names(categorical)),
@@ -137,7 +150,7 @@ def read(
     )
     dataset._choose(keep_file, remove_file, extract_file, chromosomes)
     if min_info is not None:
-        dataset._narrow(well_imputed(dataset.source, dataset.columns, dataset.kept, min_info))
+        dataset._narrow(well_imputed(dataset, min_info))
     return dataset
 
 
@@ -178,6 +191,8 @@ class Dataset(ColumnSubset):
         The covariates, in a form that `foci` and `gwas` take.
     kept : ndarray of bool, or None
         The samples that passed the filters. Searches and studies leave the others out.
+    variants : table or None
+        Of genotypes: their `chromosomes`, `positions` and `ploidy`, and all as an Arrow `table`.
     names, sample_ids, shape
     """
 
@@ -193,7 +208,7 @@ class Dataset(ColumnSubset):
         if len(columns) == 0:
             raise InputError(f"{self.path} has no numeric columns to select from")
         super().__init__(data.source, columns)
-        self.input_indices = columns if data.source.loci else None
+        self.input_indices = columns if data.source.variants else None
         self.given = None
         if roles.covariates:
             self.given = Covariates(
@@ -206,7 +221,23 @@ class Dataset(ColumnSubset):
             target, given, y_type = (state.pop(key) for key in ("_target", "_given", "_y_type"))
             state["_roles"] = _Roles([] if target is None else [target], given, [], [], y_type)
             state["_variables"] = variables_of(state.pop("_files"))
-        vars(self).update(state)
+        super().__setstate__(state)
+
+    @cached_property
+    def sexes(self) -> Array | None:  # type: ignore[override]
+        """From the genotype file's samples, or else their ploidy, or else a joined table."""
+        data, variants = self._variables.data, self.source.variants
+        if variants is None or not variants.are(Linkage.X, Linkage.Y, Linkage.Z, Linkage.W).any():
+            return None
+        with suppress(InputError):  # a file may give nobody's
+            if (stated := data.sex()) is not None:
+                return np.nan_to_num(stated).astype(np.uint8)
+        found = sexes_by_ploidy(variants, data.haploid_votes, self.n_samples)
+        for joined in self._variables.tables:
+            for name in joined.variable_names():
+                if found is None and name.casefold() in NAMES_FOR_SEX:
+                    found = sexes_in(name, code_vector(joined.values(name, True), name))
+        return found
 
     def _covariate(self, name: str) -> Array:
         is_factor = name in self._roles.factors

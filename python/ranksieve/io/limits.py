@@ -9,8 +9,6 @@ LONGEST_LINE = 64_000_000
 #: featureCounts lists a gene's exons in one cell, which can pass 50,000 characters.
 LONGEST_CELL = 1_000_000
 MOST_COLUMNS = 5_000_000
-#: Every variant's is stored at the length of the longest.
-LONGEST_CHROMOSOME = 250
 
 
 _LIMITS = {

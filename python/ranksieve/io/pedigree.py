@@ -7,15 +7,11 @@ import numpy as np
 
 from ranksieve._checks import InputError, notice
 from ranksieve._types import Floats
-
-_SEXES = {
-    **dict.fromkeys(("1", "m", "male"), 1.0),
-    **dict.fromkeys(("2", "f", "female"), 2.0),
-}
+from ranksieve.cohort.sexes import CODE_OF
 
 
 def coded_sex(path: Path, texts: Sequence[str]) -> Floats:
-    codes = np.array([_SEXES.get(text.lower(), np.nan) for text in texts])
+    codes = np.array([CODE_OF.get(text.lower(), np.nan) for text in texts], float)
     if np.isnan(codes).all():
         raise InputError(f"{path} gives nobody's sex; put it in a covariate file")
     return codes

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve._checks import notice
 from ranksieve._extras import require
 from ranksieve._types import Array, Indices
 from ranksieve.columns.source import ColumnSource
@@ -13,8 +14,12 @@ from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, member, reading, unchanged
 from ranksieve.io.plink import read_bim
 from ranksieve.io.plink_tables import Described, read_psam
+from ranksieve.io.sites import Sites
 from ranksieve.io.text import TextFile
-from ranksieve.io.variants import loci_of, named_variant
+
+# What a .pgen stores.
+_DOSAGE_STEPS = 16384
+_VARIANTS_EXAMINED = 32
 
 
 class PgenSource(ColumnSource):
@@ -27,44 +32,50 @@ class PgenSource(ColumnSource):
     def __init__(self, path: Path, n_samples: int, options: ReadOptions) -> None:
         self.path, self.n_samples, self.stamp = path.absolute(), n_samples, Stamp(path)
         self.encoding, self.bytes_per_value = ("values", 4) if options.dosages else ("calls", 1)
+        self.dosage_steps = _DOSAGE_STEPS if options.dosages else 0
         pvar = member(path.with_suffix(""), ".pvar", ".pvar.zst", ".bim", ".bim.zst")
         file = TextFile(pvar, options.encoding)
         if next(file.lines(), (0, ""))[1].startswith("#"):
             self._read_pvar(pvar)
         else:
-            self.names, self.loci = read_bim(file)
+            self.names, self.variants = read_bim(file)
             self.n_features = len(self.names)
         self.read(slice(self.n_features - 1, self.n_features))  # a truncated file fails here
 
     def _read_pvar(self, pvar: Path) -> None:
+        sites = Sites()
         with (
             reading(pvar, "a .pvar file"),
             require("pgenlib").PvarReader(os.fsencode(pvar)) as reader,
         ):
             self.n_features = reader.get_variant_ct()
-            variants = range(self.n_features)
-            chromosomes = [reader.get_variant_chrom(i).decode() for i in variants]
-            positions = [reader.get_variant_pos(i) for i in variants]
-            ids = (reader.get_variant_id(i).decode() for i in variants)
-            self.names = list(map(named_variant, ids, chromosomes, positions))
-            references = [reader.get_allele_code(i, 0).decode() for i in variants]
-            alternatives = [
-                b",".join(
-                    reader.get_allele_code(i, k) for k in range(1, reader.get_allele_ct(i))
-                ).decode()
-                for i in variants
-            ]
+            for i in range(self.n_features):
+                alleles = [reader.get_allele_code(i, k) for k in range(reader.get_allele_ct(i))]
+                name, chromosome = reader.get_variant_id(i), reader.get_variant_chrom(i)
+                site = name.decode(), chromosome.decode(), reader.get_variant_pos(i)
+                sites.add(*site, b",".join(alleles[1:]).decode(), alleles[0].decode())
             is_multiallelic = reader.get_max_allele_ct() > 2
             self.allele_offsets = (
                 reader.get_allele_idx_offsets().copy() if is_multiallelic else None
             )
-        self.loci = loci_of(chromosomes, positions, alternatives, references)
+        self.names, self.variants = sites.names, sites.table()
 
     def read(self, span: slice) -> Array:
         return self.take(np.arange(span.start, span.stop))
 
     def take(self, columns: Indices) -> Array:
-        is_calls = self.encoding == "calls"
+        return self._decoded(columns, is_calls=self.encoding == "calls")
+
+    def has_dosages(self) -> bool:
+        """As far as a sample of the variants shows."""
+        columns = np.unique(np.linspace(0, self.n_features - 1, _VARIANTS_EXAMINED).astype(int))
+        dosages = (
+            self._decoded(some, is_calls=False)
+            for some in np.split(columns, range(8, len(columns), 8))
+        )
+        return any((np.abs(each - np.rint(each)) > 0).any() for each in dosages)
+
+    def _decoded(self, columns: Indices, is_calls: bool) -> Array:
         out: Array = np.empty((len(columns), self.n_samples), np.int8 if is_calls else np.float32)
         options: dict[str, Any] = {"allele_idx_offsets": self.allele_offsets}
         with (
@@ -83,4 +94,10 @@ class PgenSource(ColumnSource):
 
 def read_pgen(path: Path, options: ReadOptions) -> Contents:
     psam = read_psam(member(path.with_suffix(""), ".psam", ".fam"), options.encoding)
-    return Described(path, PgenSource(path, psam.samples.count, options), psam)
+    source = PgenSource(path, psam.samples.count, options)
+    if not options.dosages and source.has_dosages():
+        notice(
+            f"{path} holds dosages, but only its calls are read, and an uncertain one is missing; "
+            "--dosages reads the dosages"
+        )
+    return Described(path, source, psam)

@@ -7,14 +7,15 @@ import numpy as np
 
 from ranksieve._checks import InputError, clipped, counted
 from ranksieve._types import Array, Floats
-from ranksieve.columns.source import ColumnSource, Loci
+from ranksieve.columns.source import ColumnSource
+from ranksieve.genotypes.variants import Variants
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.fields import read_fields
 from ranksieve.io.files import Stamp, first_bytes, member, unchanged
 from ranksieve.io.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.samples import Samples
+from ranksieve.io.sites import named_variant
 from ranksieve.io.text import TextFile
-from ranksieve.io.variants import loci_of, named_variant
 from ranksieve.io.words import MISSING, is_number
 
 _MAGIC = b"\x6c\x1b\x01"
@@ -64,10 +65,10 @@ class PlinkSet(Contents):
         prefix = path.with_suffix("")
         fam = TextFile(member(prefix, ".fam"), options.encoding)
         lines, (fids, iids, self.sexes, self.phenotypes) = read_fields(fam, 6, (0, 1, 4, 5))
-        names, loci = read_bim(TextFile(member(prefix, ".bim", ".bim.zst"), options.encoding))
+        names, variants = read_bim(TextFile(member(prefix, ".bim", ".bim.zst"), options.encoding))
         source = BedSource(path, len(iids), names)
         super().__init__(path, source, Samples(fam.path, len(iids), iids, fids, lines))
-        source.sample_ids, source.loci = iids, loci
+        source.sample_ids, source.variants = iids, variants
 
     def own_phenotype(self) -> Array:
         return fam_phenotype(self.samples, self.phenotypes)
@@ -79,11 +80,11 @@ class PlinkSet(Contents):
         return coded_sex(self.samples.path, self.sexes)
 
 
-def read_bim(file: TextFile) -> tuple[list[str], Loci]:
+def read_bim(file: TextFile) -> tuple[list[str], Variants]:
     """With five columns, that of centimorgans is the one left out."""
     width = min(max(len(next(file.lines(), (0, ""))[1].split()), 5), 6)
     wanted = (0, 1, *range(width - 3, width))
-    lines, (chromosomes, ids, texts, *alleles) = read_fields(
+    lines, (chromosomes, ids, texts, first, second) = read_fields(
         file, width, wanted, is_exact=width == 5
     )
     try:
@@ -93,7 +94,13 @@ def read_bim(file: TextFile) -> tuple[list[str], Loci]:
             [_position(file.path, *pair) for pair in zip(lines, texts, strict=True)]
         )
     names = list(map(named_variant, ids, chromosomes, positions.tolist())) if "." in ids else ids
-    return names, loci_of(chromosomes, positions, *alleles)
+    return names, Variants.of(
+        name=names,
+        chromosome=chromosomes,
+        position=positions,
+        counted_allele=first,
+        other_allele=second,
+    )
 
 
 def _as_float(text: str) -> float:

@@ -4,9 +4,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._types import Indices, Mask
-from ranksieve.columns.chromosomes import code_chromosomes, on_chromosomes, parse_chromosomes
-from ranksieve.columns.labels import Covariates
-from ranksieve.columns.source import ColumnSource
+from ranksieve.columns.source import ColumnSubset
+from ranksieve.genotypes.chromosomes import Linkage, listed_chromosomes
 from ranksieve.io.contents import Contents
 from ranksieve.io.lists import listed_samples, listed_variants
 from ranksieve.io.quality import imputation_quality
@@ -39,35 +38,26 @@ def chosen_samples(samples: Samples, keep: TextFile | None, remove: TextFile | N
     return kept
 
 
-def with_covariates(kept: Mask, covariates: Covariates) -> Mask:
-    """The kept samples that have every covariate."""
-    lacking = {name: kept & np.isnan(coded.values) for name, coded in covariates.columns.items()}
-    is_lacking = np.any(list(lacking.values()), axis=0)
-    if not is_lacking.any():
-        return kept
-    counts = sorted(
-        ((int(mask.sum()), name) for name, mask in lacking.items()), key=lambda x: -x[0]
-    )
-    which = listing([f"{name} {count:,}" for count, name in counts if count], 4)
-    if (is_lacking == kept).all():
-        raise InputError(f"no sample has every covariate (missing: {which}); leave some out")
-    notice(f"dropped {counted(int(is_lacking.sum()), 'sample')} without a covariate ({which})")
-    return np.asarray(kept & ~is_lacking)
-
-
 def chosen_variants(
     data: Contents, columns: Indices, extract: TextFile | None, chromosomes: str | None
 ) -> Indices:
     """The places in `columns` of those that pass."""
-    places, loci = np.arange(len(columns)), data.source.loci
+    places, variants = np.arange(len(columns)), data.source.variants
     if chromosomes is not None:
-        if loci is None:
+        if variants is None:
             raise InputError(f"{data.path} gives no chromosomes, so --chr doesn't apply")
-        is_on = on_chromosomes(loci.chromosomes, parse_chromosomes(chromosomes))[columns]
+        (names, codes), linkage = variants.coded, variants.numbers("linkage")
+        kinds = np.zeros(len(names) + 1, np.uint8)
+        np.maximum.at(kinds, codes, linkage)  # X outranks its pseudoautosomal variants
+        linkage_of = dict(zip([*names, "0"], map(Linkage, kinds.tolist()), strict=True))
+        wanted = listed_chromosomes(
+            chromosomes, {k: linkage_of[k] for k in names + ["0"] * int(codes.min() < 0)}
+        )
+        is_on = np.array([name in wanted for name in linkage_of])[codes[columns]]
         if not is_on.any():
             raise InputError(
                 f"{data.path} has no variant on chromosome {chromosomes}; it has "
-                + listing(code_chromosomes(loci.chromosomes)[0] or ["0"], 25)
+                + listing(names or ["0"], 25)
             )
         places = _narrowed(places, is_on, f"on chromosome {chromosomes}")
     if extract is not None:
@@ -82,17 +72,15 @@ def chosen_variants(
     return places
 
 
-def well_imputed(
-    source: ColumnSource, columns: Indices, kept: Mask | None, least: float
-) -> Indices:
-    """The places in `columns` of those whose imputation quality, among the kept samples, passes."""
-    rows = np.arange(source.n_samples) if kept is None else np.flatnonzero(kept)
-    qualities = imputation_quality(source, columns, rows)
+def well_imputed(data: ColumnSubset, least: float) -> Indices:
+    """The columns whose imputation quality, among the kept samples, passes."""
+    rows = np.arange(data.n_samples) if data.kept is None else np.flatnonzero(data.kept)
+    qualities = imputation_quality(data, rows)
     if not (passes := qualities >= least - 1e-6).any():
         raise InputError(
             f"no variant has an imputation quality of {least:g}; the best is {qualities.max():.3g}"
         )
-    return _narrowed(np.arange(len(columns)), passes, f"imputed with a quality of {least:g}")
+    return _narrowed(np.arange(data.n_features), passes, f"imputed with a quality of {least:g}")
 
 
 def _narrowed(places: Indices, passes: Mask, where: str) -> Indices:

@@ -12,16 +12,21 @@ from ranksieve._checks import InputError, clipped, notice
 from ranksieve._extras import require
 from ranksieve._types import Array
 from ranksieve.columns.spool import SpooledMatrix, SpooledSource
+from ranksieve.genotypes.variants import SOME_HAPLOID, UNSTATED
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, decompressed, first_bytes, reading, unchanged
 from ranksieve.io.limits import LONGEST_LINE, require_within
 from ranksieve.io.samples import Samples
-from ranksieve.io.variants import loci_of, named_variant
+from ranksieve.io.sites import Sites
 
 _VALUES_PER_BATCH = 1 << 21
 _BGZF_END = bytes.fromhex("1b0003000000000000000000")
 # How htslib marks an allele that wasn't called, and the end of a shorter genotype.
 _UNCALLED, _ABSENT = -1, -2
+#: What dosages are read from: the first of these that a record has.
+_DOSAGE_FIELDS = ("DS", "HDS", "GP")
+# It holds four decimals exactly.
+_DOSAGE_STEPS = 30_000
 
 
 def read_vcf(path: Path, options: ReadOptions) -> Contents:
@@ -30,8 +35,7 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
     contigs = _checked_contigs(path)
     if hasattr(cyvcf2.cyvcf2, "set_htslib_log_level"):  # from 0.33, which needs NumPy 2
         cyvcf2.cyvcf2.set_htslib_log_level(0)
-    names, chromosomes, positions = list[str](), list[str](), list[int]()
-    references, alternatives = list[str](), list[str]()
+    sites, stated = Sites(), bytearray()
     # An absolute path can't be mistaken for a URL.
     with (
         unchanged(stamp),
@@ -45,39 +49,45 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
         first = next(records, None)
         if first is None or samples.count == 0:
             raise InputError(f"{path} has no {'samples' if first else 'variants'}")
-        dosages = options.dosages or ("GT" not in first.FORMAT and "DS" in first.FORMAT)
-        if dosages and not options.dosages:
-            notice(f"{path} has no genotypes (GT), so its dosages (DS) are used")
-        field, values_of = ("DS", _dosages) if dosages else ("GT", _calls)
-        has_field = False
-
-        matrix, batch = (
-            SpooledMatrix(samples.count, np.float32 if dosages else np.int8),
-            list[Array](),
-        )
+        dosages = _reads_dosages(path, first, options.dosages)
+        matrix = SpooledMatrix(samples.count, np.float32 if dosages else np.int8)
+        batch, fields = list[Array](), set[str]()
         for record in itertools.chain([first], records):
-            chromosomes.append(record.CHROM)
-            positions.append(record.POS)
-            references.append(record.REF)
-            alternatives.append(",".join(record.ALT) or ".")
-            names.append(named_variant(record.ID or ".", record.CHROM, record.POS))
-            # A record may leave out dosages that equal its calls, but a file can't lack them all.
-            has_field |= field in record.FORMAT
-            if field not in record.FORMAT and "GT" not in record.FORMAT:
-                raise InputError(f"{path}: variant {names[-1]} has no {field} field")
+            site = record.ID or ".", record.CHROM, record.POS
+            sites.add(*site, ",".join(record.ALT) or ".", record.REF)
+            fields.update(record.FORMAT)
+            calls, ploidy = _calls(path, record, samples.count, dosages)
+            stated.append(2 if ploidy is None else sites.stated_ploidy(record.CHROM, ploidy))
             if len(batch) * samples.count >= _VALUES_PER_BATCH:
                 matrix.append(np.array(batch))
                 batch = []
-            batch.append(values_of(path, record))
+            batch.append(_dosages(path, record, calls, ploidy) if dosages else calls)
         matrix.append(np.array(batch))
-    if not has_field:
-        raise InputError(f"{path} has no {field} field; leave out --dosages")
+    # A record may leave out dosages that equal its calls, but a file can't lack them all.
+    is_polyploid = bool(set(stated) - {UNSTATED, 1, 2, SOME_HAPLOID})
+    if dosages and fields.isdisjoint(_DOSAGE_FIELDS) and not is_polyploid:
+        raise InputError(f"{path} has no DS field, nor HDS or GP; leave out --dosages")
+    if not dosages and "GT" not in fields:
+        raise InputError(f"{path} has no GT field; --dosages reads DS, HDS or GP")
 
     source = SpooledSource(matrix, transposed=True)
-    source.names, source.sample_ids = names, samples.iids
-    source.loci = loci_of(chromosomes, positions, alternatives, references)
-    source.encoding = "values" if dosages else "calls"
-    return Contents(path, source, samples)
+    source.names, source.sample_ids = sites.names, samples.iids
+    source.variants = sites.table(np.frombuffer(stated, np.uint8))
+    source.encoding, source.dosage_steps = ("values", _DOSAGE_STEPS) if dosages else ("calls", 0)
+    contents = Contents(path, source, samples)
+    contents.haploid_votes = sites.haploid_votes
+    return contents
+
+
+def _reads_dosages(path: Path, first: Any, are_asked_for: bool) -> bool:
+    field = next((each for each in _DOSAGE_FIELDS if each in first.FORMAT), None)
+    if are_asked_for or field is None:
+        return are_asked_for
+    if "GT" in first.FORMAT:
+        notice(f"{path} holds dosages ({field}), but its calls are read; --dosages reads those")
+        return False
+    notice(f"{path} has no genotypes (GT), so its dosages ({field}) are used")
+    return True
 
 
 def _require_whole(path: Path) -> None:
@@ -117,40 +127,63 @@ def _checked_contigs(path: Path) -> list[str]:
     return contigs
 
 
-def _calls(path: Path, record: Any) -> Array:
-    """Copies of any allele but the reference; -1 if any is uncalled. Haploid calls count twice."""
-    alleles = record.genotype.array()[:, :-1]
-    if alleles.shape[1] > 2:
-        raise InputError(
-            f"{path}: the variant at {record.CHROM}:{record.POS} is polyploid; use --dosages"
-        )
+def _calls(path: Path, record: Any, n: int, as_dosages: bool) -> tuple[Array, Array | None]:
+    """Copies of any allele but the reference, or -1 if any is uncalled; haploids count twice.
+
+    With each person's ploidy, which is 0 without a call; or None if all are diploid.
+    """
+    if "GT" not in record.FORMAT:
+        return np.full(n, -1, np.int8), np.zeros(n, np.uint8)
+    alleles, place = record.genotype.array()[:, :-1], f"{record.CHROM}:{record.POS}"
+    if alleles.shape[1] > 2 and not as_dosages:
+        raise InputError(f"{path}: the variant at {place} is polyploid; use --dosages")
     if alleles.max() > len(record.ALT):
         raise InputError(
-            f"{path}: the variant at {record.CHROM}:{record.POS} has a call of allele "
-            f"{alleles.max()}, which its ALT lacks"
+            f"{path}: the variant at {place} has a call of allele {alleles.max()}, "
+            "which its ALT lacks"
         )
-    first, last = alleles[:, 0], alleles[:, -1]
-    second = np.where(last == _ABSENT, first, last)
-    copies = (first > 0).astype(np.int8) + (second > 0)
-    return np.where(np.minimum(first, second) <= _UNCALLED, np.int8(-1), copies)
+    copies = sum((each > 0).view(np.int8) for each in alleles.T)
+    if alleles.shape[1] == 2 and alleles.min() != _ABSENT:
+        is_missing, ploidy = np.minimum(*alleles.T) == _UNCALLED, None
+    else:
+        is_missing = (alleles == _UNCALLED).any(axis=1)
+        ploidy = (alleles != _ABSENT).sum(axis=1, dtype=np.uint8) * (alleles >= 0).any(axis=1)
+        copies = np.where(ploidy == 1, 2 * copies, copies)
+    return np.where(is_missing, np.int8(-1), copies), ploidy
 
 
-def _dosages(path: Path, record: Any) -> Array:
+def _dosages(path: Path, record: Any, calls: Array, ploidy: Array | None) -> Array:
     """A haploid dosage counts twice, like its call. A call without a dosage is its own."""
-    if "DS" not in record.FORMAT:
-        calls = _calls(path, record)
-        return np.where(calls < 0, np.nan, calls)
-    per_allele = record.format("DS")
-    if per_allele.dtype.kind != "f":
-        raise InputError(f"{path}: its header must declare DS as a Float")
-    dosages = np.where(np.isnan(per_allele[:, 0]), np.nan, np.nansum(per_allele, axis=1))
-    alleles = record.genotype.array()[:, :-1] if "GT" in record.FORMAT else None
-    if alleles is None or alleles.shape[1] > 2:
-        return dosages
-    is_haploid = (alleles[:, -1] == _ABSENT) | (alleles.shape[1] == 1)
-    is_haploid &= alleles[:, 0] != _UNCALLED  # a lone dot has no ploidy
+    called = np.where(calls < 0, np.nan, calls)
+    if (field := next((each for each in _DOSAGE_FIELDS if each in record.FORMAT), None)) is None:
+        return called
+    if (values := record.format(field)).dtype.kind != "f":
+        raise InputError(f"{path}: its header must declare {field} as a Float")
+    n_values, n_alts = np.count_nonzero(~np.isnan(values), axis=1), max(len(record.ALT), 1)
+    if field == "GP":
+        dosages, is_haploid = _expected_copies(path, record, values), n_values == n_alts + 1
+    else:
+        dosages = np.where(np.isnan(values[:, 0]), np.nan, np.nansum(values, axis=1))
+        is_haploid = n_values == n_alts if field == "HDS" else ploidy == 1
     # Some tools have doubled them already, which shows where one is above 1.
-    if not (dosages[is_haploid] > 1).any():
+    if np.any(is_haploid) and not (dosages[is_haploid] > 1).any():
         dosages[is_haploid] *= 2
-    calls = _calls(path, record)
-    return np.where(np.isnan(dosages) & (calls >= 0), calls, dosages)
+    return np.where(np.isnan(dosages), called, dosages)
+
+
+def _expected_copies(path: Path, record: Any, chances: Array) -> Array:
+    """From genotypes' probabilities, in the order 00, 01, 11, 02, 12, 22 and so on."""
+    totals, n_alleles = np.nansum(chances, axis=1), max(len(record.ALT), 1) + 1
+    if (np.abs(totals - 1)[totals != 0] > 0.1).any() or (chances < 0).any():
+        raise InputError(
+            f"{path}: GP at {record.CHROM}:{record.POS} doesn't add up to 1, as probabilities do; "
+            "if it is phred-scaled, leave out --dosages"
+        )
+    copies = np.arange(chances.shape[1])  # with one ALT, at any ploidy
+    if n_alleles > 2:
+        diploid = [(a > 0) + (b > 0) for b in range(n_alleles) for a in range(b + 1)]
+        is_haploid = np.count_nonzero(~np.isnan(chances), axis=1) == n_alleles
+        if len(copies) not in (n_alleles, len(diploid)):
+            raise InputError(f"{path}: GP at {record.CHROM}:{record.POS} needs a DS beside it")
+        copies = np.where(is_haploid[:, None], copies > 0, diploid[: len(copies)])
+    return np.asarray(np.nansum(chances * copies, axis=1) / np.where(totals == 0, np.nan, totals))

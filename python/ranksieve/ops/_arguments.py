@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice
-from ranksieve.stats.response import Y_TYPES
+from ranksieve.cohort.responses import Y_TYPES
 
 _CHUNK_VALUES = 1 << 23
 

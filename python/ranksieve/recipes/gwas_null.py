@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import ranksieve as rs
-from ranksieve.recipes import _cohorts
+from ranksieve import simulate
 from ranksieve.recipes._report import Results, Seeds, run, without_notices
 
 VARIANTS = ("common", "common, 2% missing", "20 to 100 copies", "20 to 100, 2% missing")
@@ -23,20 +23,20 @@ def main(
     )
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
-        cohort = _cohorts.simulate_people(rng, people)
+        cohort = simulate.simulate_people(rng, people)
         for name in VARIANTS:
             if name == "common":
-                calls = _cohorts.common_genotypes(rng, cohort, variants, linked=False)
+                calls = simulate.common_genotypes(rng, cohort, variants, linked=False)
             elif "missing" not in name:
-                calls = _cohorts.rare_genotypes(rng, cohort, variants)
+                calls = simulate.rare_genotypes(rng, cohort, variants)
             else:
                 for column in calls.T:
                     column[rng.integers(people, size=rng.binomial(people, 0.0202))] = -1
             with tempfile.TemporaryDirectory() as folder:
-                _cohorts.write_plink(Path(folder, "null"), calls)
+                simulate.write_plink(Path(folder, "null"), calls)
                 data = rs.read(Path(folder, "null.bed"))
-                for kind in _cohorts.NULL_TRAITS:
-                    ys = {str(k): _cohorts.null_trait(rng, cohort, kind) for k in range(traits)}
+                for kind in simulate.NULL_TRAITS:
+                    ys = {str(k): simulate.null_trait(rng, cohort, kind) for k in range(traits)}
                     studies = rs.gwas(data, ys, covariates=cohort.covariates, loci=False).values()
                     log_p = np.concatenate([study.log10_p() for study in studies])
                     rates = {f"1e-{k}": np.mean(log_p < -k) * 10**k for k in (3, 5)}

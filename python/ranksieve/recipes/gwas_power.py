@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 import ranksieve as rs
-from ranksieve.recipes import _cohorts
+from ranksieve import simulate
 from ranksieve.recipes._report import Results, Seeds, run, without_notices
 
 
 def score(found: Iterable[int], truth: dict[int, str], clumps: bool) -> dict[str, int]:
     """A locus is found by any variant of its linkage block. Every other finding is false, and so
     is a second one in a block, unless the method only `clumps` its hits by block."""
-    kind_of = {place // _cohorts.BLOCK: kind for place, kind in truth.items()}
-    blocks = [index // _cohorts.BLOCK for index in found]
+    kind_of = {place // simulate.BLOCK: kind for place, kind in truth.items()}
+    blocks = [index // simulate.BLOCK for index in found]
     kinds = Counter(kind_of[block] for block in set(blocks) if block in kind_of)
     n_false = len(set(blocks) if clumps else blocks) - kinds.total()
     by_kind = {f"{kind} ({count})": kinds[kind] for kind, count in Counter(truth.values()).items()}
@@ -42,14 +42,14 @@ def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Res
     )
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
-        cohort = _cohorts.simulate_people(rng, people)
-        calls = _cohorts.common_genotypes(rng, cohort, variants)
-        y, truth = _cohorts.planted_trait(rng, cohort, calls)
+        cohort = simulate.simulate_people(rng, people)
+        calls = simulate.common_genotypes(rng, cohort, variants)
+        y, truth = simulate.planted_trait(rng, cohort, calls)
         with tempfile.TemporaryDirectory() as folder:
             prefix = Path(folder, "cohort")
-            _cohorts.write_plink(prefix, calls)
-            _cohorts.write_table(prefix.with_suffix(".pheno"), {"y": y})
-            _cohorts.write_table(prefix.with_suffix(".cov"), cohort.covariates)
+            simulate.write_plink(prefix, calls)
+            simulate.write_table(prefix.with_suffix(".pheno"), {"y": y})
+            simulate.write_table(prefix.with_suffix(".cov"), cohort.covariates)
             data = rs.read(prefix, pheno=f"{prefix}.pheno", covar=f"{prefix}.cov")
             study = rs.gwas(data, data.y, covariates=data.given)
             results.add("ranksieve gwas", score(study.loci["index"], truth, clumps=False))

@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 import ranksieve as rs
+from ranksieve import simulate
 from ranksieve._types import Array
-from ranksieve.recipes import _cohorts
 from ranksieve.recipes._report import Results, run, without_notices
 
 
@@ -27,17 +27,17 @@ def main(
     rng = np.random.default_rng(0)
     if genotypes is None:
         calls, chromosomes = (
-            _cohorts.sibling_genotypes(rng, people, variants, siblings),
-            _cohorts.chromosomes_of(variants),
+            simulate.sibling_genotypes(rng, people, variants, siblings),
+            simulate.chromosomes_of(variants),
         )
     else:
         data = rs.read(genotypes)
-        if data.loci is None or not all(map(str.isdecimal, set(data.loci.chromosomes))):
+        if data.variants is None or not all(map(str.isdecimal, set(data.variants.chromosomes))):
             raise rs.InputError(f"{genotypes} must give every variant a numbered chromosome")
-        calls, chromosomes = data.to_numpy(), data.loci.chromosomes.astype(int)
+        calls, chromosomes = data.to_numpy(), data.variants.chromosomes.astype(int)
     is_null, ys = chromosomes % 2 == 0, dict[str, Array]()
     for k in range(traits):
-        y = _cohorts.polygenic_trait(rng, calls, ~is_null, 0.5)
+        y = simulate.polygenic_trait(rng, calls, ~is_null, 0.5)
         ys[f"quantitative;{k}"] = y
         ys[f"zero-heavy;{k}"] = np.maximum(y - np.quantile(y, 0.7), 0)
         ys[f"5% cases;{k}"] = 1.0 * (y > np.quantile(y, 0.95))

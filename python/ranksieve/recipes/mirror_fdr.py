@@ -6,9 +6,9 @@ from typing import Any
 
 import ranksieve as rs
 from ranksieve._types import Floats, Mask
-from ranksieve.recipes._designs import fdr_and_power, simulate
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
 from ranksieve.reporting.figures import new_figure
+from ranksieve.simulate import fdr_and_power, table
 
 CHECKPOINTS = (10, 30, 100, 300, 1000)
 DESIGNS = ("gaussian", "t(3)", "spiked")
@@ -26,12 +26,12 @@ def main(seeds: Seeds = 10, picture: Picture = Path("fdr_and_power.png")) -> Res
     results = Results(f"The paper's model, n = 1600, p = 400, alpha = 0.1, {seeds} seeds")
     for seed in range(seeds):
         for kind in DESIGNS:
-            data = simulate(seed, kind)
+            data = table(seed, kind)
             # One seed gives one training path, so shorter runs are its earlier checkpoints.
             for steps in CHECKPOINTS:
                 along[kind].add(str(steps), measure(data, steps=steps, random_state=seed))
             results.add(kind, measure(data, random_state=seed))
-        data = simulate(seed, "AR(0.5)", n_scattered=40)
+        data = table(seed, "AR(0.5)", n_scattered=40)
         for name, whiten in (("AR(0.5), 40 signals", False), ("the same, whitened", True)):
             results.add(name, measure(data, whiten=whiten, random_state=seed))
     results.show()

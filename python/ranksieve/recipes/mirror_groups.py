@@ -8,9 +8,9 @@ from sklearn.preprocessing import scale
 
 import ranksieve as rs
 from ranksieve._types import Floats, Mask
-from ranksieve.recipes._designs import fdr_and_power, simulate, with_response
 from ranksieve.recipes._images import Source, load_images
 from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.simulate import fdr_and_power, table, with_response
 
 N_CAUSAL = 30
 GROUPS: dict[str, Any] = {"groups": "auto"}
@@ -43,7 +43,7 @@ def main(images: Source = None, seeds: Seeds = 20) -> Results:
         rng = np.random.default_rng(seed)
         x = pixels[rng.permutation(len(pixels))[:5000]]
         x = scale(x[:, x.std(axis=0) > 0])
-        linear, blocks = with_linear_response(rng, x, 0.5), simulate(seed, "blocks", 1500, 2000, 30)
+        linear, blocks = with_linear_response(rng, x, 0.5), table(seed, "blocks", 1500, 2000, 30)
         for name, data, settings in (
             ("blocks", blocks, {}),
             ("blocks, groups", blocks, GROUPS),

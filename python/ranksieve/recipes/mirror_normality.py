@@ -7,9 +7,9 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve.nn.bodies import BODIES
-from ranksieve.recipes._designs import fdr_and_power, simulate
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
 from ranksieve.reporting.figures import new_figure
+from ranksieve.simulate import fdr_and_power, table
 
 
 def main(seeds: Seeds = 5, picture: Picture = Path("null_normality.png")) -> Results:
@@ -19,7 +19,7 @@ def main(seeds: Seeds = 5, picture: Picture = Path("null_normality.png")) -> Res
     for body, (histogram, quantiles) in zip(BODIES, axes.T, strict=True):
         pooled = []
         for seed in range(seeds):
-            x, y, truth = simulate(seed)
+            x, y, truth = table(seed)
             selector = rs.MirrorSelector(model=body, random_state=seed).fit(x, y)
             null = selector.sensitivities_[0, :, 0][:, ~truth]
             pooled.append((null / np.sqrt(np.mean(null**2, axis=1, keepdims=True))).ravel())

@@ -2,35 +2,49 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from ranksieve._checks import InputError
 
 
 def check_writable(path: Path) -> None:
     """Fail before a long run, not after it."""
-    if path.is_dir():
-        raise InputError(f"can't write {path}: it is a folder")
-    if not path.parent.is_dir():
-        raise InputError(f"can't write {path}: the folder {path.parent} doesn't exist")
+    try:
+        if path.is_dir():
+            raise InputError(f"can't write {path}: it is a folder")
+        if not path.parent.is_dir():
+            raise InputError(f"can't write {path}: the folder {path.parent} doesn't exist")
+    except OSError as error:
+        raise InputError(f"can't write {path}: {error.strerror}") from error
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"can't write {path}: its folder is read-only")
 
 
-def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes this one's place once it is whole."""
     target = path.resolve()
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    # Short, so that it fits wherever the target does.
+    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
-            file.writelines([content] if isinstance(content, bytes) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
         raise InputError(f"can't write {path}: {error.strerror}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+    with replacing(path) as file:
+        file.writelines([content] if isinstance(content, bytes) else content)
 
 
 def check_apart(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Floats, Indices, Mask
-from ranksieve.columns.chromosomes import code_chromosomes
-from ranksieve.columns.source import Loci
+from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.text import plot_text
 
 SHADES = ("#5d7896", "#a5b6c9")
@@ -32,15 +31,15 @@ def visible(x: Floats, y: Floats) -> Indices:
 
 
 def draw_along_genome(
-    axes: Any, scores: Floats, loci: Loci | None, columns: Indices | None = None
+    axes: Any, scores: Floats, variants: Variants | None, columns: Indices | None = None
 ) -> Floats:
     """Draw each column's score, by position if the file gives one. Returns each column's x."""
-    if loci is None:
+    if variants is None:
         x = (np.arange(len(scores)) if columns is None else columns).astype(float)
         shades = np.zeros(len(scores), np.int8)
         axes.set_xlabel("column")
     else:
-        x, shades = _lay_out(axes, loci)
+        x, shades = _lay_out(axes, variants)
     shown = np.flatnonzero(np.isfinite(scores))
     shown = shown[visible(x[shown], axes.yaxis.get_transform().transform(scores[shown]))]
     for shade, color in enumerate((*SHADES, _UNPLACED_SHADE)):
@@ -49,10 +48,10 @@ def draw_along_genome(
     return x
 
 
-def _lay_out(axes: Any, loci: Loci) -> tuple[Floats, Any]:
+def _lay_out(axes: Any, variants: Variants) -> tuple[Floats, Any]:
     """Variants without a place get a band of their own, so that they pile up into no peak."""
-    names, codes = code_chromosomes(loci.chromosomes)
-    positions = loci.positions
+    names, codes = variants.coded
+    positions = variants.positions
     if not (positions > 0).any():
         positions = np.arange(1, len(codes) + 1)
     is_placed: Mask = (codes >= 0) & (positions > 0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Floats
-from ranksieve.columns.source import Loci
+from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.genome import draw_along_genome, label_points
 from ranksieve.reporting.text import plot_text
 
@@ -37,10 +37,14 @@ def draw_path(axes: Any, names: Sequence[str], scores: Floats, p_values: Floats 
 
 
 def draw_manhattan(
-    axes: Any, scores: Floats, selected: Sequence[int], names: Sequence[str], loci: Loci | None
+    axes: Any,
+    scores: Floats,
+    selected: Sequence[int],
+    names: Sequence[str],
+    variants: Variants | None,
 ) -> None:
     """Every column's score, along the genome if the file places its columns."""
-    x, chosen = draw_along_genome(axes, scores, loci), list(selected)
+    x, chosen = draw_along_genome(axes, scores, variants), list(selected)
     axes.plot(x[chosen], scores[chosen], "o", color=_SELECTED, markersize=6)
     axes.margins(x=0.015, y=0.1)
     labels = [f"{rank}. {name}" for rank, name in enumerate(names, 1)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.source import Loci
+from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.figures import new_figure
 from ranksieve.reporting.genome import SHADES, draw_along_genome, label_points, visible
 from ranksieve.reporting.text import plot_text
@@ -39,7 +39,7 @@ class Mark:
 def study_figure(
     trait: str,
     columns: Indices,
-    loci: Loci | None,
+    variants: Variants | None,
     log_p: Floats,
     marks: Sequence[Mark],
     threshold: float,
@@ -58,7 +58,7 @@ def study_figure(
     manhattan.axhline(
         line, color="0.3", linestyle="--", linewidth=0.8, label=f"threshold {threshold:.2g}"
     )
-    x = draw_along_genome(manhattan, heights, loci, columns)[[mark.place for mark in marks]]
+    x = draw_along_genome(manhattan, heights, variants, columns)[[mark.place for mark in marks]]
     manhattan.margins(x=0.015)
     _draw_marks(manhattan, x, marked, marks)
     _draw_qq(qq, heights, inflation)

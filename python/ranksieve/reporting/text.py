@@ -38,7 +38,7 @@ def plot_text(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def file_name_part(text: str) -> str:
+def file_name_part(text: str, most_bytes: int) -> str:
     """The name itself, where every file system takes it."""
     safe = re.sub(r'[/\\:*?"<>|]', "_", CONTROL.sub("_", text))
-    return safe.encode()[:120].decode(errors="ignore")
+    return safe.encode()[: min(most_bytes, 120)].decode(errors="ignore")

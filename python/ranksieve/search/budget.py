@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ranksieve.execution.budget import Needs, Size, fit_budget
+from ranksieve.execution.budget import Needs, Plan, Size, fit_budget
 from ranksieve.stats.problem import Problem
 
 # Upper bounds on what csrc/foci holds, in bytes.
@@ -13,8 +13,8 @@ _CENTRING_PER_ROW, _PER_NEIGHBOR = 80, 2000
 _ROW_LISTS, _CELL_LISTS = 128 << 20, 32 << 20
 
 
-def within_budget(problem: Problem, memory: Size, n_threads: int) -> tuple[Problem, int]:
-    """The problem with its block size set, and the threads that fit. Refuses what can't."""
+def within_budget(problem: Problem, memory: Size, n_threads: int) -> tuple[Problem, Plan]:
+    """The problem with its block size set, and the plan that fits. Refuses what can't."""
     source, n = problem.features.source, problem.features.n_samples
     p = source.n_features
     k, n_responses = problem.neighborhood.k, len(problem.responses)
@@ -38,5 +38,5 @@ def within_budget(problem: Problem, memory: Size, n_threads: int) -> tuple[Probl
         (_THREAD_PER_ROW + _CENTRING_PER_ROW * (not problem.is_plain)) * n
         + _PER_NEIGHBOR * (k - 1),
     )
-    block_bytes, n_threads = fit_budget(source, needs, memory, n_threads)
-    return replace(problem, features=replace(problem.features, block_bytes=block_bytes)), n_threads
+    plan = fit_budget(source, needs, memory, n_threads)
+    return replace(problem, features=replace(problem.features, block_bytes=plan.block_bytes)), plan

@@ -1,23 +1,23 @@
 """Scoring on a GPU: blocks are read, filled and measured here, and searched there."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError
+from ranksieve.execution.progress import Progress, Report
 from ranksieve.stats.features import Points, count_filled
 from ranksieve.stats.problem import Problem
 from ranksieve.stats.step import Question, Scan
 
 
 class DeviceScorer:
-    def __init__(self, device: Any, problem: Problem) -> None:
+    def __init__(self, device: Any, problem: Problem, report: Report) -> None:
         if problem.n_permutations or problem.ties.name == "random":
             raise InputError("alpha and ties='random' run on the CPU only; set device to cpu")
-        self.device, self.problem = device, problem
+        self.device, self.problem, self.report = device, problem, report
 
-    def __call__(self, question: Question, on_columns: Callable[[int], None]) -> Scan:
+    def __call__(self, question: Question) -> Scan:
         import torch
 
         from ranksieve.ops._neighbor_losses import neighbor_losses
@@ -43,5 +43,5 @@ class DeviceScorer:
                 found = weighted_scores(shared, send(points), responses, problem.neighborhood)
             scores[span][usable] = found.cpu().numpy()
             n_filled += count_filled(n_missing, scores[span])
-            on_columns(span.stop)
+            self.report(Progress(len(question.selected) + 1, span.stop, len(scores)))
         return Scan(scores, n_filled, np.empty(0))

@@ -1,7 +1,7 @@
 """FOCI: checking the request, and setting up the search."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -10,22 +10,22 @@ import numpy as np
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._devices import accelerator
 from ranksieve._types import Seed
+from ranksieve.cohort.relatedness import warn_of_relatives
+from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
-from ranksieve.execution.progress import Report, reporting
+from ranksieve.execution.progress import Report
 from ranksieve.search.budget import within_budget
 from ranksieve.search.checkpoint import Checkpoint
-from ranksieve.search.cluster import ClusterScorer
 from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
 from ranksieve.search.loop import Pick, Scorer, Search, Steps
+from ranksieve.search.passes import score_step
 from ranksieve.search.request import Rules
 from ranksieve.search.result import FOCIResult, result_of
 from ranksieve.search.review import class_gains, pruned
 from ranksieve.stats.permutations import MAX_DISCRETE_LEVELS
 from ranksieve.stats.problem import Problem, make_problem
-from ranksieve.stats.relatedness import warn_of_relatives
-from ranksieve.stats.step import Question, Scan, scan
 
 
 def foci(
@@ -138,24 +138,19 @@ def foci(
 def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCIResult:
     problem.require_varying_y()
     _notice_of_many_covariates(problem)
-    problem, threads = within_budget(problem, execution.memory, execution.n_threads)
+    problem, plan = within_budget(problem, execution.memory, execution.n_threads)
+    threads, features = plan.n_threads, problem.features
     warn_of_duplicates(problem)
-    if problem.features.source.loci is not None:
+    if features.source.variants is not None:
         remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
-        warn_of_relatives(problem.features.source, problem.features.rows, remedy)
-    store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
-    steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
-
-    def score_here(question: Question, on_columns: Callable[[int], None]) -> Scan:
-        return scan(problem, question, threads, on_columns)
-
-    scorer: Scorer = score_here
-    if execution.client is not None:
-        scorer = ClusterScorer(execution.client, problem, min(threads, execution.n_task_threads))
-    elif gpu is not None:
-        scorer = DeviceScorer(gpu, problem)
-    with reporting(execution.progress) as report:
-        search = Search(problem, scorer, rules, steps, report)
+        warn_of_relatives(features.source, features.rows, remedy)
+    with executing(execution) as executor:
+        store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
+        steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
+        scorer: Scorer = partial(score_step, executor, problem, plan)
+        if gpu is not None:
+            scorer = DeviceScorer(gpu, problem, executor.report)
+        search = Search(problem, scorer, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)
         except BaseException:

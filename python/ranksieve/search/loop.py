@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ranksieve._types import Floats
-from ranksieve.execution.progress import Progress, Report
 from ranksieve.search.request import Rules
 from ranksieve.search.significance import batches, tail_estimate
 from ranksieve.stats.permutations import p_value
 from ranksieve.stats.problem import SCORE_TOLERANCE, Problem
 from ranksieve.stats.step import Question, Scan
 
-#: Its second argument is a function to tell how many columns are done.
-Scorer = Callable[[Question, Callable[[int], None]], Scan]
+Scorer = Callable[[Question], Scan]
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,9 @@ class Steps:
 class Search:
     """It goes on from `steps`, which are replayed without scoring."""
 
-    def __init__(
-        self, problem: Problem, scorer: Scorer, rules: Rules, steps: Steps, report: Report
-    ) -> None:
+    def __init__(self, problem: Problem, scorer: Scorer, rules: Rules, steps: Steps) -> None:
         self.problem, self.scorer, self.rules = problem, scorer, rules
-        self.steps, self.report = steps, report
+        self.steps = steps
         self.base, self.selected = problem.given, list[int]()
 
     def run(self, score: float, save: Callable[[Steps], None]) -> tuple[list[Pick], str]:
@@ -79,12 +75,9 @@ class Search:
         return steps.picks[: len(self.selected)], reason
 
     def _take_step(self, score_before: float) -> None:
-        problem, step, permuted = self.problem, len(self.selected) + 1, np.empty(0)
+        problem, permuted = self.problem, np.empty(0)
         for batch in batches(problem, self.rules.alpha if self.rules.stop else None):
-            found = self.scorer(
-                Question(self.base, self.selected, batch),
-                lambda done: self.report(Progress(step, done, problem.n_candidates)),
-            )
+            found = self.scorer(Question(self.base, self.selected, batch))
             if not self.selected:
                 self.steps.marginal_scores, self.steps.n_filled = found.scores, found.n_filled
             scores = np.nan_to_num(found.scores, nan=-np.inf)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.source import Loci
+from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.figures import new_figure
 from ranksieve.reporting.plots import draw_manhattan, draw_path
 from ranksieve.search.loop import Pick, Steps
@@ -70,7 +70,7 @@ class FOCIResult:
     n_dropped: int
     n_skipped: int
     n_filled: int
-    loci: Loci | None = field(default=None, repr=False)
+    loci: Variants | None = field(default=None, repr=False)
     p_estimates: Floats | None = None
     neighbors: int = 1
     centered: bool = False
@@ -176,7 +176,7 @@ def result_of(
         n_dropped=problem.n_dropped,
         n_skipped=int(np.isnan(steps.marginal_scores).sum()),
         n_filled=steps.n_filled,
-        loci=source.loci,
+        loci=source.variants,
         p_estimates=np.array([pick.p_estimate for pick in kept], float) if is_tested else None,
         neighbors=problem.neighborhood.k,
         centered=problem.neighborhood.centered,

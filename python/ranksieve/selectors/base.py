@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ranksieve._checks import InputError, is_instance
 from ranksieve._types import Indices, Mask
+from ranksieve.cohort.responses import warn_of_class_codes
 from ranksieve.columns.source import ColumnSource
-from ranksieve.stats.response import warn_of_class_codes
 
 
 class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from ranksieve._checks import (
     warn,
 )
 from ranksieve._types import Mask, Rows, Seed
-from ranksieve.columns.alignment import warn_of_row_order
+from ranksieve.cohort.alignment import warn_of_row_order
 from ranksieve.columns.memory import as_source
 from ranksieve.columns.source import ColumnSource
 from ranksieve.selectors.base import Selector, checked_features

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Floats, Indices
+from ranksieve.cohort.responses import response_values
 from ranksieve.selectors.base import check_target, checked_features
 from ranksieve.selectors.tasks import Task
 from ranksieve.stats.problem import Problem, make_problem
-from ranksieve.stats.response import response_values
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, listing, look_up, notice, seed_from
 from ranksieve._types import Seed
-from ranksieve.columns.alignment import warn_of_row_order
-from ranksieve.columns.labels import as_covariates
-from ranksieve.columns.memory import as_source
+from ranksieve.cohort.people import Cohort
+from ranksieve.cohort.responses import response_columns
 from ranksieve.stats.features import Features, Points, incomplete_rows
 from ranksieve.stats.neighborhood import Neighborhood
-from ranksieve.stats.response import Response, response_columns
+from ranksieve.stats.response import Response
 
 MISSING = ("draw", "drop", "error")
 SCALINGS = {
@@ -107,47 +106,36 @@ def make_problem(
     check_choice("missing", missing, MISSING)
     seed = seed_from(random_state)
 
-    warn_of_row_order(**{role: x}, y=y, given=given)
-    sources = {role: as_source(x, role)}
-    if given is not None:
-        sources["given"] = as_covariates(given)
-    columns = response_columns(y, y_type, takes_several)
-    values = columns[0].values
-    for name, source in sources.items():
-        if source.n_samples != len(values):
-            raise InputError(
-                f"{name} has {counted(source.n_samples, 'row')} but y has {len(values):,}; "
-                "their lengths must be equal"
-            )
-    if len(values) < 2:
-        raise InputError(f"at least 2 rows are needed; got {counted(len(values), 'sample')}")
-    if sources[role].n_features == 0:
+    cohort = Cohort.of(x, y, given, role, "given")
+    source, columns = cohort.source, response_columns(y, y_type, takes_several)
+    is_used = cohort.having(column.values for column in columns)
+    if source.n_samples < 2:
+        raise InputError(f"at least 2 rows are needed; got {counted(source.n_samples, 'sample')}")
+    if source.n_features == 0:
         raise InputError(f"{role} has no columns")
-
-    is_used = ~np.any([np.isnan(column.values) for column in columns], axis=0)
-    if missing == "error" and not drops_missing_y and not is_used.all():
+    if drops_missing_y:
+        cohort.notice_of_missing_codes()
+    elif missing == "error" and (lacks := np.isnan([c.values for c in columns]).any(axis=0)).any():
         raise InputError(
-            f"y is missing (NaN) in row {is_used.argmin()}; set missing to 'drop' to leave it out"
+            f"y is missing (NaN) in row {lacks.argmax()}; set missing to 'drop' to leave it out"
         )
-    if (kept := sources[role].kept) is not None:
-        is_used &= kept
     if missing == "drop":
-        is_used &= ~incomplete_rows(list(sources.values()), is_used)
+        is_used &= ~incomplete_rows([source, *filter(None, [cohort.covariates])], is_used)
     if is_used.sum() < 2:
         raise InputError(
-            f"at least 2 rows are needed, but only {is_used.sum()} of {len(values):,} "
+            f"at least 2 rows are needed, but only {is_used.sum()} of {source.n_samples:,} "
             + ("are complete; set missing to 'draw'" if missing == "drop" else "have a value of y")
         )
 
     rows = None if is_used.all() else np.flatnonzero(is_used).astype(np.int32)
-    features = Features(sources[role], role, rows, missing, scaling, seed)
+    features = Features(source, role, rows, missing, scaling, seed)
     covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
-    if "given" in sources and sources["given"].n_features:
-        given = replace(features, source=sources["given"], role="given", key_offset=_GIVEN_KEYS)
+    if cohort.covariates:
+        given = replace(features, source=cohort.covariates, role="given", key_offset=_GIVEN_KEYS)
         covariates = given.points()
         _notice_of_gaps(given)
-    responses = tuple(column.among(is_used) for column in columns)
-    return Problem(features, covariates, responses, kernel_ties, sources[role].n_features)
+    responses = tuple(Response.among(column, is_used) for column in columns)
+    return Problem(features, covariates, responses, kernel_ties, source.n_features)
 
 
 def _notice_of_gaps(given: Features) -> None:

@@ -1,6 +1,7 @@
 """One FOCI step: every candidate column's score beside the columns so far."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,16 +35,28 @@ class Scan:
     routes: dict[str, int] = field(default_factory=dict)
 
 
-def scan(
-    problem: Problem,
-    question: Question,
-    n_threads: int,
-    on_columns: Callable[[int], None] = lambda done: None,
-) -> Scan:
+def scan(problem: Problem, question: Question, n_threads: int) -> Scan:
+    return joined(part for _, part in scan_blocks(problem, question, n_threads))
+
+
+def joined(parts: Iterable[Scan]) -> Scan:
+    """Of consecutive blocks."""
+    scores, n_filled, gains, routes = [], 0, np.array(-np.inf), Counter[str]()
+    for part in parts:
+        scores.append(part.scores)
+        n_filled, gains = n_filled + part.n_filled, np.maximum(gains, part.permuted_gains)
+        routes += part.routes
+    return Scan(np.concatenate(scores), n_filled, gains, dict(routes))
+
+
+def scan_blocks(
+    problem: Problem, question: Question, n_threads: int
+) -> Iterator[tuple[slice, Scan]]:
     features, base, batch = problem.features, question.base, question.permutations
     permutations = (
         Permutations.draw(problem, base, len(batch), first=batch.start) if batch else None
     )
+    before = permutations.scores(base, n_threads) if permutations else 0
     step = _core.Step(
         base.columns,
         base.weights,
@@ -59,16 +72,13 @@ def scan(
         centered=problem.neighborhood.centered,
         further_responses=[response.kernel for response in problem.responses[1:]],
     )
-    scores, n_filled = np.empty(features.source.n_features), 0
-    best = np.full(len(batch), -np.inf)
+    best, routed = np.full(len(batch), -np.inf), Counter[str]()
     for span, block in features.blocks():
-        step.score(block, n_threads, scores[span], best)
+        step.score(block, n_threads, scores := np.empty(block.n_columns), best)
         features.check(block, span)
-        n_filled += count_filled(block.n_missing, scores[span])
-        on_columns(span.stop)
-    routes = {
-        k: n for k, route in _core.Algorithm.__members__.items() if (n := step.n_routed(route))
-    }
-    del step
-    gains = best - permutations.scores(base, n_threads) if permutations else best
-    return Scan(scores, n_filled, gains, routes)
+        so_far = Counter({k: step.n_routed(v) for k, v in _core.Algorithm.__members__.items()})
+        yield (
+            span,
+            Scan(scores, count_filled(block.n_missing, scores), best - before, so_far - routed),
+        )
+        routed = so_far

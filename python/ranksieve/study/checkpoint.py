@@ -1,71 +1,99 @@
-"""A study's finished blocks, appended to a file as they come."""
+"""Opening a study's checkpoint, whichever release wrote it."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, notice, warn
+from ranksieve._checks import counted, notice
 from ranksieve._types import Floats, Indices
-from ranksieve.execution.checkpoints import CheckpointFile
-from ranksieve.study.passes import FIELDS
-from ranksieve.study.scan_table import ScanTable
+from ranksieve.cohort.strata import Stratum
+from ranksieve.columns.source import ColumnSource
+from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
+from ranksieve.execution.journal import Journal
+from ranksieve.genotypes.chromosomes import Linkage
+from ranksieve.study.columns import FIELDS
+from ranksieve.study.models.protocol import WHOLE
+from ranksieve.study.scan import scan_key
+from ranksieve.study.scan_table import FIELDS_OF_FORMAT_1, as_declared
 
-FORMAT = 1
-
-
-class Hits:
-    """A screen's hits so far: pairs of its row and a variant's column."""
-
-    def __init__(self) -> None:
-        self.n_done = 0
-        self.pairs: list[Indices] = [np.empty((0, 2), np.int64)]
-
-    def add(self, stop: int, pairs: Any) -> None:
-        self.pairs.append(np.asarray(pairs, np.int64).reshape(-1, 2))
-        self.n_done = stop
+FORMAT = 2
+Entries = Iterator[tuple[str, slice, Floats]]
 
 
-class Checkpoint:
-    """Without a path it saves nothing."""
+def open_journal(
+    path: Path,
+    source: ColumnSource,
+    strata: list[Stratum],
+    options: dict[str, Any],
+    digests: Callable[[], dict[str, str]],
+) -> Journal:
+    file, is_mixed = CheckpointFile(path, "gwas", FORMAT), options["relatives"] == "mixed"
+    saved = file.load(options, digests, {"relatives": "none"})
+    values, variants = hasher(source), source.variants
+    identity = {"X": values.hexdigest()}
+    if saved and saved["format"] == 1:
+        # Its digest took in which variants were on X, unless sex was a covariate.
+        if variants and saved["identity"]["X"] != identity["X"]:
+            values.update(variants.are(Linkage.X).tobytes())
+        file.require_same(saved, {"X": values.hexdigest()})
+        file.identity |= identity
+    else:
+        file.require_same(saved, identity)
+    people = (a for s in strata for a in (s.columns, s.is_eligible, s.is_male) if a is not None)
+    ploidy = {"a sex or a ploidy": digest(*people, *([variants.ploidy] if variants else []))}
+    file.require_same(saved if saved and saved["format"] > 1 else None, ploidy)
 
-    def __init__(self, path: Path | None) -> None:
-        self._file = None if path is None else CheckpointFile(path, "gwas", FORMAT)
-        #: By a key that says what was screened.
-        self.hits: dict[str, Hits] = defaultdict(Hits)
+    if saved is None:
+        return Journal.begun(file, (), fields=FIELDS)
+    if saved["format"] == 1:
+        is_diploid = (
+            np.ones(source.n_features, bool)
+            if variants is None
+            else (variants.ploidy == 2).all(axis=1)
+        )
+        journal = Journal.begun(
+            file, _of_format_1(file, strata[0].columns, is_diploid, is_mixed), fields=FIELDS
+        )
+    elif tuple(saved["fields"]) != FIELDS:
+        journal = Journal.begun(
+            file, _with_todays_fields(Journal(file), saved["fields"]), fields=FIELDS
+        )
+    else:
+        journal = Journal(file)
+    n_done = sum(journal.n_done(key) for key in journal.keys if key.startswith("scan"))
+    notice(f"{path}: resuming after {counted(n_done // len(options['the traits']), 'variant')}")
+    return journal
 
-    def load(
-        self,
-        options: dict[str, Any],
-        digests: Callable[[], dict[str, str]],
-        tables: dict[str, ScanTable],
-    ) -> None:
-        if self._file is None:
-            return
-        if self._file.load(options, digests, {"relatives": "none"}) is None:
-            self._file.save()
-            return
-        for (kind, key, column), values in self._file.entries():
-            if kind == "scan":
-                tables[key].add(column, values.reshape(len(FIELDS), -1))
-            else:
-                self.hits[key].add(column, values)
-        n_done = sum(table.n_done for table in tables.values()) // len(options["the traits"])
-        notice(f"{self._file.path}: resuming after {counted(n_done, 'variant')}")
 
-    def save_scan(self, trait: str, start: int, results: Floats) -> None:
-        self._append(["scan", trait, start], results)
+def _with_todays_fields(journal: Journal, fields: list[str]) -> Entries:
+    for span, results in journal.replay(journal.keys):
+        for key, values in results.items():
+            yield key, span, as_declared(values, fields) if key.startswith("scan") else values
 
-    def save_hits(self, key: str, stop: int, pairs: Indices) -> None:
-        self.hits[key].add(stop, pairs)
-        self._append(["screen", key, stop], pairs.astype(float))
 
-    def _append(self, label: list[Any], values: Floats) -> None:
-        try:
-            if self._file is not None:
-                self._file.append(label, values)
-        except InputError as error:
-            self._file = None
-            warn(f"{error}; the study goes on without its checkpoint")
+def _of_format_1(
+    file: CheckpointFile, columns: Indices, is_diploid: Any, is_mixed: bool
+) -> Entries:
+    """It took every variant for diploid, so its results are kept up to the first that is not."""
+    columns = columns[np.logical_and.accumulate(is_diploid[columns])]
+    for (kind, key, place), values, _ in file.entries():
+        if kind == "screen":
+            if is_diploid.all():
+                yield key, slice(0, place), values
+            continue
+        results, (fold, name) = (
+            as_declared(values, FIELDS_OF_FORMAT_1),
+            key.split(" ", 1) if is_mixed else (WHOLE, key),
+        )
+        if not is_mixed:
+            low, high = np.searchsorted(columns, [place, place + results.shape[1]]).tolist()
+            if low < high:
+                yield (
+                    scan_key(name, "", WHOLE),
+                    slice(low, high),
+                    results[:, columns[low:high] - place],
+                )
+        elif is_diploid.all() or int(fold) != WHOLE:
+            yield scan_key(name, "", int(fold)), slice(place, place + results.shape[1]), results

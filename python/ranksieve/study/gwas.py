@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
-from ranksieve.columns.alignment import warn_of_row_order
+from ranksieve.cohort.people import Cohort
+from ranksieve.cohort.responses import Y_TYPES
 from ranksieve.columns.labels import named_columns
-from ranksieve.columns.memory import as_source
-from ranksieve.columns.source import ColumnSource, Loci
+from ranksieve.columns.source import ColumnSource
+from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
-from ranksieve.execution.progress import Report, reporting
-from ranksieve.stats.response import Y_TYPES
-from ranksieve.study.mixed.relatives import checked_relatives
-from ranksieve.study.mixed.run import MixedRun
-from ranksieve.study.passes import Filters
+from ranksieve.execution.progress import Report
+from ranksieve.genotypes.filters import Filters
+from ranksieve.genotypes.variants import Variants
+from ranksieve.study.kinship.relatives import checked_relatives
+from ranksieve.study.pipeline import Pipeline, Settings
 from ranksieve.study.result import Study
-from ranksieve.study.run import Settings, StudyRun
 
 
 def gwas(
@@ -45,6 +45,7 @@ def gwas(
     memory: Size = None,
     checkpoint: str | PathLike[str] | None = None,
     client: Any = None,
+    autosomes: int | None = None,
 ) -> Any:
     """Test every variant for any effect on a trait, and find the independent loci.
 
@@ -66,7 +67,10 @@ def gwas(
     kinship_from : path or matrix, optional
         The genotypes that the kinship is made from, joined by sample ID. By default X, thinned.
     chromosomes : array_like, shape (p,), optional
-        Each column's chromosome, for an X that doesn't say.
+        Each column's chromosome, for an X that doesn't say. A covariate named "sex" then tells who
+        is male (1 or "M") and female (2 or "F").
+    autosomes : int, optional
+        How many the species has. The next four numbers then mean X, Y, XY and MT, as in PLINK.
     null_model : path, optional
         Where the fitted mixed model is saved, or read from if the file exists. By default beside
         the checkpoint, if there is one.
@@ -95,13 +99,12 @@ def gwas(
     settings = checked_settings(
         threshold, loci, partners, Filters.checked(maf, mac, max_missing), y_type
     )
-    mixed = checked_relatives(relatives, kinship_from, null_model, checkpoint)
+    mixed = checked_relatives(relatives, kinship_from, null_model, checkpoint, autosomes)
     settings = replace(settings, relatives=mixed)
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
-    warn_of_row_order(X=X, y=y, covariates=covariates)
-    traits, is_several = named_columns(y)
-    X = X if chromosomes is None else _placed(as_source(X), chromosomes)
-    studies, failures = run_study(X, traits, covariates, settings, execution)
+    cohort, (traits, is_several) = Cohort.of(X, y, covariates, "X", "covariates"), named_columns(y)
+    cohort = replace(cohort, source=_placed(cohort.source, chromosomes, autosomes))
+    studies, failures = run_study(cohort, traits, settings, execution)
     if not studies:
         raise InputError("; ".join(failures))
     for failure in failures:
@@ -109,16 +112,16 @@ def gwas(
     return studies if is_several else next(iter(studies.values()))
 
 
-def _placed(source: ColumnSource, chromosomes: Any) -> ColumnSource:
-    names = np.asarray(chromosomes).astype(str)
-    if names.shape != (source.n_features,):
-        raise InputError(f"chromosomes needs a name for each of X's {source.n_features:,} columns")
-    placed = copy.copy(source)
-    placed.loci = (
-        replace(source.loci, chromosomes=names)
-        if source.loci
-        else Loci(names, np.zeros(len(names), np.int64))
-    )
+def _placed(source: ColumnSource, chromosomes: Any, autosomes: int | None) -> ColumnSource:
+    if chromosomes is None and (autosomes is None or source.variants is None):
+        return source
+    placed, p = copy.copy(source), source.n_features
+    variants = source.variants or Variants.of(position=np.zeros(p))
+    if chromosomes is not None:
+        if (names := np.asarray(chromosomes).astype(str)).shape != (p,):
+            raise InputError(f"chromosomes needs a name for each of X's {p:,} columns")
+        variants = variants.with_columns(chromosome=names)
+    placed.variants = variants.placed(autosomes)
     return placed
 
 
@@ -135,9 +138,8 @@ def checked_settings(
 
 
 def run_study(
-    X: Any,
+    cohort: Cohort,
     traits: Mapping[str, Any],
-    covariates: Any,
     settings: Settings,
     execution: Execution,
     on_scan: Callable[[Study], None] = lambda study: None,
@@ -145,12 +147,11 @@ def run_study(
     """The studies, and a message for each trait that could not be studied."""
     from threadpoolctl import threadpool_limits
 
-    source = as_source(X)
-    if 0 in source.shape:
-        raise InputError(f"X is empty: its shape is {source.shape}")
+    if 0 in cohort.source.shape:
+        raise InputError(f"X is empty: its shape is {cohort.source.shape}")
+    cohort.notice_of_missing_codes()
     # A threaded BLAS rounds differently for each thread count.
-    with threadpool_limits(1, "blas"), reporting(execution.progress, "variants") as report:
-        kind = MixedRun if settings.relatives else StudyRun
-        run = kind(source, traits, covariates, settings, execution, report)
-        run.run(on_scan)
+    with threadpool_limits(1, "blas"), executing(execution, "variants") as executor:
+        run = Pipeline(cohort, traits, settings, executor)
+        run.run(execution.checkpoint, on_scan)
     return run.studies, [f"the trait {k!r} was not studied: {v}" for k, v in run.failures.items()]

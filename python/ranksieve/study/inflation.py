@@ -7,8 +7,8 @@ import numpy as np
 
 from ranksieve._checks import notice, warn
 from ranksieve._types import Floats
+from ranksieve.cohort.traits import Trait
 from ranksieve.study.scan_table import ScanTable
-from ranksieve.study.traits import Trait
 
 _HIGH, _LEAST_EXPECTED = 1.1, 10
 # The factor's standard deviation over one independent null variant.
@@ -22,20 +22,17 @@ def inflation_of(log_p: Floats) -> float:
     return (z / quantile(0.25)) ** 2
 
 
-def warn_if_high(trait: Trait, table: ScanTable, inflation: float, is_mixed: bool) -> None:
-    """With few carriers in the rarest class, p is so coarse that its median says nothing."""
-    judged, n_variants = inflation, table.n_tested
+def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool) -> float:
+    """Return it, and warn if it is high. With few carriers in the rarest class, p is so coarse
+    that its median says nothing."""
+    _, (log_p, frequencies) = table.fields("p_additive", "effect_allele_frequency")
+    judged = inflation = inflation_of(log_p)
     if trait.classes and inflation > _HIGH:
-        frequencies = table.field("effect_allele_frequency")[1]
-        expected = (
-            2
-            * np.minimum(frequencies, 1 - frequencies)
-            * np.bincount(trait.values.astype(int)).min()
-        )
-        log_p = table.field("p_additive")[1][~(expected < _LEAST_EXPECTED)]
-        judged, n_variants = inflation_of(log_p) if len(log_p) else 1, max(len(log_p), 1)
-    if judged <= max(_HIGH, 1 + 4 * _DEVIATION / math.sqrt(n_variants)):
-        return
+        n_rarest = np.bincount(trait.values.astype(int)).min()
+        log_p = log_p[~(2 * np.minimum(frequencies, 1 - frequencies) * n_rarest < _LEAST_EXPECTED)]
+        judged = inflation_of(log_p) if len(log_p) else 1
+    if judged <= max(_HIGH, 1 + 4 * _DEVIATION / math.sqrt(len(log_p) or 1)):
+        return inflation
     fact = f"{trait.name}: the inflation factor is {inflation:.2f}"
     if is_mixed:
         notice(f"{fact}; a polygenic trait has more than 1 under a mixed model too")
@@ -45,3 +42,4 @@ def warn_if_high(trait: Trait, table: ScanTable, inflation: float, is_mixed: boo
             "false loci: use --relatives mixed, and add principal components. A very polygenic "
             "trait raises it too"
         )
+    return inflation

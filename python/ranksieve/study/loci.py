@@ -5,23 +5,32 @@ those near the candidate are, and the rest enter through the last model's fitted
 is bounded, and time is linear in the number of leads.
 """
 
+import heapq
 import math
-from dataclasses import dataclass, field
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ranksieve._checks import InputError, warn
 from ranksieve._types import Floats, Indices
-from ranksieve.study.models import Model, Modeller
-from ranksieve.study.passes import FIELDS, Job
+from ranksieve.cohort.traits import Trait
+from ranksieve.columns.source import BLOCK_BYTES, ColumnSource, ColumnSubset
+from ranksieve.execution.budget import Plan
+from ranksieve.study.columns import FIELDS, TESTS
+from ranksieve.study.models.fitting import fitting_bytes, model_load
+from ranksieve.study.models.protocol import NullModel
+from ranksieve.study.passes import SPOOLED_IN_MEMORY, Job, Load
+from ranksieve.study.scan import DECISIVE, retested
 from ranksieve.study.working_set import REGION, WorkingSet
 
 WORKING_SET_BELOW = 1e-3
-EFFECTS = ("additive", "dominance", "spread", "shape")
+EFFECTS = [name.removeprefix("p_") for name in TESTS]
 # Of a larger working set, only the best are tested again after each lead.
 _MOST_RETESTED = 2000
 _NEAR = 5 * REGION
-_P_ANY, _FIRST_TEST = FIELDS.index("p_any"), FIELDS.index("p_additive")
+_P_ANY = FIELDS.index("p_any")
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,16 @@ class Locus:
     partner_of: int | None = None
 
 
-def most_exact_leads(n_people: int, n_models: int) -> int:
-    return max(4, min(max(500_000 // n_people, 16), 48) // math.isqrt(n_models))
+def most_exact_leads(trait: Trait) -> int:
+    return max(4, min(max(500_000 // len(trait.rows), 16), 48) // math.isqrt(trait.n_models))
+
+
+def search_load(trait: Trait, is_mixed: bool) -> Load:
+    """The search at its widest model. The null model and the one before are held beside that."""
+    n_added = 2 * most_exact_leads(trait) + trait.n_models
+    held, n_scores, n_rows = model_load(trait, is_mixed, n_added)
+    fitting = trait.n_stored * n_added * (24 * bool(trait.classes) + 32 * is_mixed * trait.n_models)
+    return Load(2 * held + fitting + SPOOLED_IN_MEMORY, n_scores, n_rows)
 
 
 def strongest(log_p: Floats) -> int:
@@ -44,22 +61,68 @@ def strongest(log_p: Floats) -> int:
     return int(np.argmax(log_p <= log_p.min() * (1 - 1e-9)))
 
 
+def find_leads(
+    source: ColumnSource,
+    columns: Indices,
+    results: Floats,
+    threshold: float,
+    plan: Plan,
+    trait: Trait,
+    null: NullModel,
+) -> tuple[list[Locus], NullModel | None]:
+    """Search the working set's columns, which have these results, a fold at a time.
+
+    Return the leads, and their fixed effects' model if the search has made it.
+    """
+    is_hit = results[FIELDS.index("p_any")] <= math.log(threshold)
+    own = np.intersect1d(columns, trait.stratum.columns, assume_unique=True)
+    folds = {fold: np.searchsorted(columns, some) for fold, some in null.folds(own).items()}
+    folds = {fold: members for fold, members in folds.items() if is_hit[members].any()}
+    size = search_load(trait, is_mixed=True).held + fitting_bytes(trait) + BLOCK_BYTES
+    at_once, reading = (
+        min(plan.n_threads, null.n_searches_at_once([*folds], size)),
+        threading.Lock(),
+    )
+    plan = replace(plan, n_threads=plan.n_threads // at_once)
+
+    def search(fold: int) -> tuple[list[Locus], NullModel | None]:
+        with reading:
+            working = WorkingSet(source, columns[folds[fold]], trait.rows, plan)
+        each = LeadSearch(
+            trait, null.leaving_out(fold), working, results[:, folds[fold]], threshold
+        )
+        return each.run(), each.model if null.fixed_effects is null else None
+
+    with ThreadPoolExecutor(at_once) as pool:
+        found = list((pool.map if at_once > 1 else map)(search, folds))
+    leads = heapq.merge(*(leads for leads, _ in found), key=lambda lead: lead.log_p)
+    return list(leads), found[0][1] if len(found) == 1 else None
+
+
+def given_all(trait: Trait, null: NullModel, leads: WorkingSet) -> NullModel:
+    """Return the model with every lead. Where they are many, earlier ones enter as their fit."""
+    model, count, step = null, len(leads.columns), most_exact_leads(trait)
+    for first in range(0, count, step):
+        columns = [model.fitted, *map(leads.covariates, range(first, min(first + step, count)))]
+        model = model.given(null.design.with_columns(np.concatenate(columns)))
+    return model
+
+
 class LeadSearch:
     def __init__(
-        self, modeller: Modeller, working: WorkingSet, results: Floats, threshold: float
+        self, trait: Trait, null: NullModel, working: WorkingSet, results: Floats, threshold: float
     ) -> None:
         """`results` are the scan's, for the working set."""
-        self.modeller, self.working, self.log_threshold = modeller, working, math.log(threshold)
-        trait = modeller.trait
-        self.most_exact = most_exact_leads(len(trait.rows), trait.n_models)
+        self.name, self.null, self.working = trait.name, null, working
+        self.log_threshold, self.most_exact = math.log(threshold), most_exact_leads(trait)
         self.log_p, self.effects = np.empty((2, len(working.columns)))
         #: How many leads there were when each member was last tested. Leads and proxies have none.
         self.tested_after = np.zeros(len(working.columns))
         self._record(np.arange(len(working.columns)), results)
         self.members: list[int] = []
         self.loci: list[Locus] = []
-        #: Holds the effects of all the leads, once the search is over.
-        self.model: Model | None = None
+        #: Holds the effects of all the leads, once the search has ended well.
+        self.model: NullModel | None = null
         self._modelled = self._swept = 0
 
     def run(self) -> list[Locus]:
@@ -69,7 +132,7 @@ class LeadSearch:
         except InputError as error:
             self.model = None
             warn(
-                f"{self.modeller.trait.name}: the search for loci stopped after {len(self.loci)}, "
+                f"{self.name}: the search for loci stopped after {len(self.loci)}, "
                 f"since with them as covariates {error}"
             )
         return self.loci
@@ -112,11 +175,11 @@ class LeadSearch:
         if len(self.members) > self.most_exact:
             self._test(members, self._fit([]))
             return
+        assert self.model is not None
         if self._modelled < len(self.members):
             newest = self.working.covariates(self.members[-1])
-            cohort = self.model.cohort if self.model else self.modeller.cohort
-            self._keep(self.modeller.fit(cohort.with_columns(newest), self.model))
-        assert self.model is not None
+            design = self.model.design.with_columns(newest)
+            self._keep(self.model.given(design, afresh=not self._modelled))
         self._test(members, self.model)
         self.tested_after[members] = len(self.members)
 
@@ -142,21 +205,26 @@ class LeadSearch:
         self._test(members := stale[distances <= REGION], self.model)
         self.tested_after[members] = len(self.members)
 
-    def _fit(self, leads: list[int]) -> Model:
+    def _fit(self, leads: list[int]) -> NullModel:
         assert self.model is not None
         columns = np.concatenate([self.model.fitted, *map(self.working.covariates, leads)])
-        return self.modeller.fit(self.modeller.cohort.with_columns(columns), self.model)
+        return self.model.given(self.null.design.with_columns(columns))
 
-    def _keep(self, model: Model) -> None:
+    def _keep(self, model: NullModel) -> None:
         self.model, self._modelled = model, len(self.members)
 
-    def _test(self, members: Indices, model: Model) -> None:
-        if len(members):
-            variants = self.working.variants.among(members)
-            results = self.modeller.sharpened(model, variants, variants.run_whole(Job([model])))
-            self._record(members, results)
+    def _test(self, members: Indices, model: NullModel) -> None:
+        if not len(members):
+            return
+        source, plan = self.working.source, self.working.plan
+        results = Job([model.scores]).results(ColumnSubset(source, members), plan)
+        self._record(members, results)
+        if model.is_approximate:
+            tested = members, results[[FIELDS.index(name) for name in DECISIVE]]
+            for _, some, exact in retested(source, plan, [model], iter([tested])):
+                self._record(some, exact)
 
     def _record(self, members: Indices, results: Floats) -> None:
         self.log_p[members] = np.nan_to_num(results[_P_ANY])
-        tests = results[_FIRST_TEST : _FIRST_TEST + len(EFFECTS)]
+        tests = results[[FIELDS.index(name) for name in TESTS]]
         self.effects[members] = np.nan_to_num(tests, nan=1).argmin(axis=0)

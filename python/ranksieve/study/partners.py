@@ -14,13 +14,12 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Floats, Indices
+from ranksieve.columns.source import ColumnSource
 from ranksieve.study.basis import adjusted, orthonormal
-from ranksieve.study.cohort import Cohort
+from ranksieve.study.design import Design
 from ranksieve.study.loci import Locus, strongest
-from ranksieve.study.logistic import ClassModel
-from ranksieve.study.models import Model, Modeller
-from ranksieve.study.passes import Projections, Variants
-from ranksieve.study.quantitative import QuantitativeModel
+from ranksieve.study.models.protocol import Residual
+from ranksieve.study.passes import Projections
 from ranksieve.study.working_set import WorkingSet
 
 # The screen lets through this many times the threshold.
@@ -30,38 +29,20 @@ _LINKED_R_SQUARED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Residual:
-    """What the covariates and the leads leave of a trait or a class, and its expected variance."""
-
-    values: Floats
-    variances: Floats
-
-
-def residuals_of(modeller: Modeller, final: Model) -> list[Residual]:
-    if isinstance(final, ClassModel):
-        fits = [(fit.y, fit.probabilities) for fit in final.classes]
-        return [Residual(y - p, p * (1 - p)) for y, p in fits]
-    # Scores made with the leads would break the trait's ties by them, which fakes interactions.
-    null = modeller.fit()
-    assert isinstance(null, QuantitativeModel)
-    values = adjusted(null.location, final.cohort.basis)
-    df = len(values) - len(final.cohort.basis) - 1
-    return [Residual(values, np.full(len(values), values @ values / df))]
-
-
-@dataclass(frozen=True, eq=False)
 class PartnerSearch:
     """For one trait."""
 
-    cohort: Cohort
+    design: Design
     residuals: list[Residual]
-    leads: list[Locus]
+    #: Holds the leads.
     working: WorkingSet
     threshold: float
+    #: On all the chromosomes.
+    n_leads: int
 
     @property
     def _log_threshold(self) -> float:
-        return math.log(self.threshold) - math.log(len(self.leads))
+        return math.log(self.threshold) - math.log(self.n_leads)
 
     @property
     def least_screened(self) -> float:
@@ -71,29 +52,31 @@ class PartnerSearch:
 
     def screen(self, leads: list[Locus]) -> Projections:
         """A column for each of these leads and each residual."""
-        columns = np.empty((len(leads), len(self.residuals), len(self.cohort.rows)))
-        df = len(self.cohort.rows) - len(self.cohort.basis) - 1
+        columns = np.empty((len(leads), len(self.residuals), len(self.design.rows)))
+        df = len(self.design.rows) - len(self.design.basis) - 1
         for lead, out in zip(leads, columns, strict=True):
             member = int(np.searchsorted(self.working.columns, lead.column))
-            copies = adjusted(self.working.copies(member), self.cohort.basis)
+            copies = adjusted(self.working.copies(member), self.design.basis)
             for k, residual in enumerate(self.residuals):
-                product = adjusted(copies * residual.values, self.cohort.basis)
+                product = adjusted(copies * residual.values, self.design.basis)
                 out[k] = product * math.sqrt(df / (product @ product or 1))
-        return Projections(self.cohort, columns.reshape(-1, columns.shape[2]))
+        return Projections(self.design, columns.reshape(-1, columns.shape[2]))
 
-    def confirm(self, variants: Variants, lead: Locus, hits: Indices) -> Iterator[Locus]:
+    def confirm(self, source: ColumnSource, lead: Locus, hits: Indices) -> Iterator[Locus]:
         """The lead's partners among the screen's hits, by forward selection."""
-        near = WorkingSet(variants, np.union1d(hits, [lead.column]), self.cohort.rows)
+        near = WorkingSet(
+            source, np.union1d(hits, [lead.column]), self.design.rows, self.working.plan
+        )
         own = int(np.searchsorted(near.columns, lead.column))
         members = np.flatnonzero(~near.in_region(own))
         if len(members):
             members = members[near.r_squared(own, members) < _LINKED_R_SQUARED]
-        factor = adjusted(near.copies(own), self.cohort.basis)
+        factor = adjusted(near.copies(own), self.design.basis)
 
         def product(member: int) -> Floats:
-            return factor * adjusted(near.copies(member), self.cohort.basis)
+            return factor * adjusted(near.copies(member), self.design.basis)
 
-        known = np.concatenate([self.cohort.basis, near.covariates(own)])
+        known = np.concatenate([self.design.basis, near.covariates(own)])
         while len(members):
             tests = [_ProductTest(residual, known) for residual in self.residuals]
             z = [max(test(column) for test in tests) for column in map(product, members.tolist())]

@@ -2,59 +2,29 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import check_choice, counted
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.source import Loci
-from ranksieve.reporting.tables import (
-    Column,
-    Logarithms,
-    aligned_table,
-    frame_of,
-    tsv_header,
-    tsv_rows,
-)
+from ranksieve.genotypes.variants import Variants
+from ranksieve.reporting import tables
+from ranksieve.reporting.tables import Column, Logarithms, tsv_header, tsv_rows
+from ranksieve.study.columns import COLUMNS, FIELDS
 from ranksieve.study.loci import Locus
-from ranksieve.study.passes import FIELDS
+from ranksieve.study.saving import load_study, save_study
 from ranksieve.study.scan_table import ScanTable
 
-SCAN_COLUMNS = (
-    *("chromosome", "base_pair_location", "effect_allele", "other_allele", "beta"),
-    *("standard_error", "effect_allele_frequency", "p_value", "name", "n", "p_any"),
-    *("p_additive", "p_dominance", "p_spread", "p_shape", "T"),
-)
 LOCUS_KEYS = ("name", "index", "chromosome", "position", "p_any", "effect", "partner_of", "proxies")
-_P_VALUES = [name for name in FIELDS if name.startswith("p_")]
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """What the input says of its columns."""
-
-    names: Sequence[str] | None
-    loci: Loci | None
-    input_indices: Indices | None
-
-    def name_of(self, column: int) -> str:
-        return f"x{column}" if self.names is None else self.names[column]
-
-    def columns(self, columns: Indices) -> dict[str, Column]:
-        unknown: Column = [None] * len(columns)
-        loci = self.loci and self.loci[columns]
-        counted, other = (loci.counted_alleles, loci.other_alleles) if loci else (None, None)
-        names = self.name_of if self.names is None else self.names.__getitem__
-        return {
-            "chromosome": loci.chromosomes.tolist() if loci else unknown,
-            "base_pair_location": loci.positions if loci else np.full(len(columns), np.nan),
-            "effect_allele": unknown if counted is None else counted.tolist(),
-            "other_allele": unknown if other is None else other.tolist(),
-            "name": list(map(names, columns.tolist())),
-        }
+SUMMARY_KEYS = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
+#: What a pickle of format 1 has in place of the table of variants.
+Labels = SimpleNamespace
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,46 +56,62 @@ class Study:
     threshold: float
     inflation: float
     _table: ScanTable = field(repr=False)
-    _labels: Labels = field(repr=False)
+    _labels: Variants = field(repr=False)
     _loci: Sequence[Locus] = field(default=(), repr=False)
     heritability: float | None = None
 
     def _scan_columns(self, columns: Indices, results: Floats) -> dict[str, Column]:
-        values: dict[str, Column] = dict(zip(FIELDS, results, strict=True))
-        values["n"] = results[FIELDS.index("n")].astype(np.int64)
-        values |= {name: Logarithms(results[FIELDS.index(name)]) for name in _P_VALUES}
-        values |= self._labels.columns(columns)
-        return {name: values[name] for name in SCAN_COLUMNS}
+        variants, found = self._labels[columns], dict[str, Column]()
+        for column in COLUMNS:
+            if not (key := column.copied_from):
+                values = results[FIELDS.index(column.name)]
+                values = (
+                    values.astype(np.int64)
+                    if column.kind == "count" and not np.isnan(values).any()
+                    else values
+                )
+                found[column.name] = Logarithms(values) if column.kind == "p" else values
+            elif column.kind == "text":
+                found[column.name] = (
+                    variants.texts(key) if key in variants else [None] * len(columns)
+                )
+            else:
+                found[column.name] = (
+                    variants.numbers(key) if key in variants else np.full(len(columns), np.nan)
+                )
+        return found
 
     @cached_property
     def scan(self) -> Any:
-        columns, results = self._table.below(np.inf)
-        return frame_of(self._scan_columns(columns, results)).set_axis(columns)
+        columns, results = self._table.fields(*FIELDS)
+        return tables.frame_of(self._scan_columns(columns, results)).set_axis(columns)
 
     def log10_p(self, column: str = "p_any") -> Floats:
         """The logarithms of one of `scan`'s p-values, which can go below a float's least value."""
-        return np.asarray(
-            self._table.field(check_choice("column", column, _P_VALUES))[1] / np.log(10)
-        )
+        check_choice("column", column, [each.name for each in COLUMNS if each.kind == "p"])
+        return np.asarray(self._table.fields(column)[1][0] / np.log(10))
+
+    def _names(self, columns: Sequence[int]) -> list[str]:
+        return self._labels[np.array(columns, np.int64)].texts("name")
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dictionary per locus. A p-value below 2.2e-308 is given as that."""
-        labels, loci = self._labels, self._labels.loci
-        indices = labels.input_indices
+        variants = self._labels[np.array([locus.column for locus in self._loci], np.int64)]
+        is_placed, names = "chromosome" in variants, variants.texts("name")
         return [
             {
-                "name": labels.name_of(locus.column),
-                "index": locus.column if indices is None else int(indices[locus.column]),
-                "chromosome": str(loci.chromosomes[locus.column]) if loci else None,
-                "position": int(loci.positions[locus.column]) if loci else None,
+                "name": names[k],
+                "index": int(variants.numbers("index")[k]),
+                "chromosome": str(variants.chromosomes[k]) if is_placed else None,
+                "position": int(variants.positions[k]) if is_placed else None,
                 "p_any": float(Logarithms(np.array(locus.log_p)).probabilities()),
                 "effect": locus.effect,
                 "partner_of": None
                 if locus.partner_of is None
-                else labels.name_of(locus.partner_of),
-                "proxies": list(map(labels.name_of, locus.proxies)),
+                else self._names([locus.partner_of])[0],
+                "proxies": self._names(locus.proxies),
             }
-            for locus in self._loci
+            for k, locus in enumerate(self._loci)
         ]
 
     @cached_property
@@ -137,7 +123,7 @@ class Study:
 
     def scan_tsv(self, n_threads: int = 1) -> Iterator[bytes]:
         """The summary statistics' file, a piece at a time."""
-        yield tsv_header(SCAN_COLUMNS)
+        yield tsv_header([column.name for column in COLUMNS])
         for columns, results in self._table.parts():
             cells = list(self._scan_columns(columns, results).values())
             yield tsv_rows(cells, len(columns), n_threads)
@@ -148,7 +134,7 @@ class Study:
             key: [None if record[key] is None else str(record[key]) for record in records]
             for key in LOCUS_KEYS
         }
-        if self._labels.loci:
+        if "position" in self._labels:
             columns["position"] = np.array([record["position"] for record in records], np.int64)
         columns["p_any"] = Logarithms(np.array([locus.log_p for locus in self._loci]))
         columns["proxies"] = [";".join(record["proxies"]) for record in records]
@@ -168,26 +154,40 @@ class Study:
             record | {"p_any": Logarithms(np.array(locus.log_p))}
             for record, locus in zip(self.records(), self._loci, strict=True)
         ]
-        return aligned_table(shown) if shown else "No locus passes the threshold."
+        return tables.aligned_table(shown) if shown else "No locus passes the threshold."
 
     def plot(self) -> Any:
         """A matplotlib figure: a Manhattan plot of `p_any` with the loci marked, and a QQ plot."""
         from ranksieve.reporting.study_plots import Mark, study_figure
 
-        columns, log_p = self._table.field("p_any")
+        columns, (log_p,) = self._table.fields("p_any")
+        names = self._names([locus.column for locus in self._loci])
         marks = [
             Mark(
-                int(np.searchsorted(columns, locus.column)),
-                self._labels.name_of(locus.column),
-                locus.effect,
-                None if locus.partner_of is None else locus.log_p,
+                int(np.searchsorted(columns, x.column)),
+                name,
+                x.effect,
+                None if x.partner_of is None else x.log_p,
             )
-            for locus in self._loci
+            for x, name in zip(self._loci, names, strict=True)
         ]
-        loci = self._labels.loci
-        if loci and len(columns) < len(loci.positions):
-            loci = Loci(loci.chromosomes[columns], loci.positions[columns])
-        return study_figure(self.name, columns, loci, log_p, marks, self.threshold, self.inflation)
+        variants = self._labels[columns] if "position" in self._labels else None
+        return study_figure(
+            self.name, columns, variants, log_p, marks, self.threshold, self.inflation
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it all to one Parquet file, which `Study.load` reads in any later version."""
+        facts = {key: getattr(self, key) for key in (*SUMMARY_KEYS, "heritability")}
+        facts["loci"] = list(map(asdict, self._loci))
+        save_study(Path(path).expanduser(), facts, self._table, self._labels)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Study":
+        """Read what `save` wrote. Unlike a pickle, the file can run no code."""
+        facts, table, variants = load_study(Path(path).expanduser())
+        loci = [Locus(**each) for each in facts.pop("loci")]
+        return cls(**facts, _table=table, _labels=variants, _loci=loci)
 
     def _repr_html_(self) -> str:
         shown = self.loci.assign(proxies=self.loci["proxies"].map(", ".join))
@@ -195,3 +195,11 @@ class Study:
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in ("scan", "loci")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(old := state["_labels"], Labels):
+            places = np.arange(int(state["_table"].count_verdicts().sum()))
+            names = old.names or [f"x{column}" for column in places.tolist()]
+            index = places if old.input_indices is None else old.input_indices
+            state["_labels"] = (old.loci or Variants(None)).with_columns(name=names, index=index)
+        vars(self).update(state)

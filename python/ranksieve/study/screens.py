@@ -2,75 +2,130 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ranksieve._types import Indices
-from ranksieve.study.checkpoint import Checkpoint
-from ranksieve.study.loci import Locus
-from ranksieve.study.needs import Load, Shape, screen_load
+from ranksieve._types import Floats, Indices
+from ranksieve.cohort.strata import Stratum
+from ranksieve.cohort.traits import Trait
+from ranksieve.columns.source import ColumnSource
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import Plan
+from ranksieve.genotypes.filters import Filters
+from ranksieve.study.loci import Locus, given_all
+from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.partners import PartnerSearch
-from ranksieve.study.passes import Filters, Job
-from ranksieve.study.scheduler import Scheduler
+from ranksieve.study.passes import SPOOLED_IN_MEMORY, Job, Load, needs_of
+from ranksieve.study.scan import subset
+from ranksieve.study.working_set import WorkingSet
 
 LEADS_AT_ONCE = 16
 
 
+def screen_load(trait: Trait, n_leads: int) -> Load:
+    n_scores = 2 + trait.n_covariates + n_leads * trait.n_models
+    held = 8 * trait.n_stored * (n_scores + 2 * trait.n_models) + SPOOLED_IN_MEMORY
+    return Load(held, n_scores, 1 + n_leads * trait.n_models)
+
+
 @dataclass(frozen=True)
 class _Request:
-    trait: str
+    trait: Trait
     search: PartnerSearch
     leads: list[Locus]
     load: Load
 
 
+@dataclass(frozen=True)
+class _Screen:
+    """Gives pairs of a row of the job and a column whose projection in it reaches `least`."""
+
+    job: Job
+    least: Floats
+
+    def __call__(
+        self, source: ColumnSource, first: int, plan: Plan
+    ) -> Iterator[tuple[slice, list[Floats]]]:
+        for span, results in self.job(source, first, plan):
+            pairs = np.argwhere(np.abs(np.concatenate(results)) >= self.least[:, None])
+            yield span, [pairs + np.array([0.0, first + span.start])]
+
+
 class Screens:
-    def __init__(self, scheduler: Scheduler, filters: Filters, checkpoint: Checkpoint) -> None:
-        self.scheduler, self.filters, self.checkpoint = scheduler, filters, checkpoint
+    def __init__(self, source: ColumnSource, filters: Filters, executor: Executor) -> None:
+        self.source, self.filters, self.executor = source, filters, executor
         #: By trait, once `flush` has run.
         self.partners: dict[str, list[Locus]] = defaultdict(list)
-        self._waiting: list[_Request] = []
+        #: By the stratum whose variants are to be screened.
+        self._waiting: dict[Stratum, list[_Request]] = defaultdict(list)
 
     @property
     def loads(self) -> list[Load]:
-        return [request.load for request in self._waiting]
+        return [request.load for requests in self._waiting.values() for request in requests]
 
     def make_room(self, load: Load) -> None:
-        if not self.scheduler.fits([*self.loads, load]):
+        needs = needs_of(self.source, [*self.loads, load])
+        if self.executor.spare(self.source, needs, self.executor.n_threads) < 0:
             self.flush()
 
-    def add(self, shape: Shape, search: PartnerSearch) -> None:
-        for first in range(0, len(search.leads), LEADS_AT_ONCE):
-            leads = search.leads[first : first + LEADS_AT_ONCE]
-            load = screen_load(shape, len(leads))
-            self.make_room(load)
-            self._waiting.append(_Request(shape.trait.name, search, leads, load))
+    def add(
+        self,
+        trait: Trait,
+        model: NullModel,
+        final: NullModel | None,
+        leads: Mapping[Trait, list[Locus]],
+        threshold: float,
+        plan: Plan,
+    ) -> None:
+        """Queue the pairs whose narrower stratum is this trait's. `final` has its leads."""
+        wider = list(leads)[: list(leads).index(trait)]
+        if not (known := [*leads[trait], *(lead for each in wider for lead in leads[each])]):
+            return
+        working = WorkingSet(
+            self.source, np.sort([lead.column for lead in known]), trait.rows, plan
+        )
+        residuals = model.residuals(final or given_all(trait, model.fixed_effects, working))
+        search = PartnerSearch(
+            model.design, residuals, working, threshold, sum(map(len, leads.values()))
+        )
+        for stratum, screened in [
+            (trait.stratum, known),
+            *((t.stratum, leads[trait]) for t in wider),
+        ]:
+            for first in range(0, len(screened) if len(stratum.columns) else 0, LEADS_AT_ONCE):
+                some = screened[first : first + LEADS_AT_ONCE]
+                self.make_room(load := screen_load(trait, len(some)))
+                self._waiting[stratum].append(_Request(trait, search, some, load))
 
     def flush(self) -> None:
-        if not self._waiting:
-            return
-        hits, variants, row = self._screen(), self.scheduler.sized_for(self.loads), 0
-        for request in self._waiting:
-            row += 1  # the verdict's
-            for lead in request.leads:
-                first, row = row, row + len(request.search.residuals)
-                columns = hits[(hits[:, 0] >= first) & (hits[:, 0] < row), 1]
-                if len(columns):
-                    self.partners[request.trait] += request.search.confirm(variants, lead, columns)
-        self._waiting = []
+        for stratum, requests in self._waiting.items():
+            plan, row = self.executor.plan(self.source, needs_of(self.source, self.loads)), 0
+            hits = self._screen(stratum, requests, plan)
+            for request in requests:
+                row += 1  # the verdict's
+                for lead in request.leads:
+                    first, row = row, row + len(request.search.residuals)
+                    if len(own := hits[(hits[:, 0] >= first) & (hits[:, 0] < row), 1]):
+                        found = request.search.confirm(self.source, lead, stratum.columns[own])
+                        self.partners[request.trait.name] += found
+        self._waiting.clear()
 
-    def _screen(self) -> Indices:
-        """Pairs of a row of the job and a column that is a hit in it."""
-        requests = self._waiting
-        asked = [(r.trait, r.search.threshold, [x.column for x in r.leads]) for r in requests]
+    def _screen(self, stratum: Stratum, requests: list[_Request], plan: Plan) -> Indices:
+        asked: list[object] = [
+            (r.trait.name, r.search.threshold, [x.column for x in r.leads]) for r in requests
+        ]
+        if len(stratum.columns) < self.source.n_features:
+            asked += [stratum.name, *((r.trait.stratum.name, r.search.n_leads) for r in requests)]
         key = hashlib.sha256(repr(asked).encode()).hexdigest()
-        hits = self.checkpoint.hits[key]
         job = Job([request.search.screen(request.leads) for request in requests], self.filters)
-        least = np.concatenate(
-            [np.r_[np.inf, np.full(r.load.n_rows - 1, r.search.least_screened)] for r in requests]
+        least = [
+            np.r_[np.inf, np.full(r.load.n_rows - 1, r.search.least_screened)] for r in requests
+        ]
+        work, source = _Screen(job, np.concatenate(least)), subset(self.source, stratum.columns)
+        found = (
+            hits[key].reshape(-1, 2)
+            for _, hits in self.executor.map_blocks(work, source, plan, [key])
         )
-        for span, results in self.scheduler.run(job, self.loads, hits.n_done):
-            pairs = np.argwhere(np.abs(results) >= least[:, None]) + np.array([0, span.start])
-            self.checkpoint.save_hits(key, span.stop, pairs)
-        return np.concatenate(hits.pairs)
+        return np.concatenate(list(found)).astype(np.int64)

@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from ranksieve._arrow import from_texts
 from ranksieve._checks import InputError, clipped, counted, listing, notice
 from ranksieve._types import Array, Indices
 from ranksieve.columns.integers import exact_from_texts
 from ranksieve.columns.labels import labels_of
 from ranksieve.columns.spool import SpooledSource
-from ranksieve.io import arrow
 from ranksieve.io.contents import Contents, Naming, ReadOptions
 from ranksieve.io.ids import Standing, named_ids
 from ranksieve.io.samples import Samples
+from ranksieve.io.sites import variants_in_text
 from ranksieve.io.tables.cells import OTHER_MARK, WORDY, Kind, parse_carefully
 from ranksieve.io.tables.dialects import HTSEQ
 from ranksieve.io.tables.grid import Grid, Plan, is_text, parsed
@@ -22,7 +23,6 @@ from ranksieve.io.tables.layout import Layout, require_no_units
 from ranksieve.io.tables.rows import batches
 from ranksieve.io.tabular import Tabular
 from ranksieve.io.text import TextFile
-from ranksieve.io.variants import loci_in_text
 from ranksieve.io.words import MISSING, is_number
 
 _FAULTS = {
@@ -48,7 +48,7 @@ class Table(Tabular):
             self.header, self.not_features = grid.column_texts.get(grid.plan.ids[0]), set()
             self.annotations = range(dialect.n_annotation_rows)
             self._take_ids(self._in_header([header[k] for k in grid.plan.samples], Standing.STATED))
-            source.loci = loci_in_text([grid.column_texts.get(k) for k in dialect.loci_at])
+            source.variants = variants_in_text([grid.column_texts.get(k) for k in dialect.loci_at])
         else:
             empty = np.flatnonzero(~grid.counts[: Kind.ABSENT].any(axis=0)).tolist()
             self.header, self.not_features = header, {k for k in empty if not header[k]}
@@ -173,7 +173,7 @@ class Table(Tabular):
         for kind, fault in _FAULTS.items():
             for column in columns[has[kind]][:1].tolist():
                 texts = self.texts(column)
-                values, kinds = parse_carefully(arrow.from_texts(texts), plan.mark)
+                values, kinds = parse_carefully(from_texts(texts), plan.mark)
                 row = int(np.argmax(np.isinf(values) if kind == Kind.INFINITE else kinds == kind))
                 line, field = (column, plan.samples[row]) if plan.samples else (row, column)
                 place = f"line {self.grid.lines[line]}, column {clipped(plan.header[field])!r}"

@@ -1,0 +1,48 @@
+// The study's kernel: sums of the people's scores over those who carry a variant's rarer allele.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cpu.h"
+
+namespace ranksieve {
+
+// A tile is 256 people: 64 bytes of packed calls, and three groups of their scores fit the
+// first-level cache. It ends in a row of zeros, which pads the lists of carriers.
+constexpr int kTile = 256, kGroup = 8, kTileValues = (kTile + 1) * kGroup, kTilesPerSpan = 8;
+// Variants that are summed together, to share the tile's trip into the cache.
+constexpr int kVariantsAtOnce = 64;
+// Heterozygotes, homozygotes of the counted allele, and missing calls.
+constexpr int kPlanes = 3;
+
+// The halves of a tile interleave, as they do when its two-bit calls are folded into one bit each.
+static constexpr int row_in_tile(int person) {
+  return person % (kTile / 2) * 2 + person / (kTile / 2);
+}
+
+// values[group][tile][row][column of the group]
+struct TableView {
+  const int32_t* values;
+  int64_t n_tiles;
+  int n_groups;
+};
+
+struct PackedVariant {
+  const uint8_t* calls;  // PLINK's two-bit codes
+  bool counts_second_allele;
+  // Where heterozygotes are the commonest, the first plane takes the other homozygotes instead.
+  bool skips_het;
+  double* sums;  // [plane][column], in the table's integer units
+};
+
+// The bytes of scratch space that `sum_calls` needs, on a cache-line boundary.
+static constexpr int64_t carrier_scratch_bytes(int n_groups) {
+  return kVariantsAtOnce * (4 * kPlanes * kGroup * int64_t{n_groups} + 4 * kTile);
+}
+
+// Overwrites the sums of up to kVariantsAtOnce variants, whose calls take `n_bytes` each.
+template <Isa>
+void sum_calls(TableView table, const PackedVariant* variants, int count, int64_t n_bytes,
+               uint8_t* scratch);
+
+}  // namespace ranksieve

@@ -1,0 +1,43 @@
+// The people's scores in fixed point, laid out for sums over the carriers of an allele.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/aligned.h"
+#include "scores/carrier_sums.h"
+
+namespace ranksieve {
+
+// The stored rows that a trait uses, in rising order.
+using People = std::span<const int32_t>;
+
+struct ScoreColumn {
+  People people;
+  const double* values;  // one per person; null for all ones
+};
+
+// Each column is scaled by a power of two, so that its magnitudes within any kTilesPerSpan tiles
+// add up to less than 2^31. No sum can then overflow, every sum is exact, and a value is rounded by
+// less than 1e-6 of the mean magnitude in the column's heaviest span. Rows of other people hold 0.
+class ScoreTable {
+ public:
+  ScoreTable(std::span<const ScoreColumn> columns, int32_t n_stored, int n_threads);
+
+  TableView view() const { return {values_.data(), n_tiles_, n_groups_}; }
+  int n_columns() const { return n_groups_ * kGroup; }
+  // What one step of a column's integers is worth, and the column's sum as rounded.
+  const double* units() const { return units_.data(); }
+  double total(int column) const { return totals_[column]; }
+
+ private:
+  void fill_group(std::span<const ScoreColumn> columns, int first);
+
+  int64_t n_tiles_;
+  int n_groups_;
+  AlignedBuffer<int32_t> values_;
+  std::vector<double> units_, totals_;
+};
+
+}  // namespace ranksieve

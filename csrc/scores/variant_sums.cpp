@@ -1,0 +1,139 @@
+#include "scores/variant_sums.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "scores/value_sums.h"
+
+namespace ranksieve {
+namespace {
+
+// Judged from a sample. A wrong guess costs only time.
+PackedVariant plan_calls(const uint8_t* packed, int64_t n_calls, double* sums) {
+  const int64_t n_words = n_calls / 32, run = std::min<int64_t>(n_words / 2, 8);
+  constexpr uint64_t kEven = 0x5555555555555555;
+  int of_first = 0, het = 0, of_second = 0;
+  for (const uint8_t* from : {packed, packed + n_words / 2 * 8}) {
+    for (int64_t i = 0; i < run; ++i) {
+      uint64_t low;
+      std::memcpy(&low, from + 8 * i, sizeof low);
+      const uint64_t high = low >> 1;
+      of_first += std::popcount(~high & ~low & kEven);
+      het += std::popcount(high & ~low & kEven);
+      of_second += std::popcount(high & low & kEven);
+    }
+  }
+  return {packed, of_second<of_first, het> std::max(of_first, of_second), sums};
+}
+
+}  // namespace
+
+VariantSummer::VariantSummer(const Block& block, const ScoreTable& table, int n_weights,
+                             bool is_placed)
+    : block_(block),
+      table_(table),
+      n_weights_(n_weights),
+      is_placed_(is_placed),
+      n_bytes_((int64_t{block.n_samples} + 3) / 4),
+      sums_(int64_t{kVariantsAtOnce} * kSums * table.n_columns()) {
+  scratch_.reserve(carrier_scratch_bytes(table.view().n_groups));
+  if (block.element == Element::bed) return;
+  packed_.reserve(std::min<int64_t>(kVariantsAtOnce, block.n_columns) * n_bytes_);
+  order_ = natural_order(block.n_samples);
+  loader_.emplace(block, order_);
+}
+
+std::span<const Variant> VariantSummer::sum(int64_t begin, int64_t end) {
+  queued_.clear();
+  const int batch = loader_ ? ColumnLoader::batch_size(block_, 1) : 1;
+  for (int64_t column = begin; column < end;) {
+    if (loader_) {
+      for (Column& values : loader_->load_range(column, std::min(column + batch, end))) {
+        take_values(column - begin, column, values);
+        ++column;
+      }
+      continue;
+    }
+    queue_calls(column - begin, column, block_.data + column * block_.column_stride);
+    ++column;
+  }
+  if (!queued_.empty()) {
+    RANKSIEVE_DISPATCH(sum_calls)(table_.view(), queued_.data(), queued_.size(), n_bytes_,
+                                  scratch_.data());
+  }
+
+  const int width = table_.n_columns();
+  const double* const units = table_.units();
+  for (int lane = 0; lane < end - begin; ++lane) {
+    const bool has_squares = variants_[lane].het_squared != variants_[lane].het;
+    for (int plane = 0; plane < (has_squares ? kSums : kPlanes); ++plane) {
+      double* const sums = sums_of(lane) + plane * width;
+      for (int c = 0; c < width; ++c) sums[c] *= units[c];
+    }
+  }
+  for (const PackedVariant& queued : queued_) {
+    double* const sums = queued.sums;
+    for (int c = 0; c < width && queued.skips_het; ++c) {
+      sums[c] = table_.total(c) - sums[c] - sums[width + c] - sums[2 * width + c];
+    }
+  }
+  return {variants_, static_cast<size_t>(end - begin)};
+}
+
+Variant& VariantSummer::start(int lane, int64_t column) {
+  const double *het = sums_of(lane), *hom = het + table_.n_columns();
+  return variants_[lane] = {column, ColumnStatus::usable,     true, 0,  1, het,
+                            hom,    hom + table_.n_columns(), het,  hom};
+}
+
+void VariantSummer::queue_calls(int lane, int64_t column, const uint8_t* packed) {
+  Variant& variant = start(lane, column);
+  queued_.push_back(plan_calls(packed, block_.n_samples, sums_of(lane)));
+  if (queued_.back().counts_second_allele) variant.origin = 2, variant.unit = -1;
+}
+
+void VariantSummer::queue_bytes(int lane, int64_t column, const uint8_t* calls) {
+  uint8_t* const packed = packed_.data() + lane * n_bytes_;
+  RANKSIEVE_DISPATCH(pack_calls)(calls, block_.n_samples, packed);
+  queue_calls(lane, column, packed);
+}
+
+void VariantSummer::take_values(int lane, int64_t column, Column& values) {
+  const int32_t n = block_.n_samples;
+  const bool is_empty = values.status == ColumnStatus::empty;
+  const bool is_genotype = is_empty || counts_as_genotype(values.low, values.high, is_placed_);
+  if (is_genotype && RANKSIEVE_DISPATCH(narrow_to_calls)(values.values, n, bytes_.reserve(n))) {
+    return queue_bytes(lane, column, bytes_.data());
+  }
+
+  Variant& variant = start(lane, column);
+  variant.is_genotype = is_genotype;
+  variant.het_squared = variant.missing + table_.n_columns();
+  variant.hom_squared = variant.het_squared + table_.n_columns();
+  std::fill_n(sums_of(lane), kSums * table_.n_columns(), 0.0);
+  const double range = values.high - values.low;
+  if (values.status == ColumnStatus::infinite || !(range < 1e300)) {
+    variant.status =
+        values.status == ColumnStatus::infinite ? values.status : ColumnStatus::out_of_range;
+    return;
+  }
+  // The median of a sample is a value that many may share, and zero weights cost little.
+  double sample[255];
+  int n_sampled = 0;
+  for (int64_t row = 0; row < n && n_sampled < std::ssize(sample); row += n / 256 + 1) {
+    if (!std::isnan(values.values[row])) sample[n_sampled++] = values.values[row];
+  }
+  std::nth_element(sample, sample + n_sampled / 2, sample + n_sampled);
+  const double middle = n_sampled ? sample[n_sampled / 2] : values.low;
+  if (!is_genotype) {
+    variant.origin = middle, variant.unit = range > 1e-300 ? range : 1;
+  } else if (middle > 1) {
+    variant.origin = 2, variant.unit = -1;
+  }
+  const ValueColumn weighted{values.values, variant.origin, 1 / variant.unit, is_genotype};
+  RANKSIEVE_DISPATCH(sum_values)(table_.view(), weighted, n, (n_weights_ + kGroup - 1) / kGroup,
+                                 sums_of(lane));
+}
+
+}  // namespace ranksieve

@@ -1,0 +1,58 @@
+// A block's columns as sums of scores, whether they hold calls, dosages or any other numbers.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "columns/loader.h"
+#include "scores/score_table.h"
+
+namespace ranksieve {
+
+// A person's value is het + 2 * hom copies of the counted allele, which is the rarer one as far as
+// a sample shows. A dosage spreads over the two nearest genotypes, and a continuous column is all
+// in `het`, as (value - origin) / unit.
+struct Variant {
+  int64_t column;
+  ColumnStatus status;
+  bool is_genotype;
+  double origin, unit;
+  // Per column of the table, the sum of the scores weighted by each.
+  const double *het, *hom, *missing;
+  // The same with squared weights, for the table's weight columns only.
+  const double *het_squared, *hom_squared;
+};
+
+// One thread's scratch space.
+class VariantSummer {
+ public:
+  // The table's first `n_weights` columns get the squared sums. `is_placed` says that the columns
+  // have chromosomes.
+  VariantSummer(const Block& block, const ScoreTable& table, int n_weights, bool is_placed);
+
+  // Up to kVariantsAtOnce columns, which stay valid until the next call.
+  std::span<const Variant> sum(int64_t begin, int64_t end);
+
+ private:
+  double* sums_of(int lane) { return sums_.data() + int64_t{lane} * kSums * table_.n_columns(); }
+  Variant& start(int lane, int64_t column);
+  void queue_calls(int lane, int64_t column, const uint8_t* packed);
+  void queue_bytes(int lane, int64_t column, const uint8_t* calls);
+  void take_values(int lane, int64_t column, Column& values);
+
+  static constexpr int kSums = kPlanes + 2;
+  const Block& block_;
+  const ScoreTable& table_;
+  const int n_weights_;
+  const bool is_placed_;
+  const int64_t n_bytes_;
+  RowOrder order_;
+  std::optional<ColumnLoader> loader_;
+  AlignedBuffer<uint8_t> scratch_, packed_, bytes_;
+  std::vector<double> sums_;
+  std::vector<PackedVariant> queued_;
+  Variant variants_[kVariantsAtOnce];
+};
+
+}  // namespace ranksieve

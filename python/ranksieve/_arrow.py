@@ -1,0 +1,43 @@
+"""Arrow arrays from and to NumPy's and Python's. Arrow's own conversions would import pandas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ranksieve._types import Array
+
+
+def from_numbers(values: Array) -> Any:
+    import pyarrow as pa
+
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def to_numbers(array: Any) -> Array:
+    """A view, for an array without nulls."""
+    dtype = np.dtype(str(array.type))
+    return np.frombuffer(
+        array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize
+    )
+
+
+def from_texts(texts: Sequence[str], large: bool = False) -> Any:
+    """With `large`, they may pass 2 GB together."""
+    import pyarrow as pa
+
+    joined = "".join(texts)
+    parts = texts if joined.isascii() else [t.encode(errors="backslashreplace") for t in texts]
+    ends = np.zeros(len(texts) + 1, np.int64 if large else np.int32)
+    np.cumsum(np.fromiter(map(len, parts), ends.dtype, len(parts)), out=ends[1:])
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(joined.encode(errors="backslashreplace"))]
+    return pa.Array.from_buffers(pa.large_string() if large else pa.string(), len(texts), buffers)
+
+
+def to_texts(array: Any) -> list[str]:
+    """Of large strings without nulls. It is several times faster than `to_pylist`."""
+    ends = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+    content = np.frombuffer(array.buffers()[2] or b"", np.uint8)[ends[0] : ends[-1]]
+    texts = np.insert(content, ends[1:] - ends[0], 0).tobytes().decode().split("\0")[:-1]
+    return texts if len(texts) == len(array) else array.to_pylist()

@@ -1,0 +1,88 @@
+"""The files of a study's traits. Those of one trait are all from one run."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ranksieve._checks import InputError, notice
+from ranksieve.io.files import Stamp
+from ranksieve.reporting.figures import save_figure
+from ranksieve.reporting.files import check_writable, write_atomically
+from ranksieve.reporting.text import file_name_part
+from ranksieve.study.result import Study
+
+_SCAN, _LOCI, _PLOT = _ENDINGS = "scan.tsv", "loci.tsv", "png"
+# In bytes: what file systems allow a name, and what is kept free for a number and an ending.
+_LONGEST_NAME, _RESERVED = 255, 27
+
+
+class StudyFiles:
+    def __init__(self, prefix: Path, traits: Iterable[str]) -> None:
+        self._stems, self._stamps, taken = dict[str, str](), dict[str, Stamp](), set[str]()
+        room = max(_LONGEST_NAME - _RESERVED - len(os.fsencode(prefix.name)), 1)
+        for name in traits:
+            base = file_name_part(name, room)
+            parts = itertools.chain([base], (f"{base}_{k}" for k in itertools.count(2)))
+            free = (part for part in parts if part.casefold() not in taken)
+            part = next(part for part in free if _claim(f"{prefix}.{part}", name, part == name))
+            taken.add(part.casefold())
+            self._stems[name] = f"{prefix}.{part}"
+            if part != name:
+                notice(f"the files of {name!r} are named {self._stems[name]}.*")
+
+    def _path(self, trait: str, ending: str) -> Path:
+        return Path(f"{self._stems[trait]}.{ending}")
+
+    def __iter__(self) -> Iterator[Path]:
+        return (self._path(trait, ending) for trait in self._stems for ending in _ENDINGS)
+
+    def save_scan(self, study: Study, n_threads: int) -> None:
+        scan, *others = (self._path(study.name, ending) for ending in _ENDINGS)
+        for path in others:
+            with suppress(OSError):  # mostly there is none
+                path.unlink()
+        write_atomically(scan, study.scan_tsv(n_threads))
+        self._stamps[study.name] = Stamp(scan)
+
+    def save_loci(self, study: Study) -> None:
+        write_atomically(self._beside_our_scan(study.name, _LOCI), study.loci_tsv())
+
+    def save_plot(self, study: Study) -> None:
+        save_figure(study.plot(), self._beside_our_scan(study.name, _PLOT))
+
+    def _beside_our_scan(self, trait: str, ending: str) -> Path:
+        scan, path = self._path(trait, _SCAN), self._path(trait, ending)
+        ours = self._stamps.get(trait)
+        if scan.exists() and (ours is None or Stamp(scan).facts[:2] != ours.facts[:2]):
+            raise InputError(
+                f"{path} is not saved, since {scan} is another run's; give each its own --out"
+            )
+        return path
+
+    def notice_of_earlier(self, traits: Iterable[str]) -> None:
+        for trait in traits:
+            if self._path(trait, _SCAN).exists():
+                notice(f"{self._stems[trait]}.* are from an earlier run")
+
+
+def _claim(stem: str, trait: str, is_verbatim: bool) -> bool:
+    """Whether these files are the trait's to write. Jobs may share a prefix, so a stem that isn't
+    the trait's own name gets a file that says whose it is."""
+    owner, scan = Path(f"{stem}.trait"), Path(f"{stem}.{_SCAN}")
+    check_writable(scan)
+    name = f"{trait}\n".encode(errors="backslashreplace")
+    try:
+        if owner.exists():
+            return owner.read_bytes() == name
+        if scan.exists():  # some file systems ignore case
+            return is_verbatim and scan.name in os.listdir(scan.parent)
+        if not is_verbatim:
+            with owner.open("xb") as file:
+                file.write(name)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise InputError(f"can't write {owner}: {error.strerror}") from error
+    return True

@@ -1,0 +1,168 @@
+"""The table of variants."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ranksieve._arrow import from_numbers, from_texts, to_numbers, to_texts
+from ranksieve._checks import InputError, check_count
+from ranksieve._types import Array, Indices, Mask
+from ranksieve.genotypes.chromosomes import PLOIDY, UNPLACED, Linkage, bare, genome_order, linkages
+
+#: Arrays of chromosomes hold every variant's at the length of the longest.
+LONGEST_CHROMOSOME = 250
+#: What a file may state of a variant, beside a ploidy that everybody shares: nothing; that some
+#: are haploid and the rest diploid; or that polyploids are mixed with others.
+UNSTATED, SOME_HAPLOID, UNEVEN = 0, 254, 255
+
+
+class Variants:
+    """One Arrow table, a row to a variant. Any column may be absent.
+
+    They are `name`, `chromosome` and `position`; `counted_allele`, which a value counts, and
+    `other_allele`; `stated_ploidy`; `linkage`; and `index`, the place in the unfiltered input.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    @classmethod
+    def of(cls, **columns: Sequence[Any] | Array | None) -> "Variants":
+        """From lists of text, and arrays of numbers."""
+        return cls(None).with_columns(**columns).placed()
+
+    def with_columns(self, **columns: Sequence[Any] | Array | None) -> "Variants":
+        import pyarrow as pa
+
+        table = self.table
+        arrays = {} if table is None else dict(zip(table.schema.names, table.columns, strict=True))
+        arrays |= {key: _arrow(key, v) for key, v in columns.items() if v is not None}
+        return Variants(pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays)))
+
+    @staticmethod
+    def joined(parts: Sequence["Variants"]) -> "Variants":
+        import pyarrow as pa
+
+        keys = [key for key in parts[0].table.schema.names if all(key in part for part in parts)]
+        arrays = [pa.concat_arrays([part.table[key] for part in parts]) for key in keys]
+        return Variants(pa.RecordBatch.from_arrays(arrays, keys)).placed()
+
+    def placed(self, autosomes: int | None = None) -> "Variants":
+        """With each variant's linkage, which the whole input's names decide and a subset keeps."""
+        if "chromosome" not in self:
+            return self
+        names, codes = self.coded
+        kinds = linkages(names, None if autosomes is None else check_count("autosomes", autosomes))
+        linkage = np.array([*kinds, Linkage.AUTOSOME], np.uint8)[codes]
+        stated = self._stated_ploidy
+        is_on_x = (linkage == Linkage.X) | (linkage == Linkage.Z)
+        if np.isin(stated[is_on_x], (1, SOME_HAPLOID)).any():
+            linkage[is_on_x & (stated == 2)] = Linkage.PSEUDOAUTOSOMAL
+        return self.with_columns(linkage=linkage)
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.table.schema.names
+
+    def __getitem__(self, rows: Any) -> "Variants":
+        if isinstance(rows, slice) and rows.step is None:
+            return Variants(self.table[rows])
+        rows = np.arange(len(self))[rows] if np.asarray(rows).dtype.kind != "i" else rows
+        return Variants(self.table.take(from_numbers(np.asarray(rows))))
+
+    def texts(self, key: str) -> list[str]:
+        if key != "chromosome":
+            return to_texts(self.table[key])
+        spellings, indices = self._spellings
+        return list(np.array(spellings, object)[indices].tolist())
+
+    def numbers(self, key: str) -> Array:
+        return to_numbers(self.table[key])
+
+    @property
+    def _spellings(self) -> tuple[list[str], Array]:
+        column = self.table["chromosome"]
+        return to_texts(column.dictionary), to_numbers(column.indices)
+
+    @cached_property
+    def coded(self) -> tuple[list[str], Indices]:
+        """The distinct chromosomes, bare and in genome order, and each variant's, or -1."""
+        spellings, indices = self._spellings
+        used = {k: bare(spellings[k]) for k in np.flatnonzero(np.bincount(indices)).tolist()}
+        names = sorted(set(used.values()).difference(UNPLACED), key=genome_order)
+        code_of, codes = {name: k for k, name in enumerate(names)}, np.full(len(spellings), -1)
+        codes[list(used)] = [code_of.get(name, -1) for name in used.values()]
+        return names, codes[indices]
+
+    @cached_property
+    def chromosomes(self) -> Array:
+        """As the input spells them."""
+        spellings, indices = self._spellings
+        return np.asarray(np.array(spellings)[indices])
+
+    @property
+    def positions(self) -> Indices:
+        return self.numbers("position")
+
+    @cached_property
+    def counted_alleles(self) -> Array | None:
+        return np.array(self.texts("counted_allele"), object) if "counted_allele" in self else None
+
+    @cached_property
+    def other_alleles(self) -> Array | None:
+        return np.array(self.texts("other_allele"), object) if "other_allele" in self else None
+
+    def are(self, *kinds: Linkage) -> Mask:
+        return np.isin(self.numbers("linkage"), kinds)
+
+    @property
+    def _stated_ploidy(self) -> Array:
+        is_stated = "stated_ploidy" in self
+        return self.numbers("stated_ploidy") if is_stated else np.zeros(len(self), np.uint8)
+
+    @cached_property
+    def ploidy(self) -> Array:
+        """A row for each variant: the copies that a male has, and a female."""
+        linkage, stated = self.numbers("linkage"), self._stated_ploidy
+        is_even = (linkage == Linkage.AUTOSOME) & (stated != UNSTATED) & (stated != SOME_HAPLOID)
+        return np.where(
+            (is_even | ((stated > 2) & (stated != SOME_HAPLOID)))[:, None],
+            stated[:, None],
+            PLOIDY[linkage],
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        import pyarrow as pa
+
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as stream:
+            stream.write(self.table)
+        return {"format": 2, "arrow": sink.getvalue().to_pybytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import pyarrow as pa
+
+        if "arrow" in state:
+            self.table = pa.ipc.open_stream(state["arrow"]).read_next_batch()
+        else:  # format 1 was a NumPy array for each column, under its plural
+            self.table = Variants.of(**{key[:-1]: v for key, v in state.items()}).table
+
+
+def _arrow(key: str, values: Any) -> Any:
+    import pyarrow as pa
+
+    if key in ("position", "index", "stated_ploidy", "linkage"):
+        return from_numbers(np.asarray(values, np.int64 if key in ("position", "index") else "u1"))
+    texts = values.tolist() if isinstance(values, np.ndarray) else values
+    if key != "chromosome":
+        return from_texts(texts, large=True)
+    code_of = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    if (longest := max(map(len, code_of), default=0)) > LONGEST_CHROMOSOME:
+        raise InputError(
+            f"a chromosome's name has {longest:,} characters; the limit is {LONGEST_CHROMOSOME}"
+        )
+    codes = np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts))
+    return pa.DictionaryArray.from_arrays(from_numbers(codes), from_texts([*code_of], large=True))

@@ -1,0 +1,36 @@
+"""Seeded cohorts and tables with known answers, as the tests, benchmarks, recipes and demo use."""
+
+from ranksieve.simulate.files import write_packed, write_plink, write_table
+from ranksieve.simulate.genotypes import (
+    BLOCK,
+    chromosomes_of,
+    common_genotypes,
+    packed_genotypes,
+    rare_genotypes,
+    sibling_genotypes,
+)
+from ranksieve.simulate.people import People, simulate_people
+from ranksieve.simulate.tables import fdr_and_power, table, table_columns, with_response
+from ranksieve.simulate.traits import NULL_TRAITS, null_trait, planted_trait, polygenic_trait
+
+__all__ = [
+    "BLOCK",
+    "NULL_TRAITS",
+    "People",
+    "chromosomes_of",
+    "common_genotypes",
+    "fdr_and_power",
+    "null_trait",
+    "packed_genotypes",
+    "planted_trait",
+    "polygenic_trait",
+    "rare_genotypes",
+    "sibling_genotypes",
+    "simulate_people",
+    "table",
+    "table_columns",
+    "with_response",
+    "write_packed",
+    "write_plink",
+    "write_table",
+]

@@ -1,0 +1,51 @@
+"""Simulated tables, after the paper on deep feature selection with FDR control."""
+
+import numpy as np
+
+from ranksieve._types import Floats, Mask
+
+
+def table_columns(rng: np.random.Generator, kind: str, n: int, p: int) -> Floats:
+    """Columns of variance 1: "gaussian", "t(3)", "spiked" (two shared factors) "AR(0.5)",
+    or "blocks" (of ten, with r = 0.8).
+    """
+    if kind == "t(3)":
+        return rng.standard_t(3, (n, p)) / 3**0.5
+    x = rng.normal(size=(n, p))
+    if kind == "spiked":
+        x += rng.normal(size=(n, 2)) @ rng.normal(size=(2, p)) * 3 / p**0.5
+        x /= x.std(axis=0)
+    if kind == "blocks":
+        x = 0.2**0.5 * x + 0.8**0.5 * rng.normal(size=(n, p))[:, np.arange(p) // 10]
+    if kind == "AR(0.5)":
+        for column in range(1, p):
+            x[:, column] = 0.5 * x[:, column - 1] + 0.75**0.5 * x[:, column]
+    return x
+
+
+def table(
+    seed: int, kind: str = "gaussian", n: int = 1600, p: int = 400, n_scattered: int = 0
+) -> tuple[Floats, Floats, Mask]:
+    """X, y and which columns matter: the first half, or `n_scattered` random ones."""
+    rng = np.random.default_rng(seed)
+    return with_response(rng, table_columns(rng, kind, n, p), n_scattered)
+
+
+def with_response(
+    rng: np.random.Generator, x: Floats, n_scattered: int
+) -> tuple[Floats, Floats, Mask]:
+    """As `table`, for columns of your own."""
+    n, p = x.shape
+    signals = rng.choice(p, n_scattered, replace=False) if n_scattered else np.arange(p // 2)
+    index, first = x[:, signals].sum(axis=1) * (2 / len(signals)) ** 0.5, x[:, signals[:8]]
+    lagged = np.column_stack([index, first[:, 1:7]])
+    y = (index - 2) ** 2 + (np.maximum(first[:, 1:], 0) * lagged).sum(axis=1) + rng.normal(size=n)
+    return x, y, np.isin(np.arange(p), signals)
+
+
+def fdr_and_power(selected: Mask, truth: Mask) -> dict[str, float]:
+    """Of a selection, given which columns matter."""
+    return {
+        "FDR": float((selected & ~truth).sum() / max(selected.sum(), 1)),
+        "power": float((selected & truth).sum() / truth.sum()),
+    }

@@ -1,0 +1,94 @@
+"""Simulated traits, with and without planted loci."""
+
+import numpy as np
+
+from ranksieve._checks import InputError
+from ranksieve._types import Array, Floats, Mask
+from ranksieve.simulate.genotypes import BLOCK
+from ranksieve.simulate.people import People
+
+NULL_TRAITS = ("normal", "lognormal", "t(3)", "count", "graded", "zero-heavy", "2% cases")
+
+
+def polygenic_trait(
+    rng: np.random.Generator, calls: Array, is_causal: Mask, share: float
+) -> Floats:
+    """Of variance 1, with `share` of it from up to 1,000 of the causal variants."""
+    genetic = np.zeros(len(calls))
+    for j in rng.permutation(np.flatnonzero(is_causal))[:1000]:
+        copies = np.nan_to_num(calls[:, j] - np.nanmean(calls[:, j]))
+        genetic += rng.normal() * copies / (copies.std() or 1)
+    noise = rng.normal(size=len(calls))
+    return np.asarray(np.sqrt(share) * genetic / genetic.std() + np.sqrt(1 - share) * noise)
+
+
+def null_trait(rng: np.random.Generator, people: People, kind: str) -> Floats:
+    """A trait that depends on the covariates alone."""
+    n = len(people.mean)
+    noise = rng.standard_t(3, n) if kind == "t(3)" else rng.normal(size=n)
+    latent = people.mean + people.spread * noise
+    match kind:
+        case "lognormal":
+            return np.exp(latent)
+        case "count":
+            return rng.poisson(np.exp(people.mean)).astype(float)
+        case "graded":
+            return np.digitize(latent, np.quantile(latent, [0.4, 0.7, 0.85, 0.95])).astype(float)
+        case "zero-heavy":
+            return np.asarray(np.maximum(latent - np.quantile(latent, 0.7), 0))
+        case "2% cases":
+            odds = np.exp(people.mean)
+            odds *= 0.02 / odds.mean()
+            return np.asarray(rng.random(n) < odds / (1 + odds), dtype=float)
+    return np.asarray(latent)
+
+
+def planted_trait(
+    rng: np.random.Generator,
+    people: People,
+    calls: Array,
+    counts: tuple[int, int, int, int] = (20, 4, 4, 3),
+    strength: float = 55,
+) -> tuple[Floats, dict[int, str]]:
+    """A trait, and the kind of each variant that acts on it.
+
+    `counts` are of additive, heterozygote and spread loci, and of leads with a partner. Each has
+    about `strength` chi-square units in the test that suits it.
+    """
+    n, p = calls.shape
+    kinds = [
+        kind
+        for kind, count in zip(("additive", "heterozygote", "spread", "lead"), counts, strict=True)
+        for _ in range(count)
+    ]
+    kinds += ["partner"] * counts[-1]
+    if p < 2 * BLOCK * len(kinds):
+        raise InputError(f"{len(kinds)} loci need at least {2 * BLOCK * len(kinds):,} variants")
+    # One to each stretch of the genome, so that no two are linked.
+    stretch, places = p // len(kinds), []
+    for start in stretch * rng.permutation(len(kinds)):
+        middle = np.arange(start + stretch // 4, start + 3 * stretch // 4)
+        rarity = np.abs(calls[:, middle].mean(axis=0) - 1)
+        places.append(int(rng.choice(middle[(rarity < 0.6) | (rarity == rarity.min())])))
+
+    def standardised(values: Array, *beside: Array) -> Floats:
+        design = np.column_stack([people.ancestry, *beside])
+        residual = values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
+        return np.asarray(residual / residual.std())
+
+    effect, size = np.zeros(n), np.sqrt(strength / n)
+    # The loci that move the mean take this much of the variance from the noise.
+    noise_share = max(1 - size**2 * (len(kinds) - counts[2]), 0.2)
+    noise = rng.standard_normal((n,))
+    for k, (place, kind) in enumerate(zip(places, kinds, strict=True)):
+        copies, signed = standardised(calls[:, place]), size * rng.choice([-1, 1])
+        if kind == "spread":
+            noise *= np.exp(signed * copies / np.sqrt(2) / noise_share)
+        elif kind == "heterozygote":
+            effect += signed * standardised(calls[:, place] == 1, calls[:, place])
+        elif kind == "partner":
+            effect += signed * copies * standardised(calls[:, places[k - counts[-1]]])
+        else:
+            effect += signed * copies
+    noise *= np.sqrt(noise_share) / noise.std()
+    return people.mean + people.spread * (effect + noise), dict(zip(places, kinds, strict=True))

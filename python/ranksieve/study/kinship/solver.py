@@ -1,0 +1,102 @@
+"""The linear mixed model that stands for a trait, or for one class of it.
+
+Its covariance is h K + (1 - h) I. P is the inverse of that, with the covariates projected out.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranksieve._types import Floats, Indices
+
+MOST_HERITABILITY, EVEN = 0.99, 0.02
+#: In bytes: for choosing and packing the markers, or taking some variants' own ratios.
+WORKSPACE = 48 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    #: Its people's rows among the markers'.
+    places: Indices
+    #: The roots of a logistic model's weights, which multiply every column; or ones.
+    roots: Floats
+    #: The weighted covariates, orthonormal, and orthogonal to `roots`.
+    basis: Floats
+    #: The first sets the heritability.
+    responses: Floats
+
+    @property
+    def df(self) -> int:
+        return len(self.places) - len(self.basis) - 1
+
+    def projected(self, vector: Floats) -> Floats:
+        vector = vector - self.roots * (self.roots @ vector / (self.roots @ self.roots))
+        return np.asarray(vector - (self.basis @ vector) @ self.basis)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """With one fold of the markers left out."""
+
+    heritability: float
+    #: g'Pg / g'g for a typical adjusted variant g, and how much that varies, as a share of it.
+    ratio: float
+    variation: float
+    #: P times each response.
+    solved: Floats
+
+    @property
+    def is_even(self) -> bool:
+        """Whether one ratio does for all the variants."""
+        return self.variation <= EVEN
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """Names one P."""
+
+    linear: Linear
+    fold: int
+    heritability: float
+
+
+class Solver(ABC):
+    #: Whether P is cheap enough to apply to every variant.
+    is_exact: bool
+    #: The most memory that it takes.
+    n_bytes: float
+    #: The last variants that were adjusted for a design, for that design's next trait.
+    shared: Mapping[object, Floats] = {}
+
+    @abstractmethod
+    def fit(
+        self, linears: Sequence[Linear], folds: Sequence[int]
+    ) -> Iterator[tuple[int, int, Fit]]:
+        """Each model's index with each fold and its fit, in any order."""
+
+    @abstractmethod
+    def solve(self, precision: Precision, columns: Floats, roughly: bool = False) -> Floats:
+        """P times each row; if `roughly`, perhaps only to a hundredth."""
+
+    @abstractmethod
+    def squares(self, precision: Precision, columns: Floats) -> Floats:
+        """g'Pg for each row g."""
+
+
+def best_heritability(deviance: Callable[[float], float]) -> float:
+    """A grid finds the valley, and a golden section its floor."""
+    grid = np.linspace(0, MOST_HERITABILITY, 12)
+    best = int(np.argmin([deviance(h) for h in grid]))
+    low, high, share = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], (5**0.5 - 1) / 2
+    left, right = high - share * (high - low), low + share * (high - low)
+    at_left, at_right = deviance(left), deviance(right)
+    while high - low > 1e-5:
+        if at_left <= at_right:
+            high, right, at_right = right, left, at_left
+            at_left = deviance(left := high - share * (high - low))
+        else:
+            low, left, at_left = left, right, at_right
+            at_right = deviance(right := low + share * (high - low))
+    return round(float(low + high) / 2, 4)

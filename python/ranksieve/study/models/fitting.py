@@ -1,0 +1,33 @@
+"""Fitting a trait's fixed effects, and the memory that its model takes."""
+
+from ranksieve.cohort.traits import Trait
+from ranksieve.study.columns import FIELDS
+from ranksieve.study.design import design_of
+from ranksieve.study.models.linear import LinearModel, Ranked
+from ranksieve.study.models.logistic import LogisticModel, require_no_separation
+from ranksieve.study.models.scores import N_SCORES
+from ranksieve.study.passes import Load
+
+
+def fit_null_model(trait: Trait) -> LinearModel | LogisticModel:
+    design = design_of(trait.stratum, trait.rows)
+    if trait.kind == "quantitative":
+        return LinearModel.fit(Ranked.of(trait.values), design)
+    model = LogisticModel.fit(trait.outcomes().values(), design)
+    require_no_separation(model, trait)
+    return model
+
+
+def fitting_bytes(trait: Trait) -> float:
+    """The temporaries while one model is fitted."""
+    return 8 * trait.n_stored * 3 * (trait.n_covariates + N_SCORES + 1)
+
+
+def model_load(trait: Trait, is_mixed: bool, n_added: int = 0) -> Load:
+    """A mixed model also keeps the plain one, its responses and their solutions."""
+    k, n_classes = trait.n_covariates + n_added, trait.n_models
+    if trait.kind == "quantitative":
+        n_scores, n_others = 3 + k + N_SCORES, 2 + is_mixed * 2 * N_SCORES
+    else:
+        n_scores, n_others = 2 + k + n_classes * (2 + k), n_classes * (4 + k + is_mixed * (8 + k))
+    return Load(8 * trait.n_stored * (n_scores + n_others), n_scores, len(FIELDS))

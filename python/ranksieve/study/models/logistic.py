@@ -1,0 +1,160 @@
+"""Logistic null models: one for a binary trait, and one per class for a nominal one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError, counted
+from ranksieve._types import Floats
+from ranksieve.cohort.traits import Trait
+from ranksieve.columns.labels import Covariates
+from ranksieve.study.basis import orthonormal
+from ranksieve.study.columns import FIELDS
+from ranksieve.study.design import Design
+from ranksieve.study.models.protocol import NullModel, Residual
+
+_MOST_STEPS = 100
+# In squared standard errors.
+_TOLERANCE = 1e-11
+# Once the likelihood has levelled off, only separated people still move, by about 1 a step.
+_SEPARATED_MOVE = 0.3
+
+
+class Decorrelated(NamedTuple):
+    """What a mixed model puts in place of a class's residuals; see csrc/study/class_tests.h."""
+
+    residuals: Floats
+    ratio: float
+    unit: float
+    #: The effect of the leads on eta.
+    fitted: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ClassFit:
+    y: Floats
+    eta: Floats
+    #: The covariates, orthonormal under the weights.
+    basis: Floats
+    #: The last step's change in eta, if the covariates separate the class from the rest.
+    separation: Floats | None
+    mixed: Decorrelated | None = None
+
+    @property
+    def probabilities(self) -> Floats:
+        return _sigmoid(self.eta)
+
+    @property
+    def weights(self) -> Floats:
+        return _sigmoid(self.eta) * _sigmoid(-self.eta)
+
+
+@dataclass(frozen=True, eq=False)
+class LogisticModel(NullModel):
+    design: Design
+    classes: list[ClassFit]
+
+    @classmethod
+    def fit(cls, outcomes: Iterable[Floats], design: Design) -> "LogisticModel":
+        return cls(design, [_fit_class(y, design) for y in outcomes])
+
+    def given(self, design: Design, afresh: bool = False) -> "LogisticModel":
+        fits = [_fit_class(fit.y, design, None if afresh else fit.eta) for fit in self.classes]
+        return LogisticModel(design, fits)
+
+    def residuals(self, with_leads: NullModel) -> list[Residual]:
+        pairs = zip(self.classes, map(_sigmoid, with_leads.fitted), strict=True)
+        return [Residual(fit.y - p, p * (1 - p)) for fit, p in pairs]
+
+    @property
+    def scores(self) -> "LogisticModel":
+        return self
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.classes), len(FIELDS)
+
+    @property
+    def fitted(self) -> Floats:
+        return np.array([fit.mixed.fitted if fit.mixed else fit.eta for fit in self.classes])
+
+    def add_to(self, scan: _core.Scan, design: int, refits: bool) -> None:
+        classes = [(fit.y, fit.eta, fit.basis, fit.mixed and fit.mixed[:3]) for fit in self.classes]
+        scan.add_classes(design, classes, refits)
+
+
+def _sigmoid(eta: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(eta, -700))))
+
+
+def _log_likelihood(y: Floats, eta: Floats) -> float:
+    margins = np.where(y == 1, -eta, eta)
+    return -float(np.sum(np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))))
+
+
+def _fit_class(y: Floats, design: Design, start: Floats | None = None) -> ClassFit:
+    """The covariates must span `start`."""
+    eta, move = _maximise(y, design.basis, start)
+    basis = orthonormal(design.basis, _sigmoid(eta) * _sigmoid(-eta))[0]
+    return ClassFit(y, eta, basis, move if np.abs(move).max() > _SEPARATED_MOVE else None)
+
+
+def _maximise(y: Floats, basis: Floats, start: Floats | None) -> tuple[Floats, Floats]:
+    """Newton's method, with step halving. Returns eta, and the move that it would make next."""
+    n = len(y)
+    design = np.concatenate([np.full((1, n), n**-0.5), basis])
+    eta = np.full(n, np.log(y.mean() / (1 - y.mean()))) if start is None else start
+    likelihood, rooted = _log_likelihood(y, eta), np.empty_like(design)
+    for _ in range(_MOST_STEPS):
+        p = _sigmoid(eta)
+        weights, score = p * _sigmoid(-eta), design @ (y - p)
+        np.multiply(design, np.sqrt(weights), out=rooted)
+        step = np.linalg.lstsq(rooted @ rooted.T, score, rcond=1e-15)[0]
+        move = step @ design
+        if step @ score < _TOLERANCE:
+            return eta, move
+        while (better := _log_likelihood(y, eta + move)) < likelihood - 1e-9 * (1 - likelihood):
+            move /= 2
+        eta, likelihood = eta + move, better
+    raise InputError(
+        f"its logistic null model doesn't converge in {_MOST_STEPS} steps; leave out covariates, "
+        "or merge a factor's rare levels"
+    )
+
+
+def require_no_separation(model: LogisticModel, trait: Trait) -> None:
+    if (covariates := trait.stratum.covariates) is None:
+        return
+    n_covariates = len(model.design.basis)
+    for label, fit in zip(trait.outcomes(), model.classes, strict=True):
+        if fit.separation is not None and (count := int(fit.y.sum())) <= n_covariates:
+            raise InputError(
+                f"its null model separates: {label!r} has {count:,} of the people, which is too "
+                f"few for {counted(n_covariates, 'covariate')}; correct or merge that class"
+            )
+        if fit.separation is not None:
+            raise InputError(
+                f"its null model separates: {_separator(fit.separation, trait, covariates)} tells "
+                f"without error who is {label} for some or all people; leave that covariate out, "
+                "merge its rare levels, or drop those people with --remove"
+            )
+
+
+def _separator(move: Floats, trait: Trait, covariates: Covariates) -> str:
+    """The covariate, or the level of one, that best matches the direction of separation."""
+    best, culprit = -1.0, ""
+    move = move - move.mean()
+    for name, coded in covariates.columns.items():
+        values = coded.values[trait.rows]
+        if coded.classes is None:
+            candidates = iter([(name, values)])
+        else:
+            levels = np.unique(values).astype(int)
+            candidates = ((f"{name}={coded.classes[k]}", values == k) for k in levels)
+        for label, column in candidates:
+            if (deviation := column.std()) and (match := abs(move @ column) / deviation) > best:
+                best, culprit = match, label
+    return culprit

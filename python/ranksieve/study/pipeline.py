@@ -1,0 +1,257 @@
+"""A study's stages: fit and scan all the traits, search each for its leads, and find partners."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, listing, notice, warn
+from ranksieve.cohort.covariates import checked_covariates, rows_of, with_covariates
+from ranksieve.cohort.people import Cohort
+from ranksieve.cohort.relatedness import warn_of_relatives
+from ranksieve.cohort.strata import Stratum, strata_of
+from ranksieve.cohort.traits import Trait, make_trait
+from ranksieve.columns.spool import Spool
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.checkpoints import digest
+from ranksieve.genotypes.filters import Filters, Verdict
+from ranksieve.study.checkpoint import open_journal
+from ranksieve.study.columns import FIELDS
+from ranksieve.study.inflation import checked_inflation
+from ranksieve.study.kinship.relatives import Kinships, Relatives
+from ranksieve.study.loci import WORKING_SET_BELOW, Locus, find_leads, search_load
+from ranksieve.study.models.fitting import fit_null_model, fitting_bytes, model_load
+from ranksieve.study.models.mixed import MixedModel
+from ranksieve.study.models.protocol import NullModel
+from ranksieve.study.partners import without_mirrors
+from ranksieve.study.passes import SPOOLED_IN_MEMORY, Load, needs_of
+from ranksieve.study.result import Study
+from ranksieve.study.scan import scan
+from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.screens import LEADS_AT_ONCE, Screens, screen_load
+
+GENOME_WIDE = 5e-8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to compute."""
+
+    threshold: float | None
+    loci: bool
+    partners: bool
+    filters: Filters
+    y_type: str
+    relatives: Relatives | None = None
+
+
+class Pipeline:
+    """A trait that can't be studied moves to `failures`, and the others go on."""
+
+    def __init__(
+        self, cohort: Cohort, ys: Mapping[str, Any], settings: Settings, executor: Executor
+    ) -> None:
+        self.source, self.settings, self.executor = cohort.source, settings, executor
+        self.failures: dict[str, InputError] = {}
+        self.studies: dict[str, Study] = {}
+        self.kinships = settings.relatives and Kinships(settings.relatives, self.source, executor)
+        is_in, covariates = cohort.having(), checked_covariates(cohort)
+        if covariates:
+            is_in = with_covariates(is_in, covariates)
+            names = [f"{k} (factor)" if v.classes else k for k, v in covariates.columns.items()]
+            notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
+        is_in = self.kinships.having_genotypes(is_in) if self.kinships else is_in
+        self.strata = strata_of(self.source, is_in, covariates)
+        #: By name: the trait in each stratum that can be tested, the first of which has everybody.
+        self.traits: dict[str, list[Trait]] = {}
+        for key in ys:
+            with self._guarding(name := str(key)):
+                self.traits[name] = [
+                    trait := make_trait(name, ys[key], settings.y_type, cohort, self.strata[0])
+                ]
+                notice(f"{name}: {trait.describe()}")
+                for stratum in self.strata[1:]:
+                    with self._guarding(name, stratum.name):
+                        self.traits[name].append(trait.within(stratum))
+        spool = Spool(SPOOLED_IN_MEMORY)
+        self.tables = {name: ScanTable(spool) for name in self.traits}
+
+    @contextmanager
+    def _guarding(self, name: str, stratum: str = "") -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if stratum:
+                notice(f"{name} is not tested on {stratum}, since among the people there {error}")
+                self.traits[name] = [t for t in self.traits[name] if t.stratum.name != stratum]
+            else:
+                self.failures[name] = error
+                self.traits.pop(name, None)
+
+    def _each(self, names: Iterable[str] = (), stratum: Stratum | None = None) -> list[Trait]:
+        traits = (t for name in names or self.traits for t in self.traits.get(name, ()))
+        return [trait for trait in traits if stratum in (None, trait.stratum)]
+
+    def run(self, checkpoint: Path | None, on_scan: Callable[[Study], None]) -> None:
+        """`on_scan` gets each study as soon as its scan is whole, before it has loci."""
+        if not self.traits:
+            return
+        self._prepare(checkpoint)
+        variants = self.source.described()
+        for batch in self._batches():
+            plan = self.executor.plan(self.source, needs_of(self.source, [*batch.values()]))
+            heritabilities = dict[str, float | None]()
+            for stratum in self.strata:
+                models = self._null_models(self._each(batch, stratum), tells=not stratum.name)
+                heritabilities |= (
+                    {} if stratum.name else {t.name: m.heritability for t, m in models.items()}
+                )
+                scan(self.source, models, self.settings.filters, self.executor, plan, self.tables)
+                del models
+            for name in filter(self.traits.__contains__, batch):
+                with self._guarding(name):
+                    self.studies[name] = self._study(
+                        self.traits[name][0], variants, heritabilities[name]
+                    )
+                if name in self.studies:
+                    on_scan(self.studies[name])
+        if self.settings.loci:
+            self._find_loci()
+
+    def _prepare(self, checkpoint: Path | None) -> None:
+        """Refuse now what the budget or a saved file would later, and fit the mixed models."""
+        source, executor, kinships = self.source, self.executor, self.kinships
+        for trait in self._each() if kinships else ():
+            with self._guarding(trait.name, trait.stratum.name):
+                if kinships and trait.name in self.traits:
+                    kinships.add(trait)
+        if not self.traits:
+            raise next(reversed(self.failures.values()))
+        stages = (
+            needs_of(source, [load]) for trait in self._each() for load in self._stages(trait)
+        )
+        largest = min(stages, key=lambda needs: executor.spare(source, needs))
+        executor.beside = max(map(fitting_bytes, self._each())) + sum(
+            t.n_bytes for t in self._each()
+        )
+        if kinships:
+            executor.beside += kinships.make_solvers(executor.spare(source, largest))
+        executor.plan(source, largest)
+
+        if kinships:
+            kinships.fit(self._each(), self._digests, self._fixed_effects)
+        if checkpoint:
+            options = {"n_samples": source.n_samples, "n_features": source.n_features}
+            model = {"the traits": [*self.traits], "relatives": "mixed" if kinships else "none"}
+            facts = options | asdict(self.settings.filters) | model
+            executor.journal = open_journal(checkpoint, source, self.strata, facts, self._digests)
+        if not kinships:
+            people = rows_of(np.bincount(np.concatenate([t.rows for t in self._each()])) > 0)
+            warn_of_relatives(source, people, "use --relatives mixed (relatives='mixed')")
+
+    def _fixed_effects(self, of_everybody: bool) -> Iterator[dict[Trait, NullModel]]:
+        for batch in self._batches():
+            for stratum in self.strata[:1] if of_everybody else self.strata[1:]:
+                yield self._null_models(self._each(batch, stratum), is_mixed=False)
+
+    def _stages(self, trait: Trait) -> Iterator[Load]:
+        yield model_load(trait, bool(self.kinships))
+        if self.settings.loci:
+            yield search_load(trait, bool(self.kinships))
+        if self.settings.loci and self.settings.partners:
+            yield screen_load(trait, LEADS_AT_ONCE)
+
+    def _digests(self) -> dict[str, str]:
+        traits, covariates = [each[0] for each in self.traits.values()], self.strata[0].covariates
+        kinds = np.array([len(trait.classes) for trait in traits])
+        return {
+            "y": digest(kinds, *(part for trait in traits for part in (trait.rows, trait.values))),
+            "covariates": digest(covariates, np.array(covariates.is_nominal)) if covariates else "",
+        } | (self.kinships.digest if self.kinships else {})
+
+    def _batches(self) -> Iterator[dict[str, Load]]:
+        """The traits that can share a pass on all the threads."""
+        batch: dict[str, Load] = {}
+        for name, traits in list(self.traits.items()):
+            load = max(model_load(trait, bool(self.kinships)) for trait in traits)
+            needs = needs_of(self.source, [*batch.values(), load])
+            if batch and self.executor.spare(self.source, needs, self.executor.n_threads) < 0:
+                yield batch
+                batch = {}
+            batch[name] = load
+        yield batch
+
+    def _null_models(
+        self, traits: list[Trait], tells: bool = False, is_mixed: bool = True
+    ) -> dict[Trait, NullModel]:
+        models, dropped = dict[Trait, NullModel](), defaultdict(list)
+        for trait in traits:
+            with self._guarding(trait.name, trait.stratum.name):
+                model, kinships = fit_null_model(trait), is_mixed and self.kinships
+                models[trait] = MixedModel.of(model, kinships.of(trait)) if kinships else model
+                for name, reason in model.design.dropped.items() if tells else ():
+                    dropped[f"dropped the covariate {name}, which is {reason}"].append(trait.name)
+        for message, names in dropped.items():
+            notice(message if len(names) == len(self.traits) else f"{listing(names)}: {message}")
+        return models
+
+    def _study(self, trait: Trait, variants: Any, heritability: float | None) -> Study:
+        verdicts = (table := self.tables[trait.name]).count_verdicts()
+        n_tested, left_out = (
+            int(verdicts[Verdict.tested.value]),
+            self.settings.filters.describe(verdicts),
+        )
+        if not n_tested:
+            raise InputError(f"no variant is left to test{left_out and ': '}{left_out}")
+        dropped = left_out and f"; dropped {left_out}"
+        notice(f"{trait.name}: tested {counted(n_tested, 'variant')}{dropped}")
+        threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / n_tested)
+        summary = (
+            len(trait.rows),
+            n_tested,
+            threshold,
+            checked_inflation(trait, table, bool(self.kinships)),
+        )
+        return Study(trait.name, trait.kind, *summary, table, variants, (), heritability)
+
+    def _find_loci(self) -> None:
+        screens = Screens(self.source, self.settings.filters, self.executor)
+        leads = {name: self._find_leads(self.traits[name], screens) for name in self.studies}
+        screens.flush()
+        for name, study in self.studies.items():
+            partners = without_mirrors(screens.partners[name], leads[name])
+            self.studies[name] = replace(study, _loci=[*leads[name], *partners])
+
+    def _find_leads(self, traits: list[Trait], screens: Screens) -> list[Locus]:
+        """Return a trait's leads, found a stratum at a time, and queue them for partners."""
+        threshold = self.studies[name := traits[0].name].threshold
+        below = math.log(max(WORKING_SET_BELOW, threshold))
+        columns, results = self.tables[name].fields(*FIELDS, below=below)
+        if not (is_hit := results[FIELDS.index("p_any")] <= math.log(threshold)).any():
+            return []
+        screens.make_room(load := max(search_load(trait, bool(self.kinships)) for trait in traits))
+        plan = self.executor.plan(self.source, needs_of(self.source, [*screens.loads, load]))
+        search = partial(find_leads, self.source, columns, results, threshold, plan)
+        leads: dict[Trait, list[Locus]] = {trait: [] for trait in traits}
+        for trait in traits[:0:-1]:
+            if np.isin(columns[is_hit], trait.stratum.columns).any():
+                leads[trait] = search(trait, self._null_models([trait])[trait])[0]
+        # The widest is last, since its models serve again.
+        model = self._null_models(traits[:1])[traits[0]]
+        leads[traits[0]], final = search(traits[0], model)
+        has_stopped = final is None and model.fixed_effects is model and leads[traits[0]]
+        for trait in traits if self.settings.partners and not has_stopped else ():
+            if trait.stratum.name:
+                model, final = self._null_models([trait])[trait], None
+            try:
+                screens.add(trait, model, final, leads, threshold, plan)
+            except InputError as error:
+                warn(f"{name}: no search for partners, since with the leads as covariates {error}")
+        return list(heapq.merge(*leads.values(), key=lambda lead: lead.log_p))

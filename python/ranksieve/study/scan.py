@@ -1,0 +1,100 @@
+"""The scan: every variant against each trait's null model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, notice
+from ranksieve._types import Floats, Indices, Mask
+from ranksieve.cohort.covariates import rows_of
+from ranksieve.cohort.strata import strata_of
+from ranksieve.cohort.traits import Trait
+from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import Plan
+from ranksieve.genotypes.filters import Filters, Verdict
+from ranksieve.study.design import design_of
+from ranksieve.study.models.protocol import NullModel
+from ranksieve.study.passes import Job, Load, Projections, needs_of
+from ranksieve.study.scan_table import ScanTable
+
+#: A variant is worth retesting by the lesser of these.
+DECISIVE = ("p_any", "p_value")
+
+
+def scan_key(name: str, stratum: str, fold: int) -> str:
+    return f"scan {stratum or 'all'} {fold} {name}"
+
+
+def scan(
+    source: ColumnSource,
+    models: Mapping[Trait, NullModel],
+    filters: Filters,
+    executor: Executor,
+    plan: Plan,
+    tables: Mapping[str, ScanTable],
+) -> None:
+    """Traits share a pass wherever their models have the same folds."""
+    passes: dict[bytes, tuple[Indices, dict[Trait, int]]] = {}
+    for trait, model in models.items():
+        for fold, columns in model.folds(trait.stratum.columns).items():
+            passes.setdefault(columns.tobytes(), (columns, {}))[1][trait] = fold
+    for columns, folds in passes.values():
+        own = {tables[t.name]: models[t].leaving_out(fold) for t, fold in folds.items()}
+        by_key = {
+            scan_key(t.name, t.stratum.name, fold): tables[t.name] for t, fold in folds.items()
+        }
+        job = Job([model.scores for model in own.values()], filters, refits=True)
+        for span, results in executor.map_blocks(job, subset(source, columns), plan, [*by_key]):
+            for key, values in results.items():
+                by_key[key].add(columns[span], values)
+        approximate = [table for table, model in own.items() if model.is_approximate]
+        tested = (table.fields(*DECISIVE, among=columns) for table in approximate)
+        for k, some, results in retested(source, plan, [own[t] for t in approximate], tested):
+            approximate[k].add(some, results)
+
+
+def subset(source: ColumnSource, columns: Indices) -> ColumnSource:
+    return source if len(columns) == source.n_features else ColumnSubset(source, columns)
+
+
+def retested(
+    source: ColumnSource,
+    plan: Plan,
+    models: Sequence[NullModel],
+    tested: Iterator[tuple[Indices, Floats]],
+) -> Iterator[tuple[int, Indices, Floats]]:
+    """Yield a model's number, some columns and their exact results.
+
+    `tested` has each model's columns with their `DECISIVE` rows. Models take the same few columns
+    in turn, to share work on them. How many is fixed, since a BLAS's rounding may depend on it.
+    """
+    width, takers = max(16, (1 << 20) // source.n_samples), defaultdict(list)
+    for k, (columns, log_p) in enumerate(tested):
+        takers[columns[models[k].worth_retesting(np.fmin.reduce(log_p))].tobytes()].append(k)
+    for key, numbers in takers.items():
+        chosen = np.frombuffer(key, np.int64)
+        for some in (chosen[first : first + width] for first in range(0, len(chosen), width)):
+            variants = ColumnSubset(source, some)
+            yield from ((k, some, models[k].exact_tests(variants, plan)) for k in numbers)
+
+
+def passing(source: ColumnSource, is_in: Mask, filters: Filters, executor: Executor) -> Mask:
+    """Return which columns pass the filters among these people. It takes one pass."""
+    if not is_in.any():
+        raise InputError("no sample that is left has a value of y")
+    verdicts = np.full(source.n_features, Verdict.too_rare.value)
+    plan = executor.plan(source, needs_of(source, [Load(16 * source.n_samples, 8, 1)]))
+    for stratum in strata_of(source, is_in, None, adjusts=False):
+        if len(rows := rows_of(stratum.is_eligible)) and len(columns := stratum.columns):
+            job = Job([Projections(design_of(stratum, rows), np.empty((0, len(rows))))], filters)
+            for span, (results,) in executor.map_blocks(job, subset(source, columns), plan):
+                verdicts[columns[span]] = results[0]
+    verdicts[verdicts == Verdict.constant.value] = Verdict.tested.value
+    left_out = filters.describe(np.bincount(verdicts, minlength=len(Verdict.__members__)))
+    if verdicts.all():
+        raise InputError(f"no variant passes the filters: {left_out}")
+    if left_out:
+        notice(f"of {counted(len(verdicts), 'variant')}, dropped {left_out}")
+    return np.asarray(verdicts == Verdict.tested.value)
