@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ranksieve.study.columns import COLUMNS
 from support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -106,3 +107,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert not [page.name for page in MANUAL if f"(docs/{page.name})" not in PAGES[0].read_text()]
+
+
+def test_the_manual_lists_the_declared_columns():
+    rows = "".join(f"| `{column.name}` | {column.meaning} |\n" for column in COLUMNS)
+    assert rows in (ROOT / "docs/studies.md").read_text(), rows

@@ -1,4 +1,4 @@
-"""What was written against release 0.1.0, or saved by it, still works."""
+"""What was written against a release, or saved by it, still works."""
 
 import json
 import pickle
@@ -11,8 +11,12 @@ from sklearn.base import clone
 from ranksieve.recipes._ico import network
 from support import DATA, interface, shapes
 
-RELEASED = json.loads((DATA / "interface_0.1.0.json").read_text())
 OUTPUTS = json.loads((DATA / "outputs_0.1.0.json").read_text())
+
+
+@pytest.fixture(params=["0.1.0", "e0ff724"])
+def released(request):
+    return json.loads((DATA / f"interface_{request.param}.json").read_text())
 
 
 def by_position(parameters):
@@ -31,10 +35,10 @@ def breaks(old, new):
     return sorted({*(name for _, name in moved), *lost, *needed})
 
 
-def test_signatures():
+def test_signatures(released):
     now = interface.signatures()
-    assert not RELEASED["signatures"].keys() - now.keys()
-    found = {name: breaks(old, now[name]) for name, old in RELEASED["signatures"].items() if old}
+    assert not released["signatures"].keys() - now.keys()
+    found = {name: breaks(old, now[name]) for name, old in released["signatures"].items() if old}
     del found["ranksieve.Dataset"]  # only `read` can make one: it always took a private object
     assert not {name: broken for name, broken in found.items() if broken}
 
@@ -54,9 +58,9 @@ def test_a_break_is_seen(changed, broken):
     assert breaks(old, interface.parameters(changed)) == broken
 
 
-def test_flags():
+def test_flags(released):
     now = interface.flags()
-    for command, flags in RELEASED["flags"].items():
+    for command, flags in released["flags"].items():
         assert {flag: now[command].get(flag) for flag in flags} == flags
 
 

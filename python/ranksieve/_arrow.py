@@ -36,8 +36,9 @@ def from_texts(texts: Sequence[str], large: bool = False) -> Any:
 
 
 def to_texts(array: Any) -> list[str]:
-    """Of large strings without nulls. It is several times faster than `to_pylist`."""
-    ends = np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+    """Of strings without nulls. It is several times faster than `to_pylist`."""
+    width = 8 if str(array.type) == "large_string" else 4
+    ends = np.frombuffer(array.buffers()[1], f"i{width}", len(array) + 1, width * array.offset)
     content = np.frombuffer(array.buffers()[2] or b"", np.uint8)[ends[0] : ends[-1]]
     texts = np.insert(content, ends[1:] - ends[0], 0).tobytes().decode().split("\0")[:-1]
     return texts if len(texts) == len(array) else array.to_pylist()

@@ -13,13 +13,20 @@ from scipy.stats import norm
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve.execution.blocks import executing
+from ranksieve.execution.options import Execution
 from ranksieve.recipes import gwas_relatives
 from ranksieve.study import loci
 from ranksieve.study.basis import orthonormal
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.kinship import exact, iterative, relatives
+from ranksieve.study.kinship.markers import choose_markers
+from ranksieve.study.kinship.solver import Precision
 from ranksieve.study.models.linear import LinearModel, Ranked
+from ranksieve.study.models.logistic import LogisticModel
+from ranksieve.study.models.mixed import linears_of
+from ranksieve.study.models.protocol import WHOLE
 from ranksieve.study.models.scores import LOCATION
 from support import DATA
 from support import reference_mixed as dense
@@ -379,3 +386,31 @@ def test_one_duplicate_is_noticed_but_ancestry_is_not():
     calls[7] = calls[500]
     with pytest.warns(rs.RanksieveWarning, match="at least 1 pair, such as row 7 and row 500"):
         rs.gwas(calls, y)
+
+
+@pytest.mark.parametrize("kind", ["y", "case"])
+@pytest.mark.parametrize(("fold", "h"), [(WHOLE, 0.3), (2, 0.8)])
+def test_each_solver_applies_the_dense_precision(sibs, kind, fold, h):
+    rows, rng = np.arange(N, dtype=np.int32), np.random.default_rng(0)
+    design = Design(rows, orthonormal(sibs.data.given.to_numpy().T)[0])
+    y = sibs.traits[kind]
+    plain = LinearModel.fit(Ranked.of(y), design) if kind == "y" else LogisticModel.fit([y], design)
+    (linear,), markers = linears_of(plain, rows), choose_markers(sibs.data, rows, None, 1)
+    k = dense.kinship(sibs.x[:, fold + 1 != CHROMOSOMES])
+    p = dense.precision(k, h, design_of(sibs) * linear.roots[:, None])
+    columns = np.array([linear.projected(row) for row in rng.normal(size=(3, N))])
+    with executing(Execution.checked(1)) as executor:
+        solvers = {
+            exact.ExactSolver(markers, rows, exact.Store(), 1e9, 1): (1e-9, 1e-9),
+            iterative.IterativeSolver(markers, 1e9, executor): (2e-3, 1e-3),
+        }
+        fits = []
+        for solver, (of_solutions, of_squares) in solvers.items():
+            precision = Precision(linear, fold, h)
+            error = solver.solve(precision, columns) - columns @ p
+            assert np.linalg.norm(error) < of_solutions * np.linalg.norm(columns @ p)
+            squares = np.diag(columns @ p @ columns.T)
+            np.testing.assert_allclose(solver.squares(precision, columns), squares, of_squares)
+            fits += [fit for _, _, fit in solver.fit([linear], [WHOLE])]
+    assert fits[1].heritability == pytest.approx(fits[0].heritability, abs=0.03)
+    assert np.corrcoef(fits[0].solved[0], fits[1].solved[0])[0, 1] > 0.9995

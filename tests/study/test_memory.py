@@ -1,0 +1,37 @@
+"""What each stage says that it needs, against what it takes under the least budget."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.access("/proc/self/clear_refs", os.W_OK), reason="resets Linux's peak")
+@pytest.mark.parametrize(
+    ("kind", "relatives", "n_people"),
+    [
+        ("quantitative", "none", 30_000),
+        ("binary", "none", 20_000),
+        ("quantitative", "mixed", 1200),
+        ("binary", "mixed", 10_000),
+    ],
+)
+def test_each_stage_declares_its_memory(tmp_path, kind, relatives, n_people):
+    done = subprocess.run(
+        [sys.executable, "-m", "support.stage_memory", tmp_path, kind, relatives, str(n_people)],
+        cwd=ROOT / "tests",
+        env=os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"},  # so that what is freed is returned
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    stages = json.loads(done.stdout)
+    assert list(stages) == ["null models"] * (relatives == "mixed") + ["scan", "leads", "partners"]
+    assert not {name: sizes for name, sizes in stages.items() if sizes[0] > sizes[1]}
+    # A mixed model keeps its solver's room through all the stages.
+    assert max(peak / declared for peak, declared in stages.values()) > 0.35
