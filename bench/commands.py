@@ -24,6 +24,6 @@ def files(prefix, pheno):
     return "--pheno", f"{prefix}.{pheno}", "--covar", f"{prefix}.cov", "--threads", "2"
 
 
-def gwas(prefix, pheno, *options):
-    arguments = "gwas", prefix, *files(prefix, pheno), "--out", prefix, "--json", *options
+def gwas(prefix, pheno, *options, data=None):
+    arguments = "gwas", data or prefix, *files(prefix, pheno), "--out", prefix, "--json", *options
     return lambda: python("from ranksieve.cli.main import main; main()", *arguments)

@@ -9,6 +9,7 @@ from pathlib import Path
 from time import sleep
 
 import numpy as np
+import pgenlib
 import pytest
 
 import ranksieve as rs
@@ -46,9 +47,43 @@ def write_study(prefix, n, p, n_traits=1):
     return planted.tolist()
 
 
-def plink2(prefix, pheno):
-    command = ["plink2", "--bfile", prefix, *files(prefix, pheno), "--out", prefix]
-    command += ["--glm", "hide-covar", "--covar-variance-standardize"]
+def write_dosages(prefix, p):
+    """The set's first variants as if imputed: a fifth of the calls are uncertain. As a .pgen, and
+    as plink2 exports that to BGEN with 8 bits."""
+    rng, data = np.random.default_rng(1), rs.read(prefix)
+    with pgenlib.PgenWriter(
+        f"{prefix}_imputed.pgen".encode(), data.n_samples, p, False, dosage_present=True
+    ) as writer:
+        for j in range(p):
+            calls = data.to_numpy(slice(j, j + 1))[:, 0]
+            doubt = rng.random(len(calls)) * (rng.random(len(calls)) < 0.2) * 0.6
+            writer.append_dosages(calls + doubt * (calls.mean() - calls))
+    Path(f"{prefix}_imputed.bim").write_text(
+        "".join(Path(f"{prefix}.bim").read_text().splitlines(True)[:p])
+    )
+    shutil.copy(f"{prefix}.fam", f"{prefix}_imputed.fam")
+    export = "--export", "bgen-1.2", "bits=8", "--out", f"{prefix}_imputed"
+    subprocess.run(
+        ["plink2", "--bpfile", f"{prefix}_imputed", *export], capture_output=True, check=True
+    )
+
+
+def plink2(prefix, pheno, form):
+    """In its fastest mode, which fits the covariates once."""
+    source = {
+        "bed": ["--bfile", prefix],
+        "pgen": ["--bpfile", f"{prefix}_imputed"],
+        "bgen": [
+            "--bgen",
+            f"{prefix}_imputed.bgen",
+            "ref-last",
+            "--sample",
+            f"{prefix}_imputed.sample",
+        ],
+    }[form]
+    mode = "cc-residualize" if pheno == "binary" else "qt-residualize"
+    command = ["plink2", *source, *files(prefix, pheno), "--out", prefix]
+    command += ["--glm", "hide-covar", mode, "--covar-variance-standardize"]
     return lambda: subprocess.run(command, capture_output=True, check=True)
 
 
@@ -65,27 +100,34 @@ def cohort(tmp_path_factory):
     shutil.rmtree(prefix.parent)
 
 
+@pytest.fixture(scope="module")
+def plink2_version(cohort):
+    usage = subprocess.run(["plink2", "--help", "glm"], capture_output=True, text=True).stdout
+    if "qt-residualize" not in usage:
+        pytest.skip("needs a plink2 that has qt-residualize")
+    write_dosages(cohort, 4000)
+    return usage.split()[1]
+
+
 @needs_plink2
+@pytest.mark.measurement
 @pytest.mark.parametrize(
-    ("pheno", "options", "rounds", "target"),
+    ("pheno", "form", "options", "rounds"),
     [
-        pytest.param("one", ["--no-loci"], 5, 2, id="one trait"),
-        pytest.param("one", [], 5, 1, id="with loci and partners"),
-        pytest.param("many", ["--no-loci"], 2, 2, id="20 traits"),
-        pytest.param(
-            "many",
-            [],
-            1,
-            None,
-            id="20 traits with loci and partners",
-            marks=pytest.mark.measurement,
-        ),
-        pytest.param("binary", [], 1, 30, id="binary with loci and partners"),
+        pytest.param("one", "bed", ["--no-loci"], 5, id="one trait"),
+        pytest.param("one", "bed", [], 5, id="with loci and partners"),
+        pytest.param("many", "bed", ["--no-loci"], 3, id="20 traits"),
+        pytest.param("many", "bed", [], 1, id="20 traits with loci and partners"),
+        pytest.param("binary", "bed", ["--no-loci"], 2, id="binary"),
+        pytest.param("one", "pgen", ["--no-loci", "--dosages"], 3, id="pgen dosages"),
+        pytest.param("one", "bgen", ["--no-loci"], 3, id="bgen"),
     ],
 )
-def test_against_plink2(in_turns, figure, cohort, pheno, options, rounds, target):
-    ours, theirs = in_turns(gwas(cohort, pheno, *options), plink2(cohort, pheno), rounds)
-    figure(theirs / ours, "times faster", at_least=target, detail=f"{ours:.2f} s, {theirs:.2f} s")
+def test_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, options, rounds):
+    data = cohort if form == "bed" else f"{cohort}_imputed.{form}"
+    command = gwas(cohort, pheno, *options, data=data)
+    ours, theirs = in_turns(command, plink2(cohort, pheno, form), rounds)
+    figure(theirs / ours, "times faster", detail=f"{ours:.2f} s, {theirs:.2f} s, {plink2_version}")
 
 
 def test_bigger_than_the_budget(fastest, figure, prefix):

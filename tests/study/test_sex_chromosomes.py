@@ -159,7 +159,7 @@ def test_sex_alone_gives_no_dominance(rng, name, sexes):
 def test_a_sheep_s_chromosome_23_is_an_autosome(rng, caplog):
     names, calls = np.repeat([*map(str, range(1, 27)), "X"], 2), draw(rng, (2, 2), 54)
     y = 0.7 * (calls[:, 44] == 1) + rng.normal(size=N)
-    for data in (read(calls, names, None), read(calls, names, None, chromosomes="23")):
+    for data in (read(calls, names, None), rs.read("set", chromosomes="23")):
         assert rs.gwas(data, y).scan.set_index("name")["p_dominance"]["rs44"] < 1e-10
     assert "PLINK's code" not in caplog.text
     alone = read(calls[:, 44:46], "23", None)
