@@ -1,6 +1,7 @@
 """The ranksieve command: results go to standard output, everything else to standard error."""
 
 import copy
+import gc
 import logging
 import signal
 import sys
@@ -90,6 +91,9 @@ def _narrowed(arguments: Sequence[str]) -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     logger, notices = logging.getLogger("ranksieve"), Notices()
     logger.addHandler(notices)
+    # Imports and lists of IDs make many objects and little garbage, so collecting is mostly waste.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
     try:
         with warnings.catch_warnings(), stopping_tidily():
             warnings.simplefilter("default", RanksieveWarning)
@@ -106,3 +110,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail("out of memory; try fewer threads or fewer rows")
     finally:
         logger.removeHandler(notices)
+        gc.set_threshold(*thresholds)

@@ -1,17 +1,18 @@
 """PLINK 1 sets. The .bed stays packed: the kernels read its two-bit genotypes directly."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ranksieve._checks import InputError, clipped, counted
-from ranksieve._types import Array, Floats
+from ranksieve._types import Array, Floats, Indices
 from ranksieve.columns.source import ColumnSource
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.fields import read_fields
-from ranksieve.io.files import Stamp, first_bytes, member, unchanged
+from ranksieve.io.files import Stamp, first_bytes, member, reading, unchanged
 from ranksieve.io.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.samples import Samples
 from ranksieve.io.sites import named_variant
@@ -50,11 +51,17 @@ class BedSource(ColumnSource):
             )
 
     def read(self, span: slice) -> Array:
-        count = (span.stop - span.start) * self.column_bytes
-        offset = len(_MAGIC) + span.start * self.column_bytes
-        with unchanged(self.stamp):
-            packed = np.fromfile(self.path, np.uint8, count, offset=offset)
-        return packed.reshape(-1, self.column_bytes).T
+        return self.take(np.arange(span.start, span.stop))
+
+    def take(self, columns: Indices) -> Array:
+        """A read for each run of columns, straight to its place."""
+        packed = np.empty((len(columns), self.column_bytes), np.uint8)
+        starts = np.flatnonzero(np.diff(columns, prepend=-2) != 1).tolist()
+        with unchanged(self.stamp), reading(self.path, "a .bed"), self.path.open("rb") as file:
+            for start, stop in itertools.pairwise([*starts, len(columns)]):
+                file.seek(len(_MAGIC) + int(columns[start]) * self.column_bytes)
+                file.readinto(packed[start:stop].data)
+        return packed.T
 
 
 class PlinkSet(Contents):
