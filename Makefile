@@ -8,20 +8,23 @@ EMULATOR := $(shell find tests/support/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-sanitizers test-quick docs test-cuda lint format bench peers torch-peers test-install test-lowest install clean
+.PHONY: demo test test-sanitizers test-full test-quick docs test-cuda lint format bench peers torch-peers test-install test-lowest install clean
 
 demo: install
 	$(BIN)/ranksieve demo
 
 SANITIZERS := tests/csrc/test_sanitizers.py
 test: install $(VENV)/.test
-	$(PYTEST) --ignore $(SANITIZERS)
+	$(PYTEST) --ignore $(SANITIZERS) -m "not full"
 
 test-sanitizers: install $(VENV)/.test
-	$(PYTEST) $(SANITIZERS)
+	$(PYTEST) $(SANITIZERS) -m "not full"
+
+test-full: install $(VENV)/.test
+	$(PYTEST)
 
 test-quick: install $(VENV)/.test
-	RANKSIEVE_EXAMPLES=8 $(PYTEST) -m "not slow"
+	RANKSIEVE_EXAMPLES=8 $(PYTEST) -m "not slow and not full"
 
 docs: install $(VENV)/.docs
 	$(BIN)/mkdocs build --strict
@@ -48,7 +51,7 @@ test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/pip --quiet install . bed-reader hypothesis polars pybind11 pytest-xdist \
 		$$(cd tests && $(PYTHON) -m support.lowest)
-	OMP_NUM_THREADS=1 RANKSIEVE_EXAMPLES=8 $(LOWEST)/bin/python -m pytest -n auto -m "not slow" tests
+	OMP_NUM_THREADS=1 RANKSIEVE_EXAMPLES=8 $(LOWEST)/bin/python -m pytest -n auto -m "not slow and not full" tests
 
 # Under -S an editable install can't hide the script's own build.
 test-cuda: $(VENV)/.test

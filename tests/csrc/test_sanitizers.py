@@ -13,6 +13,11 @@ pytestmark = pytest.mark.slow
 
 # It needs only NumPy; the allocators of frame libraries crash TSan.
 THREADED = ["csrc/test_threads.py"]
+MEMORY = "address,undefined,float-cast-overflow"
+QUICK = [
+    "genotypes/test_block.py",
+    "study/test_study_statistics.py::test_packed_calls_of_any_shape",
+]
 AGAINST_BRUTE_FORCE = [
     "stats/test_step.py::test_matches_brute_force",
     "stats/test_step.py::test_near_ties_with_a_row_of_the_same_genotype",
@@ -21,7 +26,7 @@ AGAINST_BRUTE_FORCE = [
     "search/test_calibration.py::test_permuted_scores_match_brute_force",
     "search/test_invariance.py::test_types_and_layouts",
     "stats/test_xi.py::test_matches_brute_force",
-    "study/test_study_statistics.py::test_packed_calls_of_any_shape",
+    "study/test_sex_chromosomes.py::test_each_chromosome_against_least_squares",
     "stats/test_neighbors.py::test_responses_and_permutations_share_a_search",
     "stats/test_bad_input.py",
     "stats/test_codec.py",
@@ -34,10 +39,12 @@ AGAINST_BRUTE_FORCE = [
 @pytest.mark.parametrize(
     ("kinds", "runtime", "tests"),
     [
-        ("address,undefined,float-cast-overflow", "asan", THREADED + AGAINST_BRUTE_FORCE),
-        ("thread", "tsan", THREADED),
+        pytest.param(MEMORY, "asan", THREADED + QUICK, id="asan and ubsan"),
+        pytest.param(
+            MEMORY, "asan", AGAINST_BRUTE_FORCE, id="all references", marks=pytest.mark.full
+        ),
+        pytest.param("thread", "tsan", THREADED, id="tsan"),
     ],
-    ids=["asan and ubsan", "tsan"],
 )
 def test_clean(tmp_path, kinds, runtime, tests):
     flags = f"-O1 -g1 -fsanitize={kinds} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"

@@ -18,7 +18,7 @@ import pytest
 import ranksieve as rs
 from ranksieve.columns import spool
 from ranksieve.execution import checkpoints
-from support import ROOT, formats
+from support import ROOT, formats, sweep
 
 COMMAND = [sys.executable, "-m", "ranksieve"]
 
@@ -229,8 +229,8 @@ def test_a_damaged_vcf(save, cli, header, calls):
 
 
 @pytest.mark.slow
-def test_mutated_files_give_a_result_or_status_2(tmp_path):
-    count = os.environ.get("RANKSIEVE_MUTATIONS", "12")
+@sweep("count", "3", os.environ.get("RANKSIEVE_MUTATIONS", "12"))
+def test_mutated_files_give_a_result_or_status_2(tmp_path, count):
     command = sys.executable, "-m", "support.mutate", tmp_path, count
     run = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

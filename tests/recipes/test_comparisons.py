@@ -40,6 +40,7 @@ def test_bad_letters(tmp_path, rows, message):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_ico_beats_cross_entropy_on_the_letters(real_data):
     results = ico_letter.main(real_data / "letter.csv.gz", seeds=1, steps=100)
     gain = results.mean("ICO", "mean precision") - results.mean("cross-entropy", "mean precision")

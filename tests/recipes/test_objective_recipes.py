@@ -16,6 +16,7 @@ from ranksieve.recipes import (
 )
 from ranksieve.recipes._celeba import load_attributes
 from ranksieve.recipes._energy import settings_for
+from support import sweep
 
 QUICK = [
     "--width",
@@ -112,9 +113,10 @@ def test_on_fashion_mnist(real_data):
 
 
 @pytest.mark.slow
-def test_nce_regression():
-    measures, _, _ = ebm_regression.toy_trial(rs.nn.DiversityRegularizer(0), 75 * 62)
-    assert measures["KL"] <= 0.1
+@sweep(("epochs", "most"), (12, 0.3), (75, 0.1))
+def test_nce_regression(epochs, most):
+    measures, _, _ = ebm_regression.toy_trial(rs.nn.DiversityRegularizer(0), epochs * 62)
+    assert measures["KL"] <= most
 
 
 @pytest.mark.slow

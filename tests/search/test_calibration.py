@@ -11,7 +11,7 @@ from ranksieve import _core
 from ranksieve.stats.features import Points
 from ranksieve.stats.permutations import Permutations, alike_rows
 from ranksieve.stats.problem import make_problem
-from support import reference, shapes
+from support import reference, shapes, sweep
 from support.strategies import seeds
 
 
@@ -98,9 +98,10 @@ def test_linked_null_genotypes_are_rarely_selected():
 
 
 @pytest.mark.slow
-def test_stops_at_exactly_the_true_features():
-    runs = [rs.foci(*shapes.interaction(seed, 2000, 200), alpha=0.05) for seed in range(100)]
-    assert sum(set(run.indices) == {0, 1, 2} for run in runs) >= 80
+@sweep("n_runs", 10, 100)
+def test_stops_at_exactly_the_true_features(n_runs):
+    runs = [rs.foci(*shapes.interaction(seed, 2000, 200), alpha=0.05) for seed in range(n_runs)]
+    assert sum(set(run.indices) == {0, 1, 2} for run in runs) >= 0.8 * n_runs
     assert (runs[0].stop_reason, runs[0].p_values.tolist()) == ("not_significant", [0.01] * 3)
 
 

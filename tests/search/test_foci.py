@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ranksieve as rs
-from support import reference, shapes
+from support import reference, shapes, sweep
 from support.strategies import seeds
 
 ignore_duplicates = pytest.mark.filterwarnings("ignore:.*duplicate another")
@@ -27,9 +27,10 @@ def test_matches_brute_force(kind, seed, n, y_kind, has_given):
 
 
 @pytest.mark.slow
-def test_finds_an_interaction_among_a_thousand_columns():
-    found = [rs.foci(*shapes.interaction(seed, 2000, 1000), max_features=3) for seed in range(100)]
-    assert sum(set(result.indices) == {0, 1, 2} for result in found) >= 95
+@sweep("runs", 10, 100)
+def test_finds_an_interaction_among_a_thousand_columns(runs):
+    found = [rs.foci(*shapes.interaction(seed, 2000, 1000), max_features=3) for seed in range(runs)]
+    assert sum(set(result.indices) == {0, 1, 2} for result in found) >= 0.95 * runs
 
 
 def test_keeps_features_though_their_gains_fall():

@@ -115,6 +115,7 @@ def test_constant_columns_come_last():
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_fashion_mnist(real_data, tmp_path):
     results = concrete_pixels.main(real_data / "fashion-mnist", seeds=1, picture=tmp_path / "p.png")
     assert results.mean("concrete", "test MSE") <= 0.019

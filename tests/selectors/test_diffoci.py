@@ -6,6 +6,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import ranksieve as rs
 from ranksieve.recipes.diffoci_selection import sine_task, svr_error
+from support import sweep
 
 
 def sines(seed, n=1000, p=10):
@@ -19,8 +20,12 @@ def selected(x, y, given=None, **settings):
 
 
 @pytest.mark.slow
-def test_defaults_find_exactly_the_true_features():
-    assert sum(selected(*sines(seed), random_state=seed) == [0, 1, 2] for seed in range(10)) >= 9
+@sweep("seeds", 2, 10)
+def test_defaults_find_exactly_the_true_features(seeds):
+    assert (
+        sum(selected(*sines(seed), random_state=seed) == [0, 1, 2] for seed in range(seeds))
+        >= 0.9 * seeds
+    )
 
 
 def test_minibatches_and_progress():

@@ -7,6 +7,7 @@ import torch
 
 import ranksieve as rs
 from ranksieve.simulate import fdr_and_power, table
+from support import sweep
 
 
 def measure(x, y, truth, **settings):
@@ -21,8 +22,9 @@ def linear(seed, n=1000, p=100):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1000])
-def test_the_papers_model(unit):
-    runs = [measure(x, y * unit, truth) for x, y, truth in map(table, range(20))]
+@sweep("seeds", 4, 20)
+def test_the_papers_model(unit, seeds):
+    runs = [measure(x, y * unit, truth) for x, y, truth in map(table, range(seeds))]
     fdr, power = np.mean(runs, axis=0)
     assert fdr <= 0.11
     assert power >= 0.9
@@ -30,14 +32,18 @@ def test_the_papers_model(unit):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:nothing was selected")
-def test_pure_noise():
-    runs = [np.random.default_rng(seed).normal(size=(1600, 401)) for seed in range(20)]
-    assert sum(rs.MirrorSelector().fit(d[:, 1:], d[:, 0]).support_.any() for d in runs) <= 2
+@sweep("seeds", 3, 20)
+def test_pure_noise(seeds):
+    runs = [np.random.default_rng(seed).normal(size=(1600, 401)) for seed in range(seeds)]
+    assert (
+        sum(rs.MirrorSelector().fit(d[:, 1:], d[:, 0]).support_.any() for d in runs) <= seeds / 10
+    )
 
 
 @pytest.mark.slow
-def test_correlated_columns_warn_and_whitening_mends_them():
-    runs = [table(seed, "AR(0.5)", n_scattered=40) for seed in range(20)]
+@sweep("seeds", 4, 20)
+def test_correlated_columns_warn_and_whitening_mends_them(seeds):
+    runs = [table(seed, "AR(0.5)", n_scattered=40) for seed in range(seeds)]
     with pytest.warns(rs.RanksieveWarning, match="too correlated.*whiten=True"):
         measure(*runs[0])
     fdr, power = np.mean([measure(*run, whiten=True) for run in runs], axis=0)

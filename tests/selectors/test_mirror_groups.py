@@ -12,6 +12,7 @@ import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.recipes.mirror_groups import measure, with_linear_response
 from ranksieve.selectors import groups
+from support import sweep
 
 
 def standardised(x):
@@ -44,8 +45,9 @@ def test_wide_data_is_grouped_a_tile_at_a_time(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("n", "p"), [(2500, 1000), (1500, 2000)])
-def test_error_rate_and_power_beside_single_columns(n, p):
-    runs = [simulate.table(seed, "blocks", n, p, 30) for seed in range(6)]
+@sweep("seeds", 2, 6)
+def test_error_rate_and_power_beside_single_columns(n, p, seeds):
+    runs = [simulate.table(seed, "blocks", n, p, 30) for seed in range(seeds)]
     grouped = pd.DataFrame([measure(run, groups="auto") for run in runs]).mean()
     assert grouped["FDR"] <= 0.17
     assert grouped["power"] >= 0.6
