@@ -43,6 +43,7 @@ nav:
   - Home: index.md
   - choosing.md
   - limits.md
+  - glossary.md
   - Tutorials: [genomics.md, tables.md, training.md]
   - Coming from other tools: [from-plink.md, from-r.md]
   - Methods:
