@@ -17,7 +17,7 @@ import ranksieve as rs
 from ranksieve import ops
 from ranksieve.ops import _cuda, _library
 from ranksieve.search import foci as foci_module
-from support import ROOT, shapes
+from support import ROOT, shapes, sweep
 from support.builds import build
 from support.cuda_cases import CHECKS, assert_like_the_cpu, data, name_of, on_a_side_stream
 
@@ -148,12 +148,16 @@ def test_removing_any_barrier_is_caught(on_cuda, barrier, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_the_module_builds_without_spills_and_imports_without_a_driver(tmp_path):
+@sweep("architectures", "90-real", "80-real;90")
+def test_the_module_builds_without_spills_and_imports_without_a_driver(tmp_path, architectures):
     options = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_CUDA_FLAGS": "-Xptxas=-v"}
+    options["CMAKE_CUDA_ARCHITECTURES"] = architectures
     _, printed = build(tmp_path, "_cuda", RANKSIEVE_CUDA="ON", RANKSIEVE_WERROR="ON", **options)
     pattern = r"properties for \S*(?:find_nearest|soft_forward|soft_backward)\S*\s+(.*)"
     reports = re.findall(pattern, printed)
-    assert reports == ["0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"] * 10
+    assert reports == ["0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"] * 5 * len(
+        architectures.split(";")
+    )
     subprocess.run(
         [sys.executable, "-c", "import _cuda; assert _cuda.toolkit"], cwd=tmp_path, check=True
     )

@@ -14,10 +14,6 @@ pytestmark = pytest.mark.slow
 # It needs only NumPy; the allocators of frame libraries crash TSan.
 THREADED = ["csrc/test_threads.py"]
 MEMORY = "address,undefined,float-cast-overflow"
-QUICK = [
-    "genotypes/test_block.py",
-    "study/test_study_statistics.py::test_packed_calls_of_any_shape",
-]
 AGAINST_BRUTE_FORCE = [
     "stats/test_step.py::test_matches_brute_force",
     "stats/test_step.py::test_near_ties_with_a_row_of_the_same_genotype",
@@ -25,6 +21,8 @@ AGAINST_BRUTE_FORCE = [
     "stats/test_step.py::test_every_algorithm_draws_the_same_missing_values",
     "search/test_calibration.py::test_permuted_scores_match_brute_force",
     "search/test_invariance.py::test_types_and_layouts",
+    "genotypes/test_block.py",
+    "study/test_study_statistics.py::test_packed_calls_of_any_shape",
     "stats/test_xi.py::test_matches_brute_force",
     "study/test_sex_chromosomes.py::test_each_chromosome_against_least_squares",
     "stats/test_neighbors.py::test_responses_and_permutations_share_a_search",
@@ -37,19 +35,24 @@ AGAINST_BRUTE_FORCE = [
 
 @pytest.mark.skipif(sys.platform != "linux", reason="preloads GCC's runtime")
 @pytest.mark.parametrize(
-    ("kinds", "runtime", "tests"),
+    ("kinds", "runtime", "is_wide", "tests"),
     [
-        pytest.param(MEMORY, "asan", THREADED + QUICK, id="asan and ubsan"),
+        pytest.param(MEMORY, "asan", False, THREADED, id="asan and ubsan"),
         pytest.param(
-            MEMORY, "asan", AGAINST_BRUTE_FORCE, id="all references", marks=pytest.mark.full
+            MEMORY,
+            "asan",
+            True,
+            THREADED + AGAINST_BRUTE_FORCE,
+            id="on every instruction set",
+            marks=pytest.mark.full,
         ),
-        pytest.param("thread", "tsan", THREADED, id="tsan"),
+        pytest.param("thread", "tsan", False, THREADED, id="tsan", marks=pytest.mark.full),
     ],
 )
-def test_clean(tmp_path, kinds, runtime, tests):
+def test_clean(tmp_path, kinds, runtime, is_wide, tests):
     flags = f"-O1 -g1 -fsanitize={kinds} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
     # Optimising pybind11 takes longer than it saves, and no instruction set has threads of its own.
-    quicker = {"RANKSIEVE_BINDING_FLAGS": "-O0", "RANKSIEVE_WIDE_VECTORS": runtime == "asan"}
+    quicker = {"RANKSIEVE_BINDING_FLAGS": "-O0", "RANKSIEVE_WIDE_VECTORS": is_wide}
     compiler = {"CMAKE_CXX_COMPILER": "g++", "CMAKE_CXX_FLAGS": flags, "RANKSIEVE_CUDA": "OFF"}
     core, _ = build(tmp_path, "_core", **compiler, **quicker)
     # Python doesn't link libstdc++, and without it the runtime can't intercept a throw.

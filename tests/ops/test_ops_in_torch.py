@@ -8,6 +8,7 @@ import torch
 
 from ranksieve import ops
 from ranksieve.nn import DependencePenalty, PartialAUCLoss, SoftCodecLoss
+from support import sweep
 
 # No arithmetic here: in a half type it would round, and give an op other input than in float32.
 CALLS = {
@@ -69,7 +70,8 @@ def test_opcheck_of_the_inner_ops():
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_compile(monkeypatch, tmp_path):
+@sweep("compiler", "aot_eager", "inductor")
+def test_compile(monkeypatch, tmp_path, compiler):
     # A shared cache replays graphs of older code, and crashes on those of another vector width.
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
     # Probing for vector instructions, and compiling their headers, would take most of the time.
@@ -83,7 +85,7 @@ def test_compile(monkeypatch, tmp_path):
     def model(x, y, z):
         return [*every_op(x * 2, y, z), loss(x, y, z) + penalty(x, y) + rate_loss(x[:, 0], y > 2)]
 
-    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=compiler)
     for n in (30, 41):
         x, y, z = inputs(n=n)
         found, expected = compiled(x, y, z), model(x, y, z)

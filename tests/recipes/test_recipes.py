@@ -17,6 +17,7 @@ from ranksieve.recipes import (
     mirror_normality,
 )
 from ranksieve.recipes._images import load_images
+from support import sweep
 
 pytestmark = pytest.mark.slow
 
@@ -27,9 +28,10 @@ def test_selection():
     assert sines.mean("difFOCI", "columns") < 60
 
 
-def test_spurious(tmp_path):
-    results = diffoci_spurious.main(seeds=1, steps=200, picture=tmp_path / "maps.png")
-    assert results.mean("ERM + dF2", "worst group") > results.mean("ERM", "worst group") + 0.1
+@sweep(("steps", "gain"), (20, -1), (200, 0.1))
+def test_spurious(tmp_path, steps, gain):
+    results = diffoci_spurious.main(seeds=1, steps=steps, picture=tmp_path / "maps.png")
+    assert results.mean("ERM + dF2", "worst group") > results.mean("ERM", "worst group") + gain
     assert (tmp_path / "maps.png").stat().st_size > 1000
 
 
@@ -42,9 +44,13 @@ def test_fairness():
     assert leaks[0] < 0.6 < 0.8 < leaks[1]
 
 
-def test_mirror_recipes(tmp_path):
+@pytest.mark.full
+def test_mirror_normality(tmp_path):
     normality = mirror_normality.main(seeds=1, picture=tmp_path / "normality.png")
     assert all(normality.mean(body, "KS distance") < 0.08 for body in normality.values)
+
+
+def test_mirror_fdr(tmp_path):
     assert mirror_fdr.main(seeds=1, picture=tmp_path / "fdr.png").mean("gaussian", "power") > 0.8
 
 

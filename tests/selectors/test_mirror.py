@@ -68,8 +68,9 @@ def own_network(n_features, n_outputs):
     ],
     ids=lambda settings: str(settings).partition(" at 0x")[0],
 )
-def test_options(settings):
-    fdr, power = np.mean([measure(*linear(seed), **settings) for seed in range(3)], axis=0)
+@sweep("seeds", 1, 3)
+def test_options(settings, seeds):
+    fdr, power = np.mean([measure(*linear(seed), **settings) for seed in range(seeds)], axis=0)
     assert fdr <= 0.2
     assert power >= 0.9
 

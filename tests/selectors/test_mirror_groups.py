@@ -12,7 +12,6 @@ import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.recipes.mirror_groups import measure, with_linear_response
 from ranksieve.selectors import groups
-from support import sweep
 
 
 def standardised(x):
@@ -44,8 +43,13 @@ def test_wide_data_is_grouped_a_tile_at_a_time(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("n", "p"), [(2500, 1000), (1500, 2000)])
-@sweep("seeds", 2, 6)
+@pytest.mark.parametrize(
+    ("n", "p", "seeds"),
+    [
+        (2500, 1000, 2),
+        *(pytest.param(*each, 6, marks=pytest.mark.full) for each in ((2500, 1000), (1500, 2000))),
+    ],
+)
 def test_error_rate_and_power_beside_single_columns(n, p, seeds):
     runs = [simulate.table(seed, "blocks", n, p, 30) for seed in range(seeds)]
     grouped = pd.DataFrame([measure(run, groups="auto") for run in runs]).mean()
