@@ -1,6 +1,9 @@
 #include "bindings/bindings.h"
+#include "genotypes/hardy_weinberg.h"
 #include "study/class_tests.h"
+#include "study/firth.h"
 #include "study/linear_tests.h"
+#include "study/side_tests.h"
 
 namespace ranksieve {
 namespace {
@@ -8,12 +11,11 @@ namespace {
 // A Scan that keeps its arrays alive.
 class BoundScan {
  public:
-  // A test is its row, its score, whether it is along h, and its weight.
-  using Declared = std::tuple<int, int, bool, double>;
-  BoundScan(int32_t n_stored, int most_weights, double least_count, double least_frequency,
-            double most_missing, const std::vector<std::string>& fields,
-            const std::vector<Declared>& tests)
-      : scan_(n_stored, std::max(most_weights, 0), {least_count, least_frequency, most_missing},
+  // As `ScoreTest` and `Filters`.
+  using Declared = std::tuple<int, int, bool, double, int>;
+  BoundScan(int32_t n_stored, int most_weights, std::array<double, 4> filters,
+            const std::vector<std::string>& fields, const std::vector<Declared>& tests)
+      : scan_(n_stored, std::max(most_weights, 0), {filters[0], filters[1], filters[2], filters[3]},
               layout_of(fields, tests)) {}
 
   int add_cohort(Array<int32_t> rows, Array<double> basis, std::optional<Array<double>> is_male,
@@ -21,40 +23,60 @@ class BoundScan {
     const People people = checked_rows(rows, scan_.n_stored());
     kept_.push_back(rows);
     const double* const males = is_male ? vector(*is_male, people) : nullptr;
-    cohorts_.push_back(scan_.add_cohort(people, matrix(basis, people), males, adjusts_for_sex));
+    cohorts_.push_back(&scan_.add_cohort(people, matrix(basis, people), males, adjusts_for_sex));
     return cohorts_.size() - 1;
   }
 
   void add_quantitative(int index, Array<double> scores, double trait_deviation,
-                        std::vector<double> wave_eigenvalues, bool is_tied, double ratio) {
-    const Cohort& cohort = cohorts_.at(index);
-    const Matrix columns = matrix(scores, cohort.people);
+                        std::vector<double> wave_eigenvalues, Array<double> measured, double height,
+                        double ratio, bool is_thorough) {
+    const Cohort& cohort = *cohorts_.at(index);
+    const People people = cohort.people();
     require(!wave_eigenvalues.empty(), "the waves need eigenvalues");
-    require(std::ssize(cohort.people) > cohort.basis.count + 2, "too many covariates");
-    scan_.add_test(std::make_unique<QuantitativeTest>(scan_, cohort, columns, trait_deviation,
-                                                      std::move(wave_eigenvalues), is_tied, ratio));
+    require(std::ssize(people) > cohort.covariates.basis.count + 2, "too many covariates");
+    const LinearNull null{matrix(scores, people),
+                          trait_deviation,
+                          std::move(wave_eigenvalues),
+                          {vector(measured, people), people.size()},
+                          height,
+                          ratio};
+    scan_.add_test(std::make_unique<QuantitativeTest>(scan_, cohort, null, is_thorough));
   }
 
-  using Mixed = std::tuple<Array<double>, double, double>;
+  using Mixed = std::tuple<Array<double>, Array<double>, double, double>;
   using Class = std::tuple<Array<double>, Array<double>, Array<double>, std::optional<Mixed>>;
-  void add_classes(int index, const std::vector<Class>& classes, bool refits) {
-    const Cohort& cohort = cohorts_.at(index);
-    const People people = cohort.people;
+  void add_classes(int index, const std::vector<Class>& classes, bool is_thorough) {
+    const Cohort& cohort = *cohorts_.at(index);
+    const People people = cohort.people();
     std::vector<std::unique_ptr<LogisticNull>> nulls;
     for (const auto& [y, eta, basis, given] : classes) {
       Decorrelated mixed;
-      if (given)
-        mixed = {vector(std::get<0>(*given), people), std::get<1>(*given), std::get<2>(*given)};
+      if (given) {
+        const auto& [residuals, offset, ratio, unit] = *given;
+        mixed = {vector(residuals, people), vector(offset, people), ratio, unit};
+      }
       nulls.push_back(std::make_unique<LogisticNull>(
           scan_, people, vector(y, people), vector(eta, people), matrix(basis, people), mixed));
     }
     require(!nulls.empty(), "a trait needs a class");
-    scan_.add_test(std::make_unique<ClassTest>(scan_, cohort, std::move(nulls), refits));
+    scan_.add_test(std::make_unique<ClassTest>(scan_, cohort, std::move(nulls), is_thorough));
   }
 
   void add_projections(int index, Array<double> columns) {
-    const Cohort& cohort = cohorts_.at(index);
-    scan_.add_test(std::make_unique<Projections>(scan_, cohort, matrix(columns, cohort.people)));
+    const Cohort& cohort = *cohorts_.at(index);
+    scan_.add_test(std::make_unique<Projections>(scan_, cohort, matrix(columns, cohort.people())));
+  }
+
+  void add_counts(int index, Array<double> cases) {
+    const Cohort& cohort = *cohorts_.at(index);
+    scan_.add_test(std::make_unique<Counts>(scan_, cohort, matrix(cases, cohort.people())));
+  }
+
+  void add_environment(int index, Array<double> weights, Array<double> residuals, double unit) {
+    const Cohort& cohort = *cohorts_.at(index);
+    const Matrix four = matrix(weights, cohort.people()), two = matrix(residuals, cohort.people());
+    require(four.count == 4 && two.count == 2, "four weights and two residuals");
+    scan_.add_test(std::make_unique<Environment>(scan_, cohort, four, two, unit));
   }
 
   int n_rows() const { return scan_.n_rows(); }
@@ -78,8 +100,8 @@ class BoundScan {
   static Layout layout_of(const std::vector<std::string>& fields,
                           const std::vector<Declared>& declared) {
     std::vector<ScoreTest> tests;
-    for (const auto& [row, score, along_h, weight] : declared) {
-      tests.push_back({row, score, along_h, weight});
+    for (const auto& [row, score, along_h, weight, claim_row] : declared) {
+      tests.push_back({row, score, along_h, weight, claim_row});
     }
     return {fields, std::move(tests)};
   }
@@ -97,7 +119,7 @@ class BoundScan {
   }
 
   std::vector<py::array> kept_;
-  std::vector<Cohort> cohorts_;
+  std::vector<const Cohort*> cohorts_;
   Scan scan_;
 };
 
@@ -109,19 +131,23 @@ void bind_study(py::module_& module) {
       .value("too_many_missing", Verdict::too_many_missing)
       .value("too_rare", Verdict::too_rare)
       .value("constant", Verdict::constant)
-      .value("collinear", Verdict::collinear);
+      .value("collinear", Verdict::collinear)
+      .value("out_of_equilibrium", Verdict::out_of_equilibrium);
 
   py::class_<BoundScan>(module, "Scan")
-      .def(py::init<int32_t, int, double, double, double, const std::vector<std::string>&,
+      .def(py::init<int32_t, int, std::array<double, 4>, const std::vector<std::string>&,
                     const std::vector<BoundScan::Declared>&>(),
-           "n_stored"_a, "most_weights"_a, "least_count"_a, "least_frequency"_a, "most_missing"_a,
-           "fields"_a, "tests"_a)
+           "n_stored"_a, "most_weights"_a, "filters"_a, "fields"_a, "tests"_a)
       .def("add_cohort", &BoundScan::add_cohort, "rows"_a, "basis"_a, "is_male"_a,
            "adjusts_for_sex"_a)
       .def("add_quantitative", &BoundScan::add_quantitative, "cohort"_a, "scores"_a,
-           "trait_deviation"_a, "wave_eigenvalues"_a, "is_tied"_a, "ratio"_a)
-      .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "refits"_a)
+           "trait_deviation"_a, "wave_eigenvalues"_a, "measured"_a, "height"_a, "ratio"_a,
+           "is_thorough"_a)
+      .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "is_thorough"_a)
       .def("add_projections", &BoundScan::add_projections, "cohort"_a, "columns"_a)
+      .def("add_counts", &BoundScan::add_counts, "cohort"_a, "cases"_a)
+      .def("add_environment", &BoundScan::add_environment, "cohort"_a, "weights"_a, "residuals"_a,
+           "unit"_a)
       .def_property_readonly("n_rows", &BoundScan::n_rows)
       .def("run", &BoundScan::run, "block"_a, "ploidy"_a, "factors"_a, "n_threads"_a,
            "out"_a.noconvert());
@@ -135,6 +161,42 @@ void bind_study(py::module_& module) {
                                                                                                 df);
       },
       "weights"_a, "x"_a, "df"_a);
+  module.def(
+      "combine_tests",
+      [](Array<double> log_p, std::vector<double> weights, Array<double> out) {
+        require(log_p.ndim() == 2 && log_p.shape(0) == std::ssize(weights), "a row per weight");
+        const int64_t width = log_p.shape(1);
+        double* const combined = output(out, width);
+        for (int64_t j = 0; j < width; ++j) {
+          CauchyCombination any;
+          for (size_t k = 0; k < weights.size(); ++k)
+            any.add(log_p.data()[k * width + j], weights[k]);
+          combined[j] = any.log_p();
+        }
+      },
+      "log_p"_a, "weights"_a, "out"_a.noconvert());
+  module.def(
+      "fit_firth",
+      [](Array<double> design, Array<double> offset, Array<double> y) {
+        const int64_t n = y.size();
+        require(
+            design.ndim() == 2 && design.shape(0) > 0 && design.shape(1) == n && offset.size() == n,
+            "a value per person");
+        std::vector<const double*> columns;
+        for (int64_t k = 0; k < design.shape(0); ++k) columns.push_back(design.data() + k * n);
+        std::vector<double> eta(n);
+        std::vector<std::pair<double, double>> estimates;
+        py::gil_scoped_release released;
+        const Design all{columns.data(), static_cast<int>(columns.size()), n};
+        for (const Estimate& each : fit_firth(all, offset.data(), y.data(), eta.data())) {
+          estimates.emplace_back(each.value, each.standard_error);
+        }
+        return estimates;
+      },
+      "design"_a, "offset"_a, "y"_a);
+  module.def("log_hardy_weinberg", py::vectorize(&log_hardy_weinberg), "n_het"_a, "n_hom"_a,
+             "n_other_hom"_a);
+  module.def("chi_square_of", py::vectorize(&chi_square_of), "log_p"_a);
   module.def("log_two_sided", py::vectorize(&log_two_sided), "z"_a);
 }
 

@@ -29,4 +29,8 @@ bool round_dosages(const float* dosages, int64_t n, float steps, uint16_t* out);
 template <Isa>
 bool narrow_to_calls(const double* values, int64_t n, uint8_t* calls);
 
+// The same for any values, of which those more than 0.1 from a call are missing, as in PLINK 2.
+template <Isa>
+void round_to_calls(const double* values, int64_t n, uint8_t* calls);
+
 }  // namespace ranksieve

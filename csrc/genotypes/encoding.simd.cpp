@@ -48,6 +48,16 @@ bool narrow_to_calls(const double* __restrict values, int64_t n, uint8_t* __rest
   return true;
 }
 
+template <Isa>
+void round_to_calls(const double* __restrict values, int64_t n, uint8_t* __restrict calls) {
+  for (int64_t i = 0; i < n; ++i) {
+    const double value = values[i] == values[i] ? values[i] : 3;
+    const auto call = static_cast<int32_t>(value + 0.5);
+    calls[i] = __builtin_fabs(value - call) <= 0.10001 ? call : 3;
+  }
+}
+
+template void round_to_calls<kIsa>(const double*, int64_t, uint8_t*);
 template void pack_calls<kIsa>(const uint8_t*, int64_t, uint8_t*);
 template bool round_dosages<kIsa>(const float*, int64_t, float, uint16_t*);
 template bool narrow_to_calls<kIsa>(const double*, int64_t, uint8_t*);

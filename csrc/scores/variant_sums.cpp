@@ -39,7 +39,7 @@ VariantSummer::VariantSummer(const Block& block, const ScoreTable& table, int n_
       sums_(int64_t{kVariantsAtOnce} * kSums * table.n_columns()) {
   scratch_.reserve(carrier_scratch_bytes(table.view().n_groups));
   if (block.element == Element::bed) return;
-  packed_.reserve(std::min<int64_t>(kVariantsAtOnce, block.n_columns) * n_bytes_);
+  packed_.reserve(std::min<int64_t>(kVariantsAtOnce, block.n_columns) * n_bytes_ + 8);
   order_ = natural_order(block.n_samples);
   loader_.emplace(block, order_);
 }
@@ -109,6 +109,12 @@ void VariantSummer::take_values(int lane, int64_t column, Column& values) {
 
   Variant& variant = start(lane, column);
   variant.is_genotype = is_genotype;
+  if (is_genotype) {
+    uint8_t* const packed = packed_.data() + lane * n_bytes_;
+    RANKSIEVE_DISPATCH(round_to_calls)(values.values, n, bytes_.data());
+    RANKSIEVE_DISPATCH(pack_calls)(bytes_.data(), n, packed);
+    variant.certain_calls = packed;
+  }
   variant.het_squared = variant.missing + table_.n_columns();
   variant.hom_squared = variant.het_squared + table_.n_columns();
   std::fill_n(sums_of(lane), kSums * table_.n_columns(), 0.0);

@@ -22,6 +22,8 @@ struct Variant {
   const double *het, *hom, *missing;
   // The same with squared weights, for the table's weight columns only.
   const double *het_squared, *hom_squared;
+  // Of dosages: those near a whole number as packed calls, padded to whole words. Otherwise null.
+  const uint8_t* certain_calls = nullptr;
 };
 
 // One thread's scratch space.

@@ -1,89 +1,187 @@
 #include "study/adjustment.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
-#include "study/laws.h"
+#include "study/logistic_sums.h"
 
 namespace ranksieve {
 namespace {
 
-constexpr double kLeastOfEachGenotype = 20;
 // What the covariates leave of a column must stand well above the table's rounding.
 constexpr double kLeastShareLeft = 1e-5;
-// Expected counts of dosages are sums of rounded numbers.
-constexpr double kSlack = 1e-6;
 
 }  // namespace
 
-Census::Census(const Variant& variant, Ploidy ploidy, const ScoreTable& table, Indicators people)
-    : variant(variant),
-      ploidy(variant.is_genotype ? ploidy : Ploidy{}),
-      n_people(table.total(people.everybody)),
-      n_called(n_people - variant.missing[people.everybody]),
-      n_het(variant.het[people.everybody]),
-      n_hom(variant.hom[people.everybody]),
-      mean_copies((n_het + 2 * n_hom) / std::max(n_called, 1.0)),
-      mean_het(n_het / std::max(n_called, 1.0)),
-      n_alleles(ploidy.most() * n_called),
-      counted_share(mean_copies / 2) {
-  const bool follows_sex = ploidy.male != ploidy.female;
-  if (const int males = people.males; follows_sex && males >= 0) {
-    const int excess = ploidy.male - ploidy.female;
-    n_alleles = ploidy.female * n_called + excess * (table.total(males) - variant.missing[males]);
-    const double counted = ploidy.female * (n_het / 2 + n_hom) +
-                           excess * (variant.het[males] / 2 + variant.hom[males]);
-    counted_share = counted / std::max(n_alleles, 1.0);
-  }
-  // Where one sex is haploid, being heterozygous tells a person's sex.
-  can_test_heterozygotes =
-      variant.is_genotype && ploidy.most() == 2 && (!follows_sex || people.adjusts_for_sex) &&
-      std::min({n_het, n_hom, n_called - n_het - n_hom}) + kSlack >= kLeastOfEachGenotype;
+void add_mixture(Matrix columns, People people, const double* coefficients, double* out) {
+  std::vector<const double*> starts;
+  for (int k = 0; k < columns.count; ++k) starts.push_back(columns.column(k, people).data());
+  const Design design{starts.data(), columns.count, std::ssize(people)};
+  RANKSIEVE_DISPATCH(add_combination)(design, coefficients, out, out);
 }
 
-Verdict Census::verdict(const Filters& filters) const {
-  if (n_people - n_called > filters.most_missing * n_people + kSlack) {
-    return Verdict::too_many_missing;
-  }
-  const double minor = std::min(counted_share, 1 - counted_share) * n_alleles;
-  const double least = std::max(filters.least_count, filters.least_frequency * n_alleles);
-  return variant.is_genotype && minor + kSlack < least ? Verdict::too_rare : Verdict::tested;
-}
-
-double Census::frequency() const {
-  return variant.is_genotype ? variant.origin / 2 + variant.unit * counted_share : kNotApplicable;
-}
-
-double Census::copies_per_unit() const { return variant.unit * ploidy.most() / 2; }
-
-Adjusted::Adjusted(const Census& census, const ScoreTable& table, int weight, Columns basis,
-                   bool wants_h)
-    : census_(census), table_(table) {
+Adjusted::Adjusted(const Block& block, const Census& census, const ScoreTable& table,
+                   const Covariates& covariates, Missing missing, bool wants_h)
+    : block_(block), census_(census), table_(table), covariates_(covariates) {
   const Variant& v = census.variant;
+  const int weight = covariates.weight;
   const double d_mean = census.mean_copies, h_mean = census.mean_het, total = called(weight);
   const double het = v.het[weight], copies = het + 2 * v.hom[weight];
   // Wherever hom is not 0, het is 1 - hom.
   const double het_het = v.het_squared[weight], het_hom = v.hom[weight] - v.hom_squared[weight];
-  const double uncentred = het_het + 4 * (het_hom + v.hom_squared[weight]);
-  double dd = uncentred - d_mean * (2 * copies - d_mean * total);
+  double dd = census.squares_about(d_mean, weight);
   double dh = het_het + 2 * het_hom - d_mean * het - h_mean * (copies - d_mean * total);
   double hh = het_het - h_mean * (2 * het - h_mean * total);
-  if (!(dd > 1e-12 * uncentred)) return;
+  if (!(dd > 1e-12 * census.squares_about(0, weight))) return;
   d_spread = dd;
   const double h_spread = hh;
 
+  if (missing == kLeftOut) fill_gaps();
+  for (const Gap& gap : gaps_) {
+    const double w = table.at(weight, covariates.people[gap.place]);
+    dd += w * gap.d * gap.d, dh += w * gap.d * gap.h, hh += w * gap.h * gap.h;
+  }
   const auto take_out = [&](int column, double scale) {
     const double d = d_dot(column), h = h_dot(column);
     dd -= scale * d * d, dh -= scale * d * h, hh -= scale * h * h;
   };
   take_out(weight, 1 / table.total(weight));
-  for (int k = 0; k < basis.count; ++k) take_out(basis.first + k, 1);
+  for (int k = 0; k < covariates.weighted.count; ++k) take_out(covariates.weighted.first + k, 1);
   if (!(dd > kLeastShareLeft * d_spread)) return;
   d_squared = dd;
   h_on_d = dh / dd;
   hh -= h_on_d * dh;
-  if (wants_h && census.can_test_heterozygotes && hh > kLeastShareLeft * h_spread) {
-    h_squared = hh;
+  if (wants_h && census.can_test_heterozygotes && hh > kLeastShareLeft * h_spread) h_squared = hh;
+}
+
+// `coding` takes the copies that the sums count, or NaN.
+template <class T, class Coding>
+void Adjusted::write_coded(Coding coding, T* out) const {
+  const Variant& variant = census_.variant;
+  const People people = covariates_.people;
+  const uint8_t* const column = block_.data + variant.column * block_.column_stride;
+  const double scale = 1 / variant.unit;
+  const auto coded = [&](double stored) { return coding((stored - variant.origin) * scale); };
+  if (block_.element == Element::bed) {
+    const T by_code[] = {coded(2), coded(NAN), coded(1), coded(0)};
+    for (size_t i = 0; i < people.size(); ++i) out[i] = by_code[bed_code(column, people[i])];
+    return;
   }
+  with_value_reader(block_, [&](auto value_at) {
+    for (size_t i = 0; i < people.size(); ++i) out[i] = coded(value_at(column, people[i]));
+  });
+}
+
+void Adjusted::write_genotypes(uint8_t* out) const {
+  const bool is_genotype = census_.variant.is_genotype;
+  write_coded(
+      [&](double copies) -> uint8_t {
+        return std::isnan(copies) ? kNoCall : is_genotype * ((copies > 0.5) + (copies > 1.5));
+      },
+      out);
+}
+
+void Adjusted::write(bool is_h, double* out) const {
+  const double of_d = is_h ? -h_on_d : 1, of_h = is_h;
+  const double mean = dot(is_h, covariates_.weight) / table_.total(covariates_.weight);
+  write_coded(
+      [&](double copies) {
+        const double het = 1 - std::abs(copies - 1);
+        const double value =
+            of_d * (copies - census_.mean_copies) + of_h * (het - census_.mean_het);
+        return (std::isnan(copies) ? 0 : value) - mean;
+      },
+      out);
+  for (const Gap& gap : gaps_) out[gap.place] += of_d * gap.d + of_h * gap.h;
+  std::vector<double> coefficients;
+  for (int k = 0; k < covariates_.weighted.count; ++k) {
+    coefficients.push_back(-dot(is_h, covariates_.weighted.first + k));
+  }
+  add_mixture(covariates_.basis, covariates_.people, coefficients.data(), out);
+}
+
+double Adjusted::over_gaps(int column, double Gap::* value) const {
+  double sum = 0;
+  for (const Gap& gap : gaps_) sum += gap.*value * table_.at(column, covariates_.people[gap.place]);
+  return sum;
+}
+
+double Adjusted::covariate(int k, int32_t place) const {
+  return k ? covariates_.basis.column(k - 1, covariates_.people)[place]
+           : 1 / std::sqrt(table_.total(covariates_.weight));
+}
+
+void Adjusted::whiten(std::vector<double>& products) const {
+  const int k = products.size();
+  for (int a = 0; a < k; ++a) {
+    const double* const row = &factor_[a * k];
+    const double left = products[a] - std::inner_product(row, row + a, products.data(), 0.0);
+    products[a] = row[a] > 0 ? left / row[a] : 0;
+  }
+}
+
+void Adjusted::fill_gaps() {
+  const int k = 1 + covariates_.weighted.count;
+  std::vector<double> of_d(k), of_h(k), own(k);
+  for (int a = 0; a < k; ++a) {
+    const int column = a ? covariates_.weighted.first + a - 1 : covariates_.weight;
+    const double scale = a ? 1 : covariate(0, 0);
+    of_d[a] = scale * d_dot(column), of_h[a] = scale * h_dot(column);
+  }
+  std::vector<uint8_t> genotypes(covariates_.people.size());
+  write_genotypes(genotypes.data());
+  factor_.assign(k * k, 0);
+  for (int32_t place = 0; place < std::ssize(genotypes); ++place) {
+    if (genotypes[place] != kNoCall) continue;
+    gaps_.push_back({place, 0, 0});
+    const double weight = table_.at(covariates_.weight, covariates_.people[place]);
+    for (int a = 0; a < k; ++a) {
+      own[a] = covariate(a, place);
+      for (int b = 0; b <= a; ++b) factor_[a * k + b] -= weight * own[a] * own[b];
+    }
+  }
+  // Cholesky's factor, with zeros for a covariate that the called people don't need.
+  for (int a = 0; a < k; ++a) {
+    double* const row = &factor_[a * k];
+    for (int b = 0; b <= a; ++b) {
+      const double* const other = &factor_[b * k];
+      const double left = (a == b) + row[b] - std::inner_product(row, row + b, other, 0.0);
+      if (a == b) {
+        row[a] = left > kLeastShareLeft ? std::sqrt(left) : 0;
+      } else {
+        row[b] = other[b] > 0 ? left / other[b] : 0;
+      }
+    }
+    n_redundant_ += row[a] == 0;
+  }
+  for (std::vector<double>* slopes : {&of_d, &of_h}) {
+    whiten(*slopes);
+    for (int a = k - 1; a >= 0; --a) {
+      double& slope = (*slopes)[a];
+      for (int b = a + 1; b < k; ++b) slope -= factor_[b * k + a] * (*slopes)[b];
+      slope = factor_[a * k + a] > 0 ? slope / factor_[a * k + a] : 0;
+    }
+  }
+  for (Gap& gap : gaps_) {
+    for (int a = 0; a < k; ++a) {
+      const double value = covariate(a, gap.place);
+      gap.d += of_d[a] * value, gap.h += of_h[a] * value;
+    }
+  }
+}
+
+double Adjusted::squares_left_out(std::span<const double> score) const {
+  if (gaps_.empty()) return 0;
+  std::vector<double> products(1 + covariates_.weighted.count);
+  double squares = 0;
+  for (const Gap& gap : gaps_) {
+    const double value = score[gap.place];
+    squares += value * value;
+    for (size_t a = 0; a < products.size(); ++a) products[a] += value * covariate(a, gap.place);
+  }
+  whiten(products);
+  return std::inner_product(products.begin(), products.end(), products.begin(), squares);
 }
 
 }  // namespace ranksieve

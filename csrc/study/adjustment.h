@@ -1,9 +1,9 @@
-// A variant among one trait's people: counted, filtered, and adjusted for the covariates.
+// A variant among one trait's people, adjusted for the covariates.
 #pragma once
 
 #include <vector>
 
-#include "scores/variant_sums.h"
+#include "study/census.h"
 
 namespace ranksieve {
 
@@ -12,54 +12,38 @@ struct Columns {
   int first = 0, count = 0;
 };
 
-// Why a variant was left out.
-enum class Verdict { tested, too_many_missing, too_rare, constant, collinear };
+// `count` columns of one value per person, end to end.
+struct Matrix {
+  const double* values;
+  int count;
 
-struct Filters {
-  double least_count = 0, least_frequency = 0, most_missing = 1;
+  std::span<const double> column(int k, People people) const {
+    return {values + k * people.size(), people.size()};
+  }
 };
 
-// How many copies of a variant's chromosome each sex has. Whatever it is, values run from 0 to 2.
-struct Ploidy {
-  uint8_t male = 2, female = 2;
-
-  int most() const { return male > female ? male : female; }
+// Covariates that are orthonormal under the people's weights, and orthogonal to a constant.
+struct Covariates {
+  People people;
+  int weight;
+  Columns weighted;  // each times the weights
+  Matrix basis;
 };
 
-// Some people, as columns of the score table.
-struct Indicators {
-  int everybody;
-  int males = -1;  // without them, everybody counts with the greater ploidy
-  bool adjusts_for_sex = false;
-};
+// Adds the columns times the coefficients to `out`.
+void add_mixture(Matrix columns, People people, const double* coefficients, double* out);
 
-struct Census {
-  Census(const Variant& variant, Ploidy ploidy, const ScoreTable& table, Indicators people);
-
-  Verdict verdict(const Filters& filters) const;
-  // Of the allele that the stored values count.
-  double frequency() const;
-  // The copies of that allele in one unit of the sums.
-  double copies_per_unit() const;
-  bool has_haploids() const { return ploidy.male == 1 || ploidy.female == 1; }
-
-  const Variant& variant;
-  const Ploidy ploidy;
-  double n_people, n_called, n_het, n_hom;
-  double mean_copies, mean_het;
-  // The called people's alleles, and the share of them that the sums count.
-  double n_alleles, counted_share;
-  bool can_test_heterozygotes;
-};
-
-// The copies d and the heterozygote indicator h, with missing calls at their means. d is made
-// orthogonal to the covariates, and h to those and to d, under the people's weights.
+// The copies d and the heterozygote indicator h. d is made orthogonal to the covariates, and h to
+// those and to d, under the people's weights.
 class Adjusted {
  public:
-  // `basis` holds weight * covariate, for covariates that are orthonormal under the weights and
-  // orthogonal to a constant.
-  Adjusted(const Census& census, const ScoreTable& table, int weight, Columns basis,
-           bool wants_h = true);
+  enum Missing {
+    kAtTheMean,
+    // They take what the covariates predict, so nothing is left of them. It takes a pass.
+    kLeftOut,
+  };
+  Adjusted(const Block& block, const Census& census, const ScoreTable& table,
+           const Covariates& covariates, Missing missing = kAtTheMean, bool wants_h = true);
 
   bool has_d() const { return d_squared > 0; }
   bool has_h() const { return h_squared > 0; }
@@ -69,11 +53,24 @@ class Adjusted {
   // scores that are themselves adjusted.
   double d_dot(int column) const {
     const Variant& v = census_.variant;
-    return v.het[column] + 2 * v.hom[column] - census_.mean_copies * called(column);
+    const double sum = v.het[column] + 2 * v.hom[column] - census_.mean_copies * called(column);
+    return gaps_.empty() ? sum : sum + over_gaps(column, &Gap::d);
   }
   double h_dot(int column) const {
-    return census_.variant.het[column] - census_.mean_het * called(column) - h_on_d * d_dot(column);
+    const double sum = census_.variant.het[column] - census_.mean_het * called(column);
+    return (gaps_.empty() ? sum : sum + over_gaps(column, &Gap::h)) - h_on_d * d_dot(column);
   }
+  double dot(bool is_h, int column) const { return is_h ? h_dot(column) : d_dot(column); }
+
+  // Each person's adjusted d or h. It takes a pass over the covariates.
+  void write(bool is_h, double* out) const;
+  // Each person's nearest genotype, or kNoCall. A continuous column has one.
+  static constexpr uint8_t kNoCall = 3;
+  void write_genotypes(uint8_t* out) const;
+
+  // What those left out take from the degrees of freedom, and from an adjusted score's squares.
+  int df_left_out() const { return gaps_.size() - n_redundant_; }
+  double squares_left_out(std::span<const double> score) const;
 
   // Squared lengths; 0 where nothing is left.
   double d_squared = 0, h_squared = 0;
@@ -82,10 +79,28 @@ class Adjusted {
   double d_spread = 0;
 
  private:
+  // A person without a call, and what stands in for the centred d and h.
+  struct Gap {
+    int32_t place;
+    double d, h;
+  };
   double called(int column) const { return table_.total(column) - census_.variant.missing[column]; }
+  double over_gaps(int column, double Gap::* value) const;
+  void fill_gaps();
+  // The constant, and then the basis.
+  double covariate(int k, int32_t place) const;
+  // Solves with the factor of the covariates' products over the called people.
+  void whiten(std::vector<double>& products) const;
+  template <class T, class Coding>
+  void write_coded(Coding coding, T* out) const;
 
+  const Block& block_;
   const Census& census_;
   const ScoreTable& table_;
+  const Covariates& covariates_;
+  std::vector<Gap> gaps_;
+  std::vector<double> factor_;
+  int n_redundant_ = 0;  // covariates that only those left out have
 };
 
 }  // namespace ranksieve

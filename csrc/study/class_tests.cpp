@@ -1,6 +1,7 @@
 #include "study/class_tests.h"
 
 #include "core/parallel.h"
+#include "study/claims.h"
 #include "study/firth.h"
 #include "study/laws.h"
 
@@ -9,7 +10,6 @@ namespace {
 
 // Within this many standard deviations the normal law is as good as the saddlepoint.
 constexpr double kNormalRange = 2;
-constexpr double kRefittedBelow = 1e-3;
 // Up to this |t g| the series' first missing term is below 1e-5 of the sum, so it stands in for a
 // pass of exponentials.
 constexpr double kSeriesRange = 0.5;
@@ -49,42 +49,15 @@ LogisticNull::LogisticNull(Scan& scan, People people, const double* y, const dou
     design_.push_back(basis.values + k * n);
     for (size_t i = 0; i < n; ++i) scores_[(2 + k) * n + i] = weights[i] * design_.back()[i];
   }
-  weight_ = scan.add_weights(people, weights);
+  const int weight = scan.add_weights(people, weights);
   residual_ = scan.add_columns(people, {residuals, 1}).first;
-  weighted_basis_ = scan.add_columns(people, {residuals + n, basis.count});
+  covariates_ = {people, weight, scan.add_columns(people, {residuals + n, basis.count}), basis};
 }
 
-void LogisticNull::write_adjusted(const Trial& trial, const Adjusted& adjusted, Product product,
-                                  double* out) const {
-  const Census& census = trial.census;
-  const Variant& variant = census.variant;
-  const bool is_h = product == &Adjusted::h_dot;
-  const double of_d = is_h ? -adjusted.h_on_d : 1, of_h = is_h, scale = 1 / variant.unit;
-  const uint8_t* const column = trial.block.data + variant.column * trial.block.column_stride;
-  const auto centred = [&](double stored) {
-    const double copies = (stored - variant.origin) * scale, het = 1 - std::abs(copies - 1);
-    const double value = of_d * (copies - census.mean_copies) + of_h * (het - census.mean_het);
-    return std::isnan(stored) ? 0 : value;
-  };
-  if (trial.block.element == Element::bed) {
-    const double by_code[] = {centred(2), 0, centred(1), centred(0)};
-    for (size_t i = 0; i < people_.size(); ++i) out[i] = by_code[bed_code(column, people_[i])];
-  } else {
-    with_value_reader(trial.block, [&](auto value_at) {
-      for (size_t i = 0; i < people_.size(); ++i) out[i] = centred(value_at(column, people_[i]));
-    });
-  }
-  std::vector<double> coefficients{-(adjusted.*product)(weight_) / trial.table.total(weight_)};
-  for (int k = 0; k < weighted_basis_.count; ++k) {
-    coefficients.push_back(-(adjusted.*product)(weighted_basis_.first + k));
-  }
-  const Design design{design_.data(), static_cast<int>(design_.size()), std::ssize(people_)};
-  RANKSIEVE_DISPATCH(add_combination)(design, coefficients.data(), out, out);
-}
-
-double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product product,
-                           double variance, double ratio) const {
-  const double score = std::abs((adjusted.*product)(residual_)) / std::sqrt(ratio);
+double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, bool is_h,
+                           double ratio) const {
+  const double score = std::abs(adjusted.dot(is_h, residual_)) / std::sqrt(ratio);
+  const double variance = is_h ? adjusted.h_squared : adjusted.d_squared;
   const double z = score / std::sqrt(variance);
   if (z <= kNormalRange) return log_two_sided(z);
 
@@ -92,7 +65,7 @@ double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product
   const int64_t n = people_.size();
   trial.scratch.resize(2 * n);
   double* const g = trial.scratch.data();
-  write_adjusted(trial, adjusted, product, g);
+  adjusted.write(is_h, g);
   const auto sums_at = [&](double t) {
     double sums[3];
     RANKSIEVE_DISPATCH(tilted_sums)(eta_, g, n, t, sums);
@@ -118,9 +91,11 @@ double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, Product
   return std::min(log_sum(tail(1), tail(-1)), 0.0);
 }
 
-LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
-  const Adjusted adjusted(trial.census, trial.table, weight_, weighted_basis_);
-  Result result{kNotApplicable, kNotApplicable, kNotApplicable, kNotApplicable, 0, Verdict::tested};
+LogisticNull::Result LogisticNull::test(const Trial& trial, Adjusted::Missing missing,
+                                        bool checks_claims, bool refits) const {
+  const Adjusted adjusted = trial.adjusted(covariates_, missing);
+  constexpr double kNone = kNotApplicable;
+  Result result{kNone, kNone, kNone, kNone, kNone, 0, Verdict::tested};
   if (!adjusted.has_d()) {
     result.verdict = adjusted.why_untestable();
     return result;
@@ -131,19 +106,24 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
   result.explained = score * (score / variance) - 1;
   if (adjusted.has_h()) {
     result.explained += std::pow(adjusted.h_dot(residual_), 2) / adjusted.h_squared - 1;
-    result.log_p_dominance = log_p(trial, adjusted, &Adjusted::h_dot, adjusted.h_squared, 1);
+    result.log_p_claimed = result.log_p_dominance = log_p(trial, adjusted, true, 1);
+    if (checks_claims && result.log_p_dominance < std::log(kHitBelow)) {
+      const double claimed = log_p_of_dominance(adjusted, {y_, people_.size()}, eta_);
+      result.log_p_claimed = std::max(result.log_p_dominance, claimed);
+    }
   }
   result.explained /= trial.census.n_people;
-  result.log_p_additive = log_p(trial, adjusted, &Adjusted::d_dot, adjusted.d_squared, ratio);
+  result.log_p_additive = log_p(trial, adjusted, false, ratio);
 
-  if (refits && !mixed_.residuals && result.log_p_additive < std::log(kRefittedBelow)) {
+  if (refits && result.log_p_additive < std::log(kHitBelow)) {
     // The saddlepoint has left the adjusted copies in the first half of the scratch space.
     const int64_t n = people_.size();
     std::vector<const double*> columns = design_;
     columns.push_back(trial.scratch.data());
     const Design design{columns.data(), static_cast<int>(columns.size()), n};
-    estimate = fit_firth(design, eta_, y_, trial.scratch.data() + n)
-                   .value_or(Estimate{kNotApplicable, kNotApplicable});
+    const auto fit =
+        fit_firth(design, mixed_.offset ? mixed_.offset : eta_, y_, trial.scratch.data() + n);
+    estimate = fit.empty() ? Estimate{kNone, kNone} : fit.back();
   }
   result.beta = estimate.value / trial.census.copies_per_unit();
   result.standard_error = estimate.standard_error / std::abs(trial.census.copies_per_unit());
@@ -151,25 +131,36 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, bool refits) const {
 }
 
 ClassTest::ClassTest(const Scan& scan, const Cohort& cohort,
-                     std::vector<std::unique_ptr<LogisticNull>> classes, bool refits)
-    : Test(cohort, scan.layout().n_rows), classes_(std::move(classes)), refits_(refits) {}
+                     std::vector<std::unique_ptr<LogisticNull>> classes, bool is_thorough)
+    : Test(cohort, scan.layout().n_rows), classes_(std::move(classes)), is_thorough_(is_thorough) {}
 
 Verdict ClassTest::run(const Trial& trial) const {
+  const Verdict verdict = test(trial, Adjusted::kAtTheMean);
+  return verdict == Verdict::tested && trial.is_hit_with_gaps()
+             ? test(trial.cleared(), Adjusted::kLeftOut)
+             : verdict;
+}
+
+Verdict ClassTest::test(const Trial& trial, Adjusted::Missing missing) const {
+  // A hit with missing calls is about to be tested again.
+  const bool has_gaps = trial.census.n_called + 0.5 < trial.census.n_people;
+  const bool is_thorough = is_thorough_ && (missing == Adjusted::kLeftOut || !has_gaps);
   const bool is_binary = classes_.size() == 1;
-  CauchyCombination additive, dominance;
+  CauchyCombination additive, dominance, claimed;
   LogisticNull::Result result{};
   double explained = 0, variance = 0;
   for (const auto& null : classes_) {
-    result = null->test(trial, refits_ && is_binary);
+    result = null->test(trial, missing, is_thorough, is_thorough && is_binary);
     additive.add(result.log_p_additive, 1);
     dominance.add(result.log_p_dominance, 1);
+    claimed.add(result.log_p_claimed, 1);
     explained += null->variance() * result.explained;
     variance += null->variance();
   }
   if (std::isnan(additive.log_p())) return result.verdict;
 
   trial[Field::n] = trial.census.n_called;
-  trial[Field::frequency] = trial.census.frequency();
+  trial[Field::frequency] = trial.census.frequency(trial.census.alleles.counted_share);
   if (is_binary) {
     trial[Field::beta] = result.beta;
     trial[Field::standard_error] = result.standard_error;
@@ -177,7 +168,10 @@ Verdict ClassTest::run(const Trial& trial) const {
   const double log_p[] = {is_binary ? result.log_p_additive : additive.log_p(),
                           is_binary ? result.log_p_dominance : dominance.log_p()};
   for (const ScoreTest& test : trial.layout.tests) {
-    if (test.score == kLocation) trial[test.row] = log_p[test.along_h];
+    if (test.score != kLocation) continue;
+    trial[test.row] = log_p[test.along_h];
+    if (test.claim_row >= 0)
+      trial[test.claim_row] = is_binary ? result.log_p_claimed : claimed.log_p();
   }
   trial[Field::p_value] = log_p[0];
   trial[Field::T] = explained / variance;

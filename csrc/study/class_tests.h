@@ -6,9 +6,10 @@
 namespace ranksieve {
 
 // Among relatives, these stand in for y minus its probability. Their product with d has `ratio`
-// times the usual variance, and `unit` turns its slope into a log odds ratio.
+// times the usual variance, and `unit` turns its slope into a log odds ratio. `offset` is eta with
+// the polygenic effect.
 struct Decorrelated {
-  const double* residuals = nullptr;
+  const double *residuals = nullptr, *offset = nullptr;
   double ratio = 1, unit = 1;
 };
 
@@ -20,22 +21,17 @@ class LogisticNull {
 
   struct Result {
     // NaN where a test doesn't apply.
-    double log_p_additive, log_p_dominance, beta, standard_error;
+    double log_p_additive, log_p_dominance, log_p_claimed, beta, standard_error;
     // The share of the class's variance that the variant explains, beyond chance.
     double explained;
     Verdict verdict;
   };
-  Result test(const Trial& trial, bool refits) const;
+  Result test(const Trial& trial, Adjusted::Missing missing, bool checks_claims, bool refits) const;
 
   double variance() const { return case_share_ * (1 - case_share_); }
 
  private:
-  // A column's product with the adjusted variant: `Adjusted::d_dot` or `h_dot`.
-  using Product = double (Adjusted::*)(int) const;
-  void write_adjusted(const Trial& trial, const Adjusted& adjusted, Product product,
-                      double* out) const;
-  double log_p(const Trial& trial, const Adjusted& adjusted, Product product, double variance,
-               double ratio) const;
+  double log_p(const Trial& trial, const Adjusted& adjusted, bool is_h, double ratio) const;
 
   const People people_;
   const double *const y_, *const eta_;
@@ -43,20 +39,22 @@ class LogisticNull {
   std::vector<const double*> design_;  // a constant, then the basis
   std::vector<double> constant_, chances_, scores_;
   double case_share_ = 0;
-  int weight_, residual_;
-  Columns weighted_basis_;
+  int residual_;
+  Covariates covariates_;
 };
 
 class ClassTest : public Test {
  public:
-  // With `refits`, a single class's strong effects are estimated again with Firth's penalty.
+  // If `is_thorough`, hits' claims are checked, and a single class's effects get Firth's fit.
   ClassTest(const Scan& scan, const Cohort& cohort,
-            std::vector<std::unique_ptr<LogisticNull>> classes, bool refits);
+            std::vector<std::unique_ptr<LogisticNull>> classes, bool is_thorough);
   Verdict run(const Trial& trial) const override;
 
  private:
+  Verdict test(const Trial& trial, Adjusted::Missing missing) const;
+
   const std::vector<std::unique_ptr<LogisticNull>> classes_;
-  const bool refits_;
+  const bool is_thorough_;
 };
 
 }  // namespace ranksieve

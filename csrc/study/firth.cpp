@@ -10,7 +10,7 @@
 namespace ranksieve {
 namespace {
 
-constexpr int kMostSteps = 100;
+constexpr int kMostSteps = 300;
 // In standard errors.
 constexpr double kTolerance = 1e-4;
 
@@ -40,20 +40,21 @@ double invert_factor(std::vector<double>& matrix, int k) {
 
 }  // namespace
 
-std::optional<Estimate> fit_firth(Design design, const double* null_eta, const double* y,
-                                  double* eta) {
+std::vector<Estimate> fit_firth(Design design, const double* offset, const double* y, double* eta) {
   const int k = design.count;
   std::vector<double> coefficients(k), move(k), score(k), factor(k * k);
   AlignedBuffer<double> scratch;
   scratch.reserve(8 * (k + k * (k + 1) / 2));
-  double best = -INFINITY;
+  double best = -1e200, promised = 0;
   for (int step = 0; step < kMostSteps; ++step) {
     poll_interrupt();
-    RANKSIEVE_DISPATCH(add_combination)(design, coefficients.data(), null_eta, eta);
+    RANKSIEVE_DISPATCH(add_combination)(design, coefficients.data(), offset, eta);
     const double likelihood =
         RANKSIEVE_DISPATCH(logistic_information)(design, eta, y, factor.data(), scratch.data());
     const double penalised = likelihood + invert_factor(factor, k);
-    if (!(penalised >= best - 1e-9)) {
+    // Near separation a whole step overshoots, and would swing about the maximum for ever.
+    if (!(penalised >= best + promised / 4 - 1e-9 - 1e-12 * std::abs(best))) {
+      promised /= 2;
       for (int a = 0; a < k; ++a) coefficients[a] -= move[a] /= 2;
       continue;
     }
@@ -69,11 +70,18 @@ std::optional<Estimate> fit_firth(Design design, const double* null_eta, const d
       squared_length += whitened * whitened;
     }
     if (squared_length < kTolerance * kTolerance) {
-      return Estimate{coefficients.back() + move.back(), factor.back()};
+      std::vector<Estimate> estimates;
+      for (int a = 0; a < k; ++a) {
+        double variance = 0;
+        for (int b = a; b < k; ++b) variance += factor[b * k + a] * factor[b * k + a];
+        estimates.push_back({coefficients[a] + move[a], std::sqrt(variance)});
+      }
+      return estimates;
     }
+    promised = squared_length;
     for (int a = 0; a < k; ++a) coefficients[a] += move[a];
   }
-  return std::nullopt;
+  return {};
 }
 
 }  // namespace ranksieve

@@ -5,7 +5,6 @@
 #include "core/parallel.h"
 #include "study/genotype_cumulants.h"
 #include "study/laws.h"
-#include "study/logistic_sums.h"
 
 namespace ranksieve {
 namespace {
@@ -17,14 +16,6 @@ struct Scrutiny {
 };
 constexpr Scrutiny kOfTied{2e-3, 0.97}, kOfUntied{1e-4, 0.9};
 
-// Adds the columns times the coefficients to `out`.
-void add_mixture(Matrix columns, People people, const double* coefficients, double* out) {
-  std::vector<const double*> starts;
-  for (int k = 0; k < columns.count; ++k) starts.push_back(columns.column(k, people).data());
-  const Design design{starts.data(), columns.count, std::ssize(people)};
-  RANKSIEVE_DISPATCH(add_combination)(design, coefficients, out, out);
-}
-
 }  // namespace
 
 bool GenotypeSaddlepoint::is_due(double log_p) const {
@@ -33,13 +24,14 @@ bool GenotypeSaddlepoint::is_due(double log_p) const {
 }
 
 void GenotypeSaddlepoint::predict_frequencies() {
-  const size_t n = cohort_.people.size();
+  const size_t n = cohort_.people().size();
   trial_.scratch.assign(2 * n, trial_.census.mean_copies);
   std::vector<double> coefficients;
-  for (int k = 0; k < cohort_.basis.count; ++k) {
-    coefficients.push_back(adjusted_.d_dot(cohort_.basis.first + k));
+  for (int k = 0; k < cohort_.covariates.weighted.count; ++k) {
+    coefficients.push_back(adjusted_.d_dot(cohort_.covariates.weighted.first + k));
   }
-  add_mixture(cohort_.covariates, cohort_.people, coefficients.data(), trial_.scratch.data());
+  add_mixture(cohort_.covariates.basis, cohort_.people(), coefficients.data(),
+              trial_.scratch.data());
   for (double& copies : std::span(trial_.scratch).first(n)) {
     copies = std::clamp(copies / 2, kLeastFrequency, 1 - kLeastFrequency);
   }
@@ -51,10 +43,10 @@ double GenotypeSaddlepoint::share_left(bool along_h, Matrix scores,
   if (!is_tied_ && !along_h) return 1;
   poll_interrupt();
   if (!has_frequencies_) predict_frequencies();
-  const int64_t n = cohort_.people.size();
+  const int64_t n = cohort_.people().size();
   double *const frequencies = trial_.scratch.data(), *const score = frequencies + n;
   std::fill_n(score, n, 0.0);
-  add_mixture(scores, cohort_.people, products.data(), score);
+  add_mixture(scores, cohort_.people(), products.data(), score);
 
   const double length = std::sqrt(along_h ? adjusted_.h_squared : adjusted_.d_squared);
   const double sum = std::inner_product(products.begin(), products.end(), products.begin(), 0.0);
@@ -64,7 +56,7 @@ double GenotypeSaddlepoint::share_left(bool along_h, Matrix scores,
     // The covariates take out all of 2 p (1 - p) but this.
     expected_h -= 2 * frequencies[i] * frequencies[i] * score[i];
   }
-  const double z = sum / std::sqrt(squares / (n - cohort_.basis.count - 1));
+  const double z = sum / std::sqrt(squares / (n - cohort_.covariates.weighted.count - 1));
   const double share = along_h ? 1 - expected_h / length / sum : 1;
   if (share <= 0) return 0;
   if (!is_tied_) return share < kOfUntied.share ? share : 1;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numbers>
 
+#include "core/log_gamma.h"
+
 namespace ranksieve {
 namespace {
 
@@ -32,6 +34,19 @@ double log_normal_tail(double z) {
   return -z * z / 2 - std::log(z * std::sqrt(2 * pi)) + std::log1p(s * (-1 + s * (3 - 15 * s)));
 }
 
+double chi_square_of(double log_p) {
+  if (!(log_p < 0)) return std::isnan(log_p) ? log_p : 0;
+  // Newton's method, from above on a concave function.
+  double z = std::sqrt(-2 * log_p);
+  for (int step = 0; step < 50; ++step) {
+    const double at = log_two_sided(z);
+    const double move = (log_p - at) * std::exp(at + z * z / 2) * std::sqrt(pi / 2);
+    z -= move;
+    if (!(move > 1e-10 * z)) break;
+  }
+  return z * z;
+}
+
 double log_sum(double log_a, double log_b) {
   const auto [low, high] = std::minmax(log_a, log_b);
   return std::isinf(low) ? high : high + std::log1p(std::exp(low - high));
@@ -39,7 +54,7 @@ double log_sum(double log_a, double log_b) {
 
 StudentLaw::StudentLaw(double df)
     : half_df_(df / 2),
-      log_beta_(std::lgamma(half_df_) + std::lgamma(0.5) - std::lgamma(half_df_ + 0.5)) {}
+      log_beta_(log_gamma(half_df_) + log_gamma(0.5) - log_gamma(half_df_ + 0.5)) {}
 
 double StudentLaw::log_two_sided(double t) const {
   const double a = half_df_, ratio = t * t / (2 * a), rest = ratio / (1 + ratio);

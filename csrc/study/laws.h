@@ -12,6 +12,8 @@ constexpr double kNotApplicable = std::numeric_limits<double>::quiet_NaN();
 
 double log_normal_tail(double z);
 inline double log_two_sided(double z) { return log_normal_tail(std::abs(z)) + std::log(2); }
+// The squared z that has this two-sided p.
+double chi_square_of(double log_p);
 double log_sum(double log_a, double log_b);
 
 class StudentLaw {

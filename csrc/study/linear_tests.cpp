@@ -8,64 +8,74 @@
 
 namespace ranksieve {
 
-QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scores,
-                                   double trait_deviation, std::vector<double> wave_eigenvalues,
-                                   bool is_tied, double ratio)
+QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, LinearNull null,
+                                   bool checks_claims)
     : Test(cohort, scan.layout().n_rows),
-      values_(scores),
-      is_tied_(is_tied),
-      scores_(scan.add_columns(cohort.people, scores)),
-      trait_deviation_(trait_deviation),
-      df_(cohort.people.size() - cohort.basis.count - 1.0),
-      ratio_(ratio),
+      null_(std::move(null)),
+      checks_claims_(checks_claims),
+      scores_(scan.add_columns(cohort.people(), null_.scores)),
+      df_(cohort.people().size() - cohort.covariates.basis.count - 1.0),
       student_(df_ - 1),
-      shape_law_(std::move(wave_eigenvalues)) {
-  if (scores.count < kFirstWave + kWaves || scores.count > kMostScores) {
+      shape_law_(null_.wave_eigenvalues) {
+  if (scores_.count < kFirstWave + kWaves || scores_.count > kMostScores) {
     throw std::invalid_argument("a trait has from 8 to 32 scores");
   }
   for (const ScoreTest& test : scan.layout().tests) {
-    if (test.score < kLocation || test.score >= scores.count) {
+    if (test.score < kLocation || test.score >= scores_.count) {
       throw std::invalid_argument("a test has no score");
     }
-    varies_[test.score] =
-        std::ranges::any_of(scores.column(test.score, cohort.people), std::identity());
   }
-  const auto location = scores.column(kLocation, cohort.people);
-  for (int score = kLocation; score < scores.count && ratio != 1; ++score) {
-    const double* const values = scores.column(score, cohort.people).data();
-    on_location_[score] = std::inner_product(location.begin(), location.end(), values, 0.0) / df_;
+  const auto product = [&](int a, int b) {
+    return std::transform_reduce(score(a).begin(), score(a).end(), score(b).begin(), 0.0);
+  };
+  for (int k = 0; k < scores_.count; ++k) {
+    squares_[k] = product(k, k);
+    if (null_.ratio != 1) on_location_[k] = product(k, kLocation) / df_;
   }
   on_location_[kLocation] = 1;
 }
 
 Verdict QuantitativeTest::run(const Trial& trial) const {
-  const Adjusted adjusted(trial.census, trial.table, cohort.indicators.everybody, cohort.basis);
-  if (!adjusted.has_d()) return adjusted.why_untestable();
+  const Verdict verdict = test(trial, Adjusted::kAtTheMean);
+  return verdict == Verdict::tested && trial.is_hit_with_gaps()
+             ? test(trial.cleared(), Adjusted::kLeftOut)
+             : verdict;
+}
+
+Verdict QuantitativeTest::test(const Trial& trial, Adjusted::Missing missing) const {
+  const Adjusted adjusted = trial.adjusted(cohort.covariates, missing);
+  const double df_left = df_ - adjusted.df_left_out();
+  if (!adjusted.has_d() || df_left < 2) return adjusted.why_untestable();
   trial[Field::n] = trial.census.n_called;
-  trial[Field::frequency] = trial.census.frequency();
-  regress(trial, adjusted);
+  trial[Field::frequency] = trial.census.frequency(trial.census.alleles.counted_share);
+  // A score's variance among those who are tested, over that among all.
+  const auto variance_of = [&](int k) {
+    if (missing == Adjusted::kAtTheMean || !squares_[k]) return 1.0;
+    return std::max(1 - adjusted.squares_left_out(score(k)) / squares_[k], 1e-6) * df_ / df_left;
+  };
+  regress(trial, adjusted, df_left, variance_of(kTrait));
 
   // Each score's product with the unit d, and with the unit h.
   double along[2][kMostScores] = {};
   const int df = 1 + adjusted.has_h();
-  for (int score = kLocation; score < scores_.count; ++score) {
-    const int column = scores_.first + score;
-    along[0][score] = adjusted.d_dot(column) / std::sqrt(adjusted.d_squared);
-    if (df == 2) along[1][score] = adjusted.h_dot(column) / std::sqrt(adjusted.h_squared);
+  for (int k = kLocation; k < scores_.count; ++k) {
+    const double variance = variance_of(k);
+    along[0][k] = adjusted.d_dot(scores_.first + k) / std::sqrt(adjusted.d_squared * variance);
+    if (df == 2) {
+      along[1][k] = adjusted.h_dot(scores_.first + k) / std::sqrt(adjusted.h_squared * variance);
+    }
   }
   // The ratio is the location's, so it applies to each score as far as that follows the location.
-  const double excess = along[0][kLocation] * (1 - 1 / std::sqrt(ratio_ * trial.factor));
-  for (int score = kLocation; score < scores_.count; ++score) {
-    along[0][score] -= excess * on_location_[score];
-  }
-  GenotypeSaddlepoint saddlepoint(trial, cohort, adjusted, is_tied_);
+  const double excess = along[0][kLocation] * (1 - 1 / std::sqrt(null_.ratio * trial.factor));
+  for (int k = kLocation; k < scores_.count; ++k) along[0][k] -= excess * on_location_[k];
+  GenotypeSaddlepoint saddlepoint(trial, cohort, adjusted, null_.height > 0);
   const auto share_left = [&](bool is_h, int first, int count) {
-    const Matrix scores{values_.column(first, cohort.people).data(), count};
+    const Matrix scores{score(first).data(), count};
     return saddlepoint.share_left(is_h, scores, {along[is_h] + first, static_cast<size_t>(count)});
   };
-  const auto test_score = [&](bool is_h, int score) {
-    const double z = along[is_h][score], log_p = log_two_sided(z);
-    return saddlepoint.is_due(log_p) ? log_two_sided(z * share_left(is_h, score, 1)) : log_p;
+  const auto test_score = [&](bool is_h, int k) {
+    const double z = along[is_h][k], log_p = log_two_sided(z);
+    return saddlepoint.is_due(log_p) ? log_two_sided(z * share_left(is_h, k, 1)) : log_p;
   };
   const auto test_shape = [&] {
     double shape[2];
@@ -85,39 +95,38 @@ Verdict QuantitativeTest::run(const Trial& trial) const {
   for (const ScoreTest& test : trial.layout.tests) {
     if (test.score == kFirstWave) {
       trial[test.row] = test_shape();
-    } else if (varies_[test.score] && test.along_h < df) {
+    } else if (squares_[test.score] && test.along_h < df) {
       trial[test.row] = test_score(test.along_h, test.score);
     }
   }
   combine_tests(trial);
-  return Verdict::tested;
-}
 
-void QuantitativeTest::regress(const Trial& trial, const Adjusted& adjusted) const {
-  const double product = adjusted.d_dot(scores_.first + kTrait);
-  const double d_squared = adjusted.d_squared * (ratio_ * trial.factor),
-               slope = product / d_squared;
-  // A perfect fit leaves only rounding, which may be negative.
-  const double left = std::max(df_ - slope * product, 1e-12 * df_);
-  const double error = std::sqrt(left / (df_ - 1) / d_squared);
-  const double unit = trait_deviation_ / trial.census.copies_per_unit();
-  trial[Field::beta] = slope * unit;
-  trial[Field::standard_error] = error * std::abs(unit);
-  trial[Field::p_value] = student_.log_two_sided(slope / error);
-}
-
-Projections::Projections(Scan& scan, const Cohort& cohort, Matrix columns)
-    : Test(cohort, 1 + columns.count), columns_(scan.add_columns(cohort.people, columns)) {}
-
-Verdict Projections::run(const Trial& trial) const {
-  const Adjusted adjusted(trial.census, trial.table, cohort.indicators.everybody, cohort.basis,
-                          false);
-  if (!adjusted.has_d()) return adjusted.why_untestable();
-  const double scale = std::copysign(1 / std::sqrt(adjusted.d_squared), trial.census.variant.unit);
-  for (int k = 0; k < columns_.count; ++k) {
-    trial[1 + k] = adjusted.d_dot(columns_.first + k) * scale;
+  // A hit with missing calls is about to be tested again.
+  const bool is_final = missing == Adjusted::kLeftOut || !trial.is_hit_with_gaps();
+  const Scales scales{null_.measured, score(kLocation), null_.height};
+  for (const ScoreTest& test : trial.layout.tests) {
+    if (test.claim_row < 0) continue;
+    double& log_p = trial[test.claim_row] = trial[test.row];
+    if (checks_claims_ && is_final && log_p < std::log(kHitBelow)) {
+      log_p = std::max(log_p, test.along_h ? log_p_of_dominance(adjusted, scales)
+                                           : log_p_of_spread(adjusted, scales));
+    }
   }
   return Verdict::tested;
+}
+
+void QuantitativeTest::regress(const Trial& trial, const Adjusted& adjusted, double df,
+                               double variance) const {
+  const double product = adjusted.d_dot(scores_.first + kTrait);
+  const double d_squared = adjusted.d_squared * (null_.ratio * trial.factor);
+  const double slope = product / d_squared;
+  // A perfect fit leaves only rounding, which may be negative.
+  const double left = std::max(df * variance - slope * product, 1e-12 * df);
+  const double error = std::sqrt(left / (df - 1) / d_squared);
+  const double unit = null_.trait_deviation / trial.census.copies_per_unit();
+  trial[Field::beta] = slope * unit;
+  trial[Field::standard_error] = error * std::abs(unit);
+  trial[Field::p_value] = (df == df_ ? student_ : StudentLaw(df - 1)).log_two_sided(slope / error);
 }
 
 }  // namespace ranksieve

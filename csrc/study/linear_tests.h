@@ -1,45 +1,46 @@
 // Tests of scores that have been adjusted for the covariates by least squares.
 #pragma once
 
+#include "study/claims.h"
 #include "study/laws.h"
 #include "study/scan.h"
 
 namespace ranksieve {
 
+struct LinearNull {
+  // The trait, its location, the waves and any others. A wave is scaled by the root of its weight,
+  // and the rest have variance 1, or are all zeros and get no test.
+  Matrix scores;
+  double trait_deviation;  // gives the first its units back
+  std::vector<double> wave_eigenvalues;
+  // As in `Scales`.
+  std::span<const double> measured;
+  double height;
+  // Among relatives, d's products with the first two have this many times the variance that its
+  // length implies.
+  double ratio;
+};
+
 // The declared tests, and the ordinary regression.
 class QuantitativeTest : public Test {
  public:
-  // The scores are the trait, its location, the waves and any others. A wave is scaled
-  // by the root of its weight, and the others have variance 1, or are all zeros and get no test.
-  // `trait_deviation` gives the first its units back. Among relatives, d's products with the first
-  // two have `ratio` times the variance that its length implies.
-  QuantitativeTest(Scan& scan, const Cohort& cohort, Matrix scores, double trait_deviation,
-                   std::vector<double> wave_eigenvalues, bool is_tied, double ratio);
+  QuantitativeTest(Scan& scan, const Cohort& cohort, LinearNull null, bool checks_claims);
   Verdict run(const Trial& trial) const override;
 
  private:
-  void regress(const Trial& trial, const Adjusted& adjusted) const;
+  Verdict test(const Trial& trial, Adjusted::Missing missing) const;
+  void regress(const Trial& trial, const Adjusted& adjusted, double df, double variance) const;
+  std::span<const double> score(int k) const { return null_.scores.column(k, cohort.people()); }
 
   static constexpr int kMostScores = 32;
-
-  const Matrix values_;
-  const bool is_tied_;
+  const LinearNull null_;
+  const bool checks_claims_;
   const Columns scores_;
-  const double trait_deviation_, df_, ratio_;
+  const double df_;
   const StudentLaw student_;
   const ChiSquareSumLaw shape_law_;
-  bool varies_[kMostScores] = {};
+  double squares_[kMostScores] = {};
   double on_location_[kMostScores] = {};  // each score's slope
-};
-
-// After the verdict, a row for each column: its product with the adjusted variant at unit length.
-class Projections : public Test {
- public:
-  Projections(Scan& scan, const Cohort& cohort, Matrix columns);
-  Verdict run(const Trial& trial) const override;
-
- private:
-  const Columns columns_;
 };
 
 }  // namespace ranksieve

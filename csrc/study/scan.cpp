@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "core/parallel.h"
+#include "study/claims.h"
 #include "study/laws.h"
 
 namespace ranksieve {
@@ -17,7 +19,22 @@ Layout::Layout(std::span<const std::string> names, std::vector<ScoreTest> declar
   for (size_t k = 0; k < std::size(kFieldNames); ++k) {
     row_of[k] = checked(std::ranges::find(names, kFieldNames[k]) - names.begin());
   }
-  for (const ScoreTest& test : tests) checked(test.row);
+  for (const ScoreTest& test : tests) {
+    checked(test.row);
+    if (test.claim_row >= 0) checked(test.claim_row);
+  }
+}
+
+bool Trial::is_hit_with_gaps() const {
+  if (census.n_called + 0.5 > census.n_people) return false;
+  double least = (*this)[Field::p_value];
+  for (const ScoreTest& test : layout.tests) least = std::fmin(least, (*this)[test.row]);
+  return least < std::log(kHitBelow);
+}
+
+const Trial& Trial::cleared() const {
+  for (int row = 0; row < layout.n_rows; ++row) (*this)[row] = kNotApplicable;
+  return *this;
 }
 
 void combine_tests(const Trial& trial) {
@@ -33,10 +50,21 @@ Scan::Scan(int32_t n_stored, int most_weights, Filters filters, Layout layout)
       layout_(std::move(layout)),
       columns_(most_weights) {}
 
-Cohort Scan::add_cohort(People people, Matrix basis, const double* is_male, bool adjusts_for_sex) {
-  const int everybody = add_weights(people, nullptr);
-  const int males = is_male ? add_columns(people, {is_male, 1}).first : -1;
-  return {people, {everybody, males, adjusts_for_sex}, add_columns(people, basis), basis};
+const Cohort& Scan::add_cohort(People people, Matrix basis, const double* is_male,
+                               bool adjusts_for_sex) {
+  const Indicators indicators{add_weights(people, nullptr),
+                              is_male ? add_weights(people, is_male) : -1};
+  Members members;
+  members.everybody.resize((int64_t{n_stored_} + 31) / 32);
+  if (is_male) members.males = members.everybody;
+  for (size_t i = 0; i < people.size(); ++i) {
+    const uint64_t bit = uint64_t{1} << 2 * (people[i] % 32);
+    members.everybody[people[i] / 32] |= bit;
+    if (is_male && is_male[i]) members.males[people[i] / 32] |= bit;
+  }
+  const Covariates covariates{people, indicators.everybody, add_columns(people, basis), basis};
+  cohorts_.push_back({covariates, indicators, std::move(members), adjusts_for_sex});
+  return cohorts_.back();
 }
 
 Columns Scan::add_columns(People people, Matrix columns) {
@@ -80,11 +108,16 @@ void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors, 
         const Ploidy own = ploidy ? ploidy[variant.column] : Ploidy{};
         const double factor = factors ? factors[variant.column] : 1;
         double* rows = out + variant.column;
+        const Cohort* counted = nullptr;
+        std::optional<Census> census;
         for (const auto& test : tests_) {
-          const Census census(variant, own, *table_, test->cohort.indicators);
-          Verdict verdict = census.verdict(filters_);
+          if (const Cohort& cohort = test->cohort; &cohort != std::exchange(counted, &cohort)) {
+            census.emplace(variant, own, *table_, cohort.indicators, cohort.members,
+                           cohort.adjusts_for_sex);
+          }
+          Verdict verdict = census->verdict(filters_);
           if (verdict == Verdict::tested) {
-            verdict = test->run({block, *table_, census, layout_, factor, scratch, rows, width});
+            verdict = test->run({block, *table_, *census, layout_, factor, scratch, rows, width});
           }
           *rows = static_cast<int>(verdict);
           rows += test->n_rows * width;

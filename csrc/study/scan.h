@@ -1,6 +1,7 @@
 // Testing each column of a block against several traits, from one set of sums.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,8 @@ struct ScoreTest {
   int row, score;
   bool along_h;
   double weight;  // in p_any
+  // Where its p goes once the two-scale rule has had its say, or -1.
+  int claim_row;
 };
 
 // Where a trait's results go. Python declares the rows, of which the first is the verdict. Every
@@ -34,22 +37,14 @@ struct Layout {
 // A trait's first scores. A class of a logistic model has only a location.
 constexpr int kTrait = 0, kLocation = 1, kFirstWave = 2, kWaves = 6;
 
-// `count` columns of one value per person, end to end.
-struct Matrix {
-  const double* values;
-  int count;
-
-  std::span<const double> column(int k, People people) const {
-    return {values + k * people.size(), people.size()};
-  }
-};
-
 // Some people, with their covariates.
 struct Cohort {
-  People people;
+  People people() const { return covariates.people; }
+
+  Covariates covariates;
   Indicators indicators;
-  Columns basis;
-  Matrix covariates;  // the basis, unrounded
+  Members members;
+  bool adjusts_for_sex;
 };
 
 // What a test may use, for one variant.
@@ -62,6 +57,14 @@ struct Trial {
   std::vector<double>& scratch;
   double* out;
   int64_t stride;
+
+  Adjusted adjusted(const Covariates& covariates, Adjusted::Missing missing,
+                    bool wants_h = true) const {
+    return {block, census, table, covariates, missing, wants_h};
+  }
+  // Whether the trait's results so far call for a test on the people with a call.
+  bool is_hit_with_gaps() const;
+  const Trial& cleared() const;
 
   double& operator[](int row) const { return out[row * stride]; }
   double& operator[](Field field) const { return (*this)[layout.row_of[static_cast<int>(field)]]; }
@@ -77,17 +80,18 @@ class Test {
   // Fills the rows that apply, but for the first, which takes the verdict. The rest stay NaN.
   virtual Verdict run(const Trial& trial) const = 0;
 
-  const Cohort cohort;
+  const Cohort& cohort;
   const int n_rows;
 };
 
 class Scan {
  public:
-  // `most_weights` bounds the cohorts and the calls of `add_weights`, together.
+  // `most_weights` bounds the cohorts' indicators and the calls of `add_weights`, together.
   Scan(int32_t n_stored, int most_weights, Filters filters, Layout layout);
 
   // What these are given must outlive the scan.
-  Cohort add_cohort(People people, Matrix basis, const double* is_male, bool adjusts_for_sex);
+  const Cohort& add_cohort(People people, Matrix basis, const double* is_male,
+                           bool adjusts_for_sex);
   Columns add_columns(People people, Matrix columns);
   int add_weights(People people, const double* weights);
   void add_test(std::unique_ptr<Test> test);
@@ -108,6 +112,7 @@ class Scan {
   const Filters filters_;
   const Layout layout_;
   int n_weights_ = 0, n_rows_ = 0;
+  std::deque<Cohort> cohorts_;
   std::vector<ScoreColumn> columns_;
   std::vector<std::unique_ptr<Test>> tests_;
   std::optional<ScoreTable> table_;

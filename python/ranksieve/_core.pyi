@@ -198,6 +198,7 @@ class Verdict(Enum):
     too_rare = 2
     constant = 3
     collinear = 4
+    out_of_equilibrium = 5
 
 class Scan:
     n_rows: int
@@ -205,11 +206,9 @@ class Scan:
         self,
         n_stored: int,
         most_weights: int,
-        least_count: float,
-        least_frequency: float,
-        most_missing: float,
+        filters: tuple[float, float, float, float],
         fields: Sequence[str],
-        tests: Sequence[tuple[int, int, bool, float]],
+        tests: Sequence[tuple[int, int, bool, float, int]],
     ) -> None: ...
     def add_cohort(
         self,
@@ -224,14 +223,22 @@ class Scan:
         scores: _Floats,
         trait_deviation: float,
         wave_eigenvalues: _Floats,
-        is_tied: bool,
+        measured: _Floats,
+        height: float,
         ratio: float,
+        is_thorough: bool,
     ) -> None: ...
     def add_classes(
         self,
         cohort: int,
-        classes: Sequence[tuple[_Floats, _Floats, _Floats, tuple[_Floats, float, float] | None]],
-        refits: bool,
+        classes: Sequence[
+            tuple[_Floats, _Floats, _Floats, tuple[_Floats, _Floats, float, float] | None]
+        ],
+        is_thorough: bool,
+    ) -> None: ...
+    def add_counts(self, cohort: int, cases: _Floats) -> None: ...
+    def add_environment(
+        self, cohort: int, weights: _Floats, residuals: _Floats, unit: float
     ) -> None: ...
     def add_projections(self, cohort: int, columns: _Floats) -> None: ...
     def run(
@@ -267,6 +274,12 @@ def count_copies(
     out: NDArray[np.int64],
 ) -> None: ...
 def log_chi_square_sum(weights: _Floats, x: _Floats, df: _Floats) -> _Floats: ...
+def combine_tests(log_p: _Floats, weights: Sequence[float], out: _Floats) -> None: ...
+
+# Each column's coefficient and standard error; none if the fit fails.
+def fit_firth(design: _Floats, offset: _Floats, y: _Floats) -> list[tuple[float, float]]: ...
+def log_hardy_weinberg(n_het: _Array, n_hom: _Array, n_other_hom: _Array) -> _Floats: ...
+def chi_square_of(log_p: _Floats) -> _Floats: ...
 def log_two_sided(z: _Floats) -> _Floats: ...
 
 class Notation(Enum):

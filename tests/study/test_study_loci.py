@@ -6,7 +6,7 @@ import pytest
 import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.recipes import gwas_null, gwas_power
-from ranksieve.study import loci
+from ranksieve.study import leads
 from support import reference_study as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*inflation factor")
@@ -101,7 +101,7 @@ def test_more_leads_than_fit_among_the_covariates(tmp_path, monkeypatch, is_bina
     simulate.write_plink(tmp_path / "set", calls)
     settings = {"covariates": people.ancestry, "threshold": 1e-7, "partners": False}
     exact = rs.gwas(rs.read(tmp_path / "set"), y, **settings).loci
-    monkeypatch.setattr(loci, "most_exact_leads", lambda *_: 4)
+    monkeypatch.setattr(leads, "most_exact_leads", lambda *_: 4)
     found = rs.gwas(rs.read(tmp_path / "set"), y, **settings).loci
     for each in (exact, found):
         indices = each["index"].replace(2999, first)

@@ -17,6 +17,7 @@ from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
 from ranksieve.cli.study_files import StudyFiles
+from ranksieve.cohort.covariates import with_environments
 from ranksieve.cohort.people import Cohort
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
@@ -25,7 +26,9 @@ from ranksieve.reporting.files import check_apart
 from ranksieve.study.gwas import checked_settings, run_study
 from ranksieve.study.kinship.relatives import checked_relatives, null_model_path
 from ranksieve.study.result import SUMMARY_KEYS, Study
+from ranksieve.study.ssf import require_places_and_alleles
 
+_filter = partial(options.in_panel, "Filters")
 _of_relatives = partial(options.in_panel, "Relatives")
 
 
@@ -41,6 +44,15 @@ def gwas_command(
     given: Annotated[
         list[str] | None, options.about_input("Covariates, as in age,sex,PC1-PC10.", "A,B")
     ] = None,
+    interact: Annotated[
+        list[str] | None, options.about_input("Environments to test for interactions.", "A,B")
+    ] = None,
+    condition: Annotated[
+        list[str] | None, options.about_input("Variants to adjust for.", "NAME,...")
+    ] = None,
+    rint: Annotated[bool, options.flag("--rint", "Rank-normalise quantitative traits.")] = False,
+    region: Annotated[str | None, _filter("Test only this region.", "CHR:FROM-TO")] = None,
+    min_hwe: Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")] = None,
     threshold: Annotated[
         float | None,
         Option(help="For a lead's p_any. By default 0.05 / variants, or 5e-8.", metavar="P"),
@@ -55,7 +67,15 @@ def gwas_command(
     null_model: Annotated[
         Path | None, _of_relatives("Save the fitted mixed model here, or reuse it.", "FILE")
     ] = None,
-    plot: Annotated[bool, options.flag("--plot", "Draw PREFIX.TRAIT.png.", "Output")] = False,
+    plot: Annotated[
+        bool, options.flag("--plot", "Draw the scan, and the best loci.", "Output")
+    ] = False,
+    ssf: Annotated[
+        bool, options.flag("--ssf", "Also save for the GWAS Catalog.", "Output")
+    ] = False,
+    assembly: Annotated[
+        str, options.output("The genome's, for --ssf, as in GRCh38.", "NAME")
+    ] = "NR",
     as_json: options.Json = False,
     threads: options.Threads = None,
     memory: options.Memory = None,
@@ -65,9 +85,11 @@ def gwas_command(
 ) -> None:
     """Run an association study: summary statistics, loci and plots for each trait."""
     filters = Filters.checked(
-        subset.maf, 20 if subset.mac is None else subset.mac, subset.max_missing
+        subset.maf, 20 if subset.mac is None else subset.mac, subset.max_missing, min_hwe
     )
-    settings = checked_settings(threshold, loci, partners, filters, inputs.y_type)
+    settings = checked_settings(
+        threshold, loci, partners, filters, inputs.y_type, rint, region, options.names_in(condition)
+    )
     if plot:
         require("matplotlib")
     if not out or out.endswith("/"):
@@ -82,11 +104,19 @@ def gwas_command(
     check_apart(others, sources)
 
     with transcript(log):
-        data = read_input(inputs, target, given, subset)
+        data = read_input(inputs, target, given, subset, interact)
+        if ssf:
+            require_places_and_alleles(data.variants)
         mixed = checked_relatives(
             relatives, kinship_from or None, null_model, checkpoint, inputs.autosomes
         )
-        traits, settings = data.traits, replace(settings, relatives=mixed)
+        cohort, environments = with_environments(
+            Cohort(data, data.given, "the data"), data.environments
+        )
+        traits, settings = (
+            data.traits,
+            replace(settings, relatives=mixed, environments=environments),
+        )
         files = StudyFiles(log.with_suffix(""), traits)
         check_apart([*others, *files], [*sources, *data.paths])
         problems: list[str] = []
@@ -96,13 +126,13 @@ def gwas_command(
             def save_scan(study: Study) -> None:
                 attempt(problems, files.save_scan, study, execution.n_threads)
 
-            studies, failures = run_study(
-                Cohort(data, data.given, "the data"), traits, settings, execution, save_scan
-            )
+            studies, failures = run_study(cohort, traits, settings, execution, save_scan)
         files.notice_of_earlier(name for name in traits if name not in studies)
         for study in studies.values():
             if loci:
                 attempt(problems, files.save_loci, study)
+            if ssf:
+                attempt(problems, files.save_ssf, study, assembly, execution.n_threads)
             if plot:
                 attempt(problems, files.save_plot, study)
         if studies:
@@ -115,6 +145,7 @@ def gwas_command(
 
 def _to_json(studies: list[Study]) -> str:
     keys = SUMMARY_KEYS + ("heritability",) * (studies[0].heritability is not None)
+    keys += ("inflation_by_test",)
     traits = [{key: getattr(s, key) for key in keys} | {"loci": s.records()} for s in studies]
     return json.dumps({"format": JSON_FORMAT, "traits": traits}, allow_nan=False)
 

@@ -12,7 +12,11 @@ from ranksieve.io.dataset import Dataset, read
 
 
 def read_input(
-    inputs: Input, target: list[str] | None, given: list[str] | None, subset: Subset
+    inputs: Input,
+    target: list[str] | None,
+    given: list[str] | None,
+    subset: Subset,
+    interact: list[str] | None = None,
 ) -> Dataset:
     check_choice("--y-type", inputs.y_type, Y_TYPES)
     return read(
@@ -30,6 +34,7 @@ def read_input(
         sample=inputs.sample,
         min_info=inputs.min_info,
         autosomes=inputs.autosomes,
+        interact=names_in(interact),
         y_type=inputs.y_type,
         covar=subset.covar or (),
         categorical=names_in(subset.categorical),

@@ -13,7 +13,9 @@ from ranksieve.reporting.files import check_writable, write_atomically
 from ranksieve.reporting.text import file_name_part
 from ranksieve.study.result import Study
 
-_SCAN, _LOCI, _PLOT = _ENDINGS = "scan.tsv", "loci.tsv", "png"
+_SCAN, _LOCI, _CREDIBLE, _PLOT = "scan.tsv", "loci.tsv", "credible.tsv", "png"
+_LOCUS_PLOT, _SSF = "loci.png", "ssf.tsv.gz"
+_ENDINGS = _SCAN, _LOCI, _CREDIBLE, _PLOT, _LOCUS_PLOT, _SSF, f"{_SSF}-meta.yaml"
 # In bytes: what file systems allow a name, and what is kept free for a number and an ending.
 _LONGEST_NAME, _RESERVED = 255, 27
 
@@ -25,9 +27,9 @@ class StudyFiles:
         for name in traits:
             base = file_name_part(name, room)
             parts = itertools.chain([base], (f"{base}_{k}" for k in itertools.count(2)))
-            free = (part for part in parts if part.casefold() not in taken)
+            free = (part for part in parts if taken.isdisjoint(_names_of(part)))
             part = next(part for part in free if _claim(f"{prefix}.{part}", name, part == name))
-            taken.add(part.casefold())
+            taken.update(_names_of(part))
             self._stems[name] = f"{prefix}.{part}"
             if part != name:
                 notice(f"the files of {name!r} are named {self._stems[name]}.*")
@@ -48,9 +50,15 @@ class StudyFiles:
 
     def save_loci(self, study: Study) -> None:
         write_atomically(self._beside_our_scan(study.name, _LOCI), study.loci_tsv())
+        write_atomically(self._beside_our_scan(study.name, _CREDIBLE), study.credible_tsv())
+
+    def save_ssf(self, study: Study, assembly: str, n_threads: int) -> None:
+        study.save_ssf(self._beside_our_scan(study.name, _SSF), assembly, n_threads)
 
     def save_plot(self, study: Study) -> None:
         save_figure(study.plot(), self._beside_our_scan(study.name, _PLOT))
+        if study.records():
+            save_figure(study.plot_locus(), self._beside_our_scan(study.name, _LOCUS_PLOT))
 
     def _beside_our_scan(self, trait: str, ending: str) -> Path:
         scan, path = self._path(trait, _SCAN), self._path(trait, ending)
@@ -65,6 +73,10 @@ class StudyFiles:
         for trait in traits:
             if self._path(trait, _SCAN).exists():
                 notice(f"{self._stems[trait]}.* are from an earlier run")
+
+
+def _names_of(stem: str) -> list[str]:
+    return [f"{stem}.{ending}".casefold() for ending in _ENDINGS]
 
 
 def _claim(stem: str, trait: str, is_verbatim: bool) -> bool:

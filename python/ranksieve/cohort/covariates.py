@@ -1,15 +1,21 @@
 """Covariates: who has them, and the columns that they become."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Floats, Mask, Rows
 from ranksieve.cohort.people import Cohort
-from ranksieve.columns.labels import Coded, Covariates, warn_of_near_twins
+from ranksieve.columns.labels import Coded, Covariates, as_covariates, warn_of_near_twins
+from ranksieve.columns.source import ColumnSource
 
 MOST_COLUMNS = 1000
 #: Needed beyond the covariates: for a constant, the variant, its heterozygotes and the error.
 SPARE_PEOPLE = 4
+# From one value's distance to the median to the next one's, among so many values or more.
+_NOTABLE_JUMP, _REFUSED_JUMP, _FEWEST_JUDGED = 100, 10_000, 20
 
 
 def with_covariates(kept: Mask, covariates: Covariates) -> Mask:
@@ -28,22 +34,66 @@ def with_covariates(kept: Mask, covariates: Covariates) -> Mask:
     return np.asarray(kept & ~is_lacking)
 
 
-def checked_covariates(cohort: Cohort) -> Covariates | None:
-    """For a regression."""
-    if (source := cohort.covariates) is None:
-        return None
+def by_name(source: ColumnSource) -> Covariates:
     if source.n_features > MOST_COLUMNS:
         raise _too_many(source.n_features, source.n_samples, "")
-    if not isinstance(source, Covariates):
-        source = Covariates(
-            {source.name_of(k): Coded(v) for k, v in enumerate(source.to_numpy().T)}
-        )
+    if isinstance(source, Covariates):
+        return source
+    return Covariates({source.name_of(k): Coded(v) for k, v in enumerate(source.to_numpy().T)})
+
+
+def checked_covariates(cohort: Cohort) -> Covariates | None:
+    """For a regression."""
+    if cohort.covariates is None:
+        return None
+    source, is_in = by_name(cohort.covariates), cohort.having()
     for name, coded in source.columns.items():
         warn_of_near_twins(name, coded.classes or ())
         if np.isinf(coded.values).any():
             row = source.label_of_row(int(np.isinf(coded.values).argmax()))
             raise InputError(f"the covariate {name!r} is infinite in {row}")
+        if coded.classes is None:
+            _check_for_strays(name, np.where(is_in, coded.values, np.nan), source)
     return source
+
+
+def _check_for_strays(name: str, values: Floats, source: ColumnSource) -> None:
+    """A few values far beyond all the others leave a regression nothing of the rest."""
+    known = values[~np.isnan(values)]
+    if len(known) < _FEWEST_JUDGED or np.ptp(known / 2) == 0:
+        return
+    centre = np.partition(known, len(known) // 2)[len(known) // 2]
+    distances = np.sort(np.abs(known[known != centre] / 2 - centre / 2))
+    distances = distances[(len(distances) - 1) // 2 :]
+    jumps = distances[:-1] / distances[1:]
+    if not len(jumps) or jumps.min() * _NOTABLE_JUMP > 1:
+        return
+    row = int(np.nanargmax(np.abs(values / 2 - centre / 2)))
+    fact = (
+        f"the covariate {name!r} is {values[row]:.12g} in {source.label_of_row(row)}, far beyond "
+        "its other values. If that stands for a missing value, write NA"
+    )
+    if jumps.min() * _REFUSED_JUMP < 1:
+        raise InputError(f"{fact}; otherwise transform the covariate, or leave that sample out")
+    notice(fact)
+
+
+def in_pure_levels(covariates: Covariates, rows: Rows, y: Floats) -> tuple[Mask, list[str]]:
+    """Who is in a level, of a factor or an indicator, in which y is constant; and those levels."""
+    is_pure, labels = np.zeros(len(rows), bool), list[str]()
+    while not is_pure.all():
+        rest, n_known = np.flatnonzero(~is_pure), len(labels)
+        for name, coded in covariates.columns.items():
+            values = coded.values[rows[rest]]
+            if coded.classes is None and not np.isin(values, (values.min(), values.max())).all():
+                continue
+            levels, codes = np.unique(values, return_inverse=True)
+            is_constant = np.bincount(codes, y[rest]) % np.bincount(codes) == 0
+            is_pure[rest] |= is_constant[codes]
+            labels += [f"{name}={label}" for label in coded.labels(levels[is_constant])]
+        if len(labels) == n_known:
+            break
+    return is_pure, labels
 
 
 def count_columns(covariates: Covariates | None, rows: Rows) -> int:
@@ -86,3 +136,33 @@ def design_matrix(covariates: Covariates, rows: Rows) -> tuple[list[str], Floats
 
 def rows_of(mask: Mask) -> Rows:
     return np.flatnonzero(mask).astype(np.int32)
+
+
+def with_environments(cohort: Cohort, interact: Any) -> tuple[Cohort, tuple[str, ...]]:
+    """The environments' names, and the cohort with them among its covariates."""
+    names = [interact] if isinstance(interact, str) else () if interact is None else interact
+    are_names = isinstance(names, list | tuple) and all(isinstance(each, str) for each in names)
+    if are_names and not names:
+        return cohort, ()
+    known = by_name(cohort.covariates).columns if cohort.covariates else {}
+    if not are_names:
+        own_name = getattr(interact, "name", None)
+        added = by_name(
+            as_covariates(interact, own_name if isinstance(own_name, str) else "interact")
+        )
+        cohort.require_length("interact", added.n_samples, cohort.role, cohort.source.n_samples)
+        for name in known.keys() & added.columns.keys():
+            if not np.array_equal(known[name].values, added.columns[name].values, equal_nan=True):
+                raise InputError(f"interact and covariates have other values for {name!r}")
+        names, known = list(added.columns), known | added.columns
+        cohort = replace(cohort, covariates=Covariates(known))
+    for name in names:
+        if name not in known:
+            given = listing([*known]) or "none"
+            raise InputError(f"the environment {name!r} is not among the covariates ({given})")
+        if (n_levels := len(known[name].classes or ())) > 2:
+            raise InputError(
+                f"the environment {name!r} is a factor of {n_levels:,} levels, and needs to be a "
+                "number or have two; give a column of 0 and 1 for each level of interest"
+            )
+    return cohort, tuple(dict.fromkeys(names))

@@ -32,11 +32,11 @@ class Cohort:
         given = None if covariates is None else as_covariates(covariates, covariates_role)
         cohort = cls(as_source(x, role), given if given and given.n_features else None, role)
         if given is not None:
-            cohort._require_length(covariates_role, given.n_samples, role, cohort.source.n_samples)
+            cohort.require_length(covariates_role, given.n_samples, role, cohort.source.n_samples)
         return cohort
 
     @staticmethod
-    def _require_length(name: str, length: int, other: str, expected: int) -> None:
+    def require_length(name: str, length: int, other: str, expected: int) -> None:
         if length != expected:
             raise InputError(
                 f"{name} has {counted(length, 'row')} but {other} has {expected:,}; "
@@ -48,7 +48,7 @@ class Cohort:
         n, kept = self.source.n_samples, self.source.kept
         is_in = np.ones(n, bool) if kept is None else kept.copy()
         for values in responses:
-            self._require_length(self.role, n, "y", len(values))
+            self.require_length(self.role, n, "y", len(values))
             is_in &= ~np.isnan(values)
         return is_in
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, listing
+from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Floats, Rows
-from ranksieve.cohort.covariates import SPARE_PEOPLE, count_columns, rows_of
+from ranksieve.cohort.covariates import SPARE_PEOPLE, count_columns, in_pure_levels, rows_of
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.responses import as_numbers
 from ranksieve.cohort.strata import Stratum
@@ -32,6 +32,14 @@ class Trait:
     values: Floats
     classes: list[str]
     n_covariates: int
+    #: The covariates that are tested for an interaction.
+    environments: tuple[str, ...] = ()
+    #: The values as they were, if those above are rank-normalised.
+    raw: Floats | None = None
+
+    @property
+    def measured(self) -> Floats:
+        return self.values if self.raw is None else self.raw
 
     @property
     def n_stored(self) -> int:
@@ -40,7 +48,7 @@ class Trait:
 
     @property
     def n_bytes(self) -> int:
-        return self.rows.nbytes + self.values.nbytes
+        return self.rows.nbytes + self.values.nbytes * (1 + (self.raw is not None))
 
     def within(self, stratum: Stratum) -> "Trait":
         is_in = stratum.is_eligible[self.rows]
@@ -63,7 +71,23 @@ class Trait:
             values=values,
             classes=classes,
             n_covariates=n_covariates,
+            raw=None if self.raw is None else self.raw[is_in],
+        ).without_pure_levels()
+
+    def without_pure_levels(self) -> "Trait":
+        """Where a level has only cases or only controls, its people say nothing of any variant."""
+        if self.kind != "binary" or (covariates := self.stratum.covariates) is None:
+            return self
+        is_pure, levels = in_pure_levels(covariates, self.rows, self.values)
+        if not is_pure.any() or np.count_nonzero(~is_pure) < SPARE_PEOPLE:
+            return self
+        notice(
+            f"{self.name}: dropped {counted(int(is_pure.sum()), 'sample')}"
+            f"{self.stratum.name and ' on '}{self.stratum.name} with {listing(levels)}, "
+            "where all are controls or all are cases"
         )
+        rows, values = self.rows[~is_pure], self.values[~is_pure]
+        return replace(self, rows=rows, values=values, n_covariates=count_columns(covariates, rows))
 
     @property
     def n_models(self) -> int:

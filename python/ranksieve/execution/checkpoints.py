@@ -59,10 +59,11 @@ class CheckpointFile:
         after = (part for entry in entries for part in _packed(*entry))
         write_atomically(self.path, itertools.chain([f"{sealed}\n".encode()], after))
 
-    def append(self, label: list[Any], values: Floats) -> None:
-        """Add an array after the record, without rewriting what is there."""
+    def append(self, label: list[Any], values: Floats) -> int:
+        """Add an array after the record, without rewriting what is there. Return its place."""
         with self._opened("ab") as file:
             file.writelines(_packed(label, values))
+            return file.tell() - 8 * values.size
 
     def entries(self) -> Iterator[tuple[list[Any], Floats, int]]:
         """Yield each label, flat array and its place. Cuts off any that a crash left unfinished."""

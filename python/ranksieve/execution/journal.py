@@ -45,7 +45,8 @@ class Journal:
     def append(self, span: slice, results: Mapping[str, Floats]) -> None:
         try:
             for key, values in () if self._has_failed else results.items():
-                self._file.append([self._tag, key, span.start, span.stop], values)
+                place = self._file.append([self._tag, key, span.start, span.stop], values)
+                self._saved[key].append((span, place, values.size))
         except InputError as error:
             self._has_failed = True
             warn(f"{error}; the study goes on without its checkpoint")

@@ -56,6 +56,7 @@ def read(
     sample: FilePath | None = None,
     min_info: float | None = None,
     autosomes: int | None = None,
+    interact: Sequence[str] = (),
 ) -> "Dataset":
     """Open a file as a lazy matrix for `foci`, `xi` and `gwas`.
 
@@ -101,13 +102,18 @@ def read(
         Keep only variants of at least this imputation quality. It takes a pass over the file.
     autosomes
         How many the species has. The next four numbers then mean X, Y, XY and MT, as in PLINK.
+    interact
+        Columns that join `.given` whatever else does, and whose names become `.environments`.
     """
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)
     if not paths or len({each.resolve() for each in paths}) < len(paths):
         raise InputError("name at least one file, and none twice")
     shared = ReadOptions(
-        {name.casefold() for name in (*given, *targets, *_as_names(categorical))},
+        {
+            name.casefold()
+            for name in (*given, *targets, *_as_names(categorical), *_as_names(interact))
+        },
         {name.casefold() for name in exclude},
         id_column,
         decimal,
@@ -134,7 +140,8 @@ def read(
         variables.expanded(_as_names(categorical)),
         list(map(variables.spelled, exclude)),
     )
-    for name in set(targets).intersection(given):
+    environments = variables.expanded(_as_names(interact))
+    for name in set(targets).intersection([*given, *environments]):
         raise InputError(f"{name!r} is both the target and a covariate")
     for name in [
         *targets,
@@ -143,7 +150,10 @@ def read(
     ]:
         variables.require(name)
     covariates = variables.covariate_names(given, factors, {*targets, *exclude})
-    dataset = Dataset(variables, _Roles(targets, covariates, factors, exclude, y_type))
+    covariates += [name for name in environments if name not in covariates]
+    dataset = Dataset(
+        variables, _Roles(targets, covariates, factors, exclude, y_type, environments)
+    )
     keep_file, remove_file, extract_file = (
         None if each is None else TextFile(Path(each).expanduser(), shared.encoding)
         for each in (keep, remove, extract)
@@ -172,6 +182,7 @@ class _Roles:
     factors: list[str]
     excluded: list[str]
     y_type: str
+    environments: Sequence[str] = ()
 
     @property
     def not_traits(self) -> set[str]:
@@ -277,6 +288,11 @@ class Dataset(ColumnSubset):
     def targets(self) -> list[str]:
         """Those that were named."""
         return self._roles.targets
+
+    @property
+    def environments(self) -> list[str]:
+        """The names of `interact`, as the files spell them."""
+        return list(self._roles.environments)
 
     @cached_property
     def y(self) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._types import Indices, Mask
 from ranksieve.columns.source import ColumnSubset
-from ranksieve.genotypes.chromosomes import Linkage, listed_chromosomes
+from ranksieve.genotypes.places import on_chromosomes
 from ranksieve.io.contents import Contents
 from ranksieve.io.lists import listed_samples, listed_variants
 from ranksieve.io.quality import imputation_quality
@@ -46,18 +46,11 @@ def chosen_variants(
     if chromosomes is not None:
         if variants is None:
             raise InputError(f"{data.path} gives no chromosomes, so --chr doesn't apply")
-        (names, codes), linkage = variants.coded, variants.numbers("linkage")
-        kinds = np.zeros(len(names) + 1, np.uint8)
-        np.maximum.at(kinds, codes, linkage)  # X outranks its pseudoautosomal variants
-        linkage_of = dict(zip([*names, "0"], map(Linkage, kinds.tolist()), strict=True))
-        wanted = listed_chromosomes(
-            chromosomes, {k: linkage_of[k] for k in names + ["0"] * int(codes.min() < 0)}
-        )
-        is_on = np.array([name in wanted for name in linkage_of])[codes[columns]]
+        is_on = on_chromosomes(variants, chromosomes)[columns]
         if not is_on.any():
             raise InputError(
                 f"{data.path} has no variant on chromosome {chromosomes}; it has "
-                + listing(names or ["0"], 25)
+                + listing(variants.coded[0] or ["0"], 25)
             )
         places = _narrowed(places, is_on, f"on chromosome {chromosomes}")
     if extract is not None:

@@ -18,6 +18,7 @@ _STYLES = {
     "dominance": ("s", "#009e73"),
     "spread": ("D", "#e69f00"),
     "shape": ("^", "#cc79a7"),
+    "environment": ("P", "#0072b2"),
     "interaction": ("*", "#111111"),
 }
 _MOST_LABELS = 20
@@ -90,7 +91,7 @@ def _draw_marks(axes: Any, x: Floats, y: Floats, marks: Sequence[Mark]) -> None:
     axes.legend(
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=6,
+        ncols=7,
         frameon=False,
         fontsize=8,
         borderaxespad=0,

@@ -13,7 +13,8 @@ from ranksieve._types import Array, Floats
 from ranksieve.reporting.text import cell_for_tools
 
 MISSING = "#NA"
-_TEXT_COLUMNS = ("name", "equivalents", "separates", "effect", "partner_of", "proxies")
+_TEXT_COLUMNS = {"name", "equivalents", "separates", "effect", "partner_of", "proxies"}
+_TEXT_COLUMNS |= {"effect_allele", "also", "mode", "flags"}
 # No cell made only of these needs a guard.
 _ORDINARY = bytes(set(range(33, 127)) - set(b'=+-@"'))
 
@@ -31,7 +32,7 @@ def _cell(key: str, value: Any) -> str:
     if isinstance(value, list):
         return printable(listing(value, 3))
     if isinstance(value, float):
-        return f"{value:.3g}" if key.startswith("p_") else f"{value:.5f}"
+        return f"{value:.3g}" if key.startswith(("p_", "beta")) else f"{value:.5f}"
     return printable(str(value))
 
 
@@ -65,7 +66,7 @@ Column = Sequence[str | None] | Array | Logarithms
 
 
 def tsv_header(columns: Sequence[str]) -> bytes:
-    return "\t".join(columns).encode() + b"\n"
+    return "\t".join(map(printable, columns)).encode() + b"\n"
 
 
 def tsv_rows(columns: Sequence[Column], n_rows: int, n_threads: int = 1) -> bytes:

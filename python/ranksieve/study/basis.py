@@ -23,6 +23,28 @@ def adjusted(columns: Floats, basis: Floats) -> Floats:
     return np.asarray(centred)
 
 
+def adjusted_among_called(columns: Floats, basis: Floats) -> Floats:
+    """As `adjusted`, with each row fitted where it is not NaN, and 0 where it is."""
+    out, n = adjusted(np.nan_to_num(columns), basis), basis.shape[1]
+    for row, is_missing in zip(out, np.isnan(columns), strict=True):
+        if len(gaps := np.flatnonzero(is_missing)):
+            left_out = np.vstack([np.full(len(gaps), n**-0.5), basis[:, gaps]])
+            products = np.eye(len(left_out)) - left_out @ left_out.T
+            step = np.linalg.lstsq(products, left_out @ row[gaps], rcond=_LEAST_SHARE_LEFT)[0]
+            row += step[0] * n**-0.5 + step[1:] @ basis
+            row[gaps] = 0
+    return out
+
+
+def least_squares(products: Floats, scores: Floats, total: float, df: int) -> Floats:
+    """Coefficients and standard errors, from X'X, X'y, y'y and y's degrees of freedom."""
+    inverse = np.linalg.pinv(products, hermitian=True)
+    variance = max(total - float(scores @ inverse @ scores), 1e-12 * total) / max(
+        df - len(scores), 1
+    )
+    return np.array([inverse @ scores, np.sqrt(variance * np.abs(np.diag(inverse)))])
+
+
 def _runs(n_people: int) -> Iterator[slice]:
     return (slice(k, k + _PEOPLE_IN_CACHE) for k in range(0, n_people, _PEOPLE_IN_CACHE))
 

@@ -13,12 +13,13 @@ from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
 from ranksieve.execution.journal import Journal
 from ranksieve.genotypes.chromosomes import Linkage
-from ranksieve.study.columns import FIELDS
+from ranksieve.study.columns import FIELDS, HIT_BELOW, TESTS, rows_named
 from ranksieve.study.models.protocol import WHOLE
 from ranksieve.study.scan import scan_key
 from ranksieve.study.scan_table import FIELDS_OF_FORMAT_1, as_declared
 
 FORMAT = 2
+_SINCE_FORMAT_1 = {"relatives": "none", "min_hwe": 0, "region": None, "condition": []}
 Entries = Iterator[tuple[str, slice, Floats]]
 
 
@@ -30,7 +31,7 @@ def open_journal(
     digests: Callable[[], dict[str, str]],
 ) -> Journal:
     file, is_mixed = CheckpointFile(path, "gwas", FORMAT), options["relatives"] == "mixed"
-    saved = file.load(options, digests, {"relatives": "none"})
+    saved = file.load(options, digests, _SINCE_FORMAT_1)
     values, variants = hasher(source), source.variants
     identity = {"X": values.hexdigest()}
     if saved and saved["format"] == 1:
@@ -87,6 +88,9 @@ def _of_format_1(
             as_declared(values, FIELDS_OF_FORMAT_1),
             key.split(" ", 1) if is_mixed else (WHOLE, key),
         )
+        # Without a verdict, the scan tests its hits again: on the people with a call, as claims.
+        least = np.fmin.reduce(results[rows_named(["p_value", *TESTS])])
+        results[0, least < np.log(HIT_BELOW)] = np.nan
         if not is_mixed:
             low, high = np.searchsorted(columns, [place, place + results.shape[1]]).tolist()
             if low < high:

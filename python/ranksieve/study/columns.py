@@ -1,5 +1,6 @@
 """The scan's columns. The kernel's rows, the files, the frame and the manual follow from these."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,8 @@ class ScoreTest:
     weight: float
     #: Whether it is tested against the heterozygotes and not the dosage. The waves take both.
     of_heterozygotes: bool = False
+    #: Whether its hits must also pass the two-scale rule. `p_any` takes it from before that.
+    is_claim: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,68 @@ COLUMNS = (
     ScanColumn(
         "p_additive", "p", "The dosage moves the location", test=ScoreTest("location", 0.55)
     ),
-    ScanColumn("p_dominance", "p", "Heterozygotes differ", test=ScoreTest("location", 0.15, True)),
-    ScanColumn("p_spread", "p", "The dosage moves the spread", test=ScoreTest("spread", 0.15)),
+    ScanColumn(
+        "p_dominance",
+        "p",
+        "Heterozygotes differ, on both scales",
+        test=ScoreTest("location", 0.15, True, is_claim=True),
+    ),
+    ScanColumn(
+        "p_spread",
+        "p",
+        "The dosage moves the spread, on both scales",
+        test=ScoreTest("spread", 0.15, is_claim=True),
+    ),
     ScanColumn("p_shape", "p", "Either moves any wave", test=ScoreTest("waves", 0.15)),
     ScanColumn(
         "T", "number", "The dependence coefficient: shape's excess over its null mean, over n"
     ),
 )
-#: A trait's rows in the kernel's output.
-FIELDS = ("verdict", *(column.name for column in COLUMNS if not column.copied_from))
+#: These follow, for every trait and then for a binary one. See csrc/study/side_tests.h.
+COUNTS = (
+    ScanColumn("missing_rate", "number", "The share of the trait's people without a call"),
+    ScanColumn("p_hwe", "p", "Hardy-Weinberg's exact test, among the diploids"),
+    ScanColumn("info", "number", "MaCH's r^2 of the dosages, which is 1 for calls"),
+)
+CASE_COUNTS = (
+    ScanColumn("n_cases", "count", "The cases with a call"),
+    ScanColumn("frequency_in_cases", "number", "Of the effect allele"),
+    ScanColumn("frequency_in_controls", "number", "Of the effect allele"),
+)
+
+
+def environment_columns(name: str) -> tuple[ScanColumn, ...]:
+    return (
+        ScanColumn(f"beta_x_{name}", "number", f"The change in `beta` for a unit of {name}"),
+        ScanColumn(f"standard_error_x_{name}", "number", f"Of `beta_x_{name}`"),
+        ScanColumn(f"p_x_{name}", "p", f"The effect depends on {name}, on both scales"),
+    )
+
+
+def side_columns(is_binary: bool, environments: Iterable[str] = ()) -> list[ScanColumn]:
+    of_environments = (column for name in environments for column in environment_columns(name))
+    return [*COUNTS, *CASE_COUNTS * is_binary, *of_environments]
+
+
+def scan_columns(rows: Collection[str]) -> list[ScanColumn]:
+    """Of a scan that has these rows."""
+    environments = [row.removeprefix("beta_x_") for row in rows if row.startswith("beta_x_")]
+    return [*COLUMNS, *(c for c in side_columns(True, environments) if c.name in rows)]
+
+
 TESTS = {column.name: column.test for column in COLUMNS if column.test}
+UNCHECKED = "_unchecked"
+#: For each test, the row that has its p-value before the two-scale rule.
+OMNIBUS = {name: name + UNCHECKED * test.is_claim for name, test in TESTS.items()}
+#: A trait's rows in the kernel's output.
+FIELDS = (
+    "verdict",
+    *(column.name for column in COLUMNS if not column.copied_from),
+    *(row for row in OMNIBUS.values() if row not in TESTS),
+)
+#: As kHitBelow in csrc/study/claims.h: below this p, a test is made again with more care.
+HIT_BELOW = 1e-3
+
+
+def rows_named(names: Iterable[str]) -> list[int]:
+    return [FIELDS.index(name) for name in names]

@@ -1,7 +1,7 @@
 """An association study: checking the request, and handing back its results."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
+from ranksieve.cohort.covariates import with_environments
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.responses import Y_TYPES
 from ranksieve.columns.labels import named_columns
@@ -18,6 +19,7 @@ from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
+from ranksieve.genotypes.places import Region
 from ranksieve.genotypes.variants import Variants
 from ranksieve.study.kinship.relatives import checked_relatives
 from ranksieve.study.pipeline import Pipeline, Settings
@@ -46,6 +48,11 @@ def gwas(
     checkpoint: str | PathLike[str] | None = None,
     client: Any = None,
     autosomes: int | None = None,
+    interact: Any = None,
+    rint: bool = False,
+    condition: str | Sequence[str] | None = None,
+    region: str | None = None,
+    min_hwe: float | None = None,
 ) -> Any:
     """Test every variant for any effect on a trait, and find the independent loci.
 
@@ -77,6 +84,16 @@ def gwas(
     maf, mac, max_missing : float, optional
         Test a variant only if, among the trait's people, its minor allele reaches this frequency
         and count, and at most this share of its calls is missing.
+    min_hwe : float, optional
+        And only if its Hardy-Weinberg p reaches this.
+    interact : names of covariates, or columns as in `covariates`, optional
+        Environments, each a number or a factor of two levels, to test every variant's product with.
+    rint : bool
+        Whether to replace each quantitative trait by its normal scores.
+    condition : str or list of str, optional
+        Variants to adjust for, by name. A saved `null_model` still serves.
+    region : str, optional
+        Test only the variants in a region such as "17:34,000,000-38,000,000".
     y_type : {"auto", "ordered", "nominal"}
         "nominal" takes numbers for class codes.
     n_threads, progress, memory, checkpoint, client
@@ -97,14 +114,24 @@ def gwas(
     [['x3', 'additive'], ['x7', 'spread']]
     """
     settings = checked_settings(
-        threshold, loci, partners, Filters.checked(maf, mac, max_missing), y_type
+        threshold,
+        loci,
+        partners,
+        Filters.checked(maf, mac, max_missing, min_hwe),
+        y_type,
+        rint,
+        region,
+        condition,
     )
     mixed = checked_relatives(relatives, kinship_from, null_model, checkpoint, autosomes)
     settings = replace(settings, relatives=mixed)
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
     cohort, (traits, is_several) = Cohort.of(X, y, covariates, "X", "covariates"), named_columns(y)
     cohort = replace(cohort, source=_placed(cohort.source, chromosomes, autosomes))
-    studies, failures = run_study(cohort, traits, settings, execution)
+    cohort, environments = with_environments(cohort, interact)
+    studies, failures = run_study(
+        cohort, traits, replace(settings, environments=environments), execution
+    )
     if not studies:
         raise InputError("; ".join(failures))
     for failure in failures:
@@ -126,14 +153,25 @@ def _placed(source: ColumnSource, chromosomes: Any, autosomes: int | None) -> Co
 
 
 def checked_settings(
-    threshold: float | None, loci: bool, partners: bool, filters: Filters, y_type: str
+    threshold: float | None,
+    loci: bool,
+    partners: bool,
+    filters: Filters,
+    y_type: str,
+    rint: bool,
+    region: str | None,
+    condition: str | Sequence[str] | None,
 ) -> Settings:
+    names = () if condition is None else np.atleast_1d(np.asarray(condition, str)).tolist()
     return Settings(
         None if threshold is None else check_number("threshold", threshold, above=0, below=1),
         check_flag("loci", loci),
         check_flag("partners", partners),
         filters,
         check_choice("y_type", y_type, Y_TYPES),
+        rint=check_flag("rint", rint),
+        region=None if region is None else Region.parsed(region),
+        condition=tuple(dict.fromkeys(names)),
     )
 
 

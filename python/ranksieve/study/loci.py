@@ -1,230 +1,60 @@
-"""Leads by forward selection: each is tested with the leads before it among the covariates.
+"""A locus, and the name that its tests earn it."""
 
-Up to a number that depends only on the trait's size, all earlier leads are covariates. Past it,
-those near the candidate are, and the rest enter through the last model's fitted values. So memory
-is bounded, and time is linear in the number of leads.
-"""
-
-import heapq
 import math
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ranksieve._checks import InputError, warn
-from ranksieve._types import Floats, Indices
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import BLOCK_BYTES, ColumnSource, ColumnSubset
-from ranksieve.execution.budget import Plan
+from ranksieve._types import Floats
 from ranksieve.study.columns import FIELDS, TESTS
-from ranksieve.study.models.fitting import fitting_bytes, model_load
-from ranksieve.study.models.protocol import NullModel
-from ranksieve.study.passes import SPOOLED_IN_MEMORY, Job, Load
-from ranksieve.study.scan import DECISIVE, retested
-from ranksieve.study.working_set import REGION, WorkingSet
 
-WORKING_SET_BELOW = 1e-3
+#: An effect is named, beside the strongest, if its test is below this.
+CLAIMED_BELOW = 1e-4
+#: It stands for any change, so it names an effect only when no other test can.
+_VAGUE = "shape"
 EFFECTS = [name.removeprefix("p_") for name in TESTS]
-# Of a larger working set, only the best are tested again after each lead.
-_MOST_RETESTED = 2000
-_NEAR = 5 * REGION
-_P_ANY = FIELDS.index("p_any")
 
 
 @dataclass(frozen=True)
 class Locus:
-    """Its columns are those of the study's source."""
+    """Its columns are those of the study's source. An older pickle has only the first five."""
 
     column: int
     log_p: float
     effect: str
     proxies: list[int] = field(default_factory=list)
     partner_of: int | None = None
+    environment: str | None = None
+    #: A lead's, by effect, given the same leads as `log_p`.
+    log_p_of: dict[str, float] | None = None
+    also: Sequence[str] = ()
+    beta: float = math.nan
+    standard_error: float = math.nan
+    mode: str | None = None
+    #: For 0, 1 and 2 copies: the count, then the trait's mean, deviation and five quantiles.
+    by_genotype: Sequence[Sequence[float]] = ()
+    flags: Sequence[str] = ()
+    #: Columns with their posterior inclusion probability, and with their r squared.
+    credible: Sequence[tuple[int, float]] = ()
+    linked: Sequence[tuple[int, float]] = ()
 
+    @classmethod
+    def lead(cls, column: int, results: Floats, proxies: list[int]) -> "Locus":
+        """From its row of the kernel's results."""
+        log_p_of = {effect: float(results[FIELDS.index(f"p_{effect}")]) for effect in EFFECTS}
+        tested = [effect for effect in EFFECTS if not math.isnan(log_p_of[effect])]
+        tested.sort(key=log_p_of.__getitem__)
+        claimed = [k for k in tested if k != _VAGUE and log_p_of[k] < math.log(CLAIMED_BELOW)]
+        effect, *also = claimed or tested[:1]
+        log_p = float(results[FIELDS.index("p_any")])
+        return cls(column, log_p, effect, proxies, log_p_of=log_p_of, also=also)
 
-def most_exact_leads(trait: Trait) -> int:
-    return max(4, min(max(500_000 // len(trait.rows), 16), 48) // math.isqrt(trait.n_models))
-
-
-def search_load(trait: Trait, is_mixed: bool) -> Load:
-    """The search at its widest model. The null model and the one before are held beside that."""
-    n_added = 2 * most_exact_leads(trait) + trait.n_models
-    held, n_scores, n_rows = model_load(trait, is_mixed, n_added)
-    fitting = trait.n_stored * n_added * (24 * bool(trait.classes) + 32 * is_mixed * trait.n_models)
-    return Load(2 * held + fitting + SPOOLED_IN_MEMORY, n_scores, n_rows)
+    @property
+    def is_lead(self) -> bool:
+        return self.partner_of is None and self.environment is None
 
 
 def strongest(log_p: Floats) -> int:
     """The first of those that are least, but for rounding."""
     return int(np.argmax(log_p <= log_p.min() * (1 - 1e-9)))
-
-
-def find_leads(
-    source: ColumnSource,
-    columns: Indices,
-    results: Floats,
-    threshold: float,
-    plan: Plan,
-    trait: Trait,
-    null: NullModel,
-) -> tuple[list[Locus], NullModel | None]:
-    """Search the working set's columns, which have these results, a fold at a time.
-
-    Return the leads, and their fixed effects' model if the search has made it.
-    """
-    is_hit = results[FIELDS.index("p_any")] <= math.log(threshold)
-    own = np.intersect1d(columns, trait.stratum.columns, assume_unique=True)
-    folds = {fold: np.searchsorted(columns, some) for fold, some in null.folds(own).items()}
-    folds = {fold: members for fold, members in folds.items() if is_hit[members].any()}
-    size = search_load(trait, is_mixed=True).held + fitting_bytes(trait) + BLOCK_BYTES
-    at_once, reading = (
-        min(plan.n_threads, null.n_searches_at_once([*folds], size)),
-        threading.Lock(),
-    )
-    plan = replace(plan, n_threads=plan.n_threads // at_once)
-
-    def search(fold: int) -> tuple[list[Locus], NullModel | None]:
-        with reading:
-            working = WorkingSet(source, columns[folds[fold]], trait.rows, plan)
-        each = LeadSearch(
-            trait, null.leaving_out(fold), working, results[:, folds[fold]], threshold
-        )
-        return each.run(), each.model if null.fixed_effects is null else None
-
-    with ThreadPoolExecutor(at_once) as pool:
-        found = list((pool.map if at_once > 1 else map)(search, folds))
-    leads = heapq.merge(*(leads for leads, _ in found), key=lambda lead: lead.log_p)
-    return list(leads), found[0][1] if len(found) == 1 else None
-
-
-def given_all(trait: Trait, null: NullModel, leads: WorkingSet) -> NullModel:
-    """Return the model with every lead. Where they are many, earlier ones enter as their fit."""
-    model, count, step = null, len(leads.columns), most_exact_leads(trait)
-    for first in range(0, count, step):
-        columns = [model.fitted, *map(leads.covariates, range(first, min(first + step, count)))]
-        model = model.given(null.design.with_columns(np.concatenate(columns)))
-    return model
-
-
-class LeadSearch:
-    def __init__(
-        self, trait: Trait, null: NullModel, working: WorkingSet, results: Floats, threshold: float
-    ) -> None:
-        """`results` are the scan's, for the working set."""
-        self.name, self.null, self.working = trait.name, null, working
-        self.log_threshold, self.most_exact = math.log(threshold), most_exact_leads(trait)
-        self.log_p, self.effects = np.empty((2, len(working.columns)))
-        #: How many leads there were when each member was last tested. Leads and proxies have none.
-        self.tested_after = np.zeros(len(working.columns))
-        self._record(np.arange(len(working.columns)), results)
-        self.members: list[int] = []
-        self.loci: list[Locus] = []
-        #: Holds the effects of all the leads, once the search has ended well.
-        self.model: NullModel | None = null
-        self._modelled = self._swept = 0
-
-    def run(self) -> list[Locus]:
-        try:
-            while self._step():
-                pass
-        except InputError as error:
-            self.model = None
-            warn(
-                f"{self.name}: the search for loci stopped after {len(self.loci)}, "
-                f"since with them as covariates {error}"
-            )
-        return self.loci
-
-    def _step(self) -> bool:
-        best, n_leads = strongest(self.log_p), len(self.members)
-        passes = self.log_p[best] <= self.log_threshold
-        if passes and self.tested_after[best] == n_leads:
-            self._accept(best)
-        elif n_leads > self.most_exact and (passes or self._modelled < n_leads):
-            self._retest_regions()
-        elif passes:
-            stale = self._stale()
-            best_first = np.argsort(self.log_p[stale], kind="stable")
-            self._retest(np.union1d(stale[best_first[:_MOST_RETESTED]], [best]))
-        elif self._swept < n_leads:
-            self._swept = n_leads
-            self._retest(self._stale())
-        else:
-            return False
-        return True
-
-    def _stale(self) -> Indices:
-        return np.flatnonzero(self.tested_after < len(self.members))
-
-    def _accept(self, member: int) -> None:
-        proxies, columns = self.working.proxies(member), self.working.columns
-        effect, log_p = EFFECTS[int(self.effects[member])], float(self.log_p[member])
-        self.loci.append(Locus(int(columns[member]), log_p, effect, columns[proxies].tolist()))
-        self.members.append(member)
-        # What a proxy has left to say is mostly the lead's missing calls.
-        settled = np.append(proxies, member)
-        self.log_p[settled], self.tested_after[settled] = 0, np.inf
-
-    def _retest(self, members: Indices) -> None:
-        """With all the leads as covariates or, past the most for that, with their fitted effects.
-
-        The latter understates variants near a lead, so its results only nominate candidates.
-        """
-        if len(self.members) > self.most_exact:
-            self._test(members, self._fit([]))
-            return
-        assert self.model is not None
-        if self._modelled < len(self.members):
-            newest = self.working.covariates(self.members[-1])
-            design = self.model.design.with_columns(newest)
-            self._keep(self.model.given(design, afresh=not self._modelled))
-        self._test(members, self.model)
-        self.tested_after[members] = len(self.members)
-
-    def _retest_regions(self) -> None:
-        """The newest lead's region and the next candidate's, with one model."""
-        centres = self.members[-1:] if self._modelled < len(self.members) else []
-        log_p = self.log_p
-        for centre in centres:
-            log_p = np.where(self.working.distances(centre) <= REGION, 0, log_p)
-        if log_p.min() <= self.log_threshold:
-            centres.append(strongest(log_p))
-        leads, near = np.array(self.members), []
-        for centre in centres:
-            distances = self.working.distances(centre, leads)
-            nearest = np.argsort(distances, kind="stable")[: self.most_exact // len(centres)]
-            near += leads[nearest[distances[nearest] <= _NEAR]].tolist()
-        if self._modelled < len(self.members):
-            near.append(self.members[-1])
-        self._keep(self._fit(sorted(set(near))))
-        stale = self._stale()
-        distances = np.min([self.working.distances(centre, stale) for centre in centres], axis=0)
-        assert self.model is not None
-        self._test(members := stale[distances <= REGION], self.model)
-        self.tested_after[members] = len(self.members)
-
-    def _fit(self, leads: list[int]) -> NullModel:
-        assert self.model is not None
-        columns = np.concatenate([self.model.fitted, *map(self.working.covariates, leads)])
-        return self.model.given(self.null.design.with_columns(columns))
-
-    def _keep(self, model: NullModel) -> None:
-        self.model, self._modelled = model, len(self.members)
-
-    def _test(self, members: Indices, model: NullModel) -> None:
-        if not len(members):
-            return
-        source, plan = self.working.source, self.working.plan
-        results = Job([model.scores]).results(ColumnSubset(source, members), plan)
-        self._record(members, results)
-        if model.is_approximate:
-            tested = members, results[[FIELDS.index(name) for name in DECISIVE]]
-            for _, some, exact in retested(source, plan, [model], iter([tested])):
-                self._record(some, exact)
-
-    def _record(self, members: Indices, results: Floats) -> None:
-        self.log_p[members] = np.nan_to_num(results[_P_ANY])
-        tests = results[[FIELDS.index(name) for name in TESTS]]
-        self.effects[members] = np.nan_to_num(tests, nan=1).argmin(axis=0)

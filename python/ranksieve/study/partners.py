@@ -2,7 +2,7 @@
 
 A pass screens every variant against each lead's adjusted copies times the trait's residual. That
 assumes the two are independent and the residual's variance even, so hits are then tested on their
-own product with the lead.
+own product with the lead, and then by the two-scale rule.
 """
 
 import math
@@ -14,12 +14,14 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Floats, Indices
+from ranksieve.cohort.traits import Trait
 from ranksieve.columns.source import ColumnSource
-from ranksieve.study.basis import adjusted, orthonormal
+from ranksieve.study.basis import adjusted, extended, orthonormal
 from ranksieve.study.design import Design
-from ranksieve.study.loci import Locus, strongest
+from ranksieve.study.loci import Locus
 from ranksieve.study.models.protocol import Residual
 from ranksieve.study.passes import Projections
+from ranksieve.study.products import Claim, ProductTest, selected
 from ranksieve.study.working_set import WorkingSet
 
 # The screen lets through this many times the threshold.
@@ -32,8 +34,11 @@ _LINKED_R_SQUARED = 0.1
 class PartnerSearch:
     """For one trait."""
 
+    trait: Trait
     design: Design
     residuals: list[Residual]
+    #: The covariates' and the leads' effects.
+    fitted: Floats
     #: Holds the leads.
     working: WorkingSet
     threshold: float
@@ -55,8 +60,7 @@ class PartnerSearch:
         columns = np.empty((len(leads), len(self.residuals), len(self.design.rows)))
         df = len(self.design.rows) - len(self.design.basis) - 1
         for lead, out in zip(leads, columns, strict=True):
-            member = int(np.searchsorted(self.working.columns, lead.column))
-            copies = adjusted(self.working.copies(member), self.design.basis)
+            copies = self.working.adjusted(self.working.member(lead.column), self.design.basis)
             for k, residual in enumerate(self.residuals):
                 product = adjusted(copies * residual.values, self.design.basis)
                 out[k] = product * math.sqrt(df / (product @ product or 1))
@@ -67,32 +71,46 @@ class PartnerSearch:
         near = WorkingSet(
             source, np.union1d(hits, [lead.column]), self.design.rows, self.working.plan
         )
-        own = int(np.searchsorted(near.columns, lead.column))
+        own = near.member(lead.column)
         members = np.flatnonzero(~near.in_region(own))
         if len(members):
             members = members[near.r_squared(own, members) < _LINKED_R_SQUARED]
-        factor = adjusted(near.copies(own), self.design.basis)
+        if not len(members):
+            return
+        basis, mains = self.design.basis, near.own_effects(own)
+        factor, unit = near.adjusted(own, basis), near.unit(own)
 
         def product(member: int) -> Floats:
-            return factor * adjusted(near.copies(member), self.design.basis)
+            return factor * near.adjusted(member, basis)
 
-        known = np.concatenate([self.design.basis, near.covariates(own)])
-        while len(members):
-            tests = [_ProductTest(residual, known) for residual in self.residuals]
-            z = [max(test(column) for test in tests) for column in map(product, members.tolist())]
-            log_p = _core.log_two_sided(np.array(z)) + math.log(len(tests))
-            passes = log_p <= self._log_threshold
-            if not passes.any():
-                return
-            best = strongest(log_p)
-            member, proxies = int(members[best]), near.proxies(int(members[best]))
-            columns = int(near.columns[member]), near.columns[proxies].tolist()
-            yield Locus(columns[0], float(log_p[best]), "interaction", columns[1], lead.column)
-            known = np.vstack([known, product(member)])
-            members = np.setdiff1d(members[passes], np.append(proxies, member))
+        tests = [
+            _ScoreTest(residual, np.concatenate([basis, mains])) for residual in self.residuals
+        ]
+        z = [max(test(column) for test in tests) for column in map(product, members.tolist())]
+        log_p = _core.log_two_sided(np.array(z)) + math.log(len(tests))
+        if log_p.min() > self._log_threshold:
+            return
+        claims = ProductTest(self.trait, extended(basis, self.fitted))
+
+        def claim_of(member: int, known: list[int]) -> Claim:
+            covariates = [mains, near.own_effects(member), *map(product, known)]
+            return claims(product(member), covariates, near.is_called([own, member, *known]))
+
+        bounds = dict(zip(members.tolist(), log_p.tolist(), strict=True))
+        for member, claim, proxies in selected(near, bounds, claim_of, self._log_threshold):
+            beta, error = (value / (unit * near.unit(member)) for value in claim[1:])
+            yield Locus(
+                int(near.columns[member]),
+                claim.log_p,
+                "interaction",
+                proxies,
+                lead.column,
+                beta=beta,
+                standard_error=error,
+            )
 
 
-class _ProductTest:
+class _ScoreTest:
     """The absolute z of a score test, by the larger of the model's variance and the observed one.
 
     The first is too small where the lead changes the spread, and the second where the product rests

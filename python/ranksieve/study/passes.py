@@ -12,7 +12,7 @@ from ranksieve._types import Floats
 from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.genotypes.filters import Filters
-from ranksieve.study.columns import FIELDS, TESTS
+from ranksieve.study.columns import CASE_COUNTS, COUNTS, FIELDS, OMNIBUS, TESTS
 from ranksieve.study.design import Design
 from ranksieve.study.models.scores import ROW_OF
 
@@ -28,7 +28,7 @@ class KernelTest(Protocol):
     def size(self) -> tuple[int, int]:
         """How many columns of weights it adds to the kernel, and how many rows of results."""
 
-    def add_to(self, scan: _core.Scan, design: int, refits: bool) -> None: ...
+    def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,35 +42,63 @@ class Projections:
     def size(self) -> tuple[int, int]:
         return 0, 1 + len(self.columns)
 
-    def add_to(self, scan: _core.Scan, design: int, refits: bool) -> None:
+    def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None:
         scan.add_projections(design, self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Gives a verdict, then `COUNTS` and, with a binary trait's values, `CASE_COUNTS`."""
+
+    design: Design
+    is_case: Floats | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in COUNTS + CASE_COUNTS * (self.is_case is not None)]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return 0, 1 + len(self.names)
+
+    def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None:
+        groups = [] if self.is_case is None else [self.is_case]
+        if groups and self.design.is_male is not None:
+            groups.append(groups[0] * self.design.is_male)
+        scan.add_counts(design, np.reshape(groups, (-1, len(self.design.rows))))
 
 
 @dataclass(frozen=True)
 class Job:
     tests: Sequence[KernelTest]
     filters: Filters = field(default_factory=Filters)
-    #: Whether strong effects on a binary trait are estimated again, with Firth's penalty.
-    refits: bool = False
+    #: Whether hits get the two-scale rule and, for a binary trait, Firth's fit.
+    is_thorough: bool = False
     #: In a mixed model, each column's own variance ratio over the model's.
     ratios: Floats | None = None
 
     def _kernel(self, n_stored: int) -> _core.Scan:
-        designs, filters = dict.fromkeys((test.design for test in self.tests), 0), self.filters
-        n_weights = len(designs) + sum(test.size[0] for test in self.tests)
+        designs = dict.fromkeys((test.design for test in self.tests), 0)
+        n_weights = sum(1 + (each.is_male is not None) for each in designs)
+        n_weights += sum(test.size[0] for test in self.tests)
         tests = [
-            (FIELDS.index(name), ROW_OF[t.score], t.of_heterozygotes, t.weight)
-            for name, t in TESTS.items()
+            (
+                FIELDS.index(OMNIBUS[name]),
+                ROW_OF[test.score],
+                test.of_heterozygotes,
+                test.weight,
+                FIELDS.index(name) if test.is_claim else -1,
+            )
+            for name, test in TESTS.items()
         ]
-        scan = _core.Scan(
-            n_stored, n_weights, filters.mac, filters.maf, filters.max_missing, FIELDS, tests
-        )
+        limits = self.filters.mac, self.filters.maf, self.filters.max_missing, self.filters.min_hwe
+        scan = _core.Scan(n_stored, n_weights, limits, FIELDS, tests)
         for each in designs:
             designs[each] = scan.add_cohort(
                 each.rows, each.basis, each.is_male, each.adjusts_for_sex
             )
         for test in self.tests:
-            test.add_to(scan, designs[test.design], self.refits)
+            test.add_to(scan, designs[test.design], self.is_thorough)
         return scan
 
     def __call__(

@@ -1,18 +1,16 @@
 """A study's stages: fit and scan all the traits, search each for its leads, and find partners."""
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, listing, notice, warn
+from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve.cohort.covariates import checked_covariates, rows_of, with_covariates
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.relatedness import warn_of_relatives
@@ -22,22 +20,30 @@ from ranksieve.columns.spool import Spool
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.checkpoints import digest
 from ranksieve.genotypes.filters import Filters, Verdict
+from ranksieve.genotypes.places import Region
+from ranksieve.study.cautions import (
+    GENOME_WIDE,
+    is_part_of_a_genome,
+    notice_of_heavy_tails,
+    notice_of_partial_threshold,
+)
 from ranksieve.study.checkpoint import open_journal
-from ranksieve.study.columns import FIELDS
-from ranksieve.study.inflation import checked_inflation
+from ranksieve.study.columns import side_columns
+from ranksieve.study.conditioning import Conditions
+from ranksieve.study.environments import require_room_for_products
+from ranksieve.study.findings import Findings, Scanned
+from ranksieve.study.inflation import Inflation, checked_inflation
 from ranksieve.study.kinship.relatives import Kinships, Relatives
-from ranksieve.study.loci import WORKING_SET_BELOW, Locus, find_leads, search_load
+from ranksieve.study.leads import search_load
 from ranksieve.study.models.fitting import fit_null_model, fitting_bytes, model_load
 from ranksieve.study.models.mixed import MixedModel
 from ranksieve.study.models.protocol import NullModel
-from ranksieve.study.partners import without_mirrors
+from ranksieve.study.models.scores import normal_scores, places_of
 from ranksieve.study.passes import SPOOLED_IN_MEMORY, Load, needs_of
 from ranksieve.study.result import Study
 from ranksieve.study.scan import scan
 from ranksieve.study.scan_table import ScanTable
-from ranksieve.study.screens import LEADS_AT_ONCE, Screens, screen_load
-
-GENOME_WIDE = 5e-8
+from ranksieve.study.screens import LEADS_AT_ONCE, screen_load
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,10 @@ class Settings:
     filters: Filters
     y_type: str
     relatives: Relatives | None = None
+    rint: bool = False
+    region: Region | None = None
+    condition: tuple[str, ...] = ()
+    environments: tuple[str, ...] = ()
 
 
 class Pipeline:
@@ -67,21 +77,44 @@ class Pipeline:
             is_in = with_covariates(is_in, covariates)
             names = [f"{k} (factor)" if v.classes else k for k, v in covariates.columns.items()]
             notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
-        is_in = self.kinships.having_genotypes(is_in) if self.kinships else is_in
+        self.conditions = Conditions(self.source, settings.condition)
+        # A saved null model is of its own people, so with one they all stay.
+        is_in = (
+            self.kinships.having_genotypes(is_in)
+            if self.kinships
+            else self.conditions.called(is_in)
+        )
         self.strata = strata_of(self.source, is_in, covariates)
+        if settings.region:
+            is_inside = settings.region.holds(self.source.variants)
+            strata = [replace(s, columns=s.columns[is_inside[s.columns]]) for s in self.strata]
+            self.strata = strata[:1] + [each for each in strata[1:] if len(each.columns)]
         #: By name: the trait in each stratum that can be tested, the first of which has everybody.
         self.traits: dict[str, list[Trait]] = {}
         for key in ys:
             with self._guarding(name := str(key)):
-                self.traits[name] = [
-                    trait := make_trait(name, ys[key], settings.y_type, cohort, self.strata[0])
-                ]
-                notice(f"{name}: {trait.describe()}")
+                self.traits[name] = [trait := self._trait(name, ys[key], cohort)]
                 for stratum in self.strata[1:]:
                     with self._guarding(name, stratum.name):
                         self.traits[name].append(trait.within(stratum))
-        spool = Spool(SPOOLED_IN_MEMORY)
-        self.tables = {name: ScanTable(spool) for name in self.traits}
+        spool, self.inflations = Spool(SPOOLED_IN_MEMORY), dict[str, Inflation]()
+        self.tables = {
+            name: ScanTable(
+                spool, (c.name for c in side_columns(t.kind == "binary", t.environments))
+            )
+            for name, (t, *_) in self.traits.items()
+        }
+
+    def _trait(self, name: str, y: Any, cohort: Cohort) -> Trait:
+        trait = make_trait(name, y, self.settings.y_type, cohort, self.strata[0])
+        if self.settings.rint and not trait.classes:
+            trait = replace(trait, values=normal_scores(places_of(trait.values)), raw=trait.values)
+        notice(f"{name}: {trait.describe()}{'; rank-normalised' * (trait.raw is not None)}")
+        if trait.kind != "nominal":
+            trait = replace(trait, environments=self.settings.environments)
+        elif self.settings.environments:
+            notice(f"{name} is nominal, so it is not tested with the environments")
+        return trait.without_pure_levels()
 
     @contextmanager
     def _guarding(self, name: str, stratum: str = "") -> Iterator[None]:
@@ -122,6 +155,11 @@ class Pipeline:
                     )
                 if name in self.studies:
                     on_scan(self.studies[name])
+        is_default = self.settings.threshold is None and any(
+            s.threshold > GENOME_WIDE for s in self.studies.values()
+        )
+        if is_default and (self.settings.region or is_part_of_a_genome(self.source)):
+            notice_of_partial_threshold()
         if self.settings.loci:
             self._find_loci()
 
@@ -150,7 +188,9 @@ class Pipeline:
         if checkpoint:
             options = {"n_samples": source.n_samples, "n_features": source.n_features}
             model = {"the traits": [*self.traits], "relatives": "mixed" if kinships else "none"}
+            region, condition = self.settings.region, [*self.settings.condition]
             facts = options | asdict(self.settings.filters) | model
+            facts |= {"region": region and str(region), "condition": condition}
             executor.journal = open_journal(checkpoint, source, self.strata, facts, self._digests)
         if not kinships:
             people = rows_of(np.bincount(np.concatenate([t.rows for t in self._each()])) > 0)
@@ -159,10 +199,13 @@ class Pipeline:
     def _fixed_effects(self, of_everybody: bool) -> Iterator[dict[Trait, NullModel]]:
         for batch in self._batches():
             for stratum in self.strata[:1] if of_everybody else self.strata[1:]:
-                yield self._null_models(self._each(batch, stratum), is_mixed=False)
+                yield self._null_models(self._each(batch, stratum), is_whole=False)
+
+    def _model_load(self, trait: Trait) -> Load:
+        return model_load(trait, bool(self.kinships), 3 * len(self.settings.condition))
 
     def _stages(self, trait: Trait) -> Iterator[Load]:
-        yield model_load(trait, bool(self.kinships))
+        yield self._model_load(trait)
         if self.settings.loci:
             yield search_load(trait, bool(self.kinships))
         if self.settings.loci and self.settings.partners:
@@ -180,7 +223,7 @@ class Pipeline:
         """The traits that can share a pass on all the threads."""
         batch: dict[str, Load] = {}
         for name, traits in list(self.traits.items()):
-            load = max(model_load(trait, bool(self.kinships)) for trait in traits)
+            load = max(map(self._model_load, traits))
             needs = needs_of(self.source, [*batch.values(), load])
             if batch and self.executor.spare(self.source, needs, self.executor.n_threads) < 0:
                 yield batch
@@ -189,13 +232,16 @@ class Pipeline:
         yield batch
 
     def _null_models(
-        self, traits: list[Trait], tells: bool = False, is_mixed: bool = True
+        self, traits: list[Trait], tells: bool = False, is_whole: bool = True
     ) -> dict[Trait, NullModel]:
+        """Unless `is_whole`, with neither the kinship nor the variants of `--condition`."""
         models, dropped = dict[Trait, NullModel](), defaultdict(list)
         for trait in traits:
             with self._guarding(trait.name, trait.stratum.name):
-                model, kinships = fit_null_model(trait), is_mixed and self.kinships
-                models[trait] = MixedModel.of(model, kinships.of(trait)) if kinships else model
+                model, kinships = fit_null_model(trait), is_whole and self.kinships
+                whole = MixedModel.of(model, kinships.of(trait)) if kinships else model
+                require_room_for_products(trait, model.design)
+                models[trait] = self.conditions.applied(whole) if is_whole else whole
                 for name, reason in model.design.dropped.items() if tells else ():
                     dropped[f"dropped the covariate {name}, which is {reason}"].append(trait.name)
         for message, names in dropped.items():
@@ -213,45 +259,27 @@ class Pipeline:
         dropped = left_out and f"; dropped {left_out}"
         notice(f"{trait.name}: tested {counted(n_tested, 'variant')}{dropped}")
         threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / n_tested)
-        summary = (
-            len(trait.rows),
-            n_tested,
-            threshold,
-            checked_inflation(trait, table, bool(self.kinships)),
+        inflation = self.inflations[trait.name] = checked_inflation(
+            trait, table, bool(self.kinships), corrects=self.settings.region is None
         )
-        return Study(trait.name, trait.kind, *summary, table, variants, (), heritability)
+        notice_of_heavy_tails(trait, table)
+        factors = {k: None if math.isnan(v) else v for k, v in inflation.factors.items()}
+        summary = len(trait.rows), n_tested, threshold, inflation.factors["additive"]
+        return Study(trait.name, trait.kind, *summary, table, variants, (), heritability, factors)
 
     def _find_loci(self) -> None:
-        screens = Screens(self.source, self.settings.filters, self.executor)
-        leads = {name: self._find_leads(self.traits[name], screens) for name in self.studies}
-        screens.flush()
-        for name, study in self.studies.items():
-            partners = without_mirrors(screens.partners[name], leads[name])
-            self.studies[name] = replace(study, _loci=[*leads[name], *partners])
-
-    def _find_leads(self, traits: list[Trait], screens: Screens) -> list[Locus]:
-        """Return a trait's leads, found a stratum at a time, and queue them for partners."""
-        threshold = self.studies[name := traits[0].name].threshold
-        below = math.log(max(WORKING_SET_BELOW, threshold))
-        columns, results = self.tables[name].fields(*FIELDS, below=below)
-        if not (is_hit := results[FIELDS.index("p_any")] <= math.log(threshold)).any():
-            return []
-        screens.make_room(load := max(search_load(trait, bool(self.kinships)) for trait in traits))
-        plan = self.executor.plan(self.source, needs_of(self.source, [*screens.loads, load]))
-        search = partial(find_leads, self.source, columns, results, threshold, plan)
-        leads: dict[Trait, list[Locus]] = {trait: [] for trait in traits}
-        for trait in traits[:0:-1]:
-            if np.isin(columns[is_hit], trait.stratum.columns).any():
-                leads[trait] = search(trait, self._null_models([trait])[trait])[0]
-        # The widest is last, since its models serve again.
-        model = self._null_models(traits[:1])[traits[0]]
-        leads[traits[0]], final = search(traits[0], model)
-        has_stopped = final is None and model.fixed_effects is model and leads[traits[0]]
-        for trait in traits if self.settings.partners and not has_stopped else ():
-            if trait.stratum.name:
-                model, final = self._null_models([trait])[trait], None
-            try:
-                screens.add(trait, model, final, leads, threshold, plan)
-            except InputError as error:
-                warn(f"{name}: no search for partners, since with the leads as covariates {error}")
-        return list(heapq.merge(*leads.values(), key=lambda lead: lead.log_p))
+        findings = Findings(
+            self.source,
+            self.executor,
+            self.settings.filters,
+            self.conditions,
+            lambda trait: self._null_models([trait])[trait],
+            bool(self.kinships),
+            self.settings.partners,
+        )
+        scans = {
+            name: Scanned(self.traits[name], self.tables[name], s.threshold, self.inflations[name])
+            for name, s in self.studies.items()
+        }
+        for name, loci in findings(scans).items():
+            self.studies[name] = replace(self.studies[name], _loci=loci)

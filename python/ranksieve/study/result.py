@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,18 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import check_choice, counted
+from ranksieve._checks import InputError, check_choice, counted, listing
 from ranksieve._types import Floats, Indices
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting import tables
 from ranksieve.reporting.tables import Column, Logarithms, tsv_header, tsv_rows
-from ranksieve.study.columns import COLUMNS, FIELDS
+from ranksieve.study.columns import ScanColumn, scan_columns
 from ranksieve.study.loci import Locus
+from ranksieve.study.loci_table import (
+    CREDIBLE_COLUMNS,
+    LOCUS_COLUMNS,
+    Row,
+    as_frame,
+    as_records,
+    as_tsv,
+    credible_rows,
+    locus_rows,
+    names_of,
+)
 from ranksieve.study.saving import load_study, save_study
 from ranksieve.study.scan_table import ScanTable
 
-LOCUS_KEYS = ("name", "index", "chromosome", "position", "p_any", "effect", "partner_of", "proxies")
+_SHOWN_KEYS = (*[*LOCUS_COLUMNS][:8], "effect_allele", "beta", "also", "mode", "flags")
 SUMMARY_KEYS = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
+_LOCI_DRAWN, _MOST_LOCI_DRAWN = 6, 50
 #: What a pickle of format 1 has in place of the table of variants.
 Labels = SimpleNamespace
 
@@ -41,12 +53,16 @@ class Study:
         The `p_any` that a lead must reach.
     inflation
         The additive test's median chi-square, over its expected value.
+    inflation_by_test : dict
+        That factor for each test, before any correction; None for one that doesn't apply.
     heritability : float or None
         With a mixed model, the share of the adjusted trait's variance that the kinship explains.
     scan : DataFrame
         A row for each tested variant, indexed by its column in X.
     loci : DataFrame
-        The leads in the order found, then their partners.
+        The leads in the order found, then the loci of environments, then the leads' partners.
+    credible : DataFrame
+        A row for each member of a lead's 95% credible set.
     """
 
     name: str
@@ -59,12 +75,20 @@ class Study:
     _labels: Variants = field(repr=False)
     _loci: Sequence[Locus] = field(default=(), repr=False)
     heritability: float | None = None
+    inflation_by_test: dict[str, float | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        vars(self).setdefault("inflation_by_test", {}).setdefault("additive", self.inflation)
+
+    @property
+    def _columns(self) -> list[ScanColumn]:
+        return scan_columns(self._table.names)
 
     def _scan_columns(self, columns: Indices, results: Floats) -> dict[str, Column]:
         variants, found = self._labels[columns], dict[str, Column]()
-        for column in COLUMNS:
+        for column in self._columns:
             if not (key := column.copied_from):
-                values = results[FIELDS.index(column.name)]
+                values = results[self._table.names.index(column.name)]
                 values = (
                     values.astype(np.int64)
                     if column.kind == "count" and not np.isnan(values).any()
@@ -83,62 +107,51 @@ class Study:
 
     @cached_property
     def scan(self) -> Any:
-        columns, results = self._table.fields(*FIELDS)
+        columns, results = self._table.fields(*self._table.names)
         return tables.frame_of(self._scan_columns(columns, results)).set_axis(columns)
 
     def log10_p(self, column: str = "p_any") -> Floats:
         """The logarithms of one of `scan`'s p-values, which can go below a float's least value."""
-        check_choice("column", column, [each.name for each in COLUMNS if each.kind == "p"])
+        check_choice("column", column, [each.name for each in self._columns if each.kind == "p"])
         return np.asarray(self._table.fields(column)[1][0] / np.log(10))
 
-    def _names(self, columns: Sequence[int]) -> list[str]:
-        return self._labels[np.array(columns, np.int64)].texts("name")
+    def _rows(self) -> list[Row]:
+        return locus_rows(self._loci, self._table, self._labels)
 
     def records(self) -> list[dict[str, Any]]:
         """One plain dictionary per locus. A p-value below 2.2e-308 is given as that."""
-        variants = self._labels[np.array([locus.column for locus in self._loci], np.int64)]
-        is_placed, names = "chromosome" in variants, variants.texts("name")
-        return [
-            {
-                "name": names[k],
-                "index": int(variants.numbers("index")[k]),
-                "chromosome": str(variants.chromosomes[k]) if is_placed else None,
-                "position": int(variants.positions[k]) if is_placed else None,
-                "p_any": float(Logarithms(np.array(locus.log_p)).probabilities()),
-                "effect": locus.effect,
-                "partner_of": None
-                if locus.partner_of is None
-                else self._names([locus.partner_of])[0],
-                "proxies": self._names(locus.proxies),
-            }
-            for k, locus in enumerate(self._loci)
-        ]
+        return as_records(self._rows(), LOCUS_COLUMNS)
 
     @cached_property
     def loci(self) -> Any:
-        import pandas as pd
+        return as_frame(self._rows(), LOCUS_COLUMNS)
 
-        frame = pd.DataFrame(self.records(), columns=LOCUS_KEYS)
-        return frame.astype({"index": np.int64, "p_any": float})
+    @cached_property
+    def credible(self) -> Any:
+        return as_frame(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
 
     def scan_tsv(self, n_threads: int = 1) -> Iterator[bytes]:
         """The summary statistics' file, a piece at a time."""
-        yield tsv_header([column.name for column in COLUMNS])
+        yield tsv_header([column.name for column in self._columns])
         for columns, results in self._table.parts():
             cells = list(self._scan_columns(columns, results).values())
             yield tsv_rows(cells, len(columns), n_threads)
 
     def loci_tsv(self) -> bytes:
-        records = self.records()
-        columns: dict[str, Column] = {
-            key: [None if record[key] is None else str(record[key]) for record in records]
-            for key in LOCUS_KEYS
-        }
-        if "position" in self._labels:
-            columns["position"] = np.array([record["position"] for record in records], np.int64)
-        columns["p_any"] = Logarithms(np.array([locus.log_p for locus in self._loci]))
-        columns["proxies"] = [";".join(record["proxies"]) for record in records]
-        return tsv_header(LOCUS_KEYS) + tsv_rows(list(columns.values()), len(records))
+        return as_tsv(self._rows(), LOCUS_COLUMNS)
+
+    def credible_tsv(self) -> bytes:
+        return as_tsv(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
+
+    def save_ssf(self, path: str | PathLike[str], assembly: str = "NR", n_threads: int = 1) -> None:
+        """Write the additive scan for the GWAS Catalog: `path`, gzipped, and `path-meta.yaml`.
+
+        `assembly` is the genome's, as in "GRCh38". "NR" is the Catalog's word for not reported.
+        """
+        from ranksieve.study.ssf import save_ssf
+
+        target = Path(path).expanduser()
+        save_ssf(target, self._table, self._labels, self.n_variants, assembly, n_threads)
 
     def summary(self) -> str:
         return (
@@ -151,34 +164,48 @@ class Study:
     def loci_text(self) -> str:
         """An aligned table."""
         shown = [
-            record | {"p_any": Logarithms(np.array(locus.log_p))}
+            {key: record[key] for key in _SHOWN_KEYS} | {"p_any": Logarithms(np.array(locus.log_p))}
             for record, locus in zip(self.records(), self._loci, strict=True)
         ]
         return tables.aligned_table(shown) if shown else "No locus passes the threshold."
 
     def plot(self) -> Any:
         """A matplotlib figure: a Manhattan plot of `p_any` with the loci marked, and a QQ plot."""
-        from ranksieve.reporting.study_plots import Mark, study_figure
+        from ranksieve.study.pictures import scan_figure
 
-        columns, (log_p,) = self._table.fields("p_any")
-        names = self._names([locus.column for locus in self._loci])
-        marks = [
-            Mark(
-                int(np.searchsorted(columns, x.column)),
-                name,
-                x.effect,
-                None if x.partner_of is None else x.log_p,
-            )
-            for x, name in zip(self._loci, names, strict=True)
-        ]
-        variants = self._labels[columns] if "position" in self._labels else None
-        return study_figure(
-            self.name, columns, variants, log_p, marks, self.threshold, self.inflation
-        )
+        facts = self._table, self._labels, self.threshold, self.inflation
+        return scan_figure(self.name, self._loci, *facts)
+
+    def plot_locus(self, name: str | Sequence[str] | None = None) -> Any:
+        """A matplotlib figure with a row for each of these loci, or by default for the best six.
+
+        It shows p by position, coloured by r^2 with the lead, with the credible set ringed; and the
+        trait by genotype, as each mean's 95% interval over a box whose whiskers hold 90%.
+        """
+        from ranksieve.reporting.locus_plot import locus_figure
+        from ranksieve.study.pictures import locus_picture
+
+        known = names_of(self._labels, [locus.column for locus in self._loci])
+        if name is None:
+            own = [locus for locus in self._loci if locus.partner_of is None]
+            loci = sorted(own, key=lambda locus: locus.log_p)[:_LOCI_DRAWN]
+        else:
+            names = [name] if isinstance(name, str) else list(name)
+            if len(names) > _MOST_LOCI_DRAWN:
+                raise InputError(f"one figure holds up to {_MOST_LOCI_DRAWN} loci")
+            for each in set(names).difference(known):
+                raise InputError(f"{each!r} is not among the loci ({listing(known) or 'none'})")
+            loci = [self._loci[known.index(each)] for each in names]
+        if not loci:
+            raise InputError(f"{self.name} has no locus to draw")
+        pictures = [locus_picture(locus, self._table, self._labels) for locus in loci]
+        return locus_figure(pictures, self.name, self.kind, self.threshold)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write it all to one Parquet file, which `Study.load` reads in any later version."""
-        facts = {key: getattr(self, key) for key in (*SUMMARY_KEYS, "heritability")}
+        facts = {
+            key: getattr(self, key) for key in (*SUMMARY_KEYS, "heritability", "inflation_by_test")
+        }
         facts["loci"] = list(map(asdict, self._loci))
         save_study(Path(path).expanduser(), facts, self._table, self._labels)
 
@@ -190,11 +217,13 @@ class Study:
         return cls(**facts, _table=table, _labels=variants, _loci=loci)
 
     def _repr_html_(self) -> str:
-        shown = self.loci.assign(proxies=self.loci["proxies"].map(", ".join))
+        shown = self.loci[[*_SHOWN_KEYS]].assign(
+            **{key: self.loci[key].map(", ".join) for key in ("proxies", "also", "flags")}
+        )
         return f"<p>{html.escape(self.summary())}</p>{shown.to_html(float_format='{:.3g}'.format)}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("scan", "loci")}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(old := state["_labels"], Labels):
@@ -203,3 +232,4 @@ class Study:
             index = places if old.input_indices is None else old.input_indices
             state["_labels"] = (old.loci or Variants(None)).with_columns(name=names, index=index)
         vars(self).update(state)
+        self.__post_init__()

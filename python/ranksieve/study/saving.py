@@ -11,7 +11,6 @@ from ranksieve._checks import InputError
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.files import first_bytes, reading
 from ranksieve.reporting.files import check_writable, replacing
-from ranksieve.study.columns import FIELDS
 from ranksieve.study.scan_table import WINDOW, ScanTable, as_declared
 
 FORMAT = 1
@@ -27,8 +26,8 @@ def save_study(path: Path, facts: dict[str, Any], table: ScanTable, variants: Va
     import pyarrow.parquet as pq
 
     check_writable(path)
-    record = json.dumps({"kind": _KIND, "format": FORMAT, "fields": FIELDS, "study": facts})
-    results = [pa.field(_stored_name(field), pa.float64()) for field in FIELDS]
+    record = json.dumps({"kind": _KIND, "format": FORMAT, "fields": table.names, "study": facts})
+    results = [pa.field(_stored_name(field), pa.float64()) for field in table.names]
     schema = pa.schema([*variants.table.schema, *results], {"ranksieve": record})
     with (
         replacing(path) as file,
@@ -36,7 +35,7 @@ def save_study(path: Path, facts: dict[str, Any], table: ScanTable, variants: Va
     ):
         for first in range(0, len(variants), WINDOW):
             some = variants[first : first + WINDOW].table
-            rows = np.full((len(FIELDS), len(some)), np.nan)
+            rows = np.full((len(table.names), len(some)), np.nan)
             for columns, found in table.parts(tested=False, among=first + np.arange(len(some))):
                 rows[:, columns - first] = found
             writer.write(
@@ -58,10 +57,11 @@ def load_study(path: Path) -> tuple[dict[str, Any], ScanTable, Variants]:
                 f"{path} has study format {record['format']}, but this version reads format "
                 f"{FORMAT}; upgrade ranksieve"
             )
-        names, table, first = list(map(_stored_name, record["fields"])), ScanTable(), 0
+        fields, first = record["fields"], 0
+        names, table = list(map(_stored_name, fields)), ScanTable(others=fields)
         for batch in file.iter_batches(WINDOW, columns=names):
-            results = as_declared(np.array(batch.columns), record["fields"])
-            table.add(np.arange(first, first := first + len(batch)), results)
+            results = as_declared(np.array(batch.columns), fields, table.names)
+            table.add(np.arange(first, first := first + len(batch)), results, table.names)
         about = [name for name in file.schema_arrow.names if name not in names]
         (variants,) = file.read(about).unify_dictionaries().combine_chunks().to_batches()
     return record["study"], table, Variants(variants)

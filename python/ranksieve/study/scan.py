@@ -1,7 +1,8 @@
 """The scan: every variant against each trait's null model."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from ranksieve.columns.source import ColumnSource, ColumnSubset
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.genotypes.filters import Filters, Verdict
+from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import design_of
+from ranksieve.study.environments import EnvironmentScores, environments_of
 from ranksieve.study.models.protocol import NullModel
-from ranksieve.study.passes import Job, Load, Projections, needs_of
+from ranksieve.study.passes import Counts, Job, KernelTest, Load, Projections, needs_of
 from ranksieve.study.scan_table import ScanTable
 
 #: A variant is worth retesting by the lesser of these.
@@ -37,22 +40,67 @@ def scan(
 ) -> None:
     """Traits share a pass wherever their models have the same folds."""
     passes: dict[bytes, tuple[Indices, dict[Trait, int]]] = {}
+    sides: dict[Trait, list[Counts | EnvironmentScores]] = {}
     for trait, model in models.items():
         for fold, columns in model.folds(trait.stratum.columns).items():
             passes.setdefault(columns.tobytes(), (columns, {}))[1][trait] = fold
+        sides[trait] = [Counts(model.design, trait.values if trait.kind == "binary" else None)]
+        sides[trait] += [each.scores(model) for each in environments_of(trait, model.design)]
     for columns, folds in passes.values():
         own = {tables[t.name]: models[t].leaving_out(fold) for t, fold in folds.items()}
-        by_key = {
-            scan_key(t.name, t.stratum.name, fold): tables[t.name] for t, fold in folds.items()
-        }
-        job = Job([model.scores for model in own.values()], filters, refits=True)
-        for span, results in executor.map_blocks(job, subset(source, columns), plan, [*by_key]):
-            for key, values in results.items():
-                by_key[key].add(columns[span], values)
+        outputs: dict[str, _Output] = {}
+        for trait, fold in folds.items():
+            key, table = scan_key(trait.name, trait.stratum.name, fold), tables[trait.name]
+            outputs[key] = _Output(own[table].scores, table, FIELDS)
+            outputs |= {
+                f"beside: {s.names[0]!r} {key}": _Output(s, table, s.names) for s in sides[trait]
+            }
+        _run(source, columns, outputs, filters, executor, plan)
         approximate = [table for table, model in own.items() if model.is_approximate]
         tested = (table.fields(*DECISIVE, among=columns) for table in approximate)
         for k, some, results in retested(source, plan, [own[t] for t in approximate], tested):
             approximate[k].add(some, results)
+    for trait, model in models.items():
+        for environment in environments_of(trait, model.design):
+            environment.check_hits(source, tables[trait.name], plan)
+
+
+class _Output(NamedTuple):
+    test: KernelTest
+    table: ScanTable
+    #: Its last rows, which the table keeps.
+    names: Sequence[str]
+
+
+def _run(
+    source: ColumnSource,
+    columns: Indices,
+    outputs: dict[str, _Output],
+    filters: Filters,
+    executor: Executor,
+    plan: Plan,
+) -> None:
+    """Tests that a checkpoint lacks first catch up with those that it has."""
+
+    def job_of(keys: Sequence[str]) -> Job:
+        return Job([outputs[key].test for key in keys], filters, is_thorough=True)
+
+    done = {key: executor.journal.n_done(key) if executor.journal else 0 for key in outputs}
+    behind = [key for key in outputs if not done[key]]
+    if behind and (ahead := min(filter(None, done.values()), default=0)):
+        # The journal hands these back below.
+        deque(executor.map_blocks(job_of(behind), subset(source, columns[:ahead]), plan, behind), 0)
+    outdated = defaultdict(list)
+    for span, results in executor.map_blocks(
+        job_of([*outputs]), subset(source, columns), plan, [*outputs]
+    ):
+        for key, values in results.items():
+            rows, (_, table, names) = values.reshape(-1, span.stop - span.start), outputs[key]
+            table.add(columns[span], rows[-len(names) :], names)
+            outdated[key].append(columns[span][np.isnan(rows[0])])
+    for key, parts in outdated.items():
+        if len(some := np.unique(np.concatenate(parts))):
+            outputs[key].table.add(some, job_of([key]).results(ColumnSubset(source, some), plan))
 
 
 def subset(source: ColumnSource, columns: Indices) -> ColumnSource:
@@ -64,6 +112,8 @@ def retested(
     plan: Plan,
     models: Sequence[NullModel],
     tested: Iterator[tuple[Indices, Floats]],
+    is_scan: bool = True,
+    is_thorough: bool = True,
 ) -> Iterator[tuple[int, Indices, Floats]]:
     """Yield a model's number, some columns and their exact results.
 
@@ -72,12 +122,16 @@ def retested(
     """
     width, takers = max(16, (1 << 20) // source.n_samples), defaultdict(list)
     for k, (columns, log_p) in enumerate(tested):
-        takers[columns[models[k].worth_retesting(np.fmin.reduce(log_p))].tobytes()].append(k)
+        takers[columns[models[k].worth_retesting(np.fmin.reduce(log_p), is_scan)].tobytes()].append(
+            k
+        )
     for key, numbers in takers.items():
         chosen = np.frombuffer(key, np.int64)
         for some in (chosen[first : first + width] for first in range(0, len(chosen), width)):
             variants = ColumnSubset(source, some)
-            yield from ((k, some, models[k].exact_tests(variants, plan)) for k in numbers)
+            yield from (
+                (k, some, models[k].exact_tests(variants, plan, is_thorough)) for k in numbers
+            )
 
 
 def passing(source: ColumnSource, is_in: Mask, filters: Filters, executor: Executor) -> Mask:

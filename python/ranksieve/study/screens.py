@@ -14,7 +14,8 @@ from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.genotypes.filters import Filters
-from ranksieve.study.loci import Locus, given_all
+from ranksieve.study.leads import given_all
+from ranksieve.study.loci import Locus
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.partners import PartnerSearch
 from ranksieve.study.passes import SPOOLED_IN_MEMORY, Job, Load, needs_of
@@ -26,7 +27,7 @@ LEADS_AT_ONCE = 16
 
 def screen_load(trait: Trait, n_leads: int) -> Load:
     n_scores = 2 + trait.n_covariates + n_leads * trait.n_models
-    held = 8 * trait.n_stored * (n_scores + 2 * trait.n_models) + SPOOLED_IN_MEMORY
+    held = 8 * trait.n_stored * (n_scores + 3 * trait.n_models) + SPOOLED_IN_MEMORY
     return Load(held, n_scores, 1 + n_leads * trait.n_models)
 
 
@@ -86,9 +87,12 @@ class Screens:
         working = WorkingSet(
             self.source, np.sort([lead.column for lead in known]), trait.rows, plan
         )
-        residuals = model.residuals(final or given_all(trait, model.fixed_effects, working))
+        final, n_leads = (
+            final or given_all(trait, model.fixed_effects, working),
+            sum(map(len, leads.values())),
+        )
         search = PartnerSearch(
-            model.design, residuals, working, threshold, sum(map(len, leads.values()))
+            trait, model.design, model.residuals(final), final.fitted, working, threshold, n_leads
         )
         for stratum, screened in [
             (trait.stratum, known),

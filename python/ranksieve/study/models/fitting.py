@@ -1,7 +1,7 @@
 """Fitting a trait's fixed effects, and the memory that its model takes."""
 
 from ranksieve.cohort.traits import Trait
-from ranksieve.study.columns import FIELDS
+from ranksieve.study.columns import FIELDS, side_columns
 from ranksieve.study.design import design_of
 from ranksieve.study.models.linear import LinearModel, Ranked
 from ranksieve.study.models.logistic import LogisticModel, require_no_separation
@@ -12,7 +12,7 @@ from ranksieve.study.passes import Load
 def fit_null_model(trait: Trait) -> LinearModel | LogisticModel:
     design = design_of(trait.stratum, trait.rows)
     if trait.kind == "quantitative":
-        return LinearModel.fit(Ranked.of(trait.values), design)
+        return LinearModel.fit(Ranked.of(trait), design)
     model = LogisticModel.fit(trait.outcomes().values(), design)
     require_no_separation(model, trait)
     return model
@@ -20,7 +20,8 @@ def fit_null_model(trait: Trait) -> LinearModel | LogisticModel:
 
 def fitting_bytes(trait: Trait) -> float:
     """The temporaries while one model is fitted."""
-    return 8 * trait.n_stored * 3 * (trait.n_covariates + N_SCORES + 1)
+    n_columns = trait.n_covariates * (3 if trait.environments else 1)
+    return 8 * trait.n_stored * 3 * (n_columns + N_SCORES + 1)
 
 
 def model_load(trait: Trait, is_mixed: bool, n_added: int = 0) -> Load:
@@ -30,4 +31,6 @@ def model_load(trait: Trait, is_mixed: bool, n_added: int = 0) -> Load:
         n_scores, n_others = 3 + k + N_SCORES, 2 + is_mixed * 2 * N_SCORES
     else:
         n_scores, n_others = 2 + k + n_classes * (2 + k), n_classes * (4 + k + is_mixed * (8 + k))
-    return Load(8 * trait.n_stored * (n_scores + n_others), n_scores, len(FIELDS))
+    n_rows = len(FIELDS) + len(side_columns(trait.kind == "binary", trait.environments))
+    n_scores += 6 * len(trait.environments) + 2 * (trait.kind == "binary")
+    return Load(8 * trait.n_stored * (n_scores + n_others), n_scores, n_rows)

@@ -7,7 +7,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats
-from ranksieve.study.basis import adjusted
+from ranksieve.cohort.traits import Trait
+from ranksieve.study.basis import adjusted, adjusted_among_called, least_squares
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
@@ -25,7 +26,7 @@ _LEAST_SCALE = 0.2
 _GRID = 2.0**30
 _NOTHING_LEFT = 1e-16
 # A trait counts as tied if one value has this share of its people.
-_TIED_SHARE = 0.05
+TIED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,16 @@ class Ranked:
     """What a trait's models share."""
 
     values: Floats
+    #: The same, unless those were rank-normalised.
+    measured: Floats
     normal_scores: Floats
     is_tied: bool
 
     @classmethod
-    def of(cls, values: Floats) -> "Ranked":
-        places = places_of(values)
-        is_tied = np.bincount(places).max() >= max(_TIED_SHARE * len(values), 2)
-        return cls(values, normal_scores(places), bool(is_tied))
+    def of(cls, trait: Trait) -> "Ranked":
+        places = places_of(trait.values)
+        is_tied = np.bincount(places).max() >= max(TIED_SHARE * len(places), 2)
+        return cls(trait.values, trait.measured, normal_scores(places), bool(is_tied))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,9 @@ class LinearModel(NullModel):
     trait_deviation: float
     wave_eigenvalues: Floats
     fitted: Floats
+    #: The trait as measured, adjusted, and in the same units its mean's height above its least.
+    measured: Floats
+    height: float
     #: Among relatives: the variance of d's product with the location, over d's squared length.
     ratio: float = 1
 
@@ -69,7 +75,13 @@ class LinearModel(NullModel):
         scores[TRAIT] = (y - y[0]) / unit
         scores, variance, eigenvalues = _normalised(scores, basis)
         fitted = (trait.normal_scores - residual)[None]
-        return cls(trait, design, scores, float(unit * np.sqrt(variance)), eigenvalues, fitted)
+        deviation = float(unit * np.sqrt(variance))
+        measured, step = scores[TRAIT], deviation
+        if trait.measured is not y:
+            step = float(np.ptp(trait.measured))
+            measured = adjusted((trait.measured - trait.measured[0]) / step, basis)
+        height = np.mean((trait.measured - trait.measured.min()) / step) if trait.is_tied else 0
+        return cls(trait, design, scores, deviation, eigenvalues, fitted, measured, float(height))
 
     @property
     def scores(self) -> "LinearModel":
@@ -78,15 +90,22 @@ class LinearModel(NullModel):
     def given(self, design: Design, afresh: bool = False) -> "LinearModel":
         return self.fit(self.trait, design)
 
-    def add_to(self, scan: _core.Scan, design: int, refits: bool) -> None:
+    def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None:
         scan.add_quantitative(
             design,
             self.columns,
             self.trait_deviation,
             self.wave_eigenvalues,
-            self.trait.is_tied,
+            self.measured,
+            self.height,
             self.ratio,
+            is_thorough,
         )
+
+    def effects(self, copies: Floats) -> Floats:
+        x, y = adjusted_among_called(copies, self.design.basis), self.columns[TRAIT]
+        df = len(y) - len(self.design.basis) - 1
+        return self.trait_deviation * least_squares(x @ x.T, x @ y, y @ y, df)
 
     def residuals(self, with_leads: NullModel) -> list[Residual]:
         """Scores made with the leads would break the trait's ties by them, and fake epistasis."""
@@ -105,7 +124,10 @@ class LinearModel(NullModel):
         scores[TRAIT] = scores[LOCATION] = location
         scores, _, eigenvalues = _normalised(scores, design.basis)
         scores[TRAIT] = adjusted(trait, design.basis)
-        return replace(self, design=design, columns=scores, wave_eigenvalues=eigenvalues)
+        measured = self.measured if design is self.design else adjusted(self.measured, design.basis)
+        return replace(
+            self, design=design, columns=scores, wave_eigenvalues=eigenvalues, measured=measured
+        )
 
 
 def _normalised(scores: Floats, basis: Floats) -> tuple[Floats, float, Floats]:

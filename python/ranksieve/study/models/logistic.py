@@ -9,9 +9,10 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, counted
 from ranksieve._types import Floats
+from ranksieve.cohort.covariates import in_pure_levels
 from ranksieve.cohort.traits import Trait
 from ranksieve.columns.labels import Covariates
-from ranksieve.study.basis import orthonormal
+from ranksieve.study.basis import adjusted_among_called, orthonormal
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
@@ -27,6 +28,7 @@ class Decorrelated(NamedTuple):
     """What a mixed model puts in place of a class's residuals; see csrc/study/class_tests.h."""
 
     residuals: Floats
+    offset: Floats
     ratio: float
     unit: float
     #: The effect of the leads on eta.
@@ -59,10 +61,10 @@ class LogisticModel(NullModel):
 
     @classmethod
     def fit(cls, outcomes: Iterable[Floats], design: Design) -> "LogisticModel":
-        return cls(design, [_fit_class(y, design) for y in outcomes])
+        return cls(design, [fit_class(y, design.basis) for y in outcomes])
 
     def given(self, design: Design, afresh: bool = False) -> "LogisticModel":
-        fits = [_fit_class(fit.y, design, None if afresh else fit.eta) for fit in self.classes]
+        fits = [fit_class(fit.y, design.basis, None if afresh else fit.eta) for fit in self.classes]
         return LogisticModel(design, fits)
 
     def residuals(self, with_leads: NullModel) -> list[Residual]:
@@ -81,9 +83,20 @@ class LogisticModel(NullModel):
     def fitted(self) -> Floats:
         return np.array([fit.mixed.fitted if fit.mixed else fit.eta for fit in self.classes])
 
-    def add_to(self, scan: _core.Scan, design: int, refits: bool) -> None:
-        classes = [(fit.y, fit.eta, fit.basis, fit.mixed and fit.mixed[:3]) for fit in self.classes]
-        scan.add_classes(design, classes, refits)
+    def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None:
+        classes = [(fit.y, fit.eta, fit.basis, fit.mixed and fit.mixed[:4]) for fit in self.classes]
+        scan.add_classes(design, classes, is_thorough)
+
+    def effects(self, copies: Floats) -> Floats:
+        """By Firth's fit, as in csrc/study/class_tests.cpp. A nominal trait has none."""
+        (fit, *others), found = self.classes, []
+        if not others:
+            roots = np.sqrt(fit.weights)
+            # An adjusted row is 0 where it has no call, so those people say nothing of it.
+            x = adjusted_among_called(copies, self.design.basis)
+            design = np.vstack([np.full_like(roots, 1 / np.linalg.norm(roots)), fit.basis, x])
+            found = _core.fit_firth(design, fit.mixed.offset if fit.mixed else fit.eta, fit.y)
+        return np.array(found[-len(copies) :]).T if found else np.full((2, len(copies)), np.nan)
 
 
 def _sigmoid(eta: Floats) -> Floats:
@@ -91,14 +104,13 @@ def _sigmoid(eta: Floats) -> Floats:
 
 
 def _log_likelihood(y: Floats, eta: Floats) -> float:
-    margins = np.where(y == 1, -eta, eta)
-    return -float(np.sum(np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))))
+    return -float(np.sum((eta > 0) * eta - y * eta + np.log1p(np.exp(-np.abs(eta)))))
 
 
-def _fit_class(y: Floats, design: Design, start: Floats | None = None) -> ClassFit:
-    """The covariates must span `start`."""
-    eta, move = _maximise(y, design.basis, start)
-    basis = orthonormal(design.basis, _sigmoid(eta) * _sigmoid(-eta))[0]
+def fit_class(y: Floats, covariates: Floats, start: Floats | None = None) -> ClassFit:
+    """The covariates are orthonormal, and span `start`. y may lie between 0 and 1."""
+    eta, move = _maximise(y, covariates, start)
+    basis = orthonormal(covariates, _sigmoid(eta) * _sigmoid(-eta))[0]
     return ClassFit(y, eta, basis, move if np.abs(move).max() > _SEPARATED_MOVE else None)
 
 
@@ -136,6 +148,10 @@ def require_no_separation(model: LogisticModel, trait: Trait) -> None:
                 f"few for {counted(n_covariates, 'covariate')}; correct or merge that class"
             )
         if fit.separation is not None:
+            # A class that is absent from some levels has no weight there, which does no harm.
+            is_known = in_pure_levels(covariates, trait.rows, fit.y)[0]
+            if not is_known.all() and np.abs(fit.separation[~is_known]).max() <= _SEPARATED_MOVE:
+                continue
             raise InputError(
                 f"its null model separates: {_separator(fit.separation, trait, covariates)} tells "
                 f"without error who is {label} for some or all people; leave that covariate out, "

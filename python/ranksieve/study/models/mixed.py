@@ -12,7 +12,7 @@ import numpy as np
 from ranksieve._types import Floats, Indices
 from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.budget import Plan
-from ranksieve.study.basis import adjusted, orthonormal
+from ranksieve.study.basis import adjusted, adjusted_among_called, least_squares, orthonormal
 from ranksieve.study.design import Design
 from ranksieve.study.kinship.solver import Fit, Linear, Precision, Solver
 from ranksieve.study.models.linear import LinearModel
@@ -24,6 +24,8 @@ from ranksieve.study.passes import Job
 # In a large cohort each variant's own g'Pg takes a solve, so only the best get one: so many of
 # those below this p, in the scan of a fold and at each step of its search.
 _RETESTED_BELOW, _MOST_IN_A_SCAN, _MOST_IN_A_STEP = 1e-3, 256, 16
+# A linear prediction may leave (0, 1), so it takes a chance at most this far toward either end.
+_MOST_MOVED = 0.8
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ class MixedModel(NullModel):
 
     @property
     def fixed_effects(self) -> NullModel:
-        return self.plain
+        if self.design is self.plain.design:
+            return self.plain
+        return self.plain.given(self.design)
 
     @property
     def fitted(self) -> Floats:
@@ -178,24 +182,33 @@ class MixedModel(NullModel):
         has_leads = self.design is not self.plain.design
         basis = orthonormal(self.design.basis, plain.weights)[0] if has_leads else plain.basis
         ratio, unit = part.fit.ratio * variance / size**2, variance / size
-        mixed = Decorrelated(roots * part.residuals[0] / size, ratio, unit, part.fitted / roots)
+        left, response = part.residuals[0], part.precision.linear.responses[0]
+        # What relatives predict of a person is the part of the response that is orthogonal to Py.
+        predicted = roots * (response - left * (left @ response) / (left @ left or 1))
+        p = plain.probabilities
+        odds = (p + np.maximum(predicted, -_MOST_MOVED * p)) / (
+            1 - p - np.minimum(predicted, _MOST_MOVED * (1 - p)) + 1e-300
+        )
+        offset = np.log(np.maximum(odds, 1e-300))
+        mixed = Decorrelated(roots * left / size, offset, ratio, unit, part.fitted / roots)
         return ClassFit(plain.y, plain.eta, basis, None, mixed)
 
     @property
     def is_approximate(self) -> bool:
         return not all(part.fit.is_even for part in self._parts)
 
-    def worth_retesting(self, log_p: Floats) -> Indices:
+    def worth_retesting(self, log_p: Floats, is_scan: bool) -> Indices:
         if self.kinship.solver.is_exact:
             return np.flatnonzero(log_p <= 0)
-        most = _MOST_IN_A_SCAN if self.design is self.plain.design else _MOST_IN_A_STEP
+        most = _MOST_IN_A_SCAN if is_scan else _MOST_IN_A_STEP
         best = np.argsort(log_p, kind="stable")[:most]
         return np.sort(best[log_p[best] <= np.log(_RETESTED_BELOW)])
 
-    def exact_tests(self, variants: ColumnSource, plan: Plan) -> Floats:
+    def exact_tests(self, variants: ColumnSource, plan: Plan, is_thorough: bool) -> Floats:
         """With each variant's own g'Pg. The kernel takes one ratio for all of a trait's classes."""
         ratios = list(map(self._own_ratios, self._parts, self._adjusted(variants)))
-        return Job([self.scores], ratios=np.mean(ratios, axis=0)).results(variants, plan)
+        job = Job([self.scores], is_thorough=is_thorough, ratios=np.mean(ratios, axis=0))
+        return job.results(variants, plan)
 
     def _adjusted(self, variants: ColumnSource) -> Iterable[Floats]:
         """For each class, the variants as the kernel adjusts them, times its roots."""
@@ -218,10 +231,25 @@ class MixedModel(NullModel):
         typical = part.fit.ratio * np.einsum("ij,ij->i", columns, columns)
         return np.asarray(np.maximum(squares / np.maximum(typical, 1e-300), 1e-3))
 
+    def effects(self, copies: Floats) -> Floats:
+        if isinstance(self.plain, LogisticModel):
+            return self.scores.effects(copies)
+        (part,), x = self._parts, adjusted_among_called(copies, self.design.basis)
+        solved = (
+            part.fit.ratio * x if part.fit.is_even else self.kinship.solver.solve(part.precision, x)
+        )
+        overlaps, left = x @ part.solved.T @ part.mix.T, part.residuals[1]
+        products, total = x @ solved.T - overlaps @ overlaps.T, self.linears[0].responses[1] @ left
+        df = self.linears[0].df - len(part.mix)
+        return self.plain.trait_deviation * least_squares(products, x @ left, total, df)
+
     def residuals(self, with_leads: NullModel) -> list[Residual]:
+        return self.decorrelated(self.plain.residuals(with_leads))
+
+    def decorrelated(self, residuals: list[Residual]) -> list[Residual]:
         """No product of two variants is in the GRM, so no chromosome needs to be left out."""
         found = []
-        for k, (values, variances) in enumerate(self.plain.residuals(with_leads)):
+        for k, (values, variances) in enumerate(residuals):
             precision = Precision(self.linears[k], WHOLE, self.kinship.fit(k, WHOLE).heritability)
             even = values / (roots := np.sqrt(np.maximum(variances, 1e-12)))
             (solved,) = self.kinship.solver.solve(precision, even[None], roughly=True)

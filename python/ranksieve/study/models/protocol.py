@@ -41,6 +41,15 @@ class NullModel(Protocol):
     def residuals(self, with_leads: "NullModel") -> list[Residual]:
         """Return what partners are tested against, from `fixed_effects` given the leads."""
 
+    def effects(self, copies: Floats) -> Floats:
+        """The coefficients of these rows, fitted together, and their standard errors.
+
+        A row is centred, and has NaN for a missing call.
+        """
+
+    def decorrelated(self, residuals: list[Residual]) -> list[Residual]:
+        return residuals
+
     @property
     def fixed_effects(self) -> "NullModel":
         return self
@@ -64,8 +73,8 @@ class NullModel(Protocol):
         """Whether the kernel's results for some variants should be made again."""
         return False
 
-    def worth_retesting(self, log_p: Floats) -> Indices:
+    def worth_retesting(self, log_p: Floats, is_scan: bool) -> Indices:
         return np.empty(0, np.int64)
 
-    def exact_tests(self, variants: ColumnSource, plan: Plan) -> Floats:
-        return Job([self.scores]).results(variants, plan)
+    def exact_tests(self, variants: ColumnSource, plan: Plan, is_thorough: bool) -> Floats:
+        return Job([self.scores], is_thorough=is_thorough).results(variants, plan)

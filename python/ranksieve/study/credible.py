@@ -1,0 +1,226 @@
+"""Credible sets: for each lead, the fewest variants that hold its cause with a chance of 95%.
+
+A variant's Bayes factor is Wakefield's, for the test that named the lead. Leads that are linked are
+fitted in turn on each other's expected dosages, as in SuSiE, which may move a lead or drop one that
+only tagged others.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError
+from ranksieve._types import Floats, Indices
+from ranksieve.cohort.traits import Trait
+from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.genotypes.places import Places
+from ranksieve.study.columns import FIELDS, OMNIBUS
+from ranksieve.study.loci import CLAIMED_BELOW, Locus
+from ranksieve.study.models.protocol import NullModel
+from ranksieve.study.passes import Job, Projections
+from ranksieve.study.retests import Retests
+from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.working_set import NEAR, REGION, WorkingSet
+
+COVERAGE = 0.95
+# A candidate is linked to its lead: within REGION by the first r squared, and within NEAR by the
+# second. Linkage reaches that far in inbred and founder populations.
+_LEAST_R_SQUARED, _LEAST_R_SQUARED_AFAR = 0.1, 0.5
+# Linkage to a lone lead lends a variant a p_any below these, so no others need to be read.
+_WEAKEST, _WEAKEST_AFAR = math.log(0.05), math.log(1e-3)
+# Two leads are linked if one lends the other more than this z, and more than chance does.
+_MOST_LENT, _CHANCE_Z = 0.5, 3
+_MOST_ROUNDS, _MOST_LINKED, _LEADS_AT_ONCE = 5, 8, 16
+_DRAWN_R_SQUARED = 0.2
+
+
+@dataclass
+class _Signal:
+    lead: Locus
+    #: The candidates, with their r to the lead.
+    columns: Indices
+    r: Floats
+    #: From the likeliest: members of the set, as places in `columns`, and their probabilities.
+    members: Indices
+    chances: Floats
+
+
+@dataclass(frozen=True)
+class FineMapping:
+    """Of one trait, within one stratum."""
+
+    source: ColumnSource
+    places: Places
+    table: ScanTable
+    trait: Trait
+    retests: Retests
+
+    def __call__(self, leads: list[Locus], null: NullModel) -> dict[int, Locus]:
+        """By their places, the leads that are left. They are of one fold, as the model is."""
+        linked = self._linked_leads(leads, null)
+        signals = dict(enumerate(self._signals(leads, [bool(each) for each in linked], null)))
+        due = {k for k in signals if linked[k]}
+        for _ in range(_MOST_ROUNDS):
+            for k in sorted(due):
+                due.discard(k)
+                before = signals[k].columns[signals[k].members].tolist()
+                others = [j for j in linked[k] if j in signals]
+                if signal := self._refitted(signals[k], [signals[j] for j in others], null):
+                    signals[k] = signal
+                else:
+                    del signals[k]
+                if not signal or signal.columns[signal.members].tolist() != before:
+                    due.update(others)
+            due &= signals.keys()
+        return {k: _with_its_set(signal) for k, signal in signals.items()}
+
+    def _working(self, columns: Indices) -> WorkingSet:
+        return WorkingSet(self.source, columns, self.trait.rows, self.retests.plan)
+
+    def _correlations(
+        self, leads: list[int], others: list[Indices], null: NullModel
+    ) -> Iterator[Floats]:
+        """Each lead's r with its own others, once the covariates are taken out."""
+        for first in range(0, len(leads), _LEADS_AT_ONCE):
+            span = slice(first, first + _LEADS_AT_ONCE)
+            some, wanted = leads[span], others[span]
+            working, union = self._working(np.unique(some)), np.unique(np.concatenate(wanted))
+            copies = np.array(
+                [working.adjusted(working.member(c), null.design.basis) for c in some]
+            )
+            copies /= np.maximum(np.linalg.norm(copies, axis=1, keepdims=True), 1e-300)
+            job = Job([Projections(null.design, copies)])
+            r = np.nan_to_num(job.results(ColumnSubset(self.source, union), working.plan)[1:])
+            yield from (
+                row[np.searchsorted(union, own)] for row, own in zip(r, wanted, strict=True)
+            )
+
+    def _linked_leads(self, leads: list[Locus], null: NullModel) -> list[list[int]]:
+        columns = np.array([lead.column for lead in leads])
+        chromosomes, positions = self.places.chromosomes[columns], self.places.positions[columns]
+        z = np.sqrt(
+            _core.chi_square_of(
+                np.minimum(self.table.at(columns.tolist(), "p_any")[0], [x.log_p for x in leads])
+            )
+        )
+        near = {
+            k: others
+            for k, (chromosome, position) in enumerate(zip(chromosomes, positions, strict=True))
+            if len(
+                others := np.flatnonzero(
+                    (chromosomes == chromosome)
+                    & ((np.abs(positions - position) <= 2 * NEAR) | (chromosome < 0))
+                )
+            )
+            > 1
+        }
+        linked: list[list[int]] = [[] for _ in leads]
+        all_r = self._correlations(
+            columns[[*near]].tolist(), [columns[o] for o in near.values()], null
+        )
+        for (k, others), r in zip(near.items(), map(np.abs, all_r), strict=True):
+            is_real = (others != k) & (r * math.sqrt(len(self.trait.rows)) > _CHANCE_Z)
+            lent = is_real * r * np.maximum(z[others], z[k])
+            most = np.argsort(-lent, kind="stable")[:_MOST_LINKED]
+            linked[k] = others[most[lent[most] > _MOST_LENT]].tolist()
+        return linked
+
+    def _signals(
+        self, leads: list[Locus], have_company: list[bool], null: NullModel
+    ) -> Iterator[_Signal]:
+        """With the sets that the scan's own tests give."""
+        windows = [self.places.near(lead.column, NEAR) for lead in leads]
+        among = np.intersect1d(np.concatenate(windows), self.trait.stratum.columns)
+        names = ["p_any", "n", *OMNIBUS.values()]
+        tested, results = self.table.fields(*names, among=among)
+        candidates, least = [], []
+        for lead, window, has_company in zip(leads, windows, have_company, strict=True):
+            own = np.intersect1d(tested, window, True, return_indices=True)[1]
+            gaps = np.abs(self.places.positions[tested[own]] - self.places.positions[lead.column])
+            is_placed = self.places.chromosomes[lead.column] >= 0
+            is_close = (gaps <= REGION) & is_placed
+            weakest = np.where(is_close, 0 if has_company else _WEAKEST, _WEAKEST_AFAR)
+            is_in = (results[0, own] <= weakest) | (tested[own] == lead.column)
+            candidates.append(own[is_in])
+            least.append(
+                np.where(is_close[is_in] | ~is_placed, _LEAST_R_SQUARED, _LEAST_R_SQUARED_AFAR)
+            )
+        all_r = self._correlations([x.column for x in leads], [tested[c] for c in candidates], null)
+        for lead, own, bound, r in zip(leads, candidates, least, all_r, strict=True):
+            is_in = (r * r >= bound) | (tested[own] == lead.column)
+            own, row = own[is_in], names.index(OMNIBUS[f"p_{lead.effect}"])
+            yield self._weighed(lead, tested[own], r[is_in], results[row, own], results[1, own])
+
+    def _weighed(
+        self, lead: Locus, columns: Indices, r: Floats, log_p: Floats, n_called: Floats
+    ) -> _Signal:
+        n, own = len(self.trait.rows), int(np.searchsorted(columns, lead.column))
+        n_called = np.nan_to_num(n_called, nan=n)
+        evidence = _core.chi_square_of(np.nan_to_num(log_p)) * n / n_called
+        if not self.trait.classes:  # from a score test to the likelihood ratio
+            evidence = -n * np.log1p(-np.minimum(evidence / n, 1 - 1e-9))
+        # Where two variants were tested on other people, that much of their difference is noise.
+        unshared = 2 - (n_called + n_called[own]) / n
+        trust = np.clip(1 - unshared / np.maximum(1 - r * r, 1e-9), 0, 1)
+        # The prior's variance is the one that fits the best variant.
+        log_factors = trust * (evidence - evidence[own]) / 2 * (1 - 1 / max(evidence.max(), 2))
+        chances = np.exp(log_factors - log_factors.max())
+        chances = np.round(chances / chances.sum(), 9)
+        order = np.argsort(-chances, kind="stable")
+        last = order[min(int(np.searchsorted(np.cumsum(chances[order]), COVERAGE)), len(order) - 1)]
+        members = order[chances[order] >= chances[last] * (1 - 1e-6)]  # equals go in together
+        return _Signal(lead, columns, r, members, chances[members])
+
+    def _expected(self, signal: _Signal) -> tuple[Floats, Indices]:
+        """Its copies and heterozygotes, averaged over its set; and where its lead has no call."""
+        columns = signal.columns[signal.members]
+        working = self._working(np.union1d(columns, [signal.lead.column]))
+        total = np.zeros((2, len(self.trait.rows)))
+        for column, chance, r in zip(
+            columns, signal.chances, signal.r[signal.members], strict=True
+        ):
+            own = working.covariates(working.member(column))
+            total[0] += math.copysign(chance, r) * own[0]
+            total[1] += chance * own[1:].sum(axis=0)
+        is_called = working.is_called([working.member(signal.lead.column)])
+        return total[
+            : 1 if signal.lead.effect == "additive" and not signal.lead.also else 2
+        ], np.flatnonzero(~is_called)
+
+    def _refitted(self, signal: _Signal, others: list[_Signal], null: NullModel) -> _Signal | None:
+        model, gaps = null, None
+        if others:
+            expected, missing = zip(*map(self._expected, others), strict=True)
+            gaps = self.trait.rows[np.unique(np.concatenate(missing))]
+            try:
+                model = null.given(null.design.with_columns(np.vstack(expected)), afresh=True)
+            except InputError:  # with too few people, the set stays as it was
+                return signal
+        lead, results = signal.lead, self.retests(model, self.source, signal.columns, gaps)
+        if not np.nan_to_num(results[FIELDS.index("p_any")]).min() < max(
+            math.log(CLAIMED_BELOW), lead.log_p / 2
+        ):
+            return None
+        log_p, n_called = results[[FIELDS.index(OMNIBUS[f"p_{lead.effect}"]), FIELDS.index("n")]]
+        n_called = n_called + (0 if gaps is None else len(gaps))
+        new = self._weighed(
+            lead, signal.columns, signal.r, log_p, np.minimum(n_called, len(self.trait.rows))
+        )
+        taken = [other.lead.column for other in others]
+        if lead.column in (columns := new.columns[new.members]) or columns[0] in taken:
+            return new
+        results = self.retests(model, self.source, columns[:1], gaps, is_thorough=True)[:, 0]
+        working = self._working(new.columns)
+        proxies = new.columns[working.proxies(int(new.members[0]))].tolist()
+        (r,) = self._correlations([int(columns[0])], [new.columns], null)
+        return replace(new, lead=Locus.lead(int(columns[0]), results, proxies), r=r)
+
+
+def _with_its_set(signal: _Signal) -> Locus:
+    credible = zip(signal.columns[signal.members].tolist(), signal.chances.tolist(), strict=True)
+    linked = zip(signal.columns.tolist(), np.round(signal.r**2, 2).tolist(), strict=True)
+    drawn = [pair for pair in linked if pair[1] >= _DRAWN_R_SQUARED]
+    return replace(signal.lead, credible=list(credible), linked=drawn)

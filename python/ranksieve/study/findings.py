@@ -1,0 +1,146 @@
+"""From each trait's scan to its loci: leads, their sets and sizes, environments, and partners."""
+
+import heapq
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ranksieve._checks import InputError, warn
+from ranksieve.cohort.traits import Trait
+from ranksieve.columns.source import ColumnSource
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import Plan
+from ranksieve.genotypes.filters import Filters
+from ranksieve.genotypes.places import Places
+from ranksieve.study.columns import FIELDS
+from ranksieve.study.conditioning import Conditions
+from ranksieve.study.credible import FineMapping
+from ranksieve.study.effects import Description, with_joint_effects
+from ranksieve.study.environments import environments_of
+from ranksieve.study.inflation import Inflation
+from ranksieve.study.leads import WORKING_SET_BELOW, find_leads, most_exact_leads, search_load
+from ranksieve.study.loci import Locus
+from ranksieve.study.models.protocol import NullModel
+from ranksieve.study.partners import without_mirrors
+from ranksieve.study.passes import needs_of
+from ranksieve.study.retests import Retests
+from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.screens import Screens
+from ranksieve.study.working_set import WorkingSet
+
+
+@dataclass(frozen=True)
+class Scanned:
+    #: The trait in each stratum, from the widest.
+    traits: list[Trait]
+    table: ScanTable
+    threshold: float
+    inflation: Inflation
+
+
+@dataclass(frozen=True)
+class Findings:
+    source: ColumnSource
+    executor: Executor
+    filters: Filters
+    conditions: Conditions
+    #: Makes a trait's null model again, since only a few fit in memory at once.
+    model_of: Callable[[Trait], NullModel]
+    is_mixed: bool
+    wants_partners: bool
+
+    @cached_property
+    def _screens(self) -> Screens:
+        return Screens(self.source, self.filters, self.executor)
+
+    @cached_property
+    def _places(self) -> Places:
+        return Places(self.source.variants, self.source.n_features)
+
+    def __call__(self, scans: dict[str, Scanned]) -> dict[str, list[Locus]]:
+        found = {name: self._find(scanned) for name, scanned in scans.items()}
+        self._screens.flush()
+        for name, scanned in scans.items():
+            leads = [locus for locus in found[name] if locus.is_lead]
+            partners = without_mirrors(self._screens.partners[name], leads)
+            for trait in scanned.traits:
+                is_own = np.isin([x.column for x in partners], trait.stratum.columns)
+                if own := [partners[k] for k in np.flatnonzero(is_own)]:
+                    plan, model = self._plan(scanned), self.model_of(trait)
+                    found[name] += self._described(own, trait, model, scanned, plan)
+        return found
+
+    def _plan(self, scanned: Scanned) -> Plan:
+        self._screens.make_room(load := max(search_load(t, self.is_mixed) for t in scanned.traits))
+        return self.executor.plan(self.source, needs_of(self.source, [*self._screens.loads, load]))
+
+    def _find(self, scanned: Scanned) -> list[Locus]:
+        """Return a trait's loci, found a stratum at a time, and queue its leads for partners."""
+        traits, threshold, name = scanned.traits, scanned.threshold, scanned.traits[0].name
+        below = math.log(max(WORKING_SET_BELOW, threshold))
+        columns, results = scanned.table.fields(*FIELDS, below=below)
+        hits = columns[results[FIELDS.index("p_any")] <= math.log(threshold)]
+        if not len(hits) and not traits[0].environments:
+            return []
+        retests = Retests(plan := self._plan(scanned), scanned.inflation)
+        leads, others = {trait: list[Locus]() for trait in traits}, list[Locus]()
+        # The widest is last, since its models serve again.
+        for trait in reversed(traits):
+            if trait.stratum.name and not (
+                trait.environments or np.isin(hits, trait.stratum.columns).any()
+            ):
+                continue
+            model = self.model_of(trait)
+            found, final, has_stopped = find_leads(
+                self.source, columns, results, threshold, retests, trait, model, self.conditions
+            )
+            loci = self._mapped(found, trait, model, scanned, retests)
+            final = final if [x.column for x in found] == [x.column for x in loci] else None
+            for environment in environments_of(trait, model.design):
+                loci = environment.loci(self.source, scanned.table, loci, threshold, plan)
+            loci = self._described(loci, trait, model, scanned, plan)
+            leads[trait] = [locus for locus in loci if locus.is_lead]
+            others[:0] = [locus for locus in loci if not locus.is_lead]
+        for trait in traits if self.wants_partners and len(hits) and not has_stopped else ():
+            if trait.stratum.name:
+                model, final = self.model_of(trait), None
+            try:
+                self._screens.add(trait, model, final, leads, threshold, plan)
+            except InputError as error:
+                warn(f"{name}: no search for partners, since with the leads as covariates {error}")
+        return [*heapq.merge(*leads.values(), key=lambda lead: lead.log_p), *others]
+
+    def _mapped(
+        self, leads: list[Locus], trait: Trait, null: NullModel, scanned: Scanned, retests: Retests
+    ) -> list[Locus]:
+        """The leads, in their order, with their credible sets and their effects."""
+        mapping = FineMapping(self.source, self._places, scanned.table, trait, retests)
+        place_of, found = {lead.column: k for k, lead in enumerate(leads)}, dict[int, Locus]()
+        for fold, columns in null.folds(np.array(sorted(place_of), np.int64)).items():
+            model, own = null.leaving_out(fold), sorted(place_of[c] for c in columns.tolist())
+            kept = {own[k]: lead for k, lead in mapping([leads[k] for k in own], model).items()}
+            order = [
+                [*kept][k]
+                for k in self._places.in_order(
+                    np.array([x.column for x in kept.values()], np.int64)
+                )
+            ]
+            if in_order := [kept[k] for k in order]:
+                working = self._working(in_order, trait, retests.plan)
+                sized = with_joint_effects(in_order, working, model, 2 * most_exact_leads(trait))
+                found |= zip(order, sized, strict=True)
+        return [found[k] for k in sorted(found)]
+
+    def _working(self, loci: list[Locus], trait: Trait, plan: Plan) -> WorkingSet:
+        return WorkingSet(self.source, np.unique([x.column for x in loci]), trait.rows, plan)
+
+    def _described(
+        self, loci: list[Locus], trait: Trait, null: NullModel, scanned: Scanned, plan: Plan
+    ) -> list[Locus]:
+        if not loci:
+            return []
+        description = Description(trait, null.fixed_effects, scanned.table)
+        return description(loci, self._working(loci, trait, plan))
