@@ -4,6 +4,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 WEIGHTS = {"p_additive": 0.55, "p_dominance": 0.15, "p_spread": 0.15, "p_shape": 0.15}
+HIT = np.log(1e-3)
 WAVE_WEIGHTS = 6 / (np.pi * np.arange(1, 7)) ** 2
 
 
@@ -31,6 +32,49 @@ def filled(values):
 
 def het(x):
     return 1 - np.abs(x - 1)
+
+
+def left_of(values, design, weights=None, leaves_out=False):
+    """What the design leaves. A missing value is at the mean, or is left out and gives 0."""
+    if not leaves_out:
+        return residual(filled(values), design, weights)
+    left, called = np.zeros(len(values)), ~np.isnan(values)
+    left[called] = residual(
+        values[called], design[called], None if weights is None else weights[called]
+    )
+    return left
+
+
+def weakest(z):
+    return log_two_sided(min(map(abs, z)) if len(set(np.sign(z))) == 1 else 0)
+
+
+def robust_z(direction, values, groups):
+    """By the larger of the pooled variance and the sandwich, both within genotypes."""
+    within = values - [
+        values[groups == g].mean() if g in groups else 0 for g in range(3)
+    ] @ np.equal.outer(range(3), groups)
+    pooled, sandwich = np.mean(within**2) * (direction @ direction), direction**2 @ within**2
+    return direction @ values / np.sqrt(max(pooled, sandwich))
+
+
+def brown_forsythe(direction, values, groups, n):
+    left = values - direction * (direction @ values) / (direction @ direction)
+    for own in (groups == g for g in np.unique(groups)):
+        sample = left[own][:: 1 + own.sum() // max(2048, n // 32)]
+        left[own] -= np.sort(sample)[len(sample) // 2]
+    return robust_z(direction, abs(left), groups)
+
+
+class Model:
+    def test(self, x, **options):
+        """A hit is tested again on the people with a call. Only then do its claims count."""
+        found = self.among(x, False, **options)
+        if np.isnan(x).any() and np.nanmin([found[key] for key in ("p_value", *WEIGHTS)]) < HIT:
+            found = self.among(x, True, **options)
+        return found | {
+            key: np.fmax(found[key], claimed) for key, claimed in found.pop("claims").items()
+        }
 
 
 def has_dominance(x):
@@ -66,7 +110,7 @@ def log_chi_square_sum(x, weights):
     return special.log_ndtr(-saddlepoint(cumulants, x, -1e12, (1 - 1e-13) / (2 * weights.max())))
 
 
-class Quantitative:
+class Quantitative(Model):
     def __init__(self, y, covariates):
         self.y, self.design = y, np.column_stack([np.ones(len(y)), covariates])
         self.df = len(y) - np.linalg.matrix_rank(self.design)
@@ -80,52 +124,80 @@ class Quantitative:
         self.waves = residual(waves, self.design)
         self.eigenvalues = np.maximum(np.linalg.eigvalsh(self.waves.T @ self.waves / self.df), 0)
 
-    def test(self, x, second_look=True):
+    def among(self, x, leaves_out, second_look=True):
         is_genotype = np.nanmin(x) >= 0 and np.nanmax(x) <= 2
         limit = np.log(2e-3 if self.is_tied else 1e-4) if second_look and is_genotype else -np.inf
-        d = residual(filled(x), self.design)
+        used = ~np.isnan(x) if leaves_out else np.ones(len(x), bool)
+        design, d = self.design[used], left_of(x, self.design, None, leaves_out)
+        df = len(design) - np.linalg.matrix_rank(design)
         beta = d @ self.y / (d @ d)
-        left = residual(self.y, np.column_stack([self.design, d]))
-        error = np.sqrt(left @ left / (self.df - 1) / (d @ d))
+        left = residual(self.y[used], np.column_stack([design, d[used]]))
+        error = np.sqrt(left @ left / (df - 1) / (d @ d))
         found = {"beta": beta, "standard_error": error}
-        found["p_value"] = np.log(2) + stats.t.logsf(abs(beta / error), self.df - 1)
+        found["p_value"] = np.log(2) + stats.t.logsf(abs(beta / error), df - 1)
+        predicted = self.design @ np.linalg.lstsq(design, filled(x)[used], rcond=1e-10)[0]
+        predicted += np.nanmean(x) - predicted.mean()
 
         # Each direction, with what the three genotypes add to it.
         directions = [(d, np.arange(3.0))]
         if has_dominance(x):
-            h = residual(filled(het(x)), self.design)
+            h = left_of(het(x), self.design, None, leaves_out)
             slope = h @ d / (d @ d)
             directions.append((h - slope * d, np.array([0, 1, 0]) - slope * np.arange(3)))
+
+        def along(k, scores):
+            """As if the scores' variances were the same among the people who are used."""
+            v, variances = directions[k][0], (residual(scores[used], design) ** 2).sum(axis=0) / df
+            return v @ scores * np.sqrt((scores**2).sum(axis=0) / self.df / variances / (v @ v))
 
         def single(k, score):
             if k == len(directions):
                 return np.nan
-            direction = directions[k][0]
-            z = direction @ score / np.sqrt(direction @ direction * (score @ score) / self.df)
-            if log_two_sided(z) < limit:
-                z *= self.share_left(filled(x) - d, k, *directions[k], score * np.sign(z))
-            return log_two_sided(z)
+            scores = score[:, None] / np.sqrt(score @ score / self.df)
+            z = along(k, scores)
+            if log_two_sided(z[0]) < limit:
+                z = z * self.share_left(predicted, k, *directions[k], scores, z)
+            return log_two_sided(z[0])
 
         found["p_additive"], found["p_dominance"] = (single(k, self.location) for k in (0, 1))
         found["p_spread"] = single(0, self.spread)
-        products = [v @ self.waves / np.sqrt(v @ v) for v, _ in directions]
+        products = [along(k, self.waves) for k in range(len(directions))]
         parts, weights = [v @ v for v in products], np.tile(self.eigenvalues, len(directions))
         found["T"] = (sum(parts) - weights.sum()) / len(x)
         if log_chi_square_sum(sum(parts), weights) < limit:
             for k, product in enumerate(products):
                 if parts[k] >= self.eigenvalues.sum():
-                    score = self.waves @ product
-                    parts[k] *= self.share_left(filled(x) - d, k, *directions[k], score) ** 2
+                    parts[k] *= (
+                        self.share_left(predicted, k, *directions[k], self.waves, product) ** 2
+                    )
         found["p_shape"] = log_chi_square_sum(sum(parts), weights)
-        return found | {"p_any": cauchy([found[key] for key in WEIGHTS], [*WEIGHTS.values()])}
+        found["p_any"] = cauchy([found[key] for key in WEIGHTS], [*WEIGHTS.values()])
 
-    def share_left(self, predicted, is_h, direction, coding, score):
-        p = np.clip(predicted / 2, 1e-7, 1 - 1e-7)
-        observed = direction @ score + (2 * p**2 @ score if is_h else 0)
+        called, claims = ~np.isnan(x), {}
+        groups = np.rint(x[called]) * is_genotype
+        scales = [residual(self.y, self.design)[called], self.location[called]]
+        if found["p_dominance"] < HIT:
+            z = [robust_z(directions[1][0][called], values, groups) for values in scales]
+            if self.is_tied:
+                parts = [scales[0][groups == g] + np.mean(self.y - self.y.min()) for g in range(3)]
+                means, variances = np.array([(v.mean(), v.var() / len(v)) for v in parts]).T
+                contrast = np.array([-0.5, 1, -0.5])
+                z.append(contrast @ np.log(means) / np.sqrt(contrast**2 @ (variances / means**2)))
+            claims["p_dominance"] = weakest(z)
+        if found["p_spread"] < HIT:
+            is_moved = self.is_tied and abs(robust_z(d[called], scales[0], groups)) > 2.576
+            z = [brown_forsythe(d[called], values, groups, len(x)) for values in scales]
+            claims["p_spread"] = 0 if is_moved else weakest(z)
+        return found | {"claims": claims}
+
+    def share_left(self, predicted, is_h, direction, coding, scores, products):
+        p, score = np.clip(predicted / 2, 1e-7, 1 - 1e-7), scores @ products
+        total = products @ products * np.sqrt(direction @ direction)
+        observed = total + (2 * p**2 @ score if is_h else 0)
         if observed <= 0:
             return 0
         if not self.is_tied:
-            share = observed / (direction @ score)
+            share = observed / total
             return share if share < 0.9 else 1
         chances = stats.binom.pmf(np.arange(3), 2, p[:, None])
         centred = coding - (chances @ coding)[:, None]
@@ -138,7 +210,7 @@ class Quantitative:
             return value.sum(), means.sum(), (tilted * terms**2).sum() - means @ means
 
         x = observed * np.sqrt((chances * centred**2).sum() / (direction @ direction))
-        z = direction @ score / np.sqrt(direction @ direction * (score @ score) / self.df)
+        z = products @ products / np.sqrt(score @ score / self.df)
         share = saddlepoint(cumulants, x, 0, 100 / abs(terms).max()) / z
         return share if share < 0.97 else 1
 
@@ -163,7 +235,7 @@ def logistic_fit(y, design, firth=False):
     return fit, np.linalg.inv(information(fit))
 
 
-class Binary:
+class Binary(Model):
     def __init__(self, y, covariates):
         self.y, self.design = y, np.column_stack([np.ones(len(y)), covariates])
         self.p = special.expit(self.design @ logistic_fit(y, self.design)[0])
@@ -185,36 +257,51 @@ class Binary:
 
         return np.logaddexp(tail(g), tail(-g))
 
-    def test(self, x):
-        weights, left = self.p * (1 - self.p), self.y - self.p
-        d = residual(filled(x), self.design, weights)
+    def among(self, x, leaves_out):
+        weights, left, claims = self.p * (1 - self.p), self.y - self.p, {}
+        d = left_of(x, self.design, weights, leaves_out)
         variance = weights @ d**2
         found = {"beta": d @ left / variance, "standard_error": variance**-0.5}
         found |= dict.fromkeys(WEIGHTS, np.nan) | {"T": (d @ left) ** 2 / variance - 1}
         found["p_value"] = found["p_additive"] = self.log_p(d)
         if has_dominance(x):
-            h = residual(filled(het(x)), np.column_stack([self.design, d]), weights)
+            h = left_of(het(x), np.column_stack([self.design, d]), weights, leaves_out)
             found["p_dominance"] = self.log_p(h)
             found["T"] += (h @ left) ** 2 / (weights @ h**2) - 1
+            if found["p_dominance"] < HIT:
+                claims["p_dominance"] = self.claim_of_dominance(d, h)
         found["T"] /= len(x)
         if found["p_value"] < np.log(1e-3):
             fit, covariance = logistic_fit(self.y, np.column_stack([self.design, d]), firth=True)
             found["beta"], found["standard_error"] = fit[-1], np.sqrt(covariance[-1, -1])
-        return found | {"p_any": cauchy([found[key] for key in WEIGHTS], [*WEIGHTS.values()])}
+        found["p_any"] = cauchy([found[key] for key in WEIGHTS], [*WEIGHTS.values()])
+        return found | {"claims": claims}
+
+    def claim_of_dominance(self, d, h):
+        """Against the additive model, for the log odds and for the risk."""
+        line, offset = np.column_stack([np.ones(len(d)), d]), special.logit(self.p)
+        fit = optimize.root(lambda b: (self.y - special.expit(offset + line @ b)) @ line, [0, 0]).x
+        p = special.expit(offset + line @ fit)
+        scales = (residual(h, line, p * (1 - p)), p), (residual(h, line), self.p)
+        return weakest([x @ (self.y - q) / np.sqrt(p * (1 - p) @ x**2) for x, q in scales])
 
 
-class Nominal:
+class Nominal(Model):
     def __init__(self, y, covariates):
         self.classes = [Binary((y == label) * 1.0, covariates) for label in np.unique(y)]
 
-    def test(self, x):
-        each = [model.test(x) for model in self.classes]
+    def among(self, x, leaves_out):
+        each = [model.among(x, leaves_out) for model in self.classes]
+        claimed = [
+            np.fmax(one["p_dominance"], one["claims"].get("p_dominance", np.nan)) for one in each
+        ]
         found = {key: cauchy([one[key] for one in each], [1] * len(each)) for key in WEIGHTS}
         variances = [model.y.var() for model in self.classes]
         return found | {
             "p_value": found["p_additive"],
             "p_any": cauchy([found[key] for key in WEIGHTS], [*WEIGHTS.values()]),
             "T": np.average([one["T"] for one in each], weights=variances),
+            "claims": {"p_dominance": cauchy(claimed, [1] * len(each))},
             "beta": np.nan,
             "standard_error": np.nan,
         }
