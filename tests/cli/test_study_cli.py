@@ -20,7 +20,8 @@ from support import formats
 N, P = 600, 200
 SCAN_HEADER = (
     "chromosome base_pair_location effect_allele other_allele beta standard_error "
-    "effect_allele_frequency p_value name n p_any p_additive p_dominance p_spread p_shape T"
+    "effect_allele_frequency p_value name n p_any p_additive p_dominance p_spread p_shape T "
+    "missing_rate p_hwe info"
 )
 
 
@@ -75,7 +76,9 @@ def test_the_files_and_the_json(cohort, gwas, cli, tmp_path):
     run = gwas("--pheno=pheno.tsv", "--plot")
     (trait,) = run.json["traits"]
     (locus,) = trait.pop("loci")
-    assert trait.pop("inflation") == pytest.approx(1, abs=0.5)
+    factors = trait.pop("inflation_by_test")
+    assert list(factors) == ["additive", "dominance", "spread", "shape"]
+    assert trait.pop("inflation") == factors["additive"] == pytest.approx(1, abs=0.5)
     assert (run.json["format"], trait) == (
         1,
         {
@@ -89,11 +92,18 @@ def test_the_files_and_the_json(cohort, gwas, cli, tmp_path):
     scan, saved = scan_of(), pd.read_csv("out.LDL.loci.tsv", sep="\t", keep_default_na=False)
     assert list(saved) == list(locus)
     assert locus.pop("p_any") == pytest.approx(scan["p_any"][6], rel=1e-6) == saved["p_any"][0]
-    assert list(locus.values()) == ["rs7", 7, "1", 160_000, "additive", None, []]
+    assert list(locus.values())[:9] == ["rs7", 7, "1", 160_000, "additive", None, [], "A", "G"]
+    assert (locus["beta"], locus["n_1"]) == (
+        pytest.approx(scan["beta"][6], 1e-5),
+        sum(x[:, 7] == 1),
+    )
+    credible = (tmp_path / "out.LDL.credible.tsv").read_text()
+    assert credible == "lead\tname\tchromosome\tposition\tpip\nrs7\trs7\t1\t160000\t1\n"
     assert list(scan) == SCAN_HEADER.split()
     assert scan.iloc[6, :4].tolist() == [1, 160_000, "A", "G"]
     assert_like(scan, x, people.LDL)
-    assert (tmp_path / "out.LDL.png").read_bytes().startswith(b"\x89PNG")
+    for name in ("out.LDL.png", "out.LDL.loci.png"):
+        assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
     assert "dropped 1 with a minor allele count below 20" in run.err
     assert (tmp_path / "out.log").read_text() == run.err
     assert re.search(
@@ -424,7 +434,6 @@ def test_one_bad_trait_loses_no_other(cohort, gwas, tmp_path):
         "flat": 3,
         "slip": people.LDL.astype(object).mask(people.index == 3, "1O"),
         "old": people.age > 60,
-        "local": (people.site != "Oslo") & (people.PC1 > 0),
     }
     save(people.assign(**traits), "p.txt", *traits, "LDL", "age", "site")
     run = gwas("--pheno=p.txt", "--given=age,site")
@@ -435,7 +444,6 @@ def test_one_bad_trait_loses_no_other(cohort, gwas, tmp_path):
         "'flat' was not studied: it is constant",
         "'1O' is not a number",
         "'old' was not studied: its null model separates: age ",
-        "'local' was not studied: its null model separates: site=Oslo ",
     ):
         assert cause in run.err.splitlines()[-1]
         assert cause in (tmp_path / "out.log").read_text()

@@ -72,7 +72,8 @@ def test_a_name_too_long_is_refused_before_the_run(gwas, option):
 
 def test_a_new_scan_leaves_no_older_loci_beside_it(gwas):
     gwas("y", "--plot")
-    assert saved() == ["out.log", "out.y.loci.tsv", "out.y.png", "out.y.scan.tsv"]
+    endings = "credible.tsv", "loci.png", "loci.tsv", "png", "scan.tsv"
+    assert saved() == ["out.log", *(f"out.y.{ending}" for ending in endings)]
     gwas("y", "--no-loci")
     assert saved() == ["out.log", "out.y.scan.tsv"]
     assert "out.y.* are from an earlier run" in gwas("y", size=0).err

@@ -31,7 +31,7 @@ def test_each_stage_declares_its_memory(tmp_path, kind, relatives, n_people):
     )
     assert done.returncode == 0, done.stderr
     stages = json.loads(done.stdout)
-    assert list(stages) == ["null models"] * (relatives == "mixed") + ["scan", "leads", "partners"]
+    assert {*stages} == {*["null models"] * (relatives == "mixed"), "scan", "leads", "partners"}
     assert not {name: sizes for name, sizes in stages.items() if sizes[0] > sizes[1]}
     # A mixed model keeps room for its widest search and solve, which these data don't need.
     least_share = 0.3 if relatives == "none" else 0.04

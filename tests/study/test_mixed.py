@@ -16,9 +16,8 @@ from ranksieve import simulate
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.options import Execution
 from ranksieve.recipes import gwas_relatives
-from ranksieve.study import loci
+from ranksieve.study import leads
 from ranksieve.study.basis import orthonormal
-from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.kinship import exact, iterative, relatives
 from ranksieve.study.kinship.markers import choose_markers
@@ -30,6 +29,7 @@ from ranksieve.study.models.protocol import WHOLE
 from ranksieve.study.models.scores import LOCATION
 from support import DATA
 from support import reference_mixed as dense
+from support.reference_study import left_of
 from support.studies import assert_same
 
 N, P = 400, 800
@@ -71,9 +71,17 @@ def z_of(p):
     return norm.isf(np.asarray(p) / 2)
 
 
+def ranked(y):
+    return Ranked.of(SimpleNamespace(values=y, measured=y))
+
+
+def is_hit(scan):
+    return (scan.filter(regex="p_(value|add|dom|spread|shape)").min(axis=1) < 3e-3).to_numpy()
+
+
 def location_of(sibs, y):
     design = Design(np.arange(N, dtype=np.int32), orthonormal(sibs.data.given.to_numpy().T)[0])
-    return LinearModel.fit(Ranked.of(y), design).columns[LOCATION]
+    return LinearModel.fit(ranked(y), design).columns[LOCATION]
 
 
 def design_of(sibs):
@@ -96,15 +104,17 @@ def test_a_quantitative_trait_equals_the_definition(sibs):
             study.scan.query(f"chromosome == '{name}'"),
         )
         p, g = (
-            dense.precision(k, dense.reml(k, design, location), design),
+            dense.precision(k, h := dense.reml(k, design, location), design),
             filled(sibs.x[:, found.index]),
         )
+        for j in np.flatnonzero(hits := is_hit(found)):
+            g[:, j] = left_of(sibs.x[:, found.index[j]], design, leaves_out=True)
         slope, error, _ = dense.regression(p, N - 2, g, y)
-        np.testing.assert_allclose(found["beta"] / error, slope / error, atol=1e-3)
-        np.testing.assert_allclose(found["standard_error"], error, rtol=1e-3)
-        np.testing.assert_allclose(
-            z_of(found["p_additive"]), np.abs(dense.regression(p, N - 2, g, location)[2]), atol=1e-3
-        )
+        z = np.abs(dense.regression(p, N - 2, g, location)[2])
+        tolerance = np.where(hits, 0.1, 1e-3)  # their variances are those of the people with a call
+        assert (abs(found["beta"] - slope) / error < tolerance).all()
+        assert (abs(found["standard_error"] / error - 1) < np.where(hits, 0.02, 1e-3)).all()
+        assert (abs(z_of(found["p_additive"]) - z) < tolerance).all()
 
 
 def test_a_binary_trait_equals_the_definition(sibs):
@@ -120,6 +130,7 @@ def test_a_binary_trait_equals_the_definition(sibs):
         design * roots[:, None],
     )
     found = sibs.study(traits=y).scan.query("chromosome == '2'")
+    found = found[~is_hit(found)]  # those get Firth's fit
     p = dense.precision(k, dense.reml(k, design, residuals), design)
     slope, _, z = dense.regression(
         p, N - 2, filled(sibs.x[:, found.index]) * roots[:, None], residuals
@@ -131,18 +142,17 @@ def test_a_binary_trait_equals_the_definition(sibs):
     np.testing.assert_allclose(z_of(found["p_additive"]), np.abs(z), atol=1e-3, rtol=0.03)
 
 
-def test_a_second_lead_is_conditional_on_the_first(sibs, monkeypatch):
-    monkeypatch.setattr(loci, "_P_ANY", FIELDS.index("p_additive"))  # it has a plain definition
-    study, design = sibs.study(traits=sibs.traits["y"], partners=False), design_of(sibs)
+def test_a_second_lead_is_conditional_on_the_first(sibs):
+    x, design = sibs.x.copy(), design_of(sibs)
+    x[:, [10, 150]] = np.nan_to_num(x[:, [10, 150]])
+    study = sibs.study(x, sibs.traits["y"], chromosomes=CHROMOSOMES, partners=False)
     first, second = study.loci["index"][study.loci["chromosome"] == "1"]
     assert {first, second} == {10, 150}
     k, location = dense.kinship(sibs.x[:, CHROMOSOMES != 1]), location_of(sibs, sibs.traits["y"])
-    h, lead = dense.reml(k, design, location), sibs.x[:, [first]]
+    h, lead = dense.reml(k, design, location), x[:, [first]]
     design = np.column_stack([design, filled(lead), filled(1 - np.abs(lead - 1))])
-    z = dense.regression(
-        dense.precision(k, h, design), N - 4, filled(sibs.x[:, [second]]), location
-    )[2]
-    assert z_of(study.loci.set_index("index")["p_any"][second]) == pytest.approx(
+    z = dense.regression(dense.precision(k, h, design), N - 4, x[:, [second]], location)[2]
+    assert z_of(study.loci.set_index("index")["p_additive"][second]) == pytest.approx(
         abs(z[0]), abs=1e-3
     )
 
@@ -208,9 +218,9 @@ def test_chromosomes_searched_side_by_side(sibs, monkeypatch):
     monkeypatch.setattr(exact, "MOST_PEOPLE", 0)
     for module in ("iterative", "solver"):
         monkeypatch.setattr(f"ranksieve.study.kinship.{module}.EVEN", np.inf)
-    monkeypatch.setattr(loci, "BLOCK_BYTES", 0)
-    pools, pool = [], loci.ThreadPoolExecutor
-    monkeypatch.setattr(loci, "ThreadPoolExecutor", lambda size: pools.append(size) or pool(size))
+    monkeypatch.setattr(leads, "BLOCK_BYTES", 0)
+    pools, pool = [], leads.ThreadPoolExecutor
+    monkeypatch.setattr(leads, "ThreadPoolExecutor", lambda size: pools.append(size) or pool(size))
     one, three = (sibs.study(n_threads=threads, threshold=1e-3) for threads in (1, 3))
     assert_same(one, three)
     assert (min(pools), max(pools), one["y"].loci["chromosome"].nunique() > 1) == (1, 3, True)
@@ -394,7 +404,7 @@ def test_each_solver_applies_the_dense_precision(sibs, kind, fold, h):
     rows, rng = np.arange(N, dtype=np.int32), np.random.default_rng(0)
     design = Design(rows, orthonormal(sibs.data.given.to_numpy().T)[0])
     y = sibs.traits[kind]
-    plain = LinearModel.fit(Ranked.of(y), design) if kind == "y" else LogisticModel.fit([y], design)
+    plain = LinearModel.fit(ranked(y), design) if kind == "y" else LogisticModel.fit([y], design)
     (linear,), markers = linears_of(plain, rows), choose_markers(sibs.data, rows, None, 1)
     k = dense.kinship(sibs.x[:, fold + 1 != CHROMOSOMES])
     p = dense.precision(k, h, design_of(sibs) * linear.roots[:, None])

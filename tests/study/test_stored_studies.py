@@ -44,7 +44,7 @@ def test_many_variants_with_tiny_p_values(tmp_path):
 
 def test_a_study_of_format_1_still_loads():
     found, expected = rs.Study.load(DATA / "study_format_1.parquet"), rs.gwas(**small_cohort())
-    pd.testing.assert_frame_equal(found.scan.iloc[:, :16], expected.scan.iloc[:, :16], rtol=1e-4)
+    pd.testing.assert_frame_equal(found.scan.iloc[:, :19], expected.scan.iloc[:, :19], rtol=1e-4)
     assert found.loci["name"].tolist() == ["x1", "x130"]
 
 

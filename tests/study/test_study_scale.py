@@ -100,7 +100,7 @@ def test_the_command_s_files_are_equal_however_it_runs(cohort, tmp_path):
         return [done.stdout, *(path.read_bytes() for path in sorted(tmp_path.glob(f"{name}.*")))]
 
     expected = run("one")
-    assert len(expected) == 8
+    assert len(expected) == 11
     assert run("two", threads="2") == expected
     assert run("cluster", "--workers=2", "--memory=50MB") == expected
 
@@ -177,11 +177,15 @@ def test_format_1_files_still_open(tmp_path):
     expected, path = rs.gwas(**small_problem()), tmp_path / "run.ckpt"
     path.write_bytes((DATA / "study_format_1.ckpt").read_bytes())
     assert json.loads(path.read_bytes().split(b"\n")[0])["format"] == 1
-    resumed = rs.gwas(**small_problem(), checkpoint=path, progress=pytest.fail)
-    for found in (resumed, pickle.loads((DATA / "study_format_1.pickle").read_bytes())):
-        pd.testing.assert_frame_equal(found.scan, expected.scan)
-        pd.testing.assert_frame_equal(found.loci, expected.loci)
-        assert found.loci["name"].tolist() == ["x1"]
+    resumed = rs.gwas(**small_problem(), checkpoint=path)
+    pd.testing.assert_frame_equal(resumed.scan, expected.scan)
+    pd.testing.assert_frame_equal(resumed.loci, expected.loci)
+    found = pickle.loads((DATA / "study_format_1.pickle").read_bytes())
+    pd.testing.assert_frame_equal(found.scan, expected.scan.iloc[:, :16])
+    pd.testing.assert_frame_equal(found.loci.iloc[:, :11], expected.loci.iloc[:, :11])
+    assert found.loci["name"].tolist() == ["x1"]
+    assert found.loci["beta"].isna().all()
+    assert (found.credible.empty, found.inflation_by_test) == (True, {"additive": found.inflation})
 
 
 def test_a_study_pickles(cohort):

@@ -308,11 +308,18 @@ class Nominal(Model):
 
 
 def forward_selection(model, x, y, covariates, threshold):
-    """Each lead's column and its logarithm of p_any, with no linkage among the columns."""
+    """Each lead's column and its logarithm of p_any."""
     log_p = {j: model(y, covariates).test(x[:, j])["p_any"] for j in range(x.shape[1])}
     log_p, leads = {j: value for j, value in log_p.items() if value < np.log(1e-3)}, []
     while log_p and log_p[best := min(log_p, key=log_p.get)] <= np.log(threshold):
-        leads.append((best, log_p.pop(best)))
+        own, copies = log_p.pop(best), x[:, best].copy()
+        for lead, _ in leads:  # a linked lead's missing calls would leave its effect to this one
+            if np.corrcoef(filled(x[:, lead]), filled(x[:, best]))[0, 1] ** 2 > 0.01:
+                copies[np.isnan(x[:, lead])] = np.nan
+                own = model(y, covariates).test(copies)["p_any"]
+        if own > np.log(threshold):
+            continue
+        leads.append((best, own))
         covariates = np.column_stack([covariates, filled(x[:, best]), filled(het(x[:, best]))])
         refitted = model(y, covariates)
         log_p = {j: refitted.test(x[:, j])["p_any"] for j in log_p}

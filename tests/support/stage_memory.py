@@ -15,13 +15,14 @@ import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.execution import blocks, budget
 from ranksieve.study import pipeline
+from ranksieve.study.findings import Findings
 from ranksieve.study.kinship.relatives import Kinships
 from ranksieve.study.screens import Screens
 
 STAGES = {
     "null models": (Kinships, "fit"),
     "scan": (pipeline, "scan"),
-    "leads": (pipeline, "find_leads"),
+    "leads": (Findings, "_find"),
     "partners": (Screens, "flush"),
 }
 
