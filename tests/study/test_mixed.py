@@ -104,7 +104,7 @@ def test_a_quantitative_trait_equals_the_definition(sibs):
             study.scan.query(f"chromosome == '{name}'"),
         )
         p, g = (
-            dense.precision(k, h := dense.reml(k, design, location), design),
+            dense.precision(k, dense.reml(k, design, location), design),
             filled(sibs.x[:, found.index]),
         )
         for j in np.flatnonzero(hits := is_hit(found)):

@@ -1,13 +1,13 @@
 """Where variants lie, and which lie near a place."""
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 
 from ranksieve._checks import InputError, listing
-from ranksieve._types import Indices, Mask
+from ranksieve._types import Floats, Indices, Mask
 from ranksieve.genotypes.chromosomes import Linkage, listed_chromosomes
 from ranksieve.genotypes.variants import Variants
 
@@ -17,26 +17,34 @@ _BASE_PAIRS = {"k": 1000, "m": 1_000_000}
 
 
 class Places:
-    """An index by position. A variant without a place has chromosome -1."""
+    """An index by position. An unknown chromosome is -1, and an unknown position 0."""
 
     def __init__(self, variants: Variants | None, n_variants: int) -> None:
-        self.positions = np.zeros(n_variants, np.int64) if variants is None else variants.positions
-        self.chromosomes = np.where(self.positions > 0, variants.coded[1] if variants else -1, -1)
+        self.chromosomes = np.full(n_variants, -1) if variants is None else variants.coded[1]
+        stated = 0 if variants is None else variants.positions
+        self.positions = np.maximum(stated, 0) * (self.chromosomes >= 0)
         self._order = np.lexsort((self.positions, self.chromosomes))
         self._starts = np.cumsum([0, *np.bincount(self.chromosomes + 1)])
 
+    def distances(self, column: int, others: Indices) -> Floats:
+        """In base pairs: infinite to another chromosome, and NaN where the input doesn't tell."""
+        positions, chromosomes = self.positions[others], self.chromosomes[others]
+        position, chromosome = self.positions[column], self.chromosomes[column]
+        gaps = np.where(np.minimum(positions, position) > 0, np.abs(positions - position), np.nan)
+        is_apart = (chromosomes != chromosome) & (np.minimum(chromosomes, chromosome) >= 0)
+        return np.where(is_apart, np.inf, gaps)
+
     def near(self, column: int, reach: int) -> Indices:
-        """In rising order. All that have no place are near each other."""
+        """Those that may lie within reach, in rising order."""
         chromosome, position = self.chromosomes[column], self.positions[column]
+        if chromosome < 0:
+            return np.arange(len(self.positions))
         own = self._order[self._starts[chromosome + 1] : self._starts[chromosome + 2]]
-        if chromosome >= 0:
-            key = self.positions.__getitem__
-            own = own[
-                bisect_left(own, position - reach, key=key) : bisect_right(
-                    own, position + reach, key=key
-                )
-            ]
-        return np.sort(own)
+        if position:
+            ends = 1, max(position - reach, 1), position + reach + 1
+            placed, low, high = (bisect_left(own, x, key=self.positions.__getitem__) for x in ends)
+            own = np.concatenate([own[:placed], own[low:high]])
+        return np.sort(np.concatenate([self._order[: self._starts[1]], own]))
 
     def in_order(self, columns: Indices) -> Indices:
         """The permutation that sorts these along the genome."""

@@ -3,6 +3,7 @@
 import functools
 import logging
 import sys
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +34,9 @@ def without_notices() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*inflation factor")
+            yield
     finally:
         logger.setLevel(level)
 

@@ -1,4 +1,4 @@
-"""The study's power on 34 planted loci, beside linear regression's."""
+"""The study's power on 34 planted loci, beside the usual tests'."""
 
 import shutil
 import subprocess
@@ -6,11 +6,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve._types import Array, Floats
 from ranksieve.recipes._report import Results, Seeds, run, without_notices
 
 
@@ -25,13 +27,41 @@ def score(found: Iterable[int], truth: dict[int, str], clumps: bool) -> dict[str
     return {f"all ({len(truth)})": kinds.total(), **by_kind, "false": n_false}
 
 
-def plink2_hits(prefix: Path, threshold: float) -> list[int]:
+def plink2_hits(prefix: Path, threshold: float, test: str = "ADD") -> list[int]:
     files = ["--bfile", prefix, "--pheno", f"{prefix}.pheno", "--covar", f"{prefix}.cov"]
-    command = ["plink2", *files, "--glm", "hide-covar", "--out", prefix]
+    model = ["hide-covar", *["genotypic"] * (test != "ADD")]
+    command = ["plink2", *files, "--glm", *model, "--out", prefix]
     subprocess.run(list(map(str, command)), check=True, capture_output=True)
     header, *rows = map(str.split, Path(f"{prefix}.y.glm.linear").read_text().splitlines())
-    p_values = (row[header.index("P")] for row in rows)
+    p_values = (row[header.index("P")] for row in rows if row[header.index("TEST")] == test)
     return [j for j, p in enumerate(p_values) if p != "NA" and float(p) <= threshold]
+
+
+def levene_hits(calls: Array, y: Floats, covariates: Floats, threshold: float) -> list[int]:
+    """About each genotype's median, of the trait adjusted for the covariates."""
+    from scipy.stats import f as fisher
+
+    design = np.column_stack([np.ones(len(y)), covariates])
+    left = y - design @ np.linalg.lstsq(design, y, rcond=None)[0]
+    order, hits = np.argsort(left), []
+    left = left[order]
+    for j, column in enumerate(calls.T):
+        parts = [part for k in range(3) if len(part := left[column[order] == k])]
+        parts = [np.abs(part - part[len(part) // 2]) for part in parts]
+        within, df = sum(len(part) * part.var() for part in parts), len(parts) - 1
+        between = len(y) * np.concatenate(parts).var() - within
+        if fisher.sf(between / df / (within / (len(y) - df - 1)), df, len(y) - df - 1) <= threshold:
+            hits.append(j)
+    return hits
+
+
+def share_named_rightly(loci: Any, truth: dict[int, str]) -> float:
+    """Of the heterozygote and spread loci that were found."""
+    name_of = {"heterozygote": "dominance", "spread": "spread"}
+    expected = {k // simulate.BLOCK: name_of[kind] for k, kind in truth.items() if kind in name_of}
+    found = zip(loci["index"] // simulate.BLOCK, loci["effect"], strict=True)
+    are_right = [expected[block] == effect for block, effect in found if block in expected]
+    return float(np.mean(are_right or [np.nan]))
 
 
 @without_notices()
@@ -52,14 +82,19 @@ def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Res
             simulate.write_table(prefix.with_suffix(".cov"), cohort.covariates)
             data = rs.read(prefix, pheno=f"{prefix}.pheno", covar=f"{prefix}.cov")
             study = rs.gwas(data, data.y, covariates=data.given)
-            results.add("ranksieve gwas", score(study.loci["index"], truth, clumps=False))
+            named = {"named rightly": share_named_rightly(study.loci, truth)}
+            results.add("ranksieve gwas", score(study.loci["index"], truth, clumps=False) | named)
+            threshold, covariates = study.threshold, np.column_stack([*cohort.covariates.values()])
             if shutil.which("plink2"):
-                results.add(
-                    "plink2 --glm", score(plink2_hits(prefix, study.threshold), truth, True)
-                )
+                hits = {"plink2 --glm": plink2_hits(prefix, threshold)}
+                hits["plink2 --glm genotypic"] = plink2_hits(prefix, threshold, "GENO_2DF")
             else:
-                hits = study.scan.index[study.scan["p_value"] <= study.threshold]
-                results.add("its p_value, as plink2 is absent", score(hits, truth, True))
+                regression = study.scan.index[study.scan["p_value"] <= threshold]
+                hits = {"its p_value, as plink2 is absent": list(regression)}
+            hits["Levene"] = levene_hits(calls, y, covariates, threshold)
+            hits["any of those"] = [column for each in hits.values() for column in each]
+            for method, columns in hits.items():
+                results.add(method, score(columns, truth, clumps=True))
     return results.show(2)
 
 

@@ -29,6 +29,8 @@ class LocusPicture:
     #: Places in those three.
     lead: int
     credible: Indices
+    #: Which counts members without a position too.
+    credible_size: int
     #: The other allele and the effect allele, where the input names them.
     alleles: tuple[str, str] | None
     #: As `Locus.by_genotype`.
@@ -58,7 +60,9 @@ def _draw_region(axes: Any, picture: LocusPicture, threshold: float) -> None:
             )
     if len(members := picture.credible):
         ring = {"markersize": 8.5, "markerfacecolor": "none", "markeredgewidth": 0.8}
-        axes.plot(x[members], y[members], "ko", **ring, label=f"95% set of {len(members):,}")
+        axes.plot(
+            x[members], y[members], "ko", **ring, label=f"95% set of {picture.credible_size:,}"
+        )
     axes.plot(x[lead], y[lead], "D", markersize=6, color="#0072b2", label="lead")
     axes.axhline(line := -np.log10(threshold), color="0.3", linestyle="--", linewidth=0.8)
     axes.set_ylim(0, 1.12 * max(y.max(), line))

@@ -11,12 +11,21 @@ from ranksieve.simulate.genotypes import (
 )
 from ranksieve.simulate.people import People, simulate_people
 from ranksieve.simulate.tables import fdr_and_power, table, table_columns, with_response
-from ranksieve.simulate.traits import NULL_TRAITS, null_trait, planted_trait, polygenic_trait
+from ranksieve.simulate.traits import (
+    ADDITIVE_TRAITS,
+    NULL_TRAITS,
+    additive_trait,
+    null_trait,
+    planted_trait,
+    polygenic_trait,
+)
 
 __all__ = [
+    "ADDITIVE_TRAITS",
     "BLOCK",
     "NULL_TRAITS",
     "People",
+    "additive_trait",
     "chromosomes_of",
     "common_genotypes",
     "fdr_and_power",

@@ -8,6 +8,7 @@ from ranksieve.simulate.genotypes import BLOCK
 from ranksieve.simulate.people import People
 
 NULL_TRAITS = ("normal", "lognormal", "t(3)", "count", "graded", "zero-heavy", "2% cases")
+ADDITIVE_TRAITS = ("normal", "gamma", "lognormal", "t(3)", "exponential link", "count", "binary")
 
 
 def polygenic_trait(
@@ -41,6 +42,27 @@ def null_trait(rng: np.random.Generator, people: People, kind: str) -> Floats:
             odds *= 0.02 / odds.mean()
             return np.asarray(rng.random(n) < odds / (1 + odds), dtype=float)
     return np.asarray(latent)
+
+
+def additive_trait(rng: np.random.Generator, signal: Floats, kind: str) -> Floats:
+    """A trait on which the signal, of variance below 1, acts additively on some scale."""
+    n, left = len(signal), np.sqrt(1 - signal.var())
+    match kind:
+        case "gamma":
+            noise = rng.gamma(2, size=n)
+        case "lognormal":
+            noise = rng.lognormal(size=n)
+        case "t(3)":
+            noise = rng.standard_t(3, n)
+        case "count":
+            return np.asarray(rng.poisson(np.exp(0.7 * (signal - signal.mean()) + 0.5)), float)
+        case "binary":
+            log_odds = 1.8 * (signal - signal.mean()) / left - 1.5
+            return np.asarray(rng.logistic(size=n) < log_odds, dtype=float)
+        case _:
+            noise = rng.normal(size=n)
+    values = signal + left * noise / noise.std()
+    return np.asarray(np.exp(values) if kind == "exponential link" else values)
 
 
 def planted_trait(

@@ -1,8 +1,8 @@
 """Credible sets: for each lead, the fewest variants that hold its cause with a chance of 95%.
 
-A variant's Bayes factor is Wakefield's, for the test that named the lead. Leads that are linked are
-fitted in turn on each other's expected dosages, as in SuSiE, which may move a lead or drop one that
-only tagged others.
+A variant's Bayes factor is Wakefield's, for the effects that the lead has. Leads that are linked
+are fitted in turn on each other's expected dosages, as in SuSiE, which may move a lead or drop one
+that only tagged others.
 """
 
 import math
@@ -29,8 +29,9 @@ COVERAGE = 0.95
 # A candidate is linked to its lead: within REGION by the first r squared, and within NEAR by the
 # second. Linkage reaches that far in inbred and founder populations.
 _LEAST_R_SQUARED, _LEAST_R_SQUARED_AFAR = 0.1, 0.5
-# Linkage to a lone lead lends a variant a p_any below these, so no others need to be read.
-_WEAKEST, _WEAKEST_AFAR = math.log(0.05), math.log(1e-3)
+# Linkage to a lone lead lends a variant a p_any below the first, so no others need to be read. The
+# second is for those that might lie anywhere.
+_WEAKEST, _WEAKEST_UNPLACED = math.log(0.05), math.log(1e-3)
 # Two leads are linked if one lends the other more than this z, and more than chance does.
 _MOST_LENT, _CHANCE_Z = 0.5, 3
 _MOST_ROUNDS, _MOST_LINKED, _LEADS_AT_ONCE = 5, 8, 16
@@ -46,6 +47,8 @@ class _Signal:
     #: From the likeliest: members of the set, as places in `columns`, and their probabilities.
     members: Indices
     chances: Floats
+    #: Every variant whose r to the lead is known, and that r.
+    read: tuple[Indices, Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -100,22 +103,11 @@ class FineMapping:
 
     def _linked_leads(self, leads: list[Locus], null: NullModel) -> list[list[int]]:
         columns = np.array([lead.column for lead in leads])
-        chromosomes, positions = self.places.chromosomes[columns], self.places.positions[columns]
-        z = np.sqrt(
-            _core.chi_square_of(
-                np.minimum(self.table.at(columns.tolist(), "p_any")[0], [x.log_p for x in leads])
-            )
-        )
+        scanned = self.table.at(columns.tolist(), "p_any")[0]
+        z = np.sqrt(_core.chi_square_of(np.minimum(scanned, [lead.log_p for lead in leads])))
+        are_far = (self.places.distances(column, columns) > 2 * NEAR for column in columns)
         near = {
-            k: others
-            for k, (chromosome, position) in enumerate(zip(chromosomes, positions, strict=True))
-            if len(
-                others := np.flatnonzero(
-                    (chromosomes == chromosome)
-                    & ((np.abs(positions - position) <= 2 * NEAR) | (chromosome < 0))
-                )
-            )
-            > 1
+            k: np.flatnonzero(~is_far) for k, is_far in enumerate(are_far) if (~is_far).sum() > 1
         }
         linked: list[list[int]] = [[] for _ in leads]
         all_r = self._correlations(
@@ -132,34 +124,35 @@ class FineMapping:
         self, leads: list[Locus], have_company: list[bool], null: NullModel
     ) -> Iterator[_Signal]:
         """With the sets that the scan's own tests give."""
-        windows = [self.places.near(lead.column, NEAR) for lead in leads]
-        among = np.intersect1d(np.concatenate(windows), self.trait.stratum.columns)
-        names = ["p_any", "n", *OMNIBUS.values()]
-        tested, results = self.table.fields(*names, among=among)
-        candidates, least = [], []
-        for lead, window, has_company in zip(leads, windows, have_company, strict=True):
-            own = np.intersect1d(tested, window, True, return_indices=True)[1]
-            gaps = np.abs(self.places.positions[tested[own]] - self.places.positions[lead.column])
-            is_placed = self.places.chromosomes[lead.column] >= 0
-            is_close = (gaps <= REGION) & is_placed
-            weakest = np.where(is_close, 0 if has_company else _WEAKEST, _WEAKEST_AFAR)
-            is_in = (results[0, own] <= weakest) | (tested[own] == lead.column)
-            candidates.append(own[is_in])
-            least.append(
-                np.where(is_close[is_in] | ~is_placed, _LEAST_R_SQUARED, _LEAST_R_SQUARED_AFAR)
-            )
-        all_r = self._correlations([x.column for x in leads], [tested[c] for c in candidates], null)
-        for lead, own, bound, r in zip(leads, candidates, least, all_r, strict=True):
-            is_in = (r * r >= bound) | (tested[own] == lead.column)
-            own, row = own[is_in], names.index(OMNIBUS[f"p_{lead.effect}"])
-            yield self._weighed(lead, tested[own], r[is_in], results[row, own], results[1, own])
+        names, read = ["p_any", "n", *OMNIBUS.values()], []
+        for first in range(0, len(leads), _LEADS_AT_ONCE):
+            some = leads[first : first + _LEADS_AT_ONCE]
+            windows = [self.places.near(lead.column, NEAR) for lead in some]
+            among = np.intersect1d(np.concatenate(windows), self.trait.stratum.columns)
+            tested, results = self.table.fields(*names, among=among)
+            for lead, window, has_company in zip(some, windows, have_company[first:], strict=False):
+                own = np.intersect1d(tested, window, True, return_indices=True)[1]
+                gaps = self.places.distances(lead.column, tested[own])
+                weakest = np.where(has_company & (gaps <= REGION), 0, _WEAKEST)
+                weakest[np.isnan(gaps)] = _WEAKEST_UNPLACED
+                own = own[(results[0, own] <= weakest) | (tested[own] == lead.column)]
+                read.append((tested[own], results[:, own]))
+        all_r = self._correlations([x.column for x in leads], [each for each, _ in read], null)
+        for lead, (columns, results), r in zip(leads, read, all_r, strict=True):
+            is_far = self.places.distances(lead.column, columns) > REGION
+            is_in = r * r >= np.where(is_far, _LEAST_R_SQUARED_AFAR, _LEAST_R_SQUARED)
+            is_in |= columns == lead.column
+            rows = dict(zip(names, results[:, is_in], strict=True))
+            yield replace(self._weighed(lead, columns[is_in], r[is_in], rows), read=(columns, r))
 
     def _weighed(
-        self, lead: Locus, columns: Indices, r: Floats, log_p: Floats, n_called: Floats
+        self, lead: Locus, columns: Indices, r: Floats, rows: dict[str, Floats], n_gaps: int = 0
     ) -> _Signal:
+        """`rows` are the tests' results, which left out `n_gaps` people for the other leads."""
         n, own = len(self.trait.rows), int(np.searchsorted(columns, lead.column))
-        n_called = np.nan_to_num(n_called, nan=n)
-        evidence = _core.chi_square_of(np.nan_to_num(log_p)) * n / n_called
+        n_called = np.fmin(rows["n"] + n_gaps, n)
+        log_p = [rows[OMNIBUS[f"p_{effect}"]] for effect in (lead.effect, *lead.also)]
+        evidence = _core.chi_square_of(np.nan_to_num(log_p)).sum(axis=0) * n / n_called
         if not self.trait.classes:  # from a score test to the likelihood ratio
             evidence = -n * np.log1p(-np.minimum(evidence / n, 1 - 1e-9))
         # Where two variants were tested on other people, that much of their difference is noise.
@@ -186,12 +179,11 @@ class FineMapping:
             total[0] += math.copysign(chance, r) * own[0]
             total[1] += chance * own[1:].sum(axis=0)
         is_called = working.is_called([working.member(signal.lead.column)])
-        return total[
-            : 1 if signal.lead.effect == "additive" and not signal.lead.also else 2
-        ], np.flatnonzero(~is_called)
+        is_additive = signal.lead.effect == "additive" and not signal.lead.also
+        return total[: 2 - is_additive], np.flatnonzero(~is_called)
 
     def _refitted(self, signal: _Signal, others: list[_Signal], null: NullModel) -> _Signal | None:
-        model, gaps = null, None
+        model, gaps = null, self.trait.rows[:0]
         if others:
             expected, missing = zip(*map(self._expected, others), strict=True)
             gaps = self.trait.rows[np.unique(np.concatenate(missing))]
@@ -200,27 +192,27 @@ class FineMapping:
             except InputError:  # with too few people, the set stays as it was
                 return signal
         lead, results = signal.lead, self.retests(model, self.source, signal.columns, gaps)
-        if not np.nan_to_num(results[FIELDS.index("p_any")]).min() < max(
-            math.log(CLAIMED_BELOW), lead.log_p / 2
-        ):
+        rows = dict(zip(FIELDS, results, strict=True))
+        if np.nan_to_num(rows["p_any"]).min() >= max(math.log(CLAIMED_BELOW), lead.log_p / 2):
             return None
-        log_p, n_called = results[[FIELDS.index(OMNIBUS[f"p_{lead.effect}"]), FIELDS.index("n")]]
-        n_called = n_called + (0 if gaps is None else len(gaps))
-        new = self._weighed(
-            lead, signal.columns, signal.r, log_p, np.minimum(n_called, len(self.trait.rows))
-        )
+        new = self._weighed(lead, signal.columns, signal.r, rows, len(gaps))
+        new.read = signal.read
         taken = [other.lead.column for other in others]
         if lead.column in (columns := new.columns[new.members]) or columns[0] in taken:
             return new
         results = self.retests(model, self.source, columns[:1], gaps, is_thorough=True)[:, 0]
         working = self._working(new.columns)
         proxies = new.columns[working.proxies(int(new.members[0]))].tolist()
-        (r,) = self._correlations([int(columns[0])], [new.columns], null)
-        return replace(new, lead=Locus.lead(int(columns[0]), results, proxies), r=r)
+        assert new.read is not None
+        (r,) = self._correlations([int(columns[0])], [known := new.read[0]], null)
+        lead, own = Locus.lead(int(columns[0]), results, proxies), np.isin(known, new.columns)
+        return replace(new, lead=lead, r=r[own], read=(known, r))
 
 
 def _with_its_set(signal: _Signal) -> Locus:
-    credible = zip(signal.columns[signal.members].tolist(), signal.chances.tolist(), strict=True)
-    linked = zip(signal.columns.tolist(), np.round(signal.r**2, 2).tolist(), strict=True)
-    drawn = [pair for pair in linked if pair[1] >= _DRAWN_R_SQUARED]
-    return replace(signal.lead, credible=list(credible), linked=drawn)
+    assert signal.read is not None
+    (columns, r), members = signal.read, signal.columns[signal.members]
+    is_drawn = r * r >= _DRAWN_R_SQUARED
+    linked = zip(columns[is_drawn].tolist(), np.round(r[is_drawn] ** 2, 2).tolist(), strict=True)
+    credible = zip(members.tolist(), signal.chances.tolist(), strict=True)
+    return replace(signal.lead, credible=list(credible), linked=list(linked))

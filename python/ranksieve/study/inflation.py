@@ -10,6 +10,7 @@ from ranksieve import _core
 from ranksieve._checks import notice, warn
 from ranksieve._types import Floats, Mask
 from ranksieve.cohort.traits import Trait
+from ranksieve.genotypes.variants import Variants
 from ranksieve.study.columns import FIELDS, OMNIBUS, TESTS, rows_named
 from ranksieve.study.scan_table import ScanTable
 
@@ -17,7 +18,8 @@ _HIGH, _LEAST_EXPECTED, _LEAST_HOMOZYGOTES = 1.1, 10, 5
 # The factor's standard deviation over one independent null variant.
 _DEVIATION = 2.33
 # Confounding raises the factor all along the genome, and linkage to a true locus only in places.
-_STRETCHES, _LEAST_RAISED = 20, 17
+_STRETCHES, _LEAST_RAISED, _FEWEST_JUDGED = 20, 17, 500
+_SHORTEST_JUDGED = 20_000_000
 _CAUSES = {
     "dominance": "Inbreeding that affects the trait, or lost heterozygous calls, can do that",
     "spread": "Groups that differ in ancestry and in the trait's spread can do that: add principal "
@@ -39,8 +41,10 @@ def _is_high(log_p: Floats) -> bool:
 
 
 def _is_high_throughout(log_p: Floats) -> bool:
+    if len(log_p) < _FEWEST_JUDGED or not _is_high(log_p):
+        return False
     stretches = np.array_split(log_p, _STRETCHES)
-    return _is_high(log_p) and sum(inflation_of(each) > 1 for each in stretches) >= _LEAST_RAISED
+    return sum(inflation_of(each) > 1 for each in stretches) >= _LEAST_RAISED
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,14 @@ class Inflation:
         return results
 
 
+def reaches_past_linkage(variants: Variants | None) -> bool:
+    """Whether most of these variants are unlinked to any one locus, as far as their places tell."""
+    if variants is None or len(variants.coded[0]) != 1:
+        return True
+    positions = variants.positions[variants.positions > 0]
+    return not len(positions) or bool(np.ptp(positions) >= _SHORTEST_JUDGED)
+
+
 def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool, corrects: bool) -> Inflation:
     """Warn of a high factor. Real traits have next to no polygenic dominance or spread, so those
     tests are corrected in the table, if `corrects`, and with them the test of shape."""
@@ -82,7 +94,7 @@ def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool, corrects: 
             divisors[name] = divisor = inflation_of(judged)
             warn(f"{fact}, so its chi-squares were divided by {divisor:.2f}. {_CAUSES[effect]}")
         elif effect in _CAUSES and _is_high_throughout(judged):
-            notice(f"{fact}, which was not corrected, as a region can't show its cause")
+            warn(f"{fact}. In so short a region a true locus may do that, so it is not corrected")
     if divisors:
         divisors["p_shape"] = max(divisors.values())
     inflation = Inflation(factors, divisors)

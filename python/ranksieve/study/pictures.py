@@ -38,13 +38,11 @@ def locus_picture(locus: Locus, table: ScanTable, variants: Variants) -> LocusPi
     places = Places(variants if "position" in variants else None, len(variants))
     linked, members = dict(locus.linked), [column for column, _ in locus.credible]
     test = f"p_x_{locus.environment}" if locus.environment else "p_any"
-    gaps = np.abs(places.positions[[*linked, *members]] - places.positions[locus.column])
+    is_placed, own = places.positions[locus.column] > 0, variants[locus.column : locus.column + 1]
+    gaps = np.nan_to_num(places.distances(locus.column, np.array([*linked, *members], np.int64)))
     near = places.near(locus.column, max(REGION, int(1.1 * gaps.max(initial=0))))
+    near = near[places.positions[near] > 0] if is_placed else near
     columns, (log_p,) = table.fields(test, among=near)
-    own, is_placed = (
-        variants[locus.column : locus.column + 1],
-        places.chromosomes[locus.column] >= 0,
-    )
     (name,), effects = own.texts("name"), " and ".join([locus.effect, *locus.also])
     doubts = f" (flags: {', '.join(locus.flags)})" if locus.flags else ""
     return LocusPicture(
@@ -57,6 +55,7 @@ def locus_picture(locus: Locus, table: ScanTable, variants: Variants) -> LocusPi
         np.array([linked.get(column, 0) for column in columns.tolist()]),
         int(np.searchsorted(columns, locus.column)),
         np.flatnonzero(np.isin(columns, members)),
+        len(members),
         (own.texts("other_allele")[0], own.texts("counted_allele")[0])
         if "counted_allele" in own
         else None,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ from ranksieve.study.columns import side_columns
 from ranksieve.study.conditioning import Conditions
 from ranksieve.study.environments import require_room_for_products
 from ranksieve.study.findings import Findings, Scanned
-from ranksieve.study.inflation import Inflation, checked_inflation
+from ranksieve.study.inflation import Inflation, checked_inflation, reaches_past_linkage
 from ranksieve.study.kinship.relatives import Kinships, Relatives
 from ranksieve.study.leads import search_load
 from ranksieve.study.models.fitting import fit_null_model, fitting_bytes, model_load
@@ -104,6 +105,10 @@ class Pipeline:
             )
             for name, (t, *_) in self.traits.items()
         }
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        return self.settings.region is None and reaches_past_linkage(self.source.variants)
 
     def _trait(self, name: str, y: Any, cohort: Cohort) -> Trait:
         trait = make_trait(name, y, self.settings.y_type, cohort, self.strata[0])
@@ -260,7 +265,7 @@ class Pipeline:
         notice(f"{trait.name}: tested {counted(n_tested, 'variant')}{dropped}")
         threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / n_tested)
         inflation = self.inflations[trait.name] = checked_inflation(
-            trait, table, bool(self.kinships), corrects=self.settings.region is None
+            trait, table, bool(self.kinships), corrects=self._is_wide
         )
         notice_of_heavy_tails(trait, table)
         factors = {k: None if math.isnan(v) else v for k, v in inflation.factors.items()}

@@ -1,0 +1,43 @@
+"""Large odds ratios of rare variants: the estimates, and how often they are within two errors."""
+
+import numpy as np
+
+import ranksieve as rs
+from ranksieve import simulate
+from ranksieve.recipes._report import Results, Seeds, run, without_notices
+
+ODDS_RATIOS = (4, 6, 8)
+
+
+@without_notices()
+def main(seeds: Seeds = 100, people: int = 3000, variants: int = 2000) -> Results:
+    """Sibships of four with 5% cases, a polygenic effect, and three variants of frequency 1%."""
+    results = Results(f"Odds ratios among {people:,} people, {seeds} seeds")
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        calls = simulate.sibling_genotypes(rng, people, variants)
+        polygenic = simulate.polygenic_trait(rng, calls, np.ones(variants, bool), 1)
+        causal = np.arange(len(ODDS_RATIOS)) * variants // len(ODDS_RATIOS)
+        calls[:, causal] = rng.binomial(2, 0.01, (people, len(causal)))
+        age = rng.normal(size=people)
+        log_odds = -3.3 + 0.3 * age + 0.5 * polygenic + calls[:, causal] @ np.log(ODDS_RATIOS)
+        y = rng.logistic(size=people) < log_odds
+        for relatives in ("none", "mixed"):
+            scan = rs.gwas(
+                calls,
+                y,
+                covariates=age,
+                relatives=relatives,
+                chromosomes=simulate.chromosomes_of(variants),
+                loci=False,
+            ).scan
+            for column, ratio in zip(causal, ODDS_RATIOS, strict=True):
+                beta, error = scan.loc[column, ["beta", "standard_error"]]
+                is_close = abs(beta - np.log(ratio)) < 2 * error
+                row = f"{ratio}; {'plain' if relatives == 'none' else relatives}"
+                results.add(row, {"estimate": np.exp(beta), "within 2 errors": is_close})
+    return results.show(2)
+
+
+if __name__ == "__main__":
+    run(main)
