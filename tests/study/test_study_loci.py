@@ -120,9 +120,11 @@ def test_the_search_stops_when_the_people_run_out():
 @pytest.mark.slow
 def test_power_beside_a_regression():
     results = gwas_power.main(seeds=2, people=5000, variants=6000)
-    ours, regression = results.values
+    ours, regression, *_ = results.values
     assert results.mean(ours, "all (34)") >= 31 > 24 >= results.mean(regression, "all (34)")
     assert results.mean(ours, "false") <= 0.5
+    assert results.mean(ours, "named rightly") >= 0.85
+    assert results.mean("Levene", "spread (4)") >= 2
     for kind in ("heterozygote (4)", "spread (4)", "partner (3)"):
         assert results.mean(ours, kind) >= 2.5 > 0.5 >= results.mean(regression, kind)
 

@@ -1,5 +1,7 @@
 """Large odds ratios of rare variants: the estimates, and how often they are within two errors."""
 
+import warnings
+
 import numpy as np
 
 import ranksieve as rs
@@ -10,9 +12,10 @@ ODDS_RATIOS = (4, 6, 8)
 
 
 @without_notices()
-def main(seeds: Seeds = 100, people: int = 3000, variants: int = 2000) -> Results:
+def main(seeds: Seeds = 100, people: int = 5000, variants: int = 2000) -> Results:
     """Sibships of four with 5% cases, a polygenic effect, and three variants of frequency 1%."""
     results = Results(f"Odds ratios among {people:,} people, {seeds} seeds")
+    warnings.filterwarnings("ignore", ".*close relatives")
     for seed in range(seeds):
         rng = np.random.default_rng(seed)
         calls = simulate.sibling_genotypes(rng, people, variants)
@@ -28,7 +31,7 @@ def main(seeds: Seeds = 100, people: int = 3000, variants: int = 2000) -> Result
                 y,
                 covariates=age,
                 relatives=relatives,
-                chromosomes=simulate.chromosomes_of(variants),
+                chromosomes=1 + 4 * np.arange(variants) // variants,
                 loci=False,
             ).scan
             for column, ratio in zip(causal, ODDS_RATIOS, strict=True):

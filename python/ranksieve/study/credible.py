@@ -26,9 +26,9 @@ from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.working_set import NEAR, REGION, WorkingSet
 
 COVERAGE = 0.95
-# A candidate is linked to its lead: within REGION by the first r squared, and within NEAR by the
-# second. Linkage reaches that far in inbred and founder populations.
-_LEAST_R_SQUARED, _LEAST_R_SQUARED_AFAR = 0.1, 0.5
+# A candidate is linked to its lead, and lies within NEAR. Linkage reaches that far in inbred and
+# founder populations.
+_LEAST_R_SQUARED = 0.1
 # Linkage to a lone lead lends a variant a p_any below the first, so no others need to be read. The
 # second is for those that might lie anywhere.
 _WEAKEST, _WEAKEST_UNPLACED = math.log(0.05), math.log(1e-3)
@@ -105,7 +105,7 @@ class FineMapping:
         columns = np.array([lead.column for lead in leads])
         scanned = self.table.at(columns.tolist(), "p_any")[0]
         z = np.sqrt(_core.chi_square_of(np.minimum(scanned, [lead.log_p for lead in leads])))
-        are_far = (self.places.distances(column, columns) > 2 * NEAR for column in columns)
+        are_far = (np.isinf(self.places.distances(column, columns)) for column in columns)
         near = {
             k: np.flatnonzero(~is_far) for k, is_far in enumerate(are_far) if (~is_far).sum() > 1
         }
@@ -139,9 +139,7 @@ class FineMapping:
                 read.append((tested[own], results[:, own]))
         all_r = self._correlations([x.column for x in leads], [each for each, _ in read], null)
         for lead, (columns, results), r in zip(leads, read, all_r, strict=True):
-            is_far = self.places.distances(lead.column, columns) > REGION
-            is_in = r * r >= np.where(is_far, _LEAST_R_SQUARED_AFAR, _LEAST_R_SQUARED)
-            is_in |= columns == lead.column
+            is_in = (r * r >= _LEAST_R_SQUARED) | (columns == lead.column)
             rows = dict(zip(names, results[:, is_in], strict=True))
             yield replace(self._weighed(lead, columns[is_in], r[is_in], rows), read=(columns, r))
 
