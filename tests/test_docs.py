@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ranksieve.study.columns import COLUMNS
+from ranksieve.study.columns import COLUMNS, side_columns
+from ranksieve.study.loci_table import CREDIBLE_COLUMNS, LOCUS_COLUMNS
 from support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -87,7 +88,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys, cli):
             assert source in printed
         else:
             assert language == "json"
-            study = "gwas", "chr1.bed", "--pheno=traits.tsv", "--out=study"
+            study = "gwas", "chr1.bed", "--pheno=traits.tsv", "--out=study", "--no-loci"
             command = (
                 study if '"traits"' in source else ("foci", "expression.csv", "--target=class")
             )
@@ -110,5 +111,9 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_manual_lists_the_declared_columns():
-    rows = "".join(f"| `{column.name}` | {column.meaning} |\n" for column in COLUMNS)
-    assert rows in (ROOT / "docs/studies.md").read_text(), rows
+    page, columns = (ROOT / "docs/studies.md").read_text(), [*COLUMNS, *side_columns(True, "A")]
+    rows = "".join(f"| `{column.name}` | {column.meaning} |\n" for column in columns)
+    assert rows in page, rows
+    cells = re.findall(r"^\| (`.*?) \|", page.split("loci.tsv` lists")[1], re.MULTILINE)
+    assert re.findall(r"\w+", " ".join(cells))[: len(LOCUS_COLUMNS)] == [*LOCUS_COLUMNS]
+    assert all(f"`{name}`" in page for name in CREDIBLE_COLUMNS)

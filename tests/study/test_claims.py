@@ -91,6 +91,7 @@ def inbred():
 
 def test_a_trait_that_falls_with_inbreeding():
     x, y = inbred()
+    x[:, 7] = np.random.default_rng(1).binomial(2, 0.5, len(x))
     y += 0.7 * (x[:, 7] == 1)
     with pytest.warns(rs.RanksieveWarning, match="dominance test's inflation factor .* Inbreeding"):
         study = gwas(x, y)

@@ -27,6 +27,7 @@ def log10_hardy_weinberg(genotypes):
     return log10(share.numerator) - log10(share.denominator)
 
 
+@pytest.mark.filterwarnings("ignore:.*inflation factor")
 @given(
     seed=st.integers(0, 2**32),
     n=st.sampled_from([12, 63, 130, 515]),
@@ -75,7 +76,7 @@ def test_flags_and_the_filter(caplog):
     x = rng.binomial(2, 0.4, (4000, 60)).astype(float)
     x[:, 1], x[:, 4] = 2 * rng.binomial(1, 0.4, 4000), np.arange(4000) < 30
     y = x[:, :5] @ [0.3, 0.3, 0.3, 0.3, 2] + rng.normal(size=4000)
-    x[::10, 2], x[:, 3] = np.nan, 0.8 + 0.7 * (x[:, 3] - 0.8)
+    x[::10, 2], x[:, 3] = np.nan, np.where(rng.random(4000) < 0.4, 0.8, x[:, 3])
     found = rs.gwas(x, y, threshold=1e-6).loci.sort_values("index")
     assert found["flags"].tolist() == [[], ["hwe"], ["missing"], ["low_info"], ["few_carriers"]]
     assert 1 not in rs.gwas(x, y, min_hwe=1e-6).scan.index

@@ -89,6 +89,7 @@ def test_a_set_takes_in_variants_without_a_position(linked):
     Path("set.bim").write_text(Path("set.bim").read_text().replace("rs11\t0\t240000", "rs11\t0\t0"))
     study = study_of(rs.read("set", pheno="p.txt", given=["age"]), threshold=1e-6)
     sets = study.credible.groupby("lead")["name"].agg(sorted).tolist()
+    assert (study.credible["lead"] == study.credible["name"]).sum() == 3
     assert sorted(sets) == [["rs10", "rs11"], ["rs12"], ["rs400"]]
     assert len(study.plot_locus().axes) == 6
 

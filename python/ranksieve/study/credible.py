@@ -66,15 +66,21 @@ class FineMapping:
         linked = self._linked_leads(leads, null)
         signals = dict(enumerate(self._signals(leads, [bool(each) for each in linked], null)))
         due = {k for k in signals if linked[k]}
+        for k in due:  # the scan's own tests would give linked leads the strongest one's set
+            own = np.flatnonzero(signals[k].columns == leads[k].column)
+            signals[k] = replace(signals[k], members=own, chances=np.ones(1))
         for _ in range(_MOST_ROUNDS):
             for k in sorted(due):
                 due.discard(k)
                 before = signals[k].columns[signals[k].members].tolist()
                 others = [j for j in linked[k] if j in signals]
-                if signal := self._refitted(signals[k], [signals[j] for j in others], null):
+                taken = [each.lead.column for j, each in signals.items() if j != k]
+                if signal := self._refitted(signals[k], [signals[j] for j in others], taken, null):
                     signals[k] = signal
                 else:
                     del signals[k]
+                    for j in others:  # or each would take the variant that tagged them all
+                        linked[j] += [i for i in others if i != j and i not in linked[j]]
                 if not signal or signal.columns[signal.members].tolist() != before:
                     due.update(others)
             due &= signals.keys()
@@ -180,7 +186,10 @@ class FineMapping:
         is_additive = signal.lead.effect == "additive" and not signal.lead.also
         return total[: 2 - is_additive], np.flatnonzero(~is_called)
 
-    def _refitted(self, signal: _Signal, others: list[_Signal], null: NullModel) -> _Signal | None:
+    def _refitted(
+        self, signal: _Signal, others: list[_Signal], taken: list[int], null: NullModel
+    ) -> _Signal | None:
+        """Given the `others`. Its lead may move into its set, but not to a `taken` column."""
         model, gaps = null, self.trait.rows[:0]
         if others:
             expected, missing = zip(*map(self._expected, others), strict=True)
@@ -195,12 +204,15 @@ class FineMapping:
             return None
         new = self._weighed(lead, signal.columns, signal.r, rows, len(gaps))
         new.read = signal.read
-        taken = [other.lead.column for other in others]
-        if lead.column in (columns := new.columns[new.members]) or columns[0] in taken:
+        columns = new.columns[new.members]
+        is_free = ~np.isin(columns, taken)
+        if lead.column in columns:
             return new
+        if not is_free.any():
+            return None
+        columns, working = columns[is_free], self._working(new.columns)
         results = self.retests(model, self.source, columns[:1], gaps, is_thorough=True)[:, 0]
-        working = self._working(new.columns)
-        proxies = new.columns[working.proxies(int(new.members[0]))].tolist()
+        proxies = new.columns[working.proxies(working.member(columns[0]))].tolist()
         assert new.read is not None
         (r,) = self._correlations([int(columns[0])], [known := new.read[0]], null)
         lead, own = Locus.lead(int(columns[0]), results, proxies), np.isin(known, new.columns)
