@@ -65,7 +65,7 @@ def _draw_region(axes: Any, picture: LocusPicture, threshold: float) -> None:
         )
     axes.plot(x[lead], y[lead], "D", markersize=6, color="#0072b2", label="lead")
     axes.axhline(line := -np.log10(threshold), color="0.3", linestyle="--", linewidth=0.8)
-    axes.set_ylim(0, 1.12 * max(y.max(), line))
+    axes.set_ylim(0, 1.2 * max(y.max(), line))
     axes.set(xlabel=plot_text(picture.x_label), ylabel=rf"$-\log_{{10}}$ {plot_text(picture.test)}")
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.set_title(plot_text(picture.title), loc="left", size=11, pad=18)
@@ -73,7 +73,7 @@ def _draw_region(axes: Any, picture: LocusPicture, threshold: float) -> None:
     axes.legend(
         loc="lower right", bbox_to_anchor=(1, 1), ncols=6, frameon=False, fontsize=8, **spacing
     )
-    label_points(axes, x[lead], y[lead], [picture.name], 1)
+    label_points(axes, np.r_[x[lead], x], np.r_[y[lead], y], [picture.name], 1)
 
 
 def _draw_genotypes(axes: Any, picture: LocusPicture, trait: str, is_binary: bool) -> None:
