@@ -36,7 +36,10 @@ BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<
     element = Element::calls;
   }
   if (dosage_steps) {
-    require(element == Element::u16 && dosage_steps > 0, "dosages must be uint16");
+    require(element == Element::u16 && (data.strides(0) == 2 || n_stored == 1),
+            "dosages need contiguous uint16 columns");
+    require(dosage_steps > 1 && 2 * int64_t{dosage_steps} < kMissingDosage,
+            "from 2 to 32767 steps");
     element = Element::dosage;
   }
   if (rows) checked_rows(*rows, n_stored);

@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "genotypes/bgen.h"
 #include "genotypes/encoding.h"
 
 namespace ranksieve {
@@ -21,19 +22,26 @@ void bind_genotypes(py::module_& module) {
       "calls"_a, "out"_a.noconvert());
   module.def(
       "round_dosages",
-      [](Array<float> dosages, int steps, Array<uint16_t> out) {
-        require(dosages.ndim() == 2, "dosages must be a matrix");
+      [](Array<float> dosages, int steps, float missing, Array<uint16_t> out) {
         require(steps > 0 && 2 * steps < kMissingDosage, "from 1 to 32767 steps");
-        const int64_t p = dosages.shape(0), n = dosages.shape(1);
-        const float* const from = dosages.data();
-        uint16_t* const rounded = output(out, p * n);
+        uint16_t* const rounded = output(out, dosages.size());
         py::gil_scoped_release released;
-        int64_t j = 0;
-        while (j < p && RANKSIEVE_DISPATCH(round_dosages)(from + j * n, n, steps, rounded + j * n))
-          ++j;
-        return j;
+        return RANKSIEVE_DISPATCH(round_dosages)(dosages.data(), dosages.size(), steps, missing,
+                                                 rounded);
       },
-      "dosages"_a, "steps"_a, "out"_a.noconvert());
+      "dosages"_a, "steps"_a, "missing"_a, "out"_a.noconvert());
+  module.def(
+      "decode_bgen",
+      [](Array<uint8_t> block, int layout, Array<float> out) {
+        require(out.ndim() == 2 && out.shape(0) >= 1 && out.shape(0) <= 2, "one or two rows");
+        const int64_t n = out.shape(1);
+        float *const copies = out.mutable_data(), *const squares =
+                                                      out.shape(0) > 1 ? copies + n : nullptr;
+        const std::span bytes(block.data(), block.size());
+        py::gil_scoped_release released;
+        return decode_bgen(bytes, layout, n, copies, squares);
+      },
+      "block"_a, "layout"_a, "out"_a.noconvert());
 }
 
 }  // namespace ranksieve

@@ -5,10 +5,10 @@ namespace ranksieve {
 namespace {
 
 using Numbers = std::pair<Array<double>, Notation>;
+using Texts = std::pair<py::bytes, Array<int64_t>>;
 
-// A column is a pair of numbers and their notation, or its cells as bytes, each ended by a zero.
-py::bytes bound_format_rows(const std::vector<std::variant<py::bytes, Numbers>>& given,
-                            int64_t n_rows, int n_threads) {
+py::bytes bound_format_rows(const std::vector<std::variant<Texts, Numbers>>& given, int64_t n_rows,
+                            int n_threads) {
   std::vector<TableColumn> columns(given.size());
   for (size_t c = 0; c < given.size(); ++c) {
     if (const auto* numbers = std::get_if<Numbers>(&given[c])) {
@@ -16,18 +16,25 @@ py::bytes bound_format_rows(const std::vector<std::variant<py::bytes, Numbers>>&
       columns[c].numbers = numbers->first.data(), columns[c].notation = numbers->second;
       continue;
     }
-    auto rest = static_cast<std::string_view>(std::get<py::bytes>(given[c]));
-    for (size_t end; (end = rest.find('\0')) != rest.npos; rest.remove_prefix(end + 1)) {
-      columns[c].texts.push_back(rest.substr(0, end));
-    }
-    require(std::ssize(columns[c].texts) == n_rows, "a column has the wrong length");
+    const auto& [bytes, ends] = std::get<Texts>(given[c]);
+    const auto text = static_cast<std::string_view>(bytes);
+    const int64_t* const at = ends.data();
+    require(ends.size() == n_rows + 1, "a column has the wrong length");
+    require(at[0] >= 0 && std::is_sorted(at, at + ends.size()) && at[n_rows] <= std::ssize(text),
+            "cells must lie within the text");
+    columns[c].text = text.data(), columns[c].ends = at;
   }
-  std::string text;
+  std::vector<std::string> parts;
   {
     py::gil_scoped_release released;
-    text = format_rows(columns, n_rows, checked_threads(n_threads));
+    parts = format_rows(columns, n_rows, checked_threads(n_threads));
   }
-  return text;
+  size_t size = 0;
+  for (const std::string& part : parts) size += part.size();
+  py::bytes whole(nullptr, size);
+  char* out = PyBytes_AsString(whole.ptr());
+  for (const std::string& part : parts) out = std::ranges::copy(part, out).out;
+  return whole;
 }
 
 }  // namespace

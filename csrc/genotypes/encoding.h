@@ -19,10 +19,16 @@ static constexpr bool counts_as_genotype(double low, double high, bool is_placed
 template <Isa>
 void pack_calls(const uint8_t* calls, int64_t n, uint8_t* packed);
 
-// Rounds dosages to `steps` a copy, at most 32767. NaN is missing. Returns false if any lies
-// further outside 0 to 2 than a file's rounding explains.
+// Rounds dosages to `steps` a copy, at most 32767. NaN is missing, as is `missing`.
+// Returns false if any lies further outside 0 to 2 than a file's rounding explains.
 template <Isa>
-bool round_dosages(const float* dosages, int64_t n, float steps, uint16_t* out);
+bool round_dosages(const float* dosages, int64_t n, float steps, float missing, uint16_t* out);
+
+// From BGEN's usual form: each diploid's chances of two copies and of one, in 8 or 16 bits, and a
+// byte whose top bit marks a missing value.
+template <Isa>
+void copies_from_chances(const uint8_t* chances, int bits, const uint8_t* flags, int64_t n,
+                         float* copies);
 
 // Writes the values as calls of a byte each, or returns false if any is not 0, 1, 2 or NaN.
 // All lie between 0 and 2.

@@ -18,17 +18,44 @@ void pack_calls(const uint8_t* __restrict calls, int64_t n, uint8_t* __restrict 
 }
 
 template <Isa>
-bool round_dosages(const float* __restrict dosages, int64_t n, float steps,
+bool round_dosages(const float* __restrict dosages, int64_t n, float steps, float missing,
                    uint16_t* __restrict out) {
   constexpr float kSlack = 0.011f;
-  int32_t is_outside = 0;
-  for (int64_t i = 0; i < n; ++i) {
-    const float dosage = dosages[i], above = dosage > 0 ? dosage : 0;
-    const auto rounded = static_cast<int32_t>((above < 2 ? above : 2) * steps + 0.5f);
-    is_outside |= (dosage < -kSlack) | (dosage > 2 + kSlack);
-    out[i] = dosage == dosage ? rounded : kMissingDosage;
+  constexpr int kLanes = kWidth<float>;
+  typedef uint16_t Narrow __attribute__((vector_size(kVectorBytes / 2)));
+  Vec<float> low{}, high{};
+  const auto rounded = [&](Vec<float> dosage) {
+    const auto is_known = (dosage == dosage) & (dosage != missing);
+    dosage = is_known ? dosage : 0;
+    low = lesser(low, dosage), high = greater(high, dosage);
+    const Vec<float> inside = lesser(greater(dosage, Vec<float>{}), splat(2.f));
+    const auto whole = __builtin_convertvector(inside * steps + 0.5f, Vec<int32_t>);
+    return __builtin_convertvector(whole | ~is_known, Narrow);
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= n; i += kLanes) {
+    const Narrow lanes = rounded(load(dosages + i));
+    __builtin_memcpy(out + i, &lanes, sizeof lanes);
   }
-  return !is_outside;
+  for (; i < n; ++i) out[i] = rounded(splat(dosages[i]))[0];
+  return !(lanes_at_most(low, splat(-kSlack)) | lanes_at_most(splat(2 + kSlack), high));
+}
+
+template <Isa>
+void copies_from_chances(const uint8_t* __restrict chances, int bits,
+                         const uint8_t* __restrict flags, int64_t n, float* __restrict copies) {
+  const auto decode = [&]<class Pair>(Pair) {
+    constexpr int kBits = 4 * sizeof(Pair);
+    constexpr int32_t kCertain = (1 << kBits) - 1;
+    for (int64_t i = 0; i < n; ++i) {
+      Pair pair;
+      __builtin_memcpy(&pair, chances + i * sizeof pair, sizeof pair);
+      const int32_t sum = lesser<int32_t>(2 * (pair & kCertain) + (pair >> kBits), 2 * kCertain);
+      const uint32_t value = __builtin_bit_cast(uint32_t, static_cast<float>(sum) / kCertain);
+      copies[i] = __builtin_bit_cast(float, value | (flags[i] & 0x80 ? 0x7fc00000u : 0));  // NaN
+    }
+  };
+  bits == 8 ? decode(uint16_t{}) : decode(uint32_t{});
 }
 
 template <Isa>
@@ -59,7 +86,8 @@ void round_to_calls(const double* __restrict values, int64_t n, uint8_t* __restr
 
 template void round_to_calls<kIsa>(const double*, int64_t, uint8_t*);
 template void pack_calls<kIsa>(const uint8_t*, int64_t, uint8_t*);
-template bool round_dosages<kIsa>(const float*, int64_t, float, uint16_t*);
+template bool round_dosages<kIsa>(const float*, int64_t, float, float, uint16_t*);
+template void copies_from_chances<kIsa>(const uint8_t*, int, const uint8_t*, int64_t, float*);
 template bool narrow_to_calls<kIsa>(const double*, int64_t, uint8_t*);
 
 }  // namespace ranksieve

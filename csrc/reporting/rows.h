@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace ranksieve {
@@ -14,11 +13,15 @@ namespace ranksieve {
 enum class Notation { number, integer, logarithm };
 
 struct TableColumn {
-  std::vector<std::string_view> texts;  // used if `numbers` is null
   const double* numbers = nullptr;
   Notation notation = Notation::number;
+  // Or else texts in Arrow's layout: a row's runs from its entry of `ends` to the next.
+  const char* text = nullptr;
+  const int64_t* ends = nullptr;
 };
 
-std::string format_rows(std::span<const TableColumn> columns, int64_t n_rows, int n_threads);
+// The text, in pieces.
+std::vector<std::string> format_rows(std::span<const TableColumn> columns, int64_t n_rows,
+                                     int n_threads);
 
 }  // namespace ranksieve

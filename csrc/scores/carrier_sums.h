@@ -7,11 +7,11 @@
 
 namespace ranksieve {
 
-// A tile is 256 people: 64 bytes of packed calls, and three groups of their scores fit the
-// first-level cache. It ends in a row of zeros, which pads the lists of carriers.
+// A tile is 256 people, or 64 bytes of packed calls. Its scores end in a row of zeros, which pads
+// the lists of carriers. Sums are kept in 32 bits for a span of tiles.
 constexpr int kTile = 256, kGroup = 8, kTileValues = (kTile + 1) * kGroup, kTilesPerSpan = 8;
-// Variants that are summed together, to share the tile's trip into the cache.
-constexpr int kVariantsAtOnce = 64;
+// The most variants that are summed together, to share the work on each tile.
+constexpr int kVariantsAtOnce = 256;
 // Heterozygotes, homozygotes of the counted allele, and missing calls.
 constexpr int kPlanes = 3;
 
@@ -36,9 +36,7 @@ struct PackedVariant {
 };
 
 // The bytes of scratch space that `sum_calls` needs, on a cache-line boundary.
-static constexpr int64_t carrier_scratch_bytes(int n_groups) {
-  return kVariantsAtOnce * (4 * kPlanes * kGroup * int64_t{n_groups} + 4 * kTile);
-}
+static constexpr int64_t carrier_scratch_bytes(int count) { return 4096 * count + (80 << 10); }
 
 // Overwrites the sums of up to kVariantsAtOnce variants, whose calls take `n_bytes` each.
 template <Isa>

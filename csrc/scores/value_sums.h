@@ -1,4 +1,4 @@
-// Sums of the people's scores, weighted by dosages or by any other numbers, in float64.
+// Sums of the people's scores, weighted by a matrix's own numbers, in float64.
 #pragma once
 
 #include "scores/carrier_sums.h"

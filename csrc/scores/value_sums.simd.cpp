@@ -1,24 +1,11 @@
 #include "scores/value_sums.h"
 
-#include "core/simd_math.h"
+#include "scores/score_lanes.h"
 
 namespace ranksieve {
 namespace {
 
-constexpr int kChains = 4, kVectors = kGroup / kWidth<double>;
-
-inline Vec<double> load_scores(const int32_t* from) {
-  typedef int32_t Narrow __attribute__((vector_size(kVectorBytes / 2)));
-  Narrow narrow;
-  __builtin_memcpy(&narrow, from, sizeof narrow);
-#if defined(__AVX512F__)
-  return _mm512_maskz_cvtepi32_pd(0xff, (__m256i)narrow);
-#elif defined(__AVX2__)
-  return _mm256_cvtepi32_pd((__m128i)narrow);
-#else
-  return __builtin_convertvector(narrow, Vec<double>);
-#endif
-}
+constexpr int kChains = 4, kVectors = kVectorsPerGroup;
 
 // The rows of one tile whose weight is not zero.
 struct Listed {

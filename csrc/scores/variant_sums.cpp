@@ -30,33 +30,42 @@ PackedVariant plan_calls(const uint8_t* packed, int64_t n_calls, double* sums) {
 }  // namespace
 
 VariantSummer::VariantSummer(const Block& block, const ScoreTable& table, int n_weights,
-                             bool is_placed)
+                             bool is_placed, int n_lanes)
     : block_(block),
       table_(table),
       n_weights_(n_weights),
       is_placed_(is_placed),
       n_bytes_((int64_t{block.n_samples} + 3) / 4),
-      sums_(int64_t{kVariantsAtOnce} * kSums * table.n_columns()) {
-  scratch_.reserve(carrier_scratch_bytes(table.view().n_groups));
+      variants_(n_lanes) {
+  sums_.reserve(int64_t{n_lanes} * kSums * table.n_columns());
+  scratch_.reserve(carrier_scratch_bytes(n_lanes));
   if (block.element == Element::bed) return;
-  packed_.reserve(std::min<int64_t>(kVariantsAtOnce, block.n_columns) * n_bytes_ + 8);
+  if (block.element == Element::dosage) {
+    packed_.reserve(2 * n_lanes * table.view().n_tiles * (kTile / 4));
+    fractions_.reserve(int64_t{n_lanes} * 2 * kSides * table.n_columns());
+    return;
+  }
+  packed_.reserve(n_lanes * n_bytes_ + 8);
   order_ = natural_order(block.n_samples);
   loader_.emplace(block, order_);
 }
 
 std::span<const Variant> VariantSummer::sum(int64_t begin, int64_t end) {
   queued_.clear();
-  const int batch = loader_ ? ColumnLoader::batch_size(block_, 1) : 1;
-  for (int64_t column = begin; column < end;) {
-    if (loader_) {
+  if (block_.element == Element::bed) {
+    for (int64_t column = begin; column < end; ++column) {
+      queue_calls(column - begin, column, block_.data + column * block_.column_stride);
+    }
+  } else if (block_.element == Element::dosage) {
+    queue_dosages(begin, end);
+  } else {
+    const int batch = ColumnLoader::batch_size(block_, 1);
+    for (int64_t column = begin; column < end;) {
       for (Column& values : loader_->load_range(column, std::min(column + batch, end))) {
         take_values(column - begin, column, values);
         ++column;
       }
-      continue;
     }
-    queue_calls(column - begin, column, block_.data + column * block_.column_stride);
-    ++column;
   }
   if (!queued_.empty()) {
     RANKSIEVE_DISPATCH(sum_calls)(table_.view(), queued_.data(), queued_.size(), n_bytes_,
@@ -78,7 +87,49 @@ std::span<const Variant> VariantSummer::sum(int64_t begin, int64_t end) {
       sums[c] = table_.total(c) - sums[c] - sums[width + c] - sums[2 * width + c];
     }
   }
-  return {variants_, static_cast<size_t>(end - begin)};
+  for (int lane = 0; lane < std::ssize(dosages_); ++lane) {
+    if (dosages_[lane].has_fractions) add_fractions(lane);
+  }
+  return std::span(variants_).first(end - begin);
+}
+
+void VariantSummer::queue_dosages(int64_t begin, int64_t end) {
+  const int64_t n_packed = table_.view().n_tiles * (kTile / 4);
+  dosages_.clear();
+  for (int64_t lane = 0; lane < end - begin; ++lane) {
+    const uint8_t* const column = block_.data + (begin + lane) * block_.column_stride;
+    uint8_t* const packed = packed_.data() + 2 * lane * n_packed;
+    dosages_.push_back({reinterpret_cast<const uint16_t*>(column), packed, packed + n_packed,
+                        fractions_.data() + lane * 2 * kSides * table_.n_columns()});
+  }
+  RANKSIEVE_DISPATCH(sum_fractions)(table_.view(), dosages_.data(), dosages_.size(),
+                                    block_.n_samples, block_.dosage_steps, n_weights_);
+  for (int lane = 0; lane < end - begin; ++lane) {
+    queue_calls(lane, begin + lane, dosages_[lane].floors);
+  }
+}
+
+// A fraction f moves that much of a person from their call to the next one up.
+void VariantSummer::add_fractions(int lane) {
+  const int width = table_.n_columns();
+  const double* const of = dosages_[lane].sums;
+  double *const het = sums_of(lane), *const hom = het + width;
+  double *const het_squared = het + kPlanes * width, *const hom_squared = het_squared + width;
+  Variant& variant = variants_[lane];
+  variant.het_squared = het_squared, variant.hom_squared = hom_squared;
+  variant.certain_calls = dosages_[lane].certain;
+  const double steps = block_.dosage_steps;
+  for (int c = 0; c < width; ++c) {
+    const double unit = table_.units()[c] / steps, low = unit * of[c], high = unit * of[width + c];
+    if (c < n_weights_) {
+      const double low_squared = unit / steps * of[2 * width + c];
+      const double high_squared = unit / steps * of[3 * width + c];
+      het_squared[c] = het[c] + low_squared + high_squared - 2 * high;
+      hom_squared[c] = hom[c] + (variant.origin ? low_squared - 2 * low : high_squared);
+    }
+    het[c] += low - high;
+    hom[c] += variant.origin ? -low : high;
+  }
 }
 
 Variant& VariantSummer::start(int lane, int64_t column) {

@@ -1,11 +1,13 @@
 // A block's columns as sums of scores, whether they hold calls, dosages or any other numbers.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "columns/loader.h"
+#include "scores/dosage_sums.h"
 #include "scores/score_table.h"
 
 namespace ranksieve {
@@ -31,9 +33,13 @@ class VariantSummer {
  public:
   // The table's first `n_weights` columns get the squared sums. `is_placed` says that the columns
   // have chromosomes.
-  VariantSummer(const Block& block, const ScoreTable& table, int n_weights, bool is_placed);
+  VariantSummer(const Block& block, const ScoreTable& table, int n_weights, bool is_placed,
+                int n_lanes);
 
-  // Up to kVariantsAtOnce columns, which stay valid until the next call.
+  // So many keep the sums no larger than the table. `needs_of` in study/passes.py follows this.
+  static int most_lanes(int32_t n_stored) { return std::clamp(n_stored / 16, 8, kVariantsAtOnce); }
+
+  // Up to `n_lanes` columns, which stay valid until the next call.
   std::span<const Variant> sum(int64_t begin, int64_t end);
 
  private:
@@ -42,6 +48,8 @@ class VariantSummer {
   void queue_calls(int lane, int64_t column, const uint8_t* packed);
   void queue_bytes(int lane, int64_t column, const uint8_t* calls);
   void take_values(int lane, int64_t column, Column& values);
+  void queue_dosages(int64_t begin, int64_t end);
+  void add_fractions(int lane);
 
   static constexpr int kSums = kPlanes + 2;
   const Block& block_;
@@ -52,9 +60,10 @@ class VariantSummer {
   RowOrder order_;
   std::optional<ColumnLoader> loader_;
   AlignedBuffer<uint8_t> scratch_, packed_, bytes_;
-  std::vector<double> sums_;
+  AlignedBuffer<double> sums_, fractions_;
   std::vector<PackedVariant> queued_;
-  Variant variants_[kVariantsAtOnce];
+  std::vector<DosageVariant> dosages_;
+  std::vector<Variant> variants_;
 };
 
 }  // namespace ranksieve

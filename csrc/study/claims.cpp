@@ -15,49 +15,56 @@ constexpr double kMovedBeyond = 2.576;
 // A median's error enters a mean deviation squared, so a sample of a large group does for it.
 constexpr size_t kLeastSample = 2048, kSampledOneIn = 32;
 
-// The last entry is for those without a call.
-using ByGenotype = std::array<double, 4>;
+using ByGenotype = std::array<double, Adjusted::kNoCall>;
 
 double weaker(double a, double b) {
   return a * b > 0 ? std::copysign(std::min(std::abs(a), std::abs(b)), a) : 0;
 }
 
-// The people by genotype, and the adjusted d or h.
+// The people by genotype, with those who lack a call last; and their adjusted d or h.
 struct Groups {
-  Groups(const Adjusted& variant, bool is_h, size_t n) : genotypes(n), tested(n) {
+  Groups(const Adjusted& variant, bool is_h, size_t n) : tested(n), n_(n) {
+    places_.reserve(4 * n);
     poll_interrupt();
+    std::vector<uint8_t> genotypes(n);
     variant.write_genotypes(genotypes.data());
     variant.write(is_h, tested.data());
-    for (size_t i = 0; i < n; ++i) {
-      ++counts[genotypes[i]];
-      tested_squares[genotypes[i]] += tested[i] * tested[i];
-    }
+    for (size_t i = 0; i < n; ++i) places_[genotypes[i] * n + counts[genotypes[i]]++] = i;
   }
 
-  std::vector<uint8_t> genotypes;
+  std::span<const int32_t> of(int g) const { return {places_.data() + g * n_, counts[g]}; }
+
   std::vector<double> tested;
-  ByGenotype counts{}, tested_squares{};
+  std::array<size_t, 4> counts{};
+
+ private:
+  AlignedBuffer<int32_t> places_;
+  const size_t n_;
 };
 
 // Values within each genotype, and their product with the tested column.
 struct Summary {
   template <class Value>
   Summary(const Groups& groups, Value value_at) {
-    ByGenotype weighted{}, weighted_squares{};
-    for (size_t i = 0; i < groups.tested.size(); ++i) {
-      const int g = groups.genotypes[i];
-      const double value = value_at(i), x = groups.tested[i], term = x * value;
-      means[g] += value, variances[g] += value * value;
-      product += term, weighted[g] += x * term, weighted_squares[g] += term * term;
+    for (int32_t i : groups.of(Adjusted::kNoCall)) {
+      product += groups.tested[i] * value_at(i, Adjusted::kNoCall);
     }
     double pooled = 0, sandwich = 0, n = 0, length = 0;
     for (int g = 0; g < Adjusted::kNoCall; ++g) {
       if (!groups.counts[g]) continue;
-      const double mean = means[g] /= groups.counts[g];
-      variances[g] = variances[g] / groups.counts[g] - mean * mean;
+      // Two sums to a vector, which every CPU has.
+      typedef double Pair __attribute__((vector_size(16)));
+      Pair sums{}, squares{}, with_x{};
+      for (int32_t i : groups.of(g)) {
+        const double value = value_at(i, g), x = groups.tested[i];
+        const Pair terms{value, x * value};
+        sums += terms, squares += terms * terms, with_x += x * Pair{x, terms[1]};
+      }
+      const double mean = means[g] = sums[0] / groups.counts[g];
+      variances[g] = squares[0] / groups.counts[g] - mean * mean;
       pooled += groups.counts[g] * variances[g], n += groups.counts[g];
-      length += groups.tested_squares[g];
-      sandwich += weighted_squares[g] - mean * (2 * weighted[g] - mean * groups.tested_squares[g]);
+      product += sums[1], length += with_x[0];
+      sandwich += squares[1] - mean * (2 * with_x[1] - mean * with_x[0]);
     }
     slope = product / length;
     // Each variance alone fails: the first on uneven noise, and the second on a few people.
@@ -82,25 +89,21 @@ double z_on_log_scale(const Groups& groups, const Summary& measured, double heig
 
 // Brown and Forsythe's test. Returns its z, and that of the mean.
 std::pair<double, double> z_of_spread(const Groups& groups, std::span<const double> values) {
-  const Summary mean(groups, [&](size_t i) { return values[i]; });
+  const Summary mean(groups, [&](size_t i, int) { return values[i]; });
   const auto residual = [&](size_t i) { return values[i] - mean.slope * groups.tested[i]; };
   const size_t most = std::max(kLeastSample, values.size() / kSampledOneIn);
-  std::vector<double> samples[4];
-  size_t steps[4], waits[4] = {};
-  for (int g = 0; g < 4; ++g) steps[g] = groups.counts[g] / most;
-  for (size_t i = 0; i < values.size(); ++i) {
-    const int g = groups.genotypes[i];
-    if (!waits[g]--) samples[g].push_back(residual(i)), waits[g] = steps[g];
-  }
-  ByGenotype medians{};
+  double medians[4] = {};
+  std::vector<double> sample;
   for (int g = 0; g < Adjusted::kNoCall; ++g) {
-    const auto middle = samples[g].begin() + samples[g].size() / 2;
-    std::ranges::nth_element(samples[g], middle);
-    if (!samples[g].empty()) medians[g] = *middle;
+    sample.clear();
+    for (size_t k = 0; k < groups.counts[g]; k += groups.counts[g] / most + 1) {
+      sample.push_back(residual(groups.of(g)[k]));
+    }
+    const auto middle = sample.begin() + sample.size() / 2;
+    std::ranges::nth_element(sample, middle);
+    if (!sample.empty()) medians[g] = *middle;
   }
-  const auto deviation = [&](size_t i) {
-    return std::abs(residual(i) - medians[groups.genotypes[i]]);
-  };
+  const auto deviation = [&](size_t i, int g) { return std::abs(residual(i) - medians[g]); };
   return {Summary(groups, deviation).z, mean.z};
 }
 
@@ -120,8 +123,9 @@ struct Line {
 
 double log_p_of_dominance(const Adjusted& variant, const Scales& trait) {
   const Groups groups(variant, true, trait.measured.size());
-  const Summary measured(groups, [&](size_t i) { return trait.measured[i]; });
-  double z = weaker(measured.z, Summary(groups, [&](size_t i) { return trait.location[i]; }).z);
+  const Summary measured(groups, [&](size_t i, int) { return trait.measured[i]; });
+  double z =
+      weaker(measured.z, Summary(groups, [&](size_t i, int) { return trait.location[i]; }).z);
   // Effects on a count multiply, which neither of those scales straightens.
   if (trait.height > 0) z = weaker(z, z_on_log_scale(groups, measured, trait.height));
   return log_two_sided(z);

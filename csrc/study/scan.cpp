@@ -94,13 +94,15 @@ void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors, 
   const int64_t width = block.n_columns;
   std::fill_n(out, n_rows_ * width, kNotApplicable);
   n_threads = threads_for(width * n_stored_ / 16, n_threads);
-  // A variant's results don't depend on its neighbours, so narrow blocks may be cut finer.
-  const int64_t chunk =
-      std::clamp<int64_t>((width + n_threads - 1) / n_threads, 1, kVariantsAtOnce);
+  // A variant's results don't depend on its neighbours, so the block is cut to suit the threads.
+  const int64_t each = (width + n_threads - 1) / n_threads;
+  const int64_t n_turns = each / VariantSummer::most_lanes(n_stored_) + 1;
+  const int chunk = std::max<int64_t>((each + n_turns - 1) / n_turns, 1);
 
   parallel_chunks(width, chunk, n_threads, [&] {
     return [&,
-            summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, ploidy != nullptr),
+            summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, ploidy != nullptr,
+                                                     chunk),
             scratch = std::vector<double>()](int64_t begin, int64_t end) mutable {
       for (const Variant& variant : summer->sum(begin, end)) {
         report.status[variant.column] = variant.status;

@@ -12,7 +12,7 @@ from typer.main import get_command
 
 import ranksieve
 from ranksieve import recipes
-from ranksieve.cli.main import app
+from ranksieve.cli.main import app_of as main_app
 from ranksieve.recipes._report import app_of
 
 ROOT = Path(__file__).parents[2]
@@ -56,7 +56,7 @@ def command_section(title: str, command: Any, summary: str = "") -> Iterator[str
 
 def commands_page() -> Iterator[str]:
     yield "# Commands\n\n[The command line](../command-line.md) explains what they share.\n"
-    for name, command in get_command(app).commands.items():  # type: ignore[attr-defined]
+    for name, command in get_command(main_app()).commands.items():  # type: ignore[attr-defined]
         yield from command_section(f"ranksieve {name}", command)
 
 

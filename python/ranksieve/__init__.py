@@ -7,12 +7,6 @@ from ranksieve import _core
 from ranksieve._checks import InputError, RanksieveWarning
 from ranksieve.execution.progress import Progress
 from ranksieve.io.dataset import Dataset, read
-from ranksieve.search.foci import foci
-from ranksieve.search.result import FOCIResult
-from ranksieve.stats.codec import codec
-from ranksieve.stats.rank import rank
-from ranksieve.stats.significance import codec_test, xi_test
-from ranksieve.stats.xi import xi
 from ranksieve.study.gwas import gwas
 from ranksieve.study.result import Study
 
@@ -21,6 +15,8 @@ if TYPE_CHECKING:
     from ranksieve import nn as nn
     from ranksieve import ops as ops
     from ranksieve import simulate as simulate
+    from ranksieve.search.foci import foci
+    from ranksieve.search.result import FOCIResult
     from ranksieve.selectors.concrete import ConcreteSelector as ConcreteSelector
     from ranksieve.selectors.diffoci import DifFOCISelector as DifFOCISelector
     from ranksieve.selectors.diffoci import DifFOCITransformer as DifFOCITransformer
@@ -28,6 +24,10 @@ if TYPE_CHECKING:
     from ranksieve.selectors.mirror import MirrorSelector as MirrorSelector
     from ranksieve.selectors.rate_classifier import RateClassifier as RateClassifier
     from ranksieve.selectors.stability import StabilitySelector
+    from ranksieve.stats.codec import codec
+    from ranksieve.stats.rank import rank
+    from ranksieve.stats.significance import codec_test, xi_test
+    from ranksieve.stats.xi import xi
 
 __version__: str = _core.version
 
@@ -51,15 +51,22 @@ __all__ = [
     "xi_test",
 ]
 
-# These import scikit-learn or torch, which takes seconds, so they load on first use.
-_ESTIMATORS = {
-    "ConcreteSelector": "concrete",
-    "DifFOCISelector": "diffoci",
-    "DifFOCITransformer": "diffoci",
-    "FOCISelector": "foci",
-    "MirrorSelector": "mirror",
-    "RateClassifier": "rate_classifier",
-    "StabilitySelector": "stability",
+# These load on first use. The estimators import scikit-learn or torch, which takes seconds.
+_HOMES = {
+    "ConcreteSelector": "selectors.concrete",
+    "DifFOCISelector": "selectors.diffoci",
+    "DifFOCITransformer": "selectors.diffoci",
+    "FOCIResult": "search.result",
+    "FOCISelector": "selectors.foci",
+    "MirrorSelector": "selectors.mirror",
+    "RateClassifier": "selectors.rate_classifier",
+    "StabilitySelector": "selectors.stability",
+    "codec": "stats.codec",
+    "codec_test": "stats.significance",
+    "foci": "search.foci",
+    "rank": "stats.rank",
+    "xi": "stats.xi",
+    "xi_test": "stats.significance",
 }
 _MODULES = ("metrics", "nn", "ops", "simulate")
 
@@ -67,10 +74,11 @@ _MODULES = ("metrics", "nn", "ops", "simulate")
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"ranksieve.{name}")
-    if name in _ESTIMATORS:
-        return getattr(import_module(f"ranksieve.selectors.{_ESTIMATORS[name]}"), name)
+    if name in _HOMES:
+        found = globals()[name] = getattr(import_module(f"ranksieve.{_HOMES[name]}"), name)
+        return found
     raise AttributeError(f"module 'ranksieve' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_ESTIMATORS, *_MODULES})
+    return sorted({*globals(), *_HOMES, *_MODULES})

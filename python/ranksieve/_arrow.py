@@ -35,10 +35,15 @@ def from_texts(texts: Sequence[str], large: bool = False) -> Any:
     return pa.Array.from_buffers(pa.large_string() if large else pa.string(), len(texts), buffers)
 
 
-def to_texts(array: Any) -> list[str]:
-    """Of strings without nulls. It is several times faster than `to_pylist`."""
+def text_layout(array: Any) -> tuple[bytes, Array]:
+    """Of strings without nulls: their UTF-8, end to end, and the places between them."""
     width = 8 if str(array.type) == "large_string" else 4
     ends = np.frombuffer(array.buffers()[1], f"i{width}", len(array) + 1, width * array.offset)
-    content = np.frombuffer(array.buffers()[2] or b"", np.uint8)[ends[0] : ends[-1]]
-    texts = np.insert(content, ends[1:] - ends[0], 0).tobytes().decode().split("\0")[:-1]
-    return texts if len(texts) == len(array) else array.to_pylist()
+    return bytes(memoryview(array.buffers()[2] or b"")[ends[0] : ends[-1]]), ends - ends[0]
+
+
+def to_texts(array: Any) -> list[str]:
+    """Of strings without nulls. It is several times faster than `to_pylist`."""
+    content, ends = text_layout(array)
+    texts = np.insert(np.frombuffer(content, np.uint8), ends[1:], 0).tobytes().decode().split("\0")
+    return texts[:-1] if len(texts) == len(array) + 1 else array.to_pylist()

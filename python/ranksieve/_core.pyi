@@ -72,8 +72,13 @@ class Block:
 def counts_as_genotype(low: float, high: float, is_placed: bool) -> bool: ...
 def pack_calls(calls: NDArray[np.int8], out: NDArray[np.uint8]) -> None: ...
 
-# Returns the first row that lies outside 0 to 2, or else the number of rows.
-def round_dosages(dosages: NDArray[np.float32], steps: int, out: NDArray[np.uint16]) -> int: ...
+# Returns whether all lie between 0 and 2. `missing` stands for NaN too.
+def round_dosages(
+    dosages: NDArray[np.float32], steps: int, missing: float, out: NDArray[np.uint16]
+) -> bool: ...
+
+# Writes the copies, and to a second row their squares. Returns False for a polyploid variant.
+def decode_bgen(block: NDArray[np.uint8], layout: int, out: NDArray[np.float32]) -> bool: ...
 
 class Response:
     null_loss: float
@@ -288,5 +293,7 @@ class Notation(Enum):
     logarithm = 2
 
 def format_rows(
-    columns: Sequence[bytes | tuple[_Floats, Notation]], n_rows: int, n_threads: int
+    columns: Sequence[tuple[bytes, NDArray[np.int64]] | tuple[_Floats, Notation]],
+    n_rows: int,
+    n_threads: int,
 ) -> bytes: ...

@@ -8,7 +8,6 @@ _EXTRA_OF = {
     "matplotlib": "plot",
     "PIL": "plot",
     "pgenlib": "genomics",
-    "bgen": "genomics",
     "cyvcf2": "genomics",
     "anndata": "genomics",
     "h5py": "genomics",

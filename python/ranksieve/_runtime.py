@@ -1,11 +1,18 @@
 """The thread count and instruction set that kernels run with."""
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from ranksieve import _core
 from ranksieve._checks import check_count, look_up
 
 _MAX_THREADS = 1024
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def thread_count(n_threads: int | None = None) -> int:
@@ -27,3 +34,20 @@ def instruction_sets() -> dict[str, _core.Isa]:
 
 if _requested := os.environ.get("RANKSIEVE_ISA"):
     _core.set_active_isa(look_up("RANKSIEVE_ISA", _requested, instruction_sets()))
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
+) -> Iterator[Result]:
+    """As `map`, for work that mostly runs outside the GIL. It is at most `n_threads` ahead."""
+    if n_threads <= 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        running = deque[Future[Result]]()
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from bgen import BgenWriter
+from bgen import BgenReader, BgenWriter
 
 import ranksieve as rs
 from support import formats
@@ -125,12 +125,34 @@ def test_a_sample_file_of_other_people(save, rows, message):
         rs.read(write([USUAL]))
 
 
-def test_an_index_of_another_file(save):
+def test_an_index_of_another_file_does_no_harm(save):
     index = Path(write([("AC", np.eye(3) / 2 + 1 / 6, {}), USUAL]) + ".bgi").read_bytes()
     write([(["AAAA", "C"], np.eye(3), {}), USUAL])
     Path("t.bgen.bgi").write_bytes(index)
-    with pytest.raises(rs.InputError, match=r"t\.bgen"):
-        rs.read("t.bgen")
+    found = rs.read("t.bgen").to_numpy().T
+    np.testing.assert_allclose(found, [[2, 1, 0], [2, 0.9, NAN]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("layout", "bits", "phased"),
+    [(1, 16, False), *((2, bits, phased) for bits in (1, 3, 8, 16, 21, 32) for phased in (0, 1))],
+)
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_against_the_bgen_package(isa, save, layout, bits, phased, compression):
+    rng, n = np.random.default_rng(bits), 77
+    with BgenWriter("t.bgen", n, [f"i{i}" for i in range(n)], compression, layout) as writer:
+        for k in range(3):
+            chances = rng.dirichlet([0.3] * (3 - phased), (n, 1 + phased)).reshape(n, -1)
+            chances[rng.integers(n, size=3)] = NAN
+            writer.add_variant("", f"v{k}", "1", k, ["A", "C"], chances, 2, bool(phased), bits)
+    with BgenReader("t.bgen") as reader:
+        weights = [1, 0, 1, 0] if phased else [2, 1, 0]
+        expected = [variant.probabilities @ weights for variant in reader]
+    data = rs.read("t.bgen")
+    np.testing.assert_allclose(data.to_numpy().T, np.minimum(expected, 2), atol=1e-6)
+    rounded = data.rounded(slice(0, 3), 1)
+    found = np.where(rounded == 0xFFFF, NAN, rounded / data.dosage_steps)
+    np.testing.assert_allclose(found, np.minimum(expected, 2), atol=2e-5)
 
 
 def test_imputation_quality(save, cli):

@@ -59,9 +59,10 @@ def flags_of(command):
 
 def flags():
     from ranksieve import recipes
-    from ranksieve.cli.main import app
+    from ranksieve.cli.main import app_of as main_app
     from ranksieve.recipes._report import app_of
 
+    app = main_app()
     commands = {"ranksieve": get_command(app), **get_command(app).commands}
     for name in recipes.summaries():
         module = import_module(f"ranksieve.recipes.{name}")

@@ -1,13 +1,14 @@
 """The ranksieve command: results go to standard output, everything else to standard error."""
 
-import copy
+import atexit
 import gc
 import logging
 import signal
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -17,23 +18,13 @@ from ranksieve import _core
 from ranksieve._checks import InputError, RanksieveWarning, notice
 from ranksieve._extras import MissingExtraError
 from ranksieve._option_groups import with_option_groups
-from ranksieve.cli.demo import demo_command
-from ranksieve.cli.foci import foci_command
-from ranksieve.cli.gwas import gwas_command
-from ranksieve.cli.info import info_command
 from ranksieve.cli.messages import Notices, Stopped, stopping_tidily, tell
-from ranksieve.cli.neural import concrete_command, diffoci_command, mirror_command
-from ranksieve.cli.recipes import recipes_command
-from ranksieve.cli.xi import xi_command
 
 _BAD_INPUT = 2
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+#: Each command's module, in the order of the help.
+_MODULES = {"gwas": "gwas", "foci": "foci", "xi": "xi"}
+_MODULES |= dict.fromkeys(("diffoci", "mirror", "concrete"), "neural")
+_MODULES |= {name: name for name in ("recipes", "demo", "info")}
 
 
 class _Command(TyperCommand):
@@ -49,24 +40,12 @@ class _Command(TyperCommand):
         return super().parse_args(context, arguments)
 
 
-app.command("gwas", cls=_Command)(with_option_groups(gwas_command))
-app.command("foci", cls=_Command)(with_option_groups(foci_command))
-app.command("xi", cls=_Command)(with_option_groups(xi_command))
-app.command("diffoci", cls=_Command)(with_option_groups(diffoci_command))
-app.command("mirror", cls=_Command)(with_option_groups(mirror_command))
-app.command("concrete", cls=_Command)(with_option_groups(concrete_command))
-app.command("recipes", context_settings={"allow_interspersed_args": False})(recipes_command)
-app.command("demo")(demo_command)
-app.command("info")(info_command)
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"ranksieve {_core.version}")
         raise typer.Exit
 
 
-@app.callback()
 def _describe(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
@@ -80,12 +59,23 @@ def _fail(message: object) -> NoReturn:
     sys.exit(_BAD_INPUT)
 
 
-def _narrowed(arguments: Sequence[str]) -> typer.Typer:
-    """The app with only the command that is named, since typer takes time to build each one."""
-    narrowed = copy.copy(app)
-    named = [command for command in app.registered_commands if command.name in arguments[:1]]
-    narrowed.registered_commands = named or app.registered_commands
-    return narrowed
+def app_of(names: Iterable[str] = _MODULES) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_describe)
+    for name in names:
+        command = getattr(import_module(f"ranksieve.cli.{_MODULES[name]}"), f"{name}_command")
+        if name in ("recipes", "demo", "info"):
+            app.command(name, context_settings={"allow_interspersed_args": name != "recipes"})(
+                command
+            )
+        else:
+            app.command(name, cls=_Command)(with_option_groups(command))
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -94,13 +84,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Imports and lists of IDs make many objects and little garbage, so collecting is mostly waste.
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings(), stopping_tidily():
             warnings.simplefilter("default", RanksieveWarning)
             warnings.showwarning = lambda message, *_, **__: tell("warning", message)
-            _narrowed(sys.argv[1:] if arguments is None else arguments)(
-                arguments, prog_name="ranksieve"
-            )
+            # Only the command that is named is imported and built, since each takes time.
+            named = _MODULES.keys() & (sys.argv[1:] if arguments is None else arguments)[:1]
+            app_of(named or _MODULES)(arguments, prog_name="ranksieve")
     except (InputError, MissingExtraError) as error:
         _fail(error)
     except Stopped as stop:

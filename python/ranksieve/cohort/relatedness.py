@@ -3,6 +3,7 @@
 import numpy as np
 
 from ranksieve._checks import counted, warn
+from ranksieve._runtime import in_threads
 from ranksieve._types import Array, Rows
 from ranksieve.columns.source import ColumnSource, ColumnSubset
 from ranksieve.genotypes.block import could_be_genotypes
@@ -14,13 +15,15 @@ _CLOSE = 2**-2.5
 _STANDARD_ERRORS, _EXCESS = 7, 12
 
 
-def warn_of_relatives(source: ColumnSource, rows: Rows | None, remedy: str) -> None:
+def warn_of_relatives(
+    source: ColumnSource, rows: Rows | None, remedy: str, n_threads: int = 1
+) -> None:
     rows = np.arange(source.n_samples, dtype=np.int32) if rows is None else rows
     # In short runs, since files often list a family together.
     starts = np.linspace(0, max(len(rows) - _RUN, 0), _PEOPLE // _RUN).astype(int)
     sampled = rows if len(rows) <= _PEOPLE else rows[np.unique(starts[:, None] + np.arange(_RUN))]
-    calls = _sampled_calls(source, sampled) if len(sampled) >= 20 else None
-    if calls is None or not len(pairs := close_pairs(calls)):
+    calls = _sampled_calls(source, sampled, n_threads) if len(sampled) >= 20 else None
+    if calls is None or not len(pairs := close_pairs(calls, n_threads)):
         return
     first, second = (source.label_of_row(int(row)) for row in sampled[pairs[0]])
     among = "the" if len(sampled) == len(rows) else "a sample of"
@@ -31,7 +34,7 @@ def warn_of_relatives(source: ColumnSource, rows: Rows | None, remedy: str) -> N
     )
 
 
-def _sampled_calls(source: ColumnSource, rows: Rows) -> Array | None:
+def _sampled_calls(source: ColumnSource, rows: Rows, n_threads: int) -> Array | None:
     """Common variants, a row each, with NaN for missing. None if the source has too few."""
     columns = np.arange(source.n_features)
     if source.variants is not None:
@@ -41,9 +44,13 @@ def _sampled_calls(source: ColumnSource, rows: Rows) -> Array | None:
     # Decoding is slow for all but a .bed, so there the look is kept small beside the job.
     count = _VARIANTS if source.encoding == "bed" else max(len(columns) // 20, _VARIANTS // 2)
     subset = ColumnSubset(source, columns[:: -(-len(columns) // min(count, _VARIANTS))])
-    parts = []
-    for span in subset.spans(4 << 20):
-        values = subset.to_numpy(span, rows).T.astype(np.float32)
+
+    def common_calls(span: slice) -> Array | None:
+        if subset.dosage_steps and (rounded := subset.rounded(span, 1)) is not None:
+            values = rounded[:, rows] / np.float32(subset.dosage_steps)
+            values[values > 2] = np.nan
+        else:
+            values = subset.to_numpy(span, rows).T.astype(np.float32)
         if not could_be_genotypes(values):
             return None
         is_called = ~np.isnan(values := np.rint(values))
@@ -51,35 +58,45 @@ def _sampled_calls(source: ColumnSource, rows: Rows) -> Array | None:
         frequency = np.nansum(values, axis=1) / (2 * n_called)
         # Too many heterozygotes mark a column that is no genotype, such as one of 0 and 1.
         is_genotype = (values == 1).sum(axis=1) / n_called < 2.4 * frequency * (1 - frequency)
-        parts.append(
-            values[is_genotype & (np.abs(frequency - 0.5) < 0.45) & (n_called > 0.9 * len(rows))]
-        )
+        is_common = np.abs(frequency - 0.5) < 0.45
+        return np.asarray(values[is_genotype & is_common & (n_called > 0.9 * len(rows))])
+
+    parts = []
+    for part in in_threads(common_calls, subset.spans(4 << 20), n_threads if source.reopens else 1):
+        if part is None:
+            return None
+        parts.append(part)
     calls = np.concatenate(parts)
     return calls if len(calls) >= _LEAST_VARIANTS else None
 
 
-def close_pairs(calls: Array) -> Array:
+def close_pairs(calls: Array, n_threads: int = 1) -> Array:
     """By KING's robust kinship, which ancestry doesn't raise (Manichaikul et al., 2010).
 
     Linkage makes it noisier than the count of variants suggests, so the genome is cut in halves.
     Either far more pairs are close in both than chance allows, or a pair must stand out against
     how much the halves disagree.
     """
-    is_missing = np.isnan(calls)
+    is_missing, calls = np.isnan(calls), calls - 1
     is_usable = is_missing.mean(axis=0) < 0.1
-    calls = np.where(is_missing, np.rint(np.nanmean(calls, axis=1, keepdims=True)), calls) - 1
-    halves = []
-    for half in np.array_split(calls, 2):
+    if is_missing.any():
+        calls = np.where(
+            is_missing, np.rint(np.nanmean(calls + 1, axis=1, keepdims=True)) - 1, calls
+        )
+    is_pair = ~np.tri(len(is_usable), dtype=bool) & is_usable & is_usable[:, None]
+
+    def kinships(half: Array) -> Array:
         products = half.T @ half  # of small whole numbers, so exact
         squares = np.diag(products)
         n_het = np.maximum(len(half) - squares, 1)
-        halves.append(
-            0.5 - (squares + squares[:, None] - 2 * products) / (4 * np.minimum.outer(n_het, n_het))
-        )
-    is_pair = np.triu(is_usable & is_usable[:, None], 1)
-    first, second = (half[is_pair] for half in halves)
+        distances = (squares + squares[:, None] - 2 * products)[is_pair]
+        return np.asarray(0.5 - distances / (4 * np.minimum.outer(n_het, n_het)[is_pair]))
+
+    first, second = in_threads(kinships, np.array_split(calls, 2), min(n_threads, 2))
+    if not (np.minimum(first, second) > _CLOSE / 2).any():
+        return np.empty((0, 2), int)
     is_close = np.minimum(first, second) > _CLOSE
-    by_chance = np.count_nonzero(first > _CLOSE) * np.mean(second > _CLOSE) if len(first) else 0
+    by_chance = np.count_nonzero(first > _CLOSE) * np.mean(second > _CLOSE)
     if is_close.sum() < _EXCESS * (by_chance + 1):
         gaps = np.abs(first - second)[first + second > 0]
         error = 1.4826 * np.median(gaps) / 2 if len(gaps) >= 20 else np.inf

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ranksieve import _core
+from ranksieve._runtime import in_threads
 from ranksieve._types import Array, Indices, Mask, Rows
 from ranksieve.columns.integers import as_floats, has_large_integers
 from ranksieve.columns.read_ahead import Item, read_ahead
@@ -19,6 +20,7 @@ BLOCK_BYTES = 64 << 20
 # The kernels take 64 genotype columns at a time.
 TILE_WIDTH = 64
 _WINDOW_BYTES = 4 << 20
+_VALUES_PER_THREAD = 1 << 19
 
 
 #: The name under which pickles of format 1 know the table.
@@ -130,7 +132,22 @@ class ColumnSource(ABC):
         blocks = ((span, load(span)) for span in spans)
         yield from read_ahead(blocks) if self.reads_ahead and len(spans) > 1 else blocks
 
-    def genotypes(self, span: slice) -> Genotypes:
+    def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
+        """Decode dosages straight to rows of 16 bits, if the format can. Threads may share it."""
+        return False
+
+    def rounded(self, span: slice, n_threads: int) -> Array | None:
+        """A row of `dosage_steps` a copy for each column, by `write_rounded`."""
+        columns = np.arange(span.start, span.stop)
+        out = np.empty((len(columns), self.n_samples), np.uint16)
+        count = max(1, min(n_threads, len(columns), out.size // _VALUES_PER_THREAD))
+
+        def write(some: Indices) -> bool:
+            return self.write_rounded(some, self.dosage_steps, out[some[0] - span.start :])
+
+        return out if min(in_threads(write, np.array_split(columns, count), count)) else None
+
+    def genotypes(self, span: slice, n_threads: int = 1) -> Genotypes:
         """Columns ready for a study's kernels."""
         variants = self.variants and self.variants[span]
         if self.encoding != "values":
@@ -139,6 +156,8 @@ class ColumnSource(ABC):
             return Genotypes.from_packed(packed, self.n_samples, variants)
         if variants is None:
             return Genotypes(self.block(span), None)
+        if self.dosage_steps and (rounded := self.rounded(span, n_threads)) is not None:
+            return Genotypes.from_rounded(rounded, self.dosage_steps, variants)
         if self.dosage_steps:
             return Genotypes.from_dosages(self.read(span).T, self.dosage_steps, variants)
         is_diploid = (variants.ploidy.max(axis=1) == 2).all()
@@ -256,6 +275,9 @@ class ColumnSubset(ColumnSource):
     def take(self, columns: Indices) -> Array:
         return self.source.take(self.columns[columns])
 
+    def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
+        return self.source.write_rounded(self.columns[columns], steps, out)
+
     def shard(self, span: slice) -> ColumnSource:
         wanted = self.columns[span]
         return ColumnSubset(
@@ -294,6 +316,13 @@ class Concatenated(ColumnSource):
 
     def take(self, columns: Indices) -> Array:
         return side_by_side([part.take(own) for part, own in self.shares(columns)])
+
+    def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
+        for part, own in self.shares(columns):
+            if not part.write_rounded(own, steps, out):
+                return False
+            out = out[len(own) :]
+        return True
 
     def shard(self, span: slice) -> ColumnSource:
         return Concatenated([part.shard(piece) for part, piece in self._pieces(span)])

@@ -39,6 +39,10 @@ class Executor:
         room = budget_bytes(self.memory) / (2 if self.memory is None else 1)
         return room - self.beside - least_bytes(source, needs, n_threads)
 
+    def threads_for(self, source: ColumnSource, needs: Needs, bytes_each: float) -> int:
+        """How many jobs of this size can run at once beside a pass. One always can."""
+        return int(min(max(self.spare(source, needs) // max(bytes_each, 1), 1), self.n_threads))
+
     def resident(self, source: ColumnSource, block_bytes: int) -> ColumnSource:
         """The source in memory, for many passes; but workers read for themselves."""
         if self._cluster:

@@ -11,7 +11,7 @@ from ranksieve.columns.source import BLOCK_BYTES, TILE_WIDTH, ColumnSource
 Size = int | str | None
 
 # One is scored, one is read ahead, and a reader may hold a copy.
-_BLOCKS_AT_ONCE = 3
+BLOCKS_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def budget_bytes(memory: Size) -> int:
 
 def least_bytes(source: ColumnSource, needs: Needs, n_threads: int = 1) -> float:
     column = source.bytes_per_value * source.n_samples + needs.per_column
-    blocks = _BLOCKS_AT_ONCE * column * min(source.n_features, TILE_WIDTH // 4)
+    blocks = BLOCKS_AT_ONCE * column * min(source.n_features, TILE_WIDTH // 4)
     return needs.shared + n_threads * (needs.per_thread + blocks)
 
 
@@ -65,7 +65,7 @@ def fit_budget(source: ColumnSource, needs: Needs, memory: Size, n_threads: int)
         )
         raise InputError(f"{needs.job} need at least {math.ceil(least / 1e6):,}MB, but {found}")
     n_threads = min(n_threads, int((budget - needs.shared) / (least - needs.shared)))
-    room = (budget - needs.shared - n_threads * needs.per_thread) / _BLOCKS_AT_ONCE
+    room = (budget - needs.shared - n_threads * needs.per_thread) / BLOCKS_AT_ONCE
     column = source.bytes_per_value * source.n_samples
     wanted = max(BLOCK_BYTES, n_threads * TILE_WIDTH * column)
     block_bytes = int(min(room, wanted) * column / (column + needs.per_column))

@@ -33,11 +33,16 @@ class Genotypes:
         """From a row for each variant, which is rounded to so many steps a copy."""
         dosages = np.ascontiguousarray(on_diploid_scale(dosages, variants), np.float32)
         rounded = np.empty(dosages.shape, np.uint16)
-        if (row := _core.round_dosages(dosages, steps, rounded)) < len(dosages):
-            raise InputError(
-                f"the variant {variants.texts('name')[row]} has a dosage below 0 or above its "
-                "ploidy. Write a dot for a missing one; a polyploid VCF needs GT beside DS"
-            )
+        for row, (given, out) in enumerate(zip(dosages, rounded, strict=True)):
+            if not _core.round_dosages(given, steps, np.nan, out):
+                raise InputError(
+                    f"the variant {variants.texts('name')[row]} has a dosage below 0 or above its "
+                    "ploidy. Write a dot for a missing one; a polyploid VCF needs GT beside DS"
+                )
+        return cls.from_rounded(rounded, steps, variants)
+
+    @classmethod
+    def from_rounded(cls, rounded: Array, steps: int, variants: Variants) -> "Genotypes":
         return cls(_core.Block(rounded.T, dosage_steps=steps), variants.ploidy)
 
 

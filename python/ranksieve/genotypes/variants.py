@@ -80,6 +80,11 @@ class Variants:
         spellings, indices = self._spellings
         return list(np.array(spellings, object)[indices].tolist())
 
+    def strings(self, key: str) -> Any:
+        """As an Arrow array."""
+        column = self.table[key]
+        return column.dictionary.take(column.indices) if key == "chromosome" else column
+
     def numbers(self, key: str) -> Array:
         return to_numbers(self.table[key])
 

@@ -1,11 +1,14 @@
 """PLINK 2 sets, through pgenlib."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ranksieve import _core
 from ranksieve._checks import notice
 from ranksieve._extras import require
 from ranksieve._types import Array, Indices
@@ -19,7 +22,8 @@ from ranksieve.io.text import TextFile
 
 # What a .pgen stores.
 _DOSAGE_STEPS = 16384
-_VARIANTS_EXAMINED = 32
+_MISSING = -9
+_VARIANTS_EXAMINED, _VALUES_IN_CACHE = 32, 1 << 16
 
 
 class PgenSource(ColumnSource):
@@ -75,8 +79,21 @@ class PgenSource(ColumnSource):
         )
         return any((np.abs(each - np.rint(each)) > 0).any() for each in dosages)
 
-    def _decoded(self, columns: Indices, is_calls: bool) -> Array:
-        out: Array = np.empty((len(columns), self.n_samples), np.int8 if is_calls else np.float32)
+    def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
+        if self.allele_offsets is not None:
+            return False
+        wanted, width = columns.astype(np.uint32), max(1, _VALUES_IN_CACHE // self.n_samples)
+        scratch = np.empty((min(width, len(wanted)), self.n_samples), np.float32)
+        with self._opened() as reader:
+            for first in range(0, len(wanted), width):
+                some = wanted[first : first + width]
+                reader.read_dosages_list(some, floats := scratch[: len(some)], 1)
+                if not _core.round_dosages(floats, steps, _MISSING, out[first:][: len(some)]):
+                    return False
+        return True
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         options: dict[str, Any] = {"allele_idx_offsets": self.allele_offsets}
         with (
             unchanged(self.stamp),
@@ -85,10 +102,15 @@ class PgenSource(ColumnSource):
                 os.fsencode(self.path), self.n_samples, self.n_features, **options
             ) as reader,
         ):
+            yield reader
+
+    def _decoded(self, columns: Indices, is_calls: bool) -> Array:
+        out: Array = np.empty((len(columns), self.n_samples), np.int8 if is_calls else np.float32)
+        with self._opened() as reader:
             read = reader.read_list if is_calls else reader.read_dosages_list
             read(columns.astype(np.uint32), out, 0)
         if not is_calls:
-            out[out == -9] = np.nan
+            out[out == _MISSING] = np.nan
         return np.asarray(np.subtract(2, out, out=out).T)
 
 

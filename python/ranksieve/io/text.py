@@ -24,9 +24,9 @@ _NOT_TEXT = (
 )
 
 
-def lines_of(number: int, text: str) -> list[Numbered]:
+def lines_of(number: int, text: str) -> Iterator[Numbered]:
     """Those that are not blank."""
-    return [(n, line) for n, line in enumerate(text.split("\n"), number) if line.strip()]
+    return ((n, line) for n, line in enumerate(text.split("\n"), number) if line.strip())
 
 
 class TextFile:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
+from ranksieve._arrow import from_texts, text_layout, to_texts
 from ranksieve._checks import listing, printable
 from ranksieve._types import Array, Floats
 from ranksieve.reporting.text import cell_for_tools
@@ -61,8 +62,15 @@ class Logarithms:
         return np.maximum(np.exp(self.values.copy()), np.finfo(float).tiny)
 
 
+@dataclass(frozen=True)
+class Texts:
+    """An Arrow array of large strings, which a file takes without a Python object for each."""
+
+    array: Any
+
+
 #: Text has None for missing, and numbers have NaN.
-Column = Sequence[str | None] | Array | Logarithms
+Column = Sequence[str | None] | Array | Logarithms | Texts
 
 
 def tsv_header(columns: Sequence[str]) -> bytes:
@@ -73,21 +81,28 @@ def tsv_rows(columns: Sequence[Column], n_rows: int, n_threads: int = 1) -> byte
     return _core.format_rows([_for_the_kernel(column) for column in columns], n_rows, n_threads)
 
 
-def _for_the_kernel(column: Column) -> bytes | tuple[Floats, _core.Notation]:
+def _for_the_kernel(column: Column) -> tuple[bytes, Array] | tuple[Floats, _core.Notation]:
     if isinstance(column, Logarithms):
         return column.values, _core.Notation.logarithm
     if isinstance(column, np.ndarray):
         is_whole = column.dtype.kind in "iu"
         return column, _core.Notation.integer if is_whole else _core.Notation.number
-    texts = [text or MISSING for text in column]
-    if "".join(texts).encode().translate(None, _ORDINARY):
-        texts = list(map(cell_for_tools, texts))
-    return "\0".join([*texts, ""]).encode()
+    content, ends = text_layout(
+        column.array if isinstance(column, Texts) else from_texts([t or "" for t in column], True)
+    )
+    if content.translate(None, _ORDINARY) or not np.diff(ends).all():
+        cells = [cell_for_tools(text or MISSING) for text in _plain(column)]
+        return text_layout(from_texts(cells, large=True))
+    return content, ends
+
+
+def _plain(column: Column) -> Any:
+    if isinstance(column, Texts):
+        return to_texts(column.array)
+    return column.probabilities() if isinstance(column, Logarithms) else column
 
 
 def frame_of(columns: dict[str, Column]) -> Any:
     import pandas as pd
 
-    return pd.DataFrame(
-        {key: v.probabilities() if isinstance(v, Logarithms) else v for key, v in columns.items()}
-    )
+    return pd.DataFrame({key: _plain(column) for key, column in columns.items()})

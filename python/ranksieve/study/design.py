@@ -1,5 +1,6 @@
 """The people of one trait, with their covariates as an orthonormal basis."""
 
+import threading
 from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
@@ -30,12 +31,18 @@ class Design:
 
 
 _in_use: WeakValueDictionary[tuple[Stratum, bytes], Design] = WeakValueDictionary()
+_making = threading.Lock()
 
 
 def design_of(stratum: Stratum, rows: Rows) -> Design:
     """Traits of the same people get one design, and so share the sums of its covariates."""
-    if (design := _in_use.get(key := (stratum, rows.tobytes()))) is not None:
-        return design
+    with _making:
+        if (design := _in_use.get(key := (stratum, rows.tobytes()))) is None:
+            design = _in_use[key] = _design_of(stratum, rows)
+    return design
+
+
+def _design_of(stratum: Stratum, rows: Rows) -> Design:
     basis, dropped = np.empty((0, len(rows))), {}
     if stratum.covariates:
         names, columns = design_matrix(stratum.covariates, rows)
@@ -45,5 +52,4 @@ def design_of(stratum: Stratum, rows: Rows) -> Design:
             for k in np.flatnonzero(~is_kept)
         }
     is_male = None if stratum.is_male is None else stratum.is_male[rows].astype(float)
-    design = _in_use[key] = Design(rows, basis, dropped, is_male, stratum.adjusts_for_sex)
-    return design
+    return Design(rows, basis, dropped, is_male, stratum.adjusts_for_sex)

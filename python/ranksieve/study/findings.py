@@ -2,17 +2,18 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ranksieve._checks import InputError, warn
+from ranksieve._runtime import in_threads
 from ranksieve.cohort.traits import Trait
 from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.blocks import Executor
-from ranksieve.execution.budget import Plan
+from ranksieve.execution.budget import BLOCKS_AT_ONCE, Plan
 from ranksieve.genotypes.filters import Filters
 from ranksieve.genotypes.places import Places
 from ranksieve.study.columns import FIELDS
@@ -25,11 +26,13 @@ from ranksieve.study.leads import WORKING_SET_BELOW, find_leads, most_exact_lead
 from ranksieve.study.loci import Locus
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.partners import without_mirrors
-from ranksieve.study.passes import needs_of
+from ranksieve.study.passes import Load, needs_of
 from ranksieve.study.retests import Retests
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.screens import Screens
 from ranksieve.study.working_set import WorkingSet
+
+_SEARCH_BLOCK_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ class Findings:
         return Places(self.source.variants, self.source.n_features)
 
     def __call__(self, scans: dict[str, Scanned]) -> dict[str, list[Locus]]:
-        found = {name: self._find(scanned) for name, scanned in scans.items()}
+        found = {}
+        for name, (loci, queue) in zip(scans, self._searches([*scans.values()]), strict=True):
+            found[name] = loci
+            queue()
         self._screens.flush()
         for name, scanned in scans.items():
             leads = [locus for locus in found[name] if locus.is_lead]
@@ -69,23 +75,39 @@ class Findings:
             for trait in scanned.traits:
                 is_own = np.isin([x.column for x in partners], trait.stratum.columns)
                 if own := [partners[k] for k in np.flatnonzero(is_own)]:
-                    plan, model = self._plan(scanned), self.model_of(trait)
+                    plan, model = self._plan(self._load(scanned)), self.model_of(trait)
                     found[name] += self._described(own, trait, model, scanned, plan)
         return found
 
-    def _plan(self, scanned: Scanned) -> Plan:
-        self._screens.make_room(load := max(search_load(t, self.is_mixed) for t in scanned.traits))
+    def _load(self, scanned: Scanned) -> Load:
+        return max(search_load(trait, self.is_mixed) for trait in scanned.traits)
+
+    def _plan(self, load: Load) -> Plan:
+        self._screens.make_room(load)
         return self.executor.plan(self.source, needs_of(self.source, [*self._screens.loads, load]))
 
-    def _find(self, scanned: Scanned) -> list[Locus]:
-        """Return a trait's loci, found a stratum at a time, and queue its leads for partners."""
+    def _searches(self, scans: list[Scanned]) -> Iterator[tuple[list[Locus], Callable[[], None]]]:
+        """With room to spare, each trait has a thread, since most of a search runs on one."""
+        load = max(map(self._load, scans), default=Load(0, 0, 0))
+        size = 2 * (load.held + self.executor.beside + BLOCKS_AT_ONCE * _SEARCH_BLOCK_BYTES)
+        count = self.executor.threads_for(self.source, needs_of(self.source, [load]), 2 * size)
+        if (count := min(count, len(scans))) <= 1 or self.is_mixed:  # whose solvers are shared
+            return (self._find(each, partial(self._plan, self._load(each))) for each in scans)
+        self._screens.reserved = count * size
+        plan = Plan(_SEARCH_BLOCK_BYTES, self.executor.n_threads // count)
+        return in_threads(lambda each: self._find(each, lambda: plan), scans, count)
+
+    def _find(
+        self, scanned: Scanned, plan_of: Callable[[], Plan]
+    ) -> tuple[list[Locus], Callable[[], None]]:
+        """Return a trait's loci, found a stratum at a time, and what queues them for partners."""
         traits, threshold, name = scanned.traits, scanned.threshold, scanned.traits[0].name
         below = math.log(max(WORKING_SET_BELOW, threshold))
         columns, results = scanned.table.fields(*FIELDS, below=below)
         hits = columns[results[FIELDS.index("p_any")] <= math.log(threshold)]
         if not len(hits) and not traits[0].environments:
-            return []
-        retests = Retests(plan := self._plan(scanned), scanned.inflation)
+            return [], lambda: None
+        retests = Retests(plan := plan_of(), scanned.inflation)
         leads, others = {trait: list[Locus]() for trait in traits}, list[Locus]()
         # The widest is last, since its models serve again.
         for trait in reversed(traits):
@@ -104,14 +126,17 @@ class Findings:
             loci = self._described(loci, trait, model, scanned, plan)
             leads[trait] = [locus for locus in loci if locus.is_lead]
             others[:0] = [locus for locus in loci if not locus.is_lead]
-        for trait in traits if self.wants_partners and len(hits) and not has_stopped else ():
-            if trait.stratum.name:
-                model, final = self.model_of(trait), None
-            try:
-                self._screens.add(trait, model, final, leads, threshold, plan)
-            except InputError as error:
-                warn(f"{name}: no search for partners, since with the leads as covariates {error}")
-        return [*heapq.merge(*leads.values(), key=lambda lead: lead.log_p), *others]
+
+        def queue() -> None:
+            for trait in traits if self.wants_partners and len(hits) and not has_stopped else ():
+                null, last = (self.model_of(trait), None) if trait.stratum.name else (model, final)
+                try:
+                    self._screens.add(trait, null, last, leads, threshold, plan)
+                except InputError as error:
+                    reason = f"with the leads as covariates {error}"
+                    warn(f"{name}: no search for partners, since {reason}")
+
+        return [*heapq.merge(*leads.values(), key=lambda lead: lead.log_p), *others], queue
 
     def _mapped(
         self, leads: list[Locus], trait: Trait, null: NullModel, scanned: Scanned, retests: Retests

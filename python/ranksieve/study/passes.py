@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -106,7 +107,8 @@ class Job:
     ) -> Iterator[tuple[slice, list[Floats]]]:
         """Each block's span, with each test's rows for it."""
         kernel, ends = self._kernel(source.n_samples), np.cumsum([t.size[1] for t in self.tests])
-        for span, block in source.loaded(source.genotypes, plan.block_bytes):
+        load = partial(source.genotypes, n_threads=plan.n_threads)
+        for span, block in source.loaded(load, plan.block_bytes):
             out = np.empty((kernel.n_rows, block.values.n_columns))
             ratios = None if self.ratios is None else self.ratios[first:][span]
             kernel.run(block.values, block.ploidy, ratios, plan.n_threads, out)
@@ -135,9 +137,12 @@ def needs_of(source: ColumnSource, loads: Sequence[Load]) -> Needs:
     (n, p), (held, n_scores, n_rows) = source.shape, np.sum(loads, axis=0).tolist()
     # Any but calls are widened, up to 16 columns or 16 MB at a time.
     loader = 0 if source.encoding != "values" else 32 * n + max(8 * n, min(128 * n, 16 << 20))
+    # As in csrc/scores/variant_sums.h: the variants that a thread sums at once.
+    lanes, per_lane = min(max(n // 16, 8), 256, p), 4096 + 40 * n_scores
+    per_lane += (n // 2 + 32 * n_scores) * (source.encoding == "values")
     return Needs(
         f"{n:,} samples and {p:,} variants",
         shared=held + 4 * n * n_scores + 32 * p + SPOOLED_IN_MEMORY,
-        per_thread=64 * 52 * n_scores + 16 * n + loader + (1 << 17),  # the sums of 64 variants
+        per_thread=lanes * per_lane + 40 * n + loader + (1 << 17),
         per_column=8 * n_rows,
     )

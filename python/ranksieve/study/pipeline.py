@@ -1,7 +1,7 @@
 """A study's stages: fit and scan all the traits, search each for its leads, and find partners."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._runtime import in_threads
 from ranksieve.cohort.covariates import checked_covariates, rows_of, with_covariates
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.relatedness import warn_of_relatives
@@ -19,6 +20,7 @@ from ranksieve.cohort.strata import Stratum, strata_of
 from ranksieve.cohort.traits import Trait, make_trait
 from ranksieve.columns.spool import Spool
 from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import BLOCKS_AT_ONCE
 from ranksieve.execution.checkpoints import digest
 from ranksieve.genotypes.filters import Filters, Verdict
 from ranksieve.genotypes.places import Region
@@ -37,6 +39,8 @@ from ranksieve.study.inflation import Inflation, checked_inflation, reaches_past
 from ranksieve.study.kinship.relatives import Kinships, Relatives
 from ranksieve.study.leads import search_load
 from ranksieve.study.models.fitting import fit_null_model, fitting_bytes, model_load
+from ranksieve.study.models.linear import LinearModel
+from ranksieve.study.models.logistic import LogisticModel
 from ranksieve.study.models.mixed import MixedModel
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.models.scores import normal_scores, places_of
@@ -45,6 +49,12 @@ from ranksieve.study.result import Study
 from ranksieve.study.scan import scan
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.screens import LEADS_AT_ONCE, screen_load
+
+_SAVING_BYTES = 16 << 20
+# More scores in a pass would save next to no reading, and their sums would leave the cache.
+_MOST_SCORES = 2048
+# A batch leaves room for the results of blocks this wide, since each trait has work for each block.
+_WIDE_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -153,13 +163,12 @@ class Pipeline:
                 )
                 scan(self.source, models, self.settings.filters, self.executor, plan, self.tables)
                 del models
-            for name in filter(self.traits.__contains__, batch):
-                with self._guarding(name):
-                    self.studies[name] = self._study(
-                        self.traits[name][0], variants, heritabilities[name]
-                    )
-                if name in self.studies:
-                    on_scan(self.studies[name])
+            studies = self._studies(batch, variants, heritabilities)
+            # One more than the threads, since saving also waits for the disk.
+            at_once = self.executor.threads_for(
+                self.source, needs_of(self.source, [Load(0, 0, 0)]), _SAVING_BYTES
+            )
+            deque(in_threads(on_scan, studies, min(at_once + (at_once > 1), len(batch))), 0)
         is_default = self.settings.threshold is None and any(
             s.threshold > GENOME_WIDE for s in self.studies.values()
         )
@@ -167,6 +176,17 @@ class Pipeline:
             notice_of_partial_threshold()
         if self.settings.loci:
             self._find_loci()
+
+    def _studies(
+        self, names: Iterable[str], variants: Any, heritabilities: Mapping[str, float | None]
+    ) -> Iterator[Study]:
+        for name in filter(self.traits.__contains__, names):
+            with self._guarding(name):
+                self.studies[name] = self._study(
+                    self.traits[name][0], variants, heritabilities[name]
+                )
+            if name in self.studies:
+                yield self.studies[name]
 
     def _prepare(self, checkpoint: Path | None) -> None:
         """Refuse now what the budget or a saved file would later, and fit the mixed models."""
@@ -199,7 +219,10 @@ class Pipeline:
             executor.journal = open_journal(checkpoint, source, self.strata, facts, self._digests)
         if not kinships:
             people = rows_of(np.bincount(np.concatenate([t.rows for t in self._each()])) > 0)
-            warn_of_relatives(source, people, "use --relatives mixed (relatives='mixed')")
+            remedy = "use --relatives mixed (relatives='mixed')"
+            warn_of_relatives(
+                source, people, remedy, executor.threads_for(source, largest, 16 << 20)
+            )
 
     def _fixed_effects(self, of_everybody: bool) -> Iterator[dict[Trait, NullModel]]:
         for batch in self._batches():
@@ -229,8 +252,10 @@ class Pipeline:
         batch: dict[str, Load] = {}
         for name, traits in list(self.traits.items()):
             load = max(map(self._model_load, traits))
-            needs = needs_of(self.source, [*batch.values(), load])
-            if batch and self.executor.spare(self.source, needs, self.executor.n_threads) < 0:
+            needs = needs_of(self.source, loads := [*batch.values(), load])
+            spare = self.executor.spare(self.source, needs, self.executor.n_threads)
+            results = BLOCKS_AT_ONCE * needs.per_column * min(_WIDE_BLOCK, self.source.n_features)
+            if batch and (spare < results or sum(each.n_scores for each in loads) > _MOST_SCORES):
                 yield batch
                 batch = {}
             batch[name] = load
@@ -241,9 +266,14 @@ class Pipeline:
     ) -> dict[Trait, NullModel]:
         """Unless `is_whole`, with neither the kinship nor the variants of `--condition`."""
         models, dropped = dict[Trait, NullModel](), defaultdict(list)
-        for trait in traits:
+        needs = needs_of(self.source, [Load(0, 0, 0), *map(self._model_load, traits)])
+        size = max(map(fitting_bytes, traits), default=0)
+        at_once = min(self.executor.threads_for(self.source, needs, size), len(traits))
+        for trait, model in zip(traits, in_threads(_fitted, traits, at_once), strict=True):
             with self._guarding(trait.name, trait.stratum.name):
-                model, kinships = fit_null_model(trait), is_whole and self.kinships
+                if isinstance(model, InputError):
+                    raise model
+                kinships = is_whole and self.kinships
                 whole = MixedModel.of(model, kinships.of(trait)) if kinships else model
                 require_room_for_products(trait, model.design)
                 models[trait] = self.conditions.applied(whole) if is_whole else whole
@@ -288,3 +318,10 @@ class Pipeline:
         }
         for name, loci in findings(scans).items():
             self.studies[name] = replace(self.studies[name], _loci=loci)
+
+
+def _fitted(trait: Trait) -> LinearModel | LogisticModel | InputError:
+    try:
+        return fit_null_model(trait)
+    except InputError as error:
+        return error

@@ -15,7 +15,7 @@ from ranksieve._checks import InputError, check_choice, counted, listing
 from ranksieve._types import Floats, Indices
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting import tables
-from ranksieve.reporting.tables import Column, Logarithms, tsv_header, tsv_rows
+from ranksieve.reporting.tables import Column, Logarithms, Texts, tsv_header, tsv_rows
 from ranksieve.study.columns import ScanColumn, scan_columns
 from ranksieve.study.loci import Locus
 from ranksieve.study.loci_table import (
@@ -97,7 +97,7 @@ class Study:
                 found[column.name] = Logarithms(values) if column.kind == "p" else values
             elif column.kind == "text":
                 found[column.name] = (
-                    variants.texts(key) if key in variants else [None] * len(columns)
+                    Texts(variants.strings(key)) if key in variants else [None] * len(columns)
                 )
             else:
                 found[column.name] = (

@@ -48,7 +48,7 @@ class ScanTable:
         for place, width, stored in self._pieces.get(window, ()):
             rows = [(k, stored.index(name)) for k, name in enumerate(names) if name in stored]
             if rows:
-                columns = self._spool.get(place, 0, width, _FLOAT).astype(int) % WINDOW
+                columns = self._spool.get(place, 0, width, _FLOAT).astype(int) - window * WINDOW
                 is_run = columns[-1] - columns[0] == width - 1
                 where = slice(columns[0], columns[-1] + 1) if is_run else columns
                 for k, row in rows:

@@ -61,10 +61,13 @@ class Screens:
         self.partners: dict[str, list[Locus]] = defaultdict(list)
         #: By the stratum whose variants are to be screened.
         self._waiting: dict[Stratum, list[_Request]] = defaultdict(list)
+        #: The bytes that searches hold meanwhile.
+        self.reserved = 0.0
 
     @property
     def loads(self) -> list[Load]:
-        return [request.load for requests in self._waiting.values() for request in requests]
+        waiting = (request.load for requests in self._waiting.values() for request in requests)
+        return [Load(self.reserved, 0, 0), *waiting]
 
     def make_room(self, load: Load) -> None:
         needs = needs_of(self.source, [*self.loads, load])

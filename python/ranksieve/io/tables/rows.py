@@ -23,7 +23,7 @@ def batches(file: TextFile, layout: Layout) -> Iterator[Batch]:
         if not unfinished and (cells := _as_written(text, layout)) is not None:
             numbers = number + np.arange(len(cells) // width)
         else:
-            lines = unfinished + lines_of(number, text)
+            lines = [*unfinished, *lines_of(number, text)]
             lines = [(n, line) for n, line in lines if not (FENCE.match(line) or RULE.match(line))]
             rows, open_line = split_lines(file.path, lines, layout.separator)
             unfinished = [line for line in lines if 0 < open_line <= line[0]]

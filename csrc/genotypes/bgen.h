@@ -1,0 +1,15 @@
+// A BGEN variant's probabilities, once they are inflated, as copies of its first allele.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace ranksieve {
+
+// Writes each person's expected copies, and their expected square unless `squares` is null. A
+// haploid counts twice, and a missing value is NaN. Returns false, and writes nothing, if anybody
+// is polyploid. Throws if the bytes are no such block.
+bool decode_bgen(std::span<const uint8_t> block, int layout, int64_t n, float* copies,
+                 float* squares);
+
+}  // namespace ranksieve
