@@ -43,20 +43,28 @@ class BoundScan {
     scan_.add_test(std::make_unique<QuantitativeTest>(scan_, cohort, null, is_thorough));
   }
 
-  using Mixed = std::tuple<Array<double>, Array<double>, double, double>;
+  using Mixed = std::tuple<Array<double>, double, double>;
   using Class = std::tuple<Array<double>, Array<double>, Array<double>, std::optional<Mixed>>;
-  void add_classes(int index, const std::vector<Class>& classes, bool is_thorough) {
+  void add_classes(int index, const std::vector<Class>& classes, bool is_thorough,
+                   std::optional<std::tuple<Array<double>, Array<double>, int>> for_firth) {
     const Cohort& cohort = *cohorts_.at(index);
     const People people = cohort.people();
     std::vector<std::unique_ptr<LogisticNull>> nulls;
     for (const auto& [y, eta, basis, given] : classes) {
       Decorrelated mixed;
       if (given) {
-        const auto& [residuals, offset, ratio, unit] = *given;
-        mixed = {vector(residuals, people), vector(offset, people), ratio, unit};
+        const auto& [residuals, ratio, unit] = *given;
+        mixed = {vector(residuals, people), ratio, unit};
       }
-      nulls.push_back(std::make_unique<LogisticNull>(
-          scan_, people, vector(y, people), vector(eta, people), matrix(basis, people), mixed));
+      Refit refit;
+      if (for_firth) {
+        const auto& [response, offset, count] = *for_firth;
+        require(count >= 0 && count <= basis.shape(0), "too many covariates to refit");
+        refit = {vector(response, people), vector(offset, people), count};
+      }
+      nulls.push_back(std::make_unique<LogisticNull>(scan_, people, vector(y, people),
+                                                     vector(eta, people), matrix(basis, people),
+                                                     mixed, refit));
     }
     require(!nulls.empty(), "a trait needs a class");
     scan_.add_test(std::make_unique<ClassTest>(scan_, cohort, std::move(nulls), is_thorough));
@@ -143,7 +151,8 @@ void bind_study(py::module_& module) {
       .def("add_quantitative", &BoundScan::add_quantitative, "cohort"_a, "scores"_a,
            "trait_deviation"_a, "wave_eigenvalues"_a, "measured"_a, "height"_a, "ratio"_a,
            "is_thorough"_a)
-      .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "is_thorough"_a)
+      .def("add_classes", &BoundScan::add_classes, "cohort"_a, "classes"_a, "is_thorough"_a,
+           "refit"_a)
       .def("add_projections", &BoundScan::add_projections, "cohort"_a, "columns"_a)
       .def("add_counts", &BoundScan::add_counts, "cohort"_a, "cases"_a)
       .def("add_environment", &BoundScan::add_environment, "cohort"_a, "weights"_a, "residuals"_a,

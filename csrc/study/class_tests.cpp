@@ -29,11 +29,12 @@ Cumulants series_at(const double (&cumulants)[kCumulants], double t) {
 }  // namespace
 
 LogisticNull::LogisticNull(Scan& scan, People people, const double* y, const double* eta,
-                           Matrix basis, Decorrelated mixed)
+                           Matrix basis, Decorrelated mixed, Refit refit)
     : people_(people),
       y_(y),
       eta_(eta),
       mixed_(mixed),
+      refit_(refit),
       constant_(people.size(), 1.0),
       chances_(people.size()) {
   const size_t n = people.size();
@@ -92,7 +93,7 @@ double LogisticNull::log_p(const Trial& trial, const Adjusted& adjusted, bool is
 }
 
 LogisticNull::Result LogisticNull::test(const Trial& trial, Adjusted::Missing missing,
-                                        bool checks_claims, bool refits) const {
+                                        bool is_thorough) const {
   const Adjusted adjusted = trial.adjusted(covariates_, missing);
   constexpr double kNone = kNotApplicable;
   Result result{kNone, kNone, kNone, kNone, kNone, 0, Verdict::tested};
@@ -107,7 +108,7 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, Adjusted::Missing mi
   if (adjusted.has_h()) {
     result.explained += std::pow(adjusted.h_dot(residual_), 2) / adjusted.h_squared - 1;
     result.log_p_claimed = result.log_p_dominance = log_p(trial, adjusted, true, 1);
-    if (checks_claims && result.log_p_dominance < std::log(kHitBelow)) {
+    if (is_thorough && result.log_p_dominance < std::log(kHitBelow)) {
       const double claimed = log_p_of_dominance(adjusted, {y_, people_.size()}, eta_);
       result.log_p_claimed = std::max(result.log_p_dominance, claimed);
     }
@@ -115,14 +116,13 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, Adjusted::Missing mi
   result.explained /= trial.census.n_people;
   result.log_p_additive = log_p(trial, adjusted, false, ratio);
 
-  if (refits && result.log_p_additive < std::log(kHitBelow)) {
+  if (is_thorough && refit_.y && result.log_p_additive < std::log(kHitBelow)) {
     // The saddlepoint has left the adjusted copies in the first half of the scratch space.
     const int64_t n = people_.size();
-    std::vector<const double*> columns = design_;
+    std::vector<const double*> columns(design_.begin(), design_.begin() + 1 + refit_.n_covariates);
     columns.push_back(trial.scratch.data());
     const Design design{columns.data(), static_cast<int>(columns.size()), n};
-    const auto fit =
-        fit_firth(design, mixed_.offset ? mixed_.offset : eta_, y_, trial.scratch.data() + n);
+    const auto fit = fit_firth(design, refit_.offset, refit_.y, trial.scratch.data() + n);
     estimate = fit.empty() ? Estimate{kNone, kNone} : fit.back();
   }
   result.beta = estimate.value / trial.census.copies_per_unit();
@@ -150,7 +150,7 @@ Verdict ClassTest::test(const Trial& trial, Adjusted::Missing missing) const {
   LogisticNull::Result result{};
   double explained = 0, variance = 0;
   for (const auto& null : classes_) {
-    result = null->test(trial, missing, is_thorough, is_thorough && is_binary);
+    result = null->test(trial, missing, is_thorough);
     additive.add(result.log_p_additive, 1);
     dominance.add(result.log_p_dominance, 1);
     claimed.add(result.log_p_claimed, 1);

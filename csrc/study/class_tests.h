@@ -6,18 +6,23 @@
 namespace ranksieve {
 
 // Among relatives, these stand in for y minus its probability. Their product with d has `ratio`
-// times the usual variance, and `unit` turns its slope into a log odds ratio. `offset` is eta with
-// the polygenic effect.
+// times the usual variance, and `unit` turns its slope into a log odds ratio.
 struct Decorrelated {
-  const double *residuals = nullptr, *offset = nullptr;
+  const double* residuals = nullptr;
   double ratio = 1, unit = 1;
+};
+
+// For Firth's fit of a hit, unless `y` is null. So many of the covariates are fitted with it.
+struct Refit {
+  const double *y = nullptr, *offset = nullptr;
+  int n_covariates = 0;
 };
 
 class LogisticNull {
  public:
   // `basis` is orthonormal under the model's weights, and orthogonal to a constant.
   LogisticNull(Scan& scan, People people, const double* y, const double* eta, Matrix basis,
-               Decorrelated mixed);
+               Decorrelated mixed, Refit refit);
 
   struct Result {
     // NaN where a test doesn't apply.
@@ -26,7 +31,7 @@ class LogisticNull {
     double explained;
     Verdict verdict;
   };
-  Result test(const Trial& trial, Adjusted::Missing missing, bool checks_claims, bool refits) const;
+  Result test(const Trial& trial, Adjusted::Missing missing, bool is_thorough) const;
 
   double variance() const { return case_share_ * (1 - case_share_); }
 
@@ -36,6 +41,7 @@ class LogisticNull {
   const People people_;
   const double *const y_, *const eta_;
   const Decorrelated mixed_;
+  const Refit refit_;
   std::vector<const double*> design_;  // a constant, then the basis
   std::vector<double> constant_, chances_, scores_;
   double case_share_ = 0;
@@ -45,7 +51,7 @@ class LogisticNull {
 
 class ClassTest : public Test {
  public:
-  // If `is_thorough`, hits' claims are checked, and a single class's effects get Firth's fit.
+  // If `is_thorough`, hits' claims are checked, and their effects refitted.
   ClassTest(const Scan& scan, const Cohort& cohort,
             std::vector<std::unique_ptr<LogisticNull>> classes, bool is_thorough);
   Verdict run(const Trial& trial) const override;

@@ -236,10 +236,9 @@ class Scan:
     def add_classes(
         self,
         cohort: int,
-        classes: Sequence[
-            tuple[_Floats, _Floats, _Floats, tuple[_Floats, _Floats, float, float] | None]
-        ],
+        classes: Sequence[tuple[_Floats, _Floats, _Floats, tuple[_Floats, float, float] | None]],
         is_thorough: bool,
+        refit: tuple[_Floats, _Floats, int] | None,
     ) -> None: ...
     def add_counts(self, cohort: int, cases: _Floats) -> None: ...
     def add_environment(

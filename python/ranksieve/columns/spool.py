@@ -4,7 +4,8 @@ import mmap
 import os
 import tempfile
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -17,6 +18,17 @@ _KEPT_IN_MEMORY = 32 << 20
 # Reading a column costs a read from each batch, so small ones are joined.
 _LEAST_BATCH = 4 << 20
 _BYTE = np.dtype(np.uint8)
+
+
+@contextmanager
+def writing_temporarily() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"can't write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR to "
+            "a folder with room"
+        ) from error
 
 
 class Spool:
@@ -44,18 +56,13 @@ class Spool:
         if self._size <= self._most_held:
             self._held += content
             return start
-        try:
+        with writing_temporarily():
             if self._file is None:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, _close, self._file)
             self._file.writelines([self._held, content])
             self._file.flush()
             self._held = b""
-        except OSError as error:
-            raise InputError(
-                f"can't write to {tempfile.gettempdir()}: {error.strerror}; set TMPDIR to "
-                "a folder with room"
-            ) from error
         return start
 
     def get(self, start: int, first: int, count: int, dtype: np.dtype[Any]) -> Array:

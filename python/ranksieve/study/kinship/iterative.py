@@ -15,6 +15,7 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve._types import Floats
 from ranksieve.execution.blocks import Executor
+from ranksieve.study.kinship.factors import Factors
 from ranksieve.study.kinship.markers import Markers
 from ranksieve.study.kinship.products import Products, Room
 from ranksieve.study.kinship.solver import EVEN, Fit, Linear, Precision, Solver, best_heritability
@@ -91,7 +92,7 @@ class IterativeSolver(Solver):
 
     def __init__(self, markers: Markers, spare: float, executor: Executor) -> None:
         self.markers, self.room = markers, Room(markers, spare, executor)
-        self.n_bytes = self.room.n_bytes
+        self.n_bytes, self.factors = self.room.n_bytes, Factors(markers)
 
     def _run(
         self, tasks: Iterable[_Task], products: Products | None = None
@@ -196,6 +197,8 @@ class IterativeSolver(Solver):
                 yield k, fold, Fit(shares[k], mean, deviation / mean, rows)
 
     def solve(self, precision: Precision, columns: Floats, roughly: bool = False) -> Floats:
+        if self.factors.repay(precision):
+            return self.factors.solve(precision, columns)
         out, tolerance = np.empty_like(columns), _ROUGH_TOLERANCE if roughly else _TOLERANCE
         tasks = (self._solving(k, precision, row, tolerance) for k, row in enumerate(columns))
         for k, solution in self._run(tasks):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
 
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_REFITTED = 100, 64
 # In squared standard errors.
 _TOLERANCE = 1e-11
 # Once the likelihood has levelled off, only separated people still move, by about 1 a step.
@@ -28,9 +29,10 @@ class Decorrelated(NamedTuple):
     """What a mixed model puts in place of a class's residuals; see csrc/study/class_tests.h."""
 
     residuals: Floats
-    offset: Floats
     ratio: float
     unit: float
+    #: eta with the polygenic effect.
+    offset: Floats
     #: The effect of the leads on eta.
     fitted: Floats
 
@@ -52,6 +54,21 @@ class ClassFit:
     @property
     def weights(self) -> Floats:
         return _sigmoid(self.eta) * _sigmoid(-self.eta)
+
+    @cached_property
+    def for_firth(self) -> tuple[Floats, Floats, int]:
+        """The response and offset of a variant's fit, and how many covariates are fitted with it.
+
+        That takes their number squared. So many are fitted once, with Firth's penalty as the
+        half-cases that their leverages add, and then stay in the offset.
+        """
+        offset = self.mixed.offset if self.mixed else self.eta
+        if len(self.basis) <= _MOST_REFITTED:
+            return self.y, offset, len(self.basis)
+        weights = self.weights
+        leverages = weights * (np.einsum("ij,ij->j", self.basis, self.basis) + 1 / weights.sum())
+        y = (self.y + leverages / 2) / (1 + leverages)
+        return y, offset - self.eta + _maximise(y, self.basis, self.eta)[0], 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +101,9 @@ class LogisticModel(NullModel):
         return np.array([fit.mixed.fitted if fit.mixed else fit.eta for fit in self.classes])
 
     def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None:
-        classes = [(fit.y, fit.eta, fit.basis, fit.mixed and fit.mixed[:4]) for fit in self.classes]
-        scan.add_classes(design, classes, is_thorough)
+        classes = [(fit.y, fit.eta, fit.basis, fit.mixed and fit.mixed[:3]) for fit in self.classes]
+        refit = self.classes[0].for_firth if is_thorough and len(classes) == 1 else None
+        scan.add_classes(design, classes, is_thorough, refit)
 
     def effects(self, copies: Floats) -> Floats:
         """By Firth's fit, as in csrc/study/class_tests.cpp. A nominal trait has none."""
@@ -94,8 +112,11 @@ class LogisticModel(NullModel):
             roots = np.sqrt(fit.weights)
             # An adjusted row is 0 where it has no call, so those people say nothing of it.
             x = adjusted_among_called(copies, self.design.basis)
-            design = np.vstack([np.full_like(roots, 1 / np.linalg.norm(roots)), fit.basis, x])
-            found = _core.fit_firth(design, fit.mixed.offset if fit.mixed else fit.eta, fit.y)
+            y, offset, n_refitted = fit.for_firth
+            if n_refitted < len(fit.basis):
+                x -= (x * fit.weights) @ fit.basis.T @ fit.basis
+            constant = np.full_like(roots, 1 / np.linalg.norm(roots))
+            found = _core.fit_firth(np.vstack([constant, fit.basis[:n_refitted], x]), offset, y)
         return np.array(found[-len(copies) :]).T if found else np.full((2, len(copies)), np.nan)
 
 

@@ -190,7 +190,7 @@ class MixedModel(NullModel):
             1 - p - np.minimum(predicted, _MOST_MOVED * (1 - p)) + 1e-300
         )
         offset = np.log(np.maximum(odds, 1e-300))
-        mixed = Decorrelated(roots * left / size, offset, ratio, unit, part.fitted / roots)
+        mixed = Decorrelated(roots * left / size, ratio, unit, offset, part.fitted / roots)
         return ClassFit(plain.y, plain.eta, basis, None, mixed)
 
     @property
