@@ -45,8 +45,10 @@ class BoundScan {
 
   using Mixed = std::tuple<Array<double>, double, double>;
   using Class = std::tuple<Array<double>, Array<double>, Array<double>, std::optional<Mixed>>;
-  void add_classes(int index, const std::vector<Class>& classes, bool is_thorough,
-                   std::optional<std::tuple<Array<double>, Array<double>, int>> for_firth) {
+  void add_classes(
+      int index, const std::vector<Class>& classes, bool is_thorough,
+      std::optional<std::tuple<Array<double>, Array<double>, std::optional<Array<double>>>>
+          for_firth) {
     const Cohort& cohort = *cohorts_.at(index);
     const People people = cohort.people();
     std::vector<std::unique_ptr<LogisticNull>> nulls;
@@ -58,9 +60,9 @@ class BoundScan {
       }
       Refit refit;
       if (for_firth) {
-        const auto& [response, offset, count] = *for_firth;
-        require(count >= 0 && count <= basis.shape(0), "too many covariates to refit");
-        refit = {vector(response, people), vector(offset, people), count};
+        const auto& [offset, covariates, held] = *for_firth;
+        refit = {vector(offset, people), held ? vector(*held, people) : nullptr,
+                 matrix(covariates, people)};
       }
       nulls.push_back(std::make_unique<LogisticNull>(scan_, people, vector(y, people),
                                                      vector(eta, people), matrix(basis, people),
@@ -90,18 +92,21 @@ class BoundScan {
   int n_rows() const { return scan_.n_rows(); }
 
   void run(BoundBlock& bound, std::optional<Array<uint8_t>> ploidy,
-           std::optional<Array<double>> factors, int n_threads, Array<double> out) {
+           std::optional<Array<double>> factors, std::optional<Array<int64_t>> ranges,
+           int n_threads, Array<double> out) {
     const Block& block = bound.block;
     require(!block.rows && block.n_samples == scan_.n_stored(), "the block has other rows");
     require(n_rows() > 0, "the scan has no test");
     require(!ploidy || ploidy->size() == 2 * block.n_columns, "two ploidies per column");
     require(!factors || factors->size() == block.n_columns, "a factor per column");
+    require(!ranges || ranges->size() == 2 * scan_.n_tests(), "a range per test");
+    const int64_t* const limits = ranges ? ranges->data() : nullptr;
     const double* const own = factors ? factors->data() : nullptr;
     double* const results = output(out, n_rows() * block.n_columns);
     const auto* const pairs = ploidy ? reinterpret_cast<const Ploidy*>(ploidy->data()) : nullptr;
     const ColumnReport report = bound.report();
     py::gil_scoped_release released;
-    scan_.run(block, pairs, own, checked_threads(n_threads), results, report);
+    scan_.run(block, pairs, own, limits, checked_threads(n_threads), results, report);
   }
 
  private:
@@ -158,7 +163,7 @@ void bind_study(py::module_& module) {
       .def("add_environment", &BoundScan::add_environment, "cohort"_a, "weights"_a, "residuals"_a,
            "unit"_a)
       .def_property_readonly("n_rows", &BoundScan::n_rows)
-      .def("run", &BoundScan::run, "block"_a, "ploidy"_a, "factors"_a, "n_threads"_a,
+      .def("run", &BoundScan::run, "block"_a, "ploidy"_a, "factors"_a, "ranges"_a, "n_threads"_a,
            "out"_a.noconvert());
 
   module.def(
@@ -186,23 +191,25 @@ void bind_study(py::module_& module) {
       "log_p"_a, "weights"_a, "out"_a.noconvert());
   module.def(
       "fit_firth",
-      [](Array<double> design, Array<double> offset, Array<double> y) {
+      [](Array<double> design, Array<double> offset, Array<double> y,
+         std::optional<Array<double>> held) {
         const int64_t n = y.size();
-        require(
-            design.ndim() == 2 && design.shape(0) > 0 && design.shape(1) == n && offset.size() == n,
-            "a value per person");
+        require(design.ndim() == 2 && design.shape(0) > 0 && design.shape(1) == n &&
+                    offset.size() == n && (!held || held->size() == n),
+                "a value per person");
         std::vector<const double*> columns;
         for (int64_t k = 0; k < design.shape(0); ++k) columns.push_back(design.data() + k * n);
         std::vector<double> eta(n);
         std::vector<std::pair<double, double>> estimates;
         py::gil_scoped_release released;
         const Design all{columns.data(), static_cast<int>(columns.size()), n};
-        for (const Estimate& each : fit_firth(all, offset.data(), y.data(), eta.data())) {
+        for (const Estimate& each :
+             fit_firth(all, offset.data(), y.data(), held ? held->data() : nullptr, eta.data())) {
           estimates.emplace_back(each.value, each.standard_error);
         }
         return estimates;
       },
-      "design"_a, "offset"_a, "y"_a);
+      "design"_a, "offset"_a, "y"_a, "held"_a);
   module.def("log_hardy_weinberg", py::vectorize(&log_hardy_weinberg), "n_het"_a, "n_hom"_a,
              "n_other_hom"_a);
   module.def("chi_square_of", py::vectorize(&chi_square_of), "log_p"_a);

@@ -46,9 +46,10 @@ LogisticNull::LogisticNull(Scan& scan, People people, const double* y, const dou
     case_share_ += y[i] / n;
   }
   design_.push_back(constant_.data());
+  for (int k = 0; k < refit.covariates.count; ++k)
+    design_.push_back(refit.covariates.values + k * n);
   for (int k = 0; k < basis.count; ++k) {
-    design_.push_back(basis.values + k * n);
-    for (size_t i = 0; i < n; ++i) scores_[(2 + k) * n + i] = weights[i] * design_.back()[i];
+    for (size_t i = 0; i < n; ++i) scores_[(2 + k) * n + i] = weights[i] * basis.values[k * n + i];
   }
   const int weight = scan.add_weights(people, weights);
   residual_ = scan.add_columns(people, {residuals, 1}).first;
@@ -116,13 +117,13 @@ LogisticNull::Result LogisticNull::test(const Trial& trial, Adjusted::Missing mi
   result.explained /= trial.census.n_people;
   result.log_p_additive = log_p(trial, adjusted, false, ratio);
 
-  if (is_thorough && refit_.y && result.log_p_additive < std::log(kHitBelow)) {
+  if (is_thorough && refit_.offset && result.log_p_additive < std::log(kHitBelow)) {
     // The saddlepoint has left the adjusted copies in the first half of the scratch space.
     const int64_t n = people_.size();
-    std::vector<const double*> columns(design_.begin(), design_.begin() + 1 + refit_.n_covariates);
+    std::vector<const double*> columns = design_;
     columns.push_back(trial.scratch.data());
     const Design design{columns.data(), static_cast<int>(columns.size()), n};
-    const auto fit = fit_firth(design, refit_.offset, refit_.y, trial.scratch.data() + n);
+    const auto fit = fit_firth(design, refit_.offset, y_, refit_.held, trial.scratch.data() + n);
     estimate = fit.empty() ? Estimate{kNone, kNone} : fit.back();
   }
   result.beta = estimate.value / trial.census.copies_per_unit();

@@ -12,10 +12,10 @@ struct Decorrelated {
   double ratio = 1, unit = 1;
 };
 
-// For Firth's fit of a hit, unless `y` is null. So many of the covariates are fitted with it.
+// For Firth's fit of a hit, unless `offset` is null. `held` is as in `fit_firth`.
 struct Refit {
-  const double *y = nullptr, *offset = nullptr;
-  int n_covariates = 0;
+  const double *offset = nullptr, *held = nullptr;
+  Matrix covariates{};
 };
 
 class LogisticNull {
@@ -42,7 +42,7 @@ class LogisticNull {
   const double *const y_, *const eta_;
   const Decorrelated mixed_;
   const Refit refit_;
-  std::vector<const double*> design_;  // a constant, then the basis
+  std::vector<const double*> design_;  // for the refit: a constant, then its covariates
   std::vector<double> constant_, chances_, scores_;
   double case_share_ = 0;
   int residual_;

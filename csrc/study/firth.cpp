@@ -40,7 +40,8 @@ double invert_factor(std::vector<double>& matrix, int k) {
 
 }  // namespace
 
-std::vector<Estimate> fit_firth(Design design, const double* offset, const double* y, double* eta) {
+std::vector<Estimate> fit_firth(Design design, const double* offset, const double* y,
+                                const double* held, double* eta) {
   const int k = design.count;
   std::vector<double> coefficients(k), move(k), score(k), factor(k * k);
   AlignedBuffer<double> scratch;
@@ -49,8 +50,8 @@ std::vector<Estimate> fit_firth(Design design, const double* offset, const doubl
   for (int step = 0; step < kMostSteps; ++step) {
     poll_interrupt();
     RANKSIEVE_DISPATCH(add_combination)(design, coefficients.data(), offset, eta);
-    const double likelihood =
-        RANKSIEVE_DISPATCH(logistic_information)(design, eta, y, factor.data(), scratch.data());
+    const double likelihood = RANKSIEVE_DISPATCH(logistic_information)(
+        design, eta, y, held, factor.data(), scratch.data());
     const double penalised = likelihood + invert_factor(factor, k);
     // Near separation a whole step overshoots, and would swing about the maximum for ever.
     if (!(penalised >= best + promised / 4 - 1e-9 - 1e-12 * std::abs(best))) {
@@ -60,7 +61,8 @@ std::vector<Estimate> fit_firth(Design design, const double* offset, const doubl
     }
     best = penalised;
 
-    RANKSIEVE_DISPATCH(firth_score)(design, eta, y, factor.data(), score.data(), scratch.data());
+    RANKSIEVE_DISPATCH(firth_score)(design, eta, y, held, factor.data(), score.data(),
+                                    scratch.data());
     std::fill(move.begin(), move.end(), 0.0);
     double squared_length = 0;
     for (int a = 0; a < k; ++a) {

@@ -13,6 +13,8 @@ struct Estimate {
 
 // Each column's coefficient, or none if the fit fails. The log odds are `offset` plus the columns
 // times those. `eta` is scratch space of one value per person.
-std::vector<Estimate> fit_firth(Design design, const double* offset, const double* y, double* eta);
+// `held`, unless null, is each leverage per unit of weight of covariates that stay in the offset.
+std::vector<Estimate> fit_firth(Design design, const double* offset, const double* y,
+                                const double* held, double* eta);
 
 }  // namespace ranksieve

@@ -28,15 +28,16 @@ constexpr int kCumulants = 7;
 template <Isa>
 double score_cumulants(const double* p, const double* g, int64_t n, double* cumulants);
 
-// Writes the lower triangle of X'WX, in rows of `design.count`. Returns the log likelihood.
-// `scratch` holds 8 values for each entry of the triangle and each column.
+// Writes the lower triangle of X'WX, in rows of `design.count`. Returns the log likelihood, plus
+// the penalty of `held`, which is as in `fit_firth`. `scratch` holds 8 values for each entry of the
+// triangle and each column.
 template <Isa>
-double logistic_information(Design design, const double* eta, const double* y, double* information,
-                            double* scratch);
+double logistic_information(Design design, const double* eta, const double* y, const double* held,
+                            double* information, double* scratch);
 
 // Firth's modified score, given the inverse of the information's Cholesky factor.
 template <Isa>
-void firth_score(Design design, const double* eta, const double* y, const double* inverse_factor,
-                 double* score, double* scratch);
+void firth_score(Design design, const double* eta, const double* y, const double* held,
+                 const double* inverse_factor, double* score, double* scratch);
 
 }  // namespace ranksieve

@@ -90,8 +90,8 @@ double score_cumulants(const double* p, const double* g, int64_t n, double* cumu
 }
 
 template <Isa>
-double logistic_information(Design design, const double* eta, const double* y, double* information,
-                            double* scratch) {
+double logistic_information(Design design, const double* eta, const double* y, const double* held,
+                            double* information, double* scratch) {
   const int k = design.count;
   double *const row = scratch, *const triangle = scratch + k * kLanes;
   __builtin_memset(triangle, 0, sizeof(Doubles) * k * (k + 1) / 2);
@@ -102,6 +102,7 @@ double logistic_information(Design design, const double* eta, const double* y, d
     const Sigmoid fit(x);
     softplus.add(fit.positive_part, fit.denominator);
     of_cases = multiply_add(load_or(y, i, design.n), x, of_cases);
+    if (held) of_cases += load_or(held, i, design.n) * fit.weight / 2;
     double* entry = triangle;
     for (int a = 0; a < k; ++a) {
       const Doubles value = load_or(design.columns[a], i, design.n), weighted = value * fit.weight;
@@ -119,14 +120,14 @@ double logistic_information(Design design, const double* eta, const double* y, d
 }
 
 template <Isa>
-void firth_score(Design design, const double* eta, const double* y, const double* inverse_factor,
-                 double* score, double* scratch) {
+void firth_score(Design design, const double* eta, const double* y, const double* held,
+                 const double* inverse_factor, double* score, double* scratch) {
   const int k = design.count;
   double *const row = scratch, *const sums = scratch + k * kLanes;
   __builtin_memset(sums, 0, sizeof(Doubles) * k);
   for (int64_t i = 0; i < design.n; i += kLanes) {
     const Sigmoid fit(load_or(eta, i, design.n, kAbsent));
-    Doubles squared_length{};
+    Doubles squared_length = held ? load_or(held, i, design.n) : Doubles{};
     for (int a = 0; a < k; ++a) {
       store(row + a * kLanes, load_or(design.columns[a], i, design.n));
       Doubles whitened{};
@@ -145,8 +146,9 @@ void firth_score(Design design, const double* eta, const double* y, const double
 template void add_combination<kIsa>(Design, const double*, const double*, double*);
 template void tilted_sums<kIsa>(const double*, const double*, int64_t, double, double*);
 template double score_cumulants<kIsa>(const double*, const double*, int64_t, double*);
-template double logistic_information<kIsa>(Design, const double*, const double*, double*, double*);
-template void firth_score<kIsa>(Design, const double*, const double*, const double*, double*,
-                                double*);
+template double logistic_information<kIsa>(Design, const double*, const double*, const double*,
+                                           double*, double*);
+template void firth_score<kIsa>(Design, const double*, const double*, const double*, const double*,
+                                double*, double*);
 
 }  // namespace ranksieve

@@ -88,12 +88,12 @@ void Scan::add_test(std::unique_ptr<Test> test) {
   tests_.push_back(std::move(test));
 }
 
-void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors, int n_threads,
-               double* out, ColumnReport report) {
+void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors,
+               const int64_t* ranges, int n_threads, double* out, ColumnReport report) {
   if (!table_) table_.emplace(columns_, n_stored_, n_threads);
   const int64_t width = block.n_columns;
   std::fill_n(out, n_rows_ * width, kNotApplicable);
-  n_threads = threads_for(width * n_stored_ / 16, n_threads);
+  n_threads = threads_for(width * (n_stored_ / 16 + 16 * tests_.size()), n_threads);
   // A variant's results don't depend on its neighbours, so the block is cut to suit the threads.
   const int64_t each = (width + n_threads - 1) / n_threads;
   const int64_t n_turns = each / VariantSummer::most_lanes(n_stored_) + 1;
@@ -112,7 +112,11 @@ void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors, 
         double* rows = out + variant.column;
         const Cohort* counted = nullptr;
         std::optional<Census> census;
-        for (const auto& test : tests_) {
+        for (size_t k = 0; k < tests_.size(); rows += tests_[k++]->n_rows * width) {
+          if (ranges && (variant.column < ranges[2 * k] || variant.column >= ranges[2 * k + 1])) {
+            continue;
+          }
+          const auto& test = tests_[k];
           if (const Cohort& cohort = test->cohort; &cohort != std::exchange(counted, &cohort)) {
             census.emplace(variant, own, *table_, cohort.indicators, cohort.members,
                            cohort.adjusts_for_sex);
@@ -122,7 +126,6 @@ void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors, 
             verdict = test->run({block, *table_, *census, layout_, factor, scratch, rows, width});
           }
           *rows = static_cast<int>(verdict);
-          rows += test->n_rows * width;
         }
       }
     };

@@ -97,14 +97,15 @@ class Scan {
   void add_test(std::unique_ptr<Test> test);
 
   int32_t n_stored() const { return n_stored_; }
+  int n_tests() const { return tests_.size(); }
   int n_rows() const { return n_rows_; }
   const Layout& layout() const { return layout_; }
 
   // `out` has the tests' rows, in turn, and a column for each of the block's. `ploidy` and
   // `factors` have an entry for each of those, or are null: the first where the columns have no
-  // chromosomes.
-  void run(const Block& block, const Ploidy* ploidy, const double* factors, int n_threads,
-           double* out, ColumnReport report);
+  // chromosomes. `ranges` has each test's first column and its end, or is null for all columns.
+  void run(const Block& block, const Ploidy* ploidy, const double* factors, const int64_t* ranges,
+           int n_threads, double* out, ColumnReport report);
 
  private:
   const int32_t n_stored_;

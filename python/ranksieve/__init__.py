@@ -28,11 +28,14 @@ if TYPE_CHECKING:
     from ranksieve.stats.rank import rank
     from ranksieve.stats.significance import codec_test, xi_test
     from ranksieve.stats.xi import xi
+    from ranksieve.study.cis.cis import cis
+    from ranksieve.study.cis.result import CisStudy
 
 __version__: str = _core.version
 
 # What needs torch is left out, so that `import *` works without it.
 __all__ = [
+    "CisStudy",
     "Dataset",
     "FOCIResult",
     "FOCISelector",
@@ -41,6 +44,7 @@ __all__ = [
     "RanksieveWarning",
     "StabilitySelector",
     "Study",
+    "cis",
     "codec",
     "codec_test",
     "foci",
@@ -53,6 +57,7 @@ __all__ = [
 
 # These load on first use. The estimators import scikit-learn or torch, which takes seconds.
 _HOMES = {
+    "CisStudy": "study.cis.result",
     "ConcreteSelector": "selectors.concrete",
     "DifFOCISelector": "selectors.diffoci",
     "DifFOCITransformer": "selectors.diffoci",
@@ -61,6 +66,7 @@ _HOMES = {
     "MirrorSelector": "selectors.mirror",
     "RateClassifier": "selectors.rate_classifier",
     "StabilitySelector": "selectors.stability",
+    "cis": "study.cis.cis",
     "codec": "stats.codec",
     "codec_test": "stats.significance",
     "foci": "search.foci",

@@ -4,9 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import tracemalloc
 
+import numpy as np
 import pytest
 
+import ranksieve as rs
 from support import ROOT
 
 
@@ -36,3 +39,15 @@ def test_each_stage_declares_its_memory(tmp_path, kind, relatives, n_people):
     # A mixed model keeps room for its widest search and solve, which these data don't need.
     least_share = 0.3 if relatives == "none" else 0.04
     assert min(peak / declared for peak, declared in stages.values()) > least_share
+
+
+def test_many_traits_go_in_batches_within_the_budget():
+    rng = np.random.default_rng(0)
+    x, y = rng.binomial(2, 0.3, (300, 5000)).astype(np.int8), rng.normal(size=(300, 120))
+    expected = rs.gwas(x, y[:, -2:], loci=False)["y1"].scan
+    tracemalloc.start()
+    studies = rs.gwas(x, y, loci=False, memory="15MB")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 15e6
+    assert studies["y119"].scan.equals(expected)

@@ -19,7 +19,7 @@ from ranksieve.recipes import gwas_relatives
 from ranksieve.study import leads
 from ranksieve.study.basis import orthonormal
 from ranksieve.study.design import Design
-from ranksieve.study.kinship import exact, iterative, relatives
+from ranksieve.study.kinship import exact, factors, iterative, relatives
 from ranksieve.study.kinship.markers import choose_markers
 from ranksieve.study.kinship.solver import Precision
 from ranksieve.study.models.linear import LinearModel, Ranked
@@ -212,6 +212,15 @@ def test_no_way_of_running_changes_a_bit(sibs, solver, client, monkeypatch):
     assert_same(
         sibs.study(traits=one, client=client, loci=False), sibs.study(traits=one, loci=False)
     )
+
+
+def test_a_factor_gives_what_conjugate_gradients_do(sibs, monkeypatch):
+    monkeypatch.setattr(exact, "MOST_PEOPLE", 0)
+    scans = []
+    for condition in (0, np.inf):
+        monkeypatch.setattr(factors, "_HIGH_CONDITION", condition)
+        scans.append(pd.concat([study.scan for study in sibs.study(loci=False).values()]))
+    assert 0 < np.abs(z_of(scans[0]["p_additive"]) - z_of(scans[1]["p_additive"])).max() < 2e-3
 
 
 def test_chromosomes_searched_side_by_side(sibs, monkeypatch):

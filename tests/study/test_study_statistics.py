@@ -13,7 +13,14 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve.columns.memory import as_source
+from ranksieve.genotypes.block import Genotypes, packed_calls
+from ranksieve.genotypes.variants import Variants
+from ranksieve.reporting.tables import tsv_rows
 from ranksieve.study.basis import extended, orthonormal
+from ranksieve.study.design import Design
+from ranksieve.study.models import logistic
+from ranksieve.study.passes import Job, Projections
 from support import reference_study as reference
 
 P_VALUES = ("p_value", "p_any", *reference.WEIGHTS)
@@ -110,6 +117,77 @@ def test_packed_calls_of_any_shape(isa, tmp_path, seed, n, p, n_covariates, miss
     assert_equal_to(study, expected_of(reference.Quantitative, x, y, covariates, range(p)))
     in_memory = rs.gwas(x, y, covariates=covariates, mac=0, loci=False)
     np.testing.assert_array_equal(in_memory.log10_p(), study.log10_p())
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(
+    seed=st.integers(0, 2**32),
+    n=st.sampled_from([30, 255, 257, 700, 2049, 4400]),
+    p=st.sampled_from([1, 5, 70, 300]),
+    n_columns=st.sampled_from([1, 7, 15, 23, 60]),
+    uncertain=st.sampled_from([None, 0, 0.2, 1]),
+)
+def test_the_kernel_s_sums(isa, seed, n, p, n_columns, uncertain):
+    """Sparse and dense planes of calls, and fractions of dosages, against a matrix product."""
+    rng, steps = (
+        np.random.default_rng(seed),
+        int(np.random.default_rng(seed).choice([16384, 32640])),
+    )
+    x = rng.binomial(2, rng.beta(0.6, 0.6, (p, 1)), (p, n)).astype(float)
+    x = np.where(
+        rng.random(x.shape) < (uncertain or 0), rng.integers(2 * steps + 1, size=x.shape) / steps, x
+    )
+    x[rng.random(x.shape) < rng.choice([0, 0.01, 0.3], (p, 1))] = np.nan
+    rows, variants = (
+        np.flatnonzero(rng.random(n) < 0.9).astype(np.int32),
+        Variants.of(chromosome=["1"] * p),
+    )
+    x[:, rows[:2]] = 0, 2
+    columns = rng.standard_t(3, (n_columns, len(rows)))
+    block = (
+        Genotypes.from_packed(packed_calls(np.nan_to_num(x, nan=-1)), n, variants)
+        if uncertain is None
+        else Genotypes.from_dosages(x, steps, variants)
+    )
+    job = Job([Projections(Design(rows, np.empty((0, len(rows)))), columns)])
+    (found,) = job.on_block(job.kernel(n), None, slice(0, p), block, 1)
+    centred = np.nan_to_num(x[:, rows] - np.nanmean(x[:, rows], axis=1, keepdims=True))
+    expected = columns @ centred.T / np.linalg.norm(centred, axis=1)
+    np.testing.assert_allclose(found[1:], expected, rtol=0, atol=2e-5)
+
+
+def test_16_bit_dosages_give_the_tests_of_their_values(isa):
+    x, y, covariates, _ = example("normal", "dosages")
+    matrix = as_source(np.rint(x * 16384) / 16384, "X")
+    matrix.variants = Variants.of(chromosome=["1"] * x.shape[1], position=np.arange(x.shape[1]))
+    expected = rs.gwas(matrix, y, covariates=covariates, mac=0, loci=False).scan
+    matrix.dosage_steps = 16384
+    found = rs.gwas(matrix, y, covariates=covariates, mac=0, loci=False).scan
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("n", "k"), [(3000, 70), (1500, 200)])
+def test_many_covariates_are_fitted_once_for_firth_s_estimates(monkeypatch, n, k):
+    rng = np.random.default_rng(0)
+    x, covariates = rng.binomial(2, [0.3, 0.03], (n, 2)), rng.normal(size=(n, k))
+    y = rng.logistic(size=n) < x @ [0.6, 1.5] + covariates[:, 0] - 1.5
+    found = rs.gwas(x, y, covariates=covariates)
+    monkeypatch.setattr(logistic, "_MOST_REFITTED", k)
+    exact = rs.gwas(x, y, covariates=covariates)
+    for ours, theirs in ((found.scan, exact.scan), (found.loci, exact.loci)):
+        gaps = ((ours["beta"] - theirs["beta"]) / theirs["standard_error"]).abs()
+        assert 0 < gaps.min() <= gaps.max() < 0.1
+        np.testing.assert_allclose(ours["standard_error"], theirs["standard_error"], 0.03)
+        np.testing.assert_array_equal(ours["p_any"], theirs["p_any"])
+
+
+def test_numbers_are_written_with_seven_digits():
+    rng = np.random.default_rng(0)
+    scales = 10.0 ** rng.integers(-8, 10, 60_000)
+    ties = (rng.integers(10**6, 10**7, len(scales)) + 0.5) / 1e6
+    near = np.resize([1, 0.99999995, 0.99999994, 1.0000005, 1.5, 0, -0.0], len(scales))
+    values = (np.array([rng.normal(size=len(scales)), ties, near]) * scales).ravel()
+    assert tsv_rows([values], len(values), 2).decode().split() == [f"{v:.7g}" for v in values]
 
 
 def test_tiny_p_values_keep_their_logarithms():

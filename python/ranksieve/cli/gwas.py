@@ -21,7 +21,6 @@ from ranksieve.cohort.covariates import with_environments
 from ranksieve.cohort.people import Cohort
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
-from ranksieve.genotypes.filters import Filters
 from ranksieve.reporting.files import check_apart
 from ranksieve.study.gwas import checked_settings, run_study
 from ranksieve.study.kinship.relatives import checked_relatives, null_model_path
@@ -38,21 +37,17 @@ def gwas_command(
     out: Annotated[
         str, options.output("Files are named PREFIX.TRAIT.scan.tsv, and so on.", "PREFIX")
     ],
-    target: Annotated[
-        list[str] | None, options.about_input("The traits. By default, all in --pheno.", "A,B")
-    ] = None,
-    given: Annotated[
-        list[str] | None, options.about_input("Covariates, as in age,sex,PC1-PC10.", "A,B")
-    ] = None,
+    target: options.Traits = None,
+    given: options.Covariates = None,
     interact: Annotated[
         list[str] | None, options.about_input("Environments to test for interactions.", "A,B")
     ] = None,
     condition: Annotated[
         list[str] | None, options.about_input("Variants to adjust for.", "NAME,...")
     ] = None,
-    rint: Annotated[bool, options.flag("--rint", "Rank-normalise quantitative traits.")] = False,
+    rint: options.Rint = False,
     region: Annotated[str | None, _filter("Test only this region.", "CHR:FROM-TO")] = None,
-    min_hwe: Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")] = None,
+    min_hwe: options.MinHwe = None,
     threshold: Annotated[
         float | None,
         Option(help="For a lead's p_any. By default 0.05 / variants, or 5e-8.", metavar="P"),
@@ -84,20 +79,13 @@ def gwas_command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Run an association study: summary statistics, loci and plots for each trait."""
-    filters = Filters.checked(
-        subset.maf, 20 if subset.mac is None else subset.mac, subset.max_missing, min_hwe
-    )
+    filters = subset.filters(min_hwe)
     settings = checked_settings(
         threshold, loci, partners, filters, inputs.y_type, rint, region, options.names_in(condition)
     )
     if plot:
         require("matplotlib")
-    if not out or out.endswith("/"):
-        raise InputError(f"--out is a prefix for file names, as in {out}study")
-    log, sources = (
-        Path(f"{out}.log").expanduser(),
-        [*inputs.paths, *subset.paths, *(kinship_from or ())],
-    )
+    log, sources = options.log_of(out), [*inputs.paths, *subset.paths, *(kinship_from or ())]
     others = [log, *([checkpoint] if checkpoint else [])]
     if relatives == "mixed" and (null_path := null_model_path(null_model, checkpoint)):
         (sources if null_path.is_file() else others).append(null_path)

@@ -8,6 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ranksieve._checks import InputError
+from ranksieve.genotypes.filters import Filters
+
 
 def about_input(help: str, metavar: str, *names: str, panel: str = "Input") -> object:
     return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
@@ -100,14 +103,26 @@ class Subset:
     extract: Annotated[Path | None, _filter("Use only these variants.", "FILE")] = None
     chromosomes: Annotated[list[str] | None, _filter("Use only these.", "1-22,X", "--chr")] = None
     maf: Annotated[float | None, _filter("The least minor allele frequency.", "F")] = None
-    mac: Annotated[float | None, _filter("The least minor allele count; 20 for gwas.", "N")] = None
+    mac: Annotated[float | None, _filter("The least minor allele count; 20 in a study.", "N")] = (
+        None
+    )
     max_missing: Annotated[float | None, _filter("The largest share of missing calls.", "F")] = None
 
     @property
     def paths(self) -> list[Path]:
         return [*(self.covar or ()), *filter(None, (self.keep, self.remove, self.extract))]
 
+    def filters(self, min_hwe: float | None) -> Filters:
+        """As a study takes them."""
+        return Filters.checked(
+            self.maf, 20 if self.mac is None else self.mac, self.max_missing, min_hwe
+        )
 
+
+Traits = Annotated[list[str] | None, about_input("The traits. By default, all in --pheno.", "A,B")]
+Covariates = Annotated[list[str] | None, about_input("Covariates, as in age,sex,PC1-PC10.", "A,B")]
+Rint = Annotated[bool, flag("--rint", "Rank-normalise quantitative traits.")]
+MinHwe = Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")]
 Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]
 Checkpoint = Annotated[Path | None, resource("Save progress here, and resume from it.", "FILE")]
 Workers = Annotated[int | None, resource("Start a local Dask cluster.", "N")]
@@ -122,3 +137,9 @@ LearningRate = Annotated[float | None, training("The optimiser's step size.", "R
 
 def names_in(options: Sequence[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
+
+
+def log_of(prefix: str) -> Path:
+    if not prefix or prefix.endswith("/"):
+        raise InputError(f"--out is a prefix for file names, as in {prefix}study")
+    return Path(f"{prefix}.log").expanduser()

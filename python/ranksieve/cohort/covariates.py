@@ -57,6 +57,16 @@ def checked_covariates(cohort: Cohort) -> Covariates | None:
     return source
 
 
+def with_its_covariates(cohort: Cohort) -> tuple[Mask, Covariates | None]:
+    """Return the people who have every covariate, and those, which a notice lists."""
+    is_in, covariates = cohort.having(), checked_covariates(cohort)
+    if covariates:
+        is_in = with_covariates(is_in, covariates)
+        names = [f"{k} (factor)" if v.classes else k for k, v in covariates.columns.items()]
+        notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
+    return is_in, covariates
+
+
 def _check_for_strays(name: str, values: Floats, source: ColumnSource) -> None:
     """A few values far beyond all the others leave a regression nothing of the rest."""
     known = values[~np.isnan(values)]

@@ -258,16 +258,20 @@ class ColumnSubset(ColumnSource):
         for of_other_columns in ("names", "variants"):
             vars(self).pop(of_other_columns, None)
 
+    @property
+    def _is_whole(self) -> bool:
+        return len(self.columns) == self.source.n_features
+
     @cached_property
     def names(self) -> Sequence[str] | None:  # type: ignore[override]
-        if len(self.columns) == self.source.n_features:
+        if self._is_whole:
             return self.source.names
         return [self.source.name_of(column) for column in self.columns.tolist()]
 
     @cached_property
     def variants(self) -> Variants | None:  # type: ignore[override]
         whole = self.source.variants
-        return whole if whole is None or len(self.columns) == len(whole) else whole[self.columns]
+        return whole if whole is None or self._is_whole else whole[self.columns]
 
     def read(self, span: slice) -> Array:
         return self.source.take(self.columns[span])

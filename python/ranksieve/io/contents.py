@@ -15,6 +15,8 @@ from ranksieve.columns.source import ColumnSource, Concatenated
 from ranksieve.io.ids import Standing
 from ranksieve.io.samples import Samples
 
+_VALUES_READ = 1 << 17
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -67,6 +69,7 @@ class Contents:
     standing = Standing.STATED
     #: As in `Sites`.
     haploid_votes = cast("Mapping[str, Array]", MappingProxyType({}))
+    _last_read = slice(-1, -1), np.empty((0, 0))
 
     def names(self) -> list[str]:
         """Everything that can be named as a target or a covariate: the source's columns first."""
@@ -82,7 +85,16 @@ class Contents:
 
     def values(self, column: int, as_labels: bool = False) -> Array:
         """The column at this place in `names`: float64, or objects if it holds text."""
-        return self.source.to_numpy(slice(column, column + 1))[:, 0]
+        span, block = self._last_read
+        if not span.start <= column < span.stop:
+            # Many traits are asked for in turn, and a block takes little longer to read than one.
+            size = _VALUES_READ if column == span.stop else 1
+            span = next(self.source.spans(8 * size, widened=True, start=column))
+            self._last_read = span, (block := self.source.to_numpy(span))
+        return np.array(block[:, column - span.start])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "_last_read"}
 
     def is_ordered(self, column: int) -> bool:
         """Whether the file says that the column's values are ordered classes."""

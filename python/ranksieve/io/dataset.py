@@ -72,7 +72,7 @@ def read(
         The columns that become `.given`, and those to leave out. `given` takes ranges such as
         "PC1-PC10", and a PLINK set's "sex".
     pheno
-        A table of phenotypes and covariates, joined by sample ID. In it, -9 is missing.
+        A table or .h5ad of phenotypes and covariates, joined by sample ID. In it, -9 is missing.
     id_column
         The column of sample IDs, if it is not recognised as one.
     decimal : {".", ",", None}
@@ -121,6 +121,8 @@ def read(
     )
     options = replace(shared, transpose=transpose, dosages=dosages, layer=layer)
     options = replace(options, sample=None if sample is None else Path(sample).expanduser())
+    if str(pheno).lower().endswith(".h5ad") and paths[0].suffix.lower() != ".h5ad":
+        options, shared = replace(options, layer=None), replace(shared, layer=layer)
     if min_info is not None:
         check_number("min_info", min_info, at_least=0, at_most=1)
     if autosomes is not None:

@@ -21,12 +21,13 @@ class _Format:
 _TABLE = _Format(("",), "plink_tables", "read_table", ("transpose",))
 _PARQUET = _Format((".parquet", ".pq"), "parquet", "ParquetTable")
 _CLS = _Format((".cls",), "cls", "read_cls")
+_H5AD = _Format((".h5ad",), "h5ad", "H5ad", ("layer",))
 _FORMATS = (
     _Format((".bed",), "plink", "PlinkSet"),
     _Format((".pgen",), "pgen", "read_pgen", ("dosages",)),
     _Format((".vcf", ".vcf.gz", ".vcf.bgz", ".bcf"), "vcf", "read_vcf", ("dosages",)),
     _Format((".bgen",), "bgen", "read_bgen", ("dosages", "sample")),
-    _Format((".h5ad",), "h5ad", "H5ad", ("layer",)),
+    _H5AD,
     _PARQUET,
     _Format((".npy",), "npy", "read_npy", ("transpose",)),
     _TABLE,
@@ -65,7 +66,9 @@ def open_data(path: Path, options: ReadOptions) -> Contents:
 
 def open_table(path: Path, options: ReadOptions) -> Contents:
     """Phenotypes or covariates."""
-    kinds = (kind for kind in (_PARQUET, _CLS, _TABLE) if path.name.lower().endswith(kind.endings))
+    kinds = (
+        kind for kind in (_PARQUET, _CLS, _H5AD, _TABLE) if path.name.lower().endswith(kind.endings)
+    )
     return _open(path, _PARQUET if path.is_dir() else next(kinds), options)
 
 

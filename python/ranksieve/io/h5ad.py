@@ -166,6 +166,9 @@ class H5ad(Annotated):
             self.standing = Standing.ROW_NUMBERS if is_numbered else Standing.LIKELY
         self.named = options.named
 
+    def trait_names(self) -> list[str]:
+        return self.names()[: self.source.n_features]
+
     def settle(self) -> None:
         """Concatenated batches repeat their obs_names. Only a join needs them unique."""
 

@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,11 +37,21 @@ class Joined:
     def names(self) -> set[str]:
         return set(self.table.names())
 
+    @cached_property
+    def _only_column_of(self) -> dict[str, int]:
+        counts = Counter(names := self.table.names())
+        return {name: column for column, name in enumerate(names) if counts[name] == 1}
+
     def variable_names(self) -> list[str]:
         return [name for name in self.table.variable_names() if name not in _ABOUT_THE_PEDIGREE]
 
     def values(self, name: str, as_labels: bool) -> Array:
-        values = _column(self.table, name, as_labels)
+        column = self._only_column_of.get(name)
+        values = (
+            _column(self.table, name, as_labels)
+            if column is None
+            else self.table.values(column, as_labels)
+        )
         is_text = values.dtype == object
         missing = None if is_text else np.nan
         if is_text and (self.table.is_from_plink2 or self.table.samples.fids):

@@ -15,7 +15,7 @@ from ranksieve.reporting.text import cell_for_tools
 
 MISSING = "#NA"
 _TEXT_COLUMNS = {"name", "equivalents", "separates", "effect", "partner_of", "proxies"}
-_TEXT_COLUMNS |= {"effect_allele", "also", "mode", "flags"}
+_TEXT_COLUMNS |= {"effect_allele", "also", "mode", "flags", "trait"}
 # No cell made only of these needs a guard.
 _ORDINARY = bytes(set(range(33, 127)) - set(b'=+-@"'))
 
@@ -33,7 +33,7 @@ def _cell(key: str, value: Any) -> str:
     if isinstance(value, list):
         return printable(listing(value, 3))
     if isinstance(value, float):
-        return f"{value:.3g}" if key.startswith(("p_", "beta")) else f"{value:.5f}"
+        return f"{value:.3g}" if key.startswith(("p_", "q_", "beta")) else f"{value:.5f}"
     return printable(str(value))
 
 

@@ -1,5 +1,6 @@
 """Seeded cohorts and tables with known answers, as the tests, benchmarks, recipes and demo use."""
 
+from ranksieve.simulate.expression import Expression, simulate_expression
 from ranksieve.simulate.files import write_packed, write_plink, write_table
 from ranksieve.simulate.genotypes import (
     BLOCK,
@@ -24,6 +25,7 @@ __all__ = [
     "ADDITIVE_TRAITS",
     "BLOCK",
     "NULL_TRAITS",
+    "Expression",
     "People",
     "additive_trait",
     "chromosomes_of",
@@ -35,6 +37,7 @@ __all__ = [
     "polygenic_trait",
     "rare_genotypes",
     "sibling_genotypes",
+    "simulate_expression",
     "simulate_people",
     "table",
     "table_columns",

@@ -10,7 +10,7 @@ from ranksieve._types import Array
 from ranksieve.genotypes.block import packed_calls
 from ranksieve.simulate.genotypes import chromosomes_of
 
-_SPACING = 20_000
+SPACING = 20_000
 
 
 def write_plink(
@@ -43,7 +43,7 @@ def write_packed(
     names = np.asarray(chromosomes_of(p) if chromosomes is None else chromosomes)
     firsts = np.maximum.accumulate(np.arange(p) * (names != np.roll(names, 1)))
     sites = enumerate(
-        zip(names.tolist(), ((1 + np.arange(p) - firsts) * _SPACING).tolist(), strict=True)
+        zip(names.tolist(), ((1 + np.arange(p) - firsts) * SPACING).tolist(), strict=True)
     )
     Path(f"{prefix}.bim").write_text("".join(f"{c}\trs{j}\t0\t{x}\tA\tG\n" for j, (c, x) in sites))
     people = enumerate([0] * n if sexes is None else sexes)

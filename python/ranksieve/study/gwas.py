@@ -127,7 +127,7 @@ def gwas(
     settings = replace(settings, relatives=mixed)
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
     cohort, (traits, is_several) = Cohort.of(X, y, covariates, "X", "covariates"), named_columns(y)
-    cohort = replace(cohort, source=_placed(cohort.source, chromosomes, autosomes))
+    cohort = replace(cohort, source=placed(cohort.source, chromosomes, autosomes))
     cohort, environments = with_environments(cohort, interact)
     studies, failures = run_study(
         cohort, traits, replace(settings, environments=environments), execution
@@ -139,17 +139,23 @@ def gwas(
     return studies if is_several else next(iter(studies.values()))
 
 
-def _placed(source: ColumnSource, chromosomes: Any, autosomes: int | None) -> ColumnSource:
-    if chromosomes is None and (autosomes is None or source.variants is None):
+def placed(
+    source: ColumnSource, chromosomes: Any, autosomes: int | None, positions: Any = None
+) -> ColumnSource:
+    if chromosomes is None and positions is None and (autosomes is None or source.variants is None):
         return source
-    placed, p = copy.copy(source), source.n_features
+    copied, p = copy.copy(source), source.n_features
     variants = source.variants or Variants.of(position=np.zeros(p))
     if chromosomes is not None:
         if (names := np.asarray(chromosomes).astype(str)).shape != (p,):
             raise InputError(f"chromosomes needs a name for each of X's {p:,} columns")
         variants = variants.with_columns(chromosome=names)
-    placed.variants = variants.placed(autosomes)
-    return placed
+    if positions is not None:
+        if (numbers := np.asarray(positions)).shape != (p,) or numbers.dtype.kind not in "iu":
+            raise InputError(f"variant_positions needs an integer for each of X's {p:,} columns")
+        variants = variants.with_columns(position=numbers)
+    copied.variants = variants.placed(autosomes)
+    return copied
 
 
 def checked_settings(

@@ -9,9 +9,10 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError
-from ranksieve._types import Floats
+from ranksieve._types import Floats, Indices
 from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.budget import Needs, Plan
+from ranksieve.genotypes.block import Genotypes
 from ranksieve.genotypes.filters import Filters
 from ranksieve.study.columns import CASE_COUNTS, COUNTS, FIELDS, OMNIBUS, TESTS
 from ranksieve.study.design import Design
@@ -77,8 +78,10 @@ class Job:
     is_thorough: bool = False
     #: In a mixed model, each column's own variance ratio over the model's.
     ratios: Floats | None = None
+    #: For a job of one block: each test's first column there, and its end.
+    ranges: Indices | None = None
 
-    def _kernel(self, n_stored: int) -> _core.Scan:
+    def kernel(self, n_stored: int) -> _core.Scan:
         designs = dict.fromkeys((test.design for test in self.tests), 0)
         n_weights = sum(1 + (each.is_male is not None) for each in designs)
         n_weights += sum(test.size[0] for test in self.tests)
@@ -106,18 +109,31 @@ class Job:
         self, source: ColumnSource, first: int, plan: Plan
     ) -> Iterator[tuple[slice, list[Floats]]]:
         """Each block's span, with each test's rows for it."""
-        kernel, ends = self._kernel(source.n_samples), np.cumsum([t.size[1] for t in self.tests])
-        load = partial(source.genotypes, n_threads=plan.n_threads)
+        kernel, load = (
+            self.kernel(source.n_samples),
+            partial(source.genotypes, n_threads=plan.n_threads),
+        )
         for span, block in source.loaded(load, plan.block_bytes):
-            out = np.empty((kernel.n_rows, block.values.n_columns))
             ratios = None if self.ratios is None else self.ratios[first:][span]
-            kernel.run(block.values, block.ploidy, ratios, plan.n_threads, out)
-            for column in np.flatnonzero(block.values.status)[:1].tolist():
-                raise InputError(
-                    f"{source.label_of_column(span.start + column)} holds an infinite value, "
-                    "or one too large to square; replace it with a finite or a missing one"
-                )
-            yield span, np.split(out, ends[:-1])
+            yield span, self.on_block(kernel, source, span, block, plan.n_threads, ratios)
+
+    def on_block(
+        self,
+        kernel: _core.Scan,
+        source: ColumnSource,
+        span: slice,
+        block: Genotypes,
+        n_threads: int,
+        ratios: Floats | None = None,
+    ) -> list[Floats]:
+        out = np.empty((kernel.n_rows, block.values.n_columns))
+        kernel.run(block.values, block.ploidy, ratios, self.ranges, n_threads, out)
+        for column in np.flatnonzero(block.values.status)[:1].tolist():
+            raise InputError(
+                f"{source.label_of_column(span.start + column)} holds an infinite value, "
+                "or one too large to square; replace it with a finite or a missing one"
+            )
+        return np.split(out, np.cumsum([test.size[1] for test in self.tests])[:-1])
 
     def results(self, source: ColumnSource, plan: Plan) -> Floats:
         """Return the first test's rows for a few columns, computed here."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._runtime import in_threads
-from ranksieve.cohort.covariates import checked_covariates, rows_of, with_covariates
+from ranksieve.cohort.covariates import rows_of, with_its_covariates
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.relatedness import warn_of_relatives
 from ranksieve.cohort.strata import Stratum, strata_of
@@ -38,12 +38,16 @@ from ranksieve.study.findings import Findings, Scanned
 from ranksieve.study.inflation import Inflation, checked_inflation, reaches_past_linkage
 from ranksieve.study.kinship.relatives import Kinships, Relatives
 from ranksieve.study.leads import search_load
-from ranksieve.study.models.fitting import fit_null_model, fitting_bytes, model_load
+from ranksieve.study.models.fitting import (
+    fit_null_model,
+    fitting_bytes,
+    model_load,
+    rank_normalised,
+)
 from ranksieve.study.models.linear import LinearModel
 from ranksieve.study.models.logistic import LogisticModel
 from ranksieve.study.models.mixed import MixedModel
 from ranksieve.study.models.protocol import NullModel
-from ranksieve.study.models.scores import normal_scores, places_of
 from ranksieve.study.passes import SPOOLED_IN_MEMORY, Load, needs_of
 from ranksieve.study.result import Study
 from ranksieve.study.scan import scan
@@ -83,11 +87,7 @@ class Pipeline:
         self.failures: dict[str, InputError] = {}
         self.studies: dict[str, Study] = {}
         self.kinships = settings.relatives and Kinships(settings.relatives, self.source, executor)
-        is_in, covariates = cohort.having(), checked_covariates(cohort)
-        if covariates:
-            is_in = with_covariates(is_in, covariates)
-            names = [f"{k} (factor)" if v.classes else k for k, v in covariates.columns.items()]
-            notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
+        is_in, covariates = with_its_covariates(cohort)
         self.conditions = Conditions(self.source, settings.condition)
         # A saved null model is of its own people, so with one they all stay.
         is_in = (
@@ -123,7 +123,7 @@ class Pipeline:
     def _trait(self, name: str, y: Any, cohort: Cohort) -> Trait:
         trait = make_trait(name, y, self.settings.y_type, cohort, self.strata[0])
         if self.settings.rint and not trait.classes:
-            trait = replace(trait, values=normal_scores(places_of(trait.values)), raw=trait.values)
+            trait = rank_normalised(trait)
         notice(f"{name}: {trait.describe()}{'; rank-normalised' * (trait.raw is not None)}")
         if trait.kind != "nominal":
             trait = replace(trait, environments=self.settings.environments)

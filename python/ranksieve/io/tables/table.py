@@ -57,6 +57,7 @@ class Table(Tabular):
         source.names = self.header
         for k in np.flatnonzero(grid.counts[Kind.INEXACT] * ~self.is_text).tolist():
             source.corrected |= exact_from_texts(k, super().values(k), partial(self.texts, k))
+        vars(self).pop("_last_read", None)  # from before those corrections
 
     def _parse(self, layout: Layout) -> None:
         options, header, dialect = self.options, layout.header, layout.dialect

@@ -1,12 +1,18 @@
 """Fitting a trait's fixed effects, and the memory that its model takes."""
 
+from dataclasses import replace
+
 from ranksieve.cohort.traits import Trait
 from ranksieve.study.columns import FIELDS, side_columns
 from ranksieve.study.design import design_of
 from ranksieve.study.models.linear import LinearModel, Ranked
 from ranksieve.study.models.logistic import LogisticModel, require_no_separation
-from ranksieve.study.models.scores import N_SCORES
+from ranksieve.study.models.scores import N_SCORES, normal_scores, places_of
 from ranksieve.study.passes import Load
+
+
+def rank_normalised(trait: Trait) -> Trait:
+    return replace(trait, values=normal_scores(places_of(trait.values)), raw=trait.values)
 
 
 def fit_null_model(trait: Trait) -> LinearModel | LogisticModel:

@@ -18,7 +18,7 @@ from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
 
-_MOST_STEPS, _MOST_REFITTED = 100, 64
+_MOST_STEPS, _MOST_REFITTED, _FIRTH_STEPS, _STEPS_PER_BASIS = 100, 64, 24, 8
 # In squared standard errors.
 _TOLERANCE = 1e-11
 # Once the likelihood has levelled off, only separated people still move, by about 1 a step.
@@ -56,19 +56,23 @@ class ClassFit:
         return _sigmoid(self.eta) * _sigmoid(-self.eta)
 
     @cached_property
-    def for_firth(self) -> tuple[Floats, Floats, int]:
-        """The response and offset of a variant's fit, and how many covariates are fitted with it.
+    def for_firth(self) -> tuple[Floats, Floats, Floats | None]:
+        """The offset of a variant's fit, the covariates to fit with it, and the others' leverages.
 
-        That takes their number squared. So many are fitted once, with Firth's penalty as the
-        half-cases that their leverages add, and then stay in the offset.
+        That takes their number squared. So many are fitted once, and then only their joint effect's
+        size is refitted. Their leverages are given per unit of weight, which keeps their penalty.
         """
-        offset = self.mixed.offset if self.mixed else self.eta
-        if len(self.basis) <= _MOST_REFITTED:
-            return self.y, offset, len(self.basis)
-        weights = self.weights
-        leverages = weights * (np.einsum("ij,ij->j", self.basis, self.basis) + 1 / weights.sum())
-        y = (self.y + leverages / 2) / (1 + leverages)
-        return y, offset - self.eta + _maximise(y, self.basis, self.eta)[0], 0
+        offset, eta = self.mixed.offset if self.mixed else self.eta, self.eta
+        if len(basis := self.basis) <= _MOST_REFITTED:
+            return offset, basis, None
+        for step in range(_FIRTH_STEPS):
+            weights = (p := _sigmoid(eta)) * _sigmoid(-eta)
+            if step % _STEPS_PER_BASIS == 0:
+                basis = orthonormal(basis, weights)[0] if step else basis
+                held, total = np.einsum("ij,ij->j", basis, basis), weights.sum()
+            left = self.y - p + weights * (held + 1 / total) * (0.5 - p)
+            eta = eta + (left.sum() / total + (basis @ left) @ basis) / 2
+        return offset - self.eta + eta, orthonormal(eta[None], weights)[0], held
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +116,11 @@ class LogisticModel(NullModel):
             roots = np.sqrt(fit.weights)
             # An adjusted row is 0 where it has no call, so those people say nothing of it.
             x = adjusted_among_called(copies, self.design.basis)
-            y, offset, n_refitted = fit.for_firth
-            if n_refitted < len(fit.basis):
+            offset, refitted, held = fit.for_firth
+            if held is not None:
                 x -= (x * fit.weights) @ fit.basis.T @ fit.basis
             constant = np.full_like(roots, 1 / np.linalg.norm(roots))
-            found = _core.fit_firth(np.vstack([constant, fit.basis[:n_refitted], x]), offset, y)
+            found = _core.fit_firth(np.vstack([constant, refitted, x]), offset, fit.y, held)
         return np.array(found[-len(copies) :]).T if found else np.full((2, len(copies)), np.nan)
 
 

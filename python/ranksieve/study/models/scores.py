@@ -7,8 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from ranksieve import _core
 from ranksieve._types import Floats, Indices
-from ranksieve.stats.rank import rank
 
 #: The first rows, as csrc/study/scan.h has them.
 TRAIT, LOCATION, WAVES = 0, 1, slice(2, 8)
@@ -21,7 +21,10 @@ def _quantiles(n: int) -> Floats:
 
 
 def places_of(values: Floats) -> Indices:
-    return np.asarray(2 * rank(values, "average", n_threads=1) - 1, dtype=np.int64)
+    """Of finite values."""
+    ranks = np.empty((1, len(values)))
+    _core.rank(_core.Block(np.asarray(values, float)[:, None]), _core.RankMethod.average, 1, ranks)
+    return np.asarray(2 * ranks[0] - 1, dtype=np.int64)
 
 
 def normal_scores(places: Indices) -> Floats:
