@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from time import sleep
 
@@ -109,25 +110,75 @@ def plink2_version(cohort):
     return usage.split()[1]
 
 
+def seconds_to_read(path):
+    buffer = bytearray(1 << 22)
+
+    def read():
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+    return seconds(read)
+
+
 @needs_plink2
-@pytest.mark.measurement
 @pytest.mark.parametrize(
-    ("pheno", "form", "options", "rounds"),
+    ("pheno", "form", "target", "rounds"),
     [
-        pytest.param("one", "bed", ["--no-loci"], 5, id="one trait"),
-        pytest.param("one", "bed", [], 5, id="with loci and partners"),
-        pytest.param("many", "bed", ["--no-loci"], 3, id="20 traits"),
-        pytest.param("many", "bed", [], 1, id="20 traits with loci and partners"),
-        pytest.param("binary", "bed", ["--no-loci"], 2, id="binary"),
-        pytest.param("one", "pgen", ["--no-loci", "--dosages"], 3, id="pgen dosages"),
-        pytest.param("one", "bgen", ["--no-loci"], 3, id="bgen"),
+        pytest.param("one", "bed", 2, 5, id="one trait"),
+        pytest.param("many", "bed", 3, 3, id="20 traits"),
+        pytest.param("binary", "bed", 20, 1, id="binary"),
+        pytest.param("one", "pgen", 1, 5, id="pgen dosages"),
+        pytest.param("one", "bgen", 2, 5, id="bgen"),
     ],
 )
-def test_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, options, rounds):
-    data = cohort if form == "bed" else f"{cohort}_imputed.{form}"
-    command = gwas(cohort, pheno, *options, data=data)
+def test_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, target, rounds):
+    data = f"{cohort}.bed" if form == "bed" else f"{cohort}_imputed.{form}"
+    command = gwas(cohort, pheno, "--no-loci", *["--dosages"] * (form == "pgen"), data=data)
     ours, theirs = in_turns(command, plink2(cohort, pheno, form), rounds)
-    figure(theirs / ours, "times faster", detail=f"{ours:.2f} s, {theirs:.2f} s, {plink2_version}")
+    detail = (
+        f"{ours:.2f} s, {theirs:.2f} s, {plink2_version}; read in {seconds_to_read(data):.2f} s"
+    )
+    figure(theirs / ours, "times faster", at_least=target, detail=detail)
+
+
+@pytest.mark.parametrize(
+    ("pheno", "target"), [pytest.param("one", None, marks=pytest.mark.measurement), ("many", 2)]
+)
+def test_loci_and_partners(in_turns, figure, cohort, pheno, target):
+    whole, scan = in_turns(gwas(cohort, pheno), gwas(cohort, pheno, "--no-loci"), rounds=1)
+    figure(whole / scan, "times the cost", at_most=target, detail=f"{whole:.2f} s, {scan:.2f} s")
+
+
+def test_a_thousand_traits(fastest, figure, prefix):
+    n, rng = 5000, np.random.default_rng(0)
+    write_study(prefix, n, 40_000)
+    values = np.where(rng.random((1000, n)) < 0.05, np.nan, rng.normal(size=(1000, n)))
+    for count in (20, 1000):
+        simulate.write_table(f"{prefix}.{count}", {f"y{k}": values[k] for k in range(count)})
+    few = seconds(gwas(prefix, 20, "--memory=1GB"), 1)
+    (_, peak), many = fastest(gwas(prefix, 1000, "--memory=1GB"), rounds=1)
+    assert peak < 1000
+    detail = f"{many:.0f} s, {few:.2f} s; {peak:.0f} MB at peak"
+    figure(many / 1000 / (few / 20), "times the cost", at_most=1, detail=detail)
+
+
+def test_a_tight_budget(in_turns, figure):
+    rng = np.random.default_rng(0)
+    x, y = rng.binomial(2, 0.3, (300, 20_000)).astype(np.int8), rng.normal(size=(300, 300))
+    tight, ample = in_turns(lambda: rs.gwas(x, y, memory="30MB"), lambda: rs.gwas(x, y), rounds=1)
+    figure(tight / ample, "times the cost", at_most=2, detail=f"{tight:.1f} s, {ample:.1f} s")
+
+
+@pytest.mark.filterwarnings("ignore:.*inflation factor")
+def test_ten_times_the_covariates(in_turns, figure):
+    rng = np.random.default_rng(0)
+    x, y = rng.binomial(2, 0.3, (3000, 5000)).astype(np.int8), rng.random(3000) < 0.4
+    wide, narrow = (
+        partial(rs.gwas, x, y, covariates=rng.normal(size=(3000, k))) for k in (500, 50)
+    )
+    many, few = in_turns(wide, narrow, rounds=2)
+    figure(many / few, "times the cost", at_most=20, detail=f"{many:.2f} s, {few:.2f} s")
 
 
 def test_bigger_than_the_budget(fastest, figure, prefix):

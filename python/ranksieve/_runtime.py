@@ -1,9 +1,10 @@
 """The thread count and instruction set that kernels run with."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from ranksieve import _core
@@ -13,6 +14,7 @@ _MAX_THREADS = 1024
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_own = threading.local()
 
 
 def thread_count(n_threads: int | None = None) -> int:
@@ -43,11 +45,21 @@ def in_threads(
     if n_threads <= 1:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(n_threads) as pool:
-        running = deque[Future[Result]]()
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > n_threads:
+    is_abandoned, running = threading.Event(), deque[Future[Result]]()
+    with ThreadPoolExecutor(n_threads, "", setattr, (_own, "is_abandoned", is_abandoned)) as pool:
+        try:
+            for item in items:
+                running.append(pool.submit(work, item))
+                if len(running) > n_threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:
+            is_abandoned.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """For long work under `in_threads`, since only the main thread sees Ctrl-C."""
+    if (is_abandoned := getattr(_own, "is_abandoned", None)) and is_abandoned.is_set():
+        raise CancelledError

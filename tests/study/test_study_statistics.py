@@ -172,13 +172,13 @@ def test_many_covariates_are_fitted_once_for_firth_s_estimates(monkeypatch, n, k
     x, covariates = rng.binomial(2, [0.3, 0.03], (n, 2)), rng.normal(size=(n, k))
     y = rng.logistic(size=n) < x @ [0.6, 1.5] + covariates[:, 0] - 1.5
     found = rs.gwas(x, y, covariates=covariates)
-    monkeypatch.setattr(logistic, "_MOST_REFITTED", k)
+    monkeypatch.setattr(logistic, "WIDE", k)
     exact = rs.gwas(x, y, covariates=covariates)
     for ours, theirs in ((found.scan, exact.scan), (found.loci, exact.loci)):
         gaps = ((ours["beta"] - theirs["beta"]) / theirs["standard_error"]).abs()
         assert 0 < gaps.min() <= gaps.max() < 0.1
         np.testing.assert_allclose(ours["standard_error"], theirs["standard_error"], 0.03)
-        np.testing.assert_array_equal(ours["p_any"], theirs["p_any"])
+        np.testing.assert_allclose(ours["p_any"], theirs["p_any"], 1e-6)
 
 
 def test_numbers_are_written_with_seven_digits():

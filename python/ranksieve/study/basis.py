@@ -11,6 +11,8 @@ _LEAST_SHARE_LEFT = 1e-9
 # A whitening's error is a rounding times the products' condition. Up to this, one is enough.
 _WELL_CONDITIONED = 1e4
 _PEOPLE_IN_CACHE = 2048
+#: With more covariates than this, work that takes their number squared is done sparingly.
+WIDE = 64
 
 
 def adjusted(columns: Floats, basis: Floats) -> Floats:
@@ -52,7 +54,9 @@ def _runs(n_people: int) -> Iterator[slice]:
 def orthonormal(columns: Floats, weights: Floats | None = None) -> tuple[Floats, Mask]:
     """A basis of the columns, orthogonal to a constant, and which of them add to those before."""
     means = columns.mean(axis=1) if weights is None else columns @ weights / weights.sum()
-    basis, is_kept = _whitened(columns - means[:, None], weights)
+    basis, is_kept, condition = _whitened(columns - means[:, None], weights)
+    if len(basis) > WIDE and condition <= _WELL_CONDITIONED:
+        return basis, is_kept
     return _whitened(basis, weights)[0], is_kept  # once leaves errors of the condition's square
 
 
@@ -65,7 +69,7 @@ def extended(basis: Floats, columns: Floats) -> Floats:
     scales = np.diag(products)
     mix, is_kept = _whitening(products - effects @ effects.T, scales)
     if not is_kept.all() or (mix**2 @ scales).sum() > _WELL_CONDITIONED:
-        added, _ = _whitened(adjusted(centred, basis), None, scales)
+        added = _whitened(adjusted(centred, basis), None, scales)[0]
         return np.concatenate([basis, _whitened(adjusted(added, basis), None)[0]])
     mix = np.hstack([-mix @ effects, mix])
     for some in _runs(basis.shape[1]):
@@ -75,10 +79,12 @@ def extended(basis: Floats, columns: Floats) -> Floats:
 
 def _whitened(
     columns: Floats, weights: Floats | None, scales: Floats | None = None
-) -> tuple[Floats, Mask]:
-    products = (columns if weights is None else columns * weights) @ columns.T
-    mix, is_kept = _whitening(products, np.diag(products) if scales is None else scales)
-    return mix[is_kept] @ columns, is_kept
+) -> tuple[Floats, Mask, float]:
+    """With a bound on the condition of the products."""
+    rooted = columns if weights is None else columns * np.sqrt(weights)
+    products = rooted @ rooted.T
+    mix, is_kept = _whitening(products, scales := np.diag(products) if scales is None else scales)
+    return mix[is_kept] @ columns, is_kept, float((mix**2 @ scales).sum())
 
 
 def _whitening(products: Floats, scales: Floats) -> tuple[Floats, Mask]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError
+from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Floats, Indices
 from ranksieve.columns.source import ColumnSource
 from ranksieve.execution.budget import Needs, Plan
@@ -126,6 +127,7 @@ class Job:
         n_threads: int,
         ratios: Floats | None = None,
     ) -> list[Floats]:
+        stop_if_abandoned()
         out = np.empty((kernel.n_rows, block.values.n_columns))
         kernel.run(block.values, block.ploidy, ratios, self.ranges, n_threads, out)
         for column in np.flatnonzero(block.values.status)[:1].tolist():

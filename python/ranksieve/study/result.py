@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, listing
+from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Floats, Indices
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting import tables
@@ -134,6 +135,7 @@ class Study:
         """The summary statistics' file, a piece at a time."""
         yield tsv_header([column.name for column in self._columns])
         for columns, results in self._table.parts():
+            stop_if_abandoned()
             cells = list(self._scan_columns(columns, results).values())
             yield tsv_rows(cells, len(columns), n_threads)
 

@@ -13,12 +13,12 @@ from ranksieve._types import Floats
 from ranksieve.cohort.covariates import in_pure_levels
 from ranksieve.cohort.traits import Trait
 from ranksieve.columns.labels import Covariates
-from ranksieve.study.basis import adjusted_among_called, orthonormal
+from ranksieve.study.basis import WIDE, adjusted_among_called, orthonormal
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
 
-_MOST_STEPS, _MOST_REFITTED, _FIRTH_STEPS, _STEPS_PER_BASIS = 100, 64, 24, 8
+_MOST_STEPS, _FIRTH_STEPS, _STEPS_PER_BASIS = 100, 24, 8
 # In squared standard errors.
 _TOLERANCE = 1e-11
 # Once the likelihood has levelled off, only separated people still move, by about 1 a step.
@@ -63,7 +63,7 @@ class ClassFit:
         size is refitted. Their leverages are given per unit of weight, which keeps their penalty.
         """
         offset, eta = self.mixed.offset if self.mixed else self.eta, self.eta
-        if len(basis := self.basis) <= _MOST_REFITTED:
+        if len(basis := self.basis) <= WIDE:
             return offset, basis, None
         for step in range(_FIRTH_STEPS):
             weights = (p := _sigmoid(eta)) * _sigmoid(-eta)
@@ -149,7 +149,11 @@ def _maximise(y: Floats, basis: Floats, start: Floats | None) -> tuple[Floats, F
         p = _sigmoid(eta)
         weights, score = p * _sigmoid(-eta), design @ (y - p)
         np.multiply(design, np.sqrt(weights), out=rooted)
-        step = np.linalg.lstsq(rooted @ rooted.T, score, rcond=1e-15)[0]
+        information = rooted @ rooted.T
+        if len(basis) > WIDE:
+            step = np.linalg.solve(information + 1e-15 * np.eye(len(score)), score)
+        else:
+            step = np.linalg.lstsq(information, score, rcond=1e-15)[0]
         move = step @ design
         if step @ score < _TOLERANCE:
             return eta, move
