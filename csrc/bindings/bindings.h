@@ -64,6 +64,7 @@ void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);
 void bind_isotonic(py::module_& module);
 void bind_study(py::module_& module);
+void bind_pairs(py::module_& module);
 void bind_kinship(py::module_& module);
 void bind_reporting(py::module_& module);
 

@@ -30,6 +30,7 @@ PYBIND11_MODULE(_core, module) {
   bind_soft_codec(module);
   bind_isotonic(module);
   bind_study(module);
+  bind_pairs(module);
   bind_kinship(module);
   bind_reporting(module);
 }

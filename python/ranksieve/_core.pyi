@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -299,3 +299,37 @@ def format_rows(
     n_rows: int,
     n_threads: int,
 ) -> bytes: ...
+
+class PairScreen:
+    most_people: ClassVar[int]
+    def __init__(self, rows: NDArray[np.int32], values: _Floats) -> None: ...
+    @property
+    def row_length(self) -> int: ...
+    @property
+    def rows(self) -> list[int]: ...
+    @property
+    def levels(self) -> list[int]: ...
+    def make_planes(
+        self, block: Block, is_placed: bool, n_threads: int, out: NDArray[np.uint64]
+    ) -> None: ...
+    # A row for each pair: its columns' numbers, and its excess.
+    def shortlist(
+        self,
+        firsts: NDArray[np.uint64],
+        first_number: int,
+        seconds: NDArray[np.uint64],
+        second_number: int,
+        least: Sequence[float],
+        places: NDArray[np.int64] | None,
+        reach: int,
+        most_r_squared: float,
+        most_kept: int,
+        n_threads: int,
+    ) -> _Floats: ...
+    def sum_levels(
+        self,
+        firsts: NDArray[np.uint64],
+        seconds: NDArray[np.uint64],
+        n_threads: int,
+        out: NDArray[np.int32],
+    ) -> None: ...

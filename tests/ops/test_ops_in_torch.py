@@ -18,6 +18,7 @@ CALLS = {
     "codec": lambda x, y, z: (x, y, z),
     "foci_scores": lambda x, y, z: (x, y, z),
     "mirror_threshold": lambda x, y, z: (x[:, 0].where(y == 0, x[:, 0].abs()), 0.5),
+    "pair_scores": lambda x, y, z: (x, y),
     "pairwise_diversity": lambda x, y, z: (x,),
     "soft_codec": lambda x, y, z: (x, y, z, 2.0),
     "nearest_neighbors": lambda x, y, z: (x, 3),
@@ -121,7 +122,7 @@ def test_autocast(backend):
 
 def test_only_soft_results_need_a_gradient():
     needs = {name for name, t in zip(CALLS, every_op(*inputs()), strict=True) if t.requires_grad}
-    assert needs == {name for name in CALLS if name.startswith("soft_")} | {"pairwise_diversity"}
+    assert needs == {name for name in CALLS if name.startswith(("soft_", "pair"))}
 
 
 class Computing(torch.utils.data.Dataset):

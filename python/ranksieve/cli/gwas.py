@@ -54,6 +54,7 @@ def gwas_command(
     ] = None,
     loci: Annotated[bool, Option(help="Search for independent loci.")] = True,
     partners: Annotated[bool, Option(help="Search for variants that interact with a lead.")] = True,
+    pairs: Annotated[bool, Option("--pairs", help="Test every pair of variants.")] = False,
     relatives: Annotated[str, _of_relatives("mixed fits a mixed model; or none.", "HOW")] = "none",
     kinship_from: Annotated[
         list[Path] | None,
@@ -103,7 +104,7 @@ def gwas_command(
         )
         traits, settings = (
             data.traits,
-            replace(settings, relatives=mixed, environments=environments),
+            replace(settings, relatives=mixed, environments=environments, pairs=pairs),
         )
         files = StudyFiles(log.with_suffix(""), traits)
         check_apart([*others, *files], [*sources, *data.paths])
@@ -119,6 +120,8 @@ def gwas_command(
         for study in studies.values():
             if loci:
                 attempt(problems, files.save_loci, study)
+            if study.pair_threshold is not None:
+                attempt(problems, files.save_pairs, study)
             if ssf:
                 attempt(problems, files.save_ssf, study, assembly, execution.n_threads)
             if plot:
@@ -135,8 +138,12 @@ def _to_json(studies: list[Study]) -> str:
     keys = SUMMARY_KEYS + ("heritability",) * (studies[0].heritability is not None)
     keys += ("inflation_by_test",)
     traits = [{key: getattr(s, key) for key in keys} | {"loci": s.records()} for s in studies]
+    for trait, study in zip(traits, studies, strict=True):
+        if study.pair_threshold is not None:
+            trait |= {"pair_threshold": study.pair_threshold, "pairs": study.pair_records()}
     return json.dumps({"format": JSON_FORMAT, "traits": traits}, allow_nan=False)
 
 
 def to_text(study: Study, with_loci: bool = True) -> str:
-    return printable(study.summary()) + (f"\n\n{study.loci_text()}" if with_loci else "")
+    parts = [printable(study.summary()), *([study.loci_text()] if with_loci else [])]
+    return "\n\n".join(parts if study.pair_threshold is None else [*parts, study.pairs_text()])

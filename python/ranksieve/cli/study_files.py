@@ -14,8 +14,18 @@ from ranksieve.reporting.text import file_name_part
 from ranksieve.study.result import Study
 
 _SCAN, _LOCI, _CREDIBLE, _PLOT = "scan.tsv", "loci.tsv", "credible.tsv", "png"
-_LOCUS_PLOT, _SSF = "loci.png", "ssf.tsv.gz"
-_ENDINGS = _SCAN, _LOCI, _CREDIBLE, _PLOT, _LOCUS_PLOT, _SSF, f"{_SSF}-meta.yaml"
+_LOCUS_PLOT, _SSF, _PAIRS, _PAIR_PLOT = "loci.png", "ssf.tsv.gz", "pairs.tsv", "pairs.png"
+_ENDINGS = (
+    _SCAN,
+    _LOCI,
+    _CREDIBLE,
+    _PLOT,
+    _LOCUS_PLOT,
+    _SSF,
+    f"{_SSF}-meta.yaml",
+    _PAIRS,
+    _PAIR_PLOT,
+)
 # In bytes: what file systems allow a name, and what is kept free for a number and an ending.
 _LONGEST_NAME, _RESERVED = 255, 27
 
@@ -52,6 +62,9 @@ class StudyFiles:
         write_atomically(self._beside_our_scan(study.name, _LOCI), study.loci_tsv())
         write_atomically(self._beside_our_scan(study.name, _CREDIBLE), study.credible_tsv())
 
+    def save_pairs(self, study: Study) -> None:
+        write_atomically(self._beside_our_scan(study.name, _PAIRS), study.pairs_tsv())
+
     def save_ssf(self, study: Study, assembly: str, n_threads: int) -> None:
         study.save_ssf(self._beside_our_scan(study.name, _SSF), assembly, n_threads)
 
@@ -59,6 +72,8 @@ class StudyFiles:
         save_figure(study.plot(), self._beside_our_scan(study.name, _PLOT))
         if study.records():
             save_figure(study.plot_locus(), self._beside_our_scan(study.name, _LOCUS_PLOT))
+        if any(pair.cells for pair in study._pairs):
+            save_figure(study.plot_pairs(), self._beside_our_scan(study.name, _PAIR_PLOT))
 
     def _beside_our_scan(self, trait: str, ending: str) -> Path:
         scan, path = self._path(trait, _SCAN), self._path(trait, ending)

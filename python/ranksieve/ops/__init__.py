@@ -8,6 +8,7 @@ from ranksieve.ops._codec import codec, foci_scores
 from ranksieve.ops._input_sensitivity import input_sensitivity
 from ranksieve.ops._mirror_threshold import mirror_threshold
 from ranksieve.ops._nearest_neighbor import nearest_neighbor, nearest_neighbors
+from ranksieve.ops._pair_scores import pair_scores
 from ranksieve.ops._pairwise_diversity import pairwise_diversity
 from ranksieve.ops._rank import rank
 from ranksieve.ops._soft_codec import soft_codec
@@ -21,6 +22,7 @@ __all__ = [
     "mirror_threshold",
     "nearest_neighbor",
     "nearest_neighbors",
+    "pair_scores",
     "pairwise_diversity",
     "rank",
     "soft_codec",

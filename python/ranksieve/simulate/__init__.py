@@ -19,6 +19,7 @@ from ranksieve.simulate.traits import (
     null_trait,
     planted_trait,
     polygenic_trait,
+    pure_pair,
 )
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "packed_genotypes",
     "planted_trait",
     "polygenic_trait",
+    "pure_pair",
     "rare_genotypes",
     "sibling_genotypes",
     "simulate_expression",

@@ -114,3 +114,12 @@ def planted_trait(
             effect += signed * copies
     noise *= np.sqrt(noise_share) / noise.std()
     return people.mean + people.spread * (effect + noise), dict(zip(places, kinds, strict=True))
+
+
+def pure_pair(people: People, first: Array, second: Array, kind: str) -> Floats:
+    """An effect of variance 1 that neither variant has alone: "product" or "checkerboard"."""
+    a, b = (copies == 1 if kind == "checkerboard" else copies for copies in (first, second))
+    design = np.column_stack([people.ancestry, first, second, first == 1, second == 1])
+    product = (a - a.mean()) * (b - b.mean())
+    residual = product - design @ np.linalg.lstsq(design, product, rcond=None)[0]
+    return np.asarray(residual / residual.std())

@@ -67,7 +67,7 @@ def extended(basis: Floats, columns: Floats) -> Floats:
     centred = np.subtract(columns, columns.mean(axis=1, keepdims=True), out=out[n_old:])
     effects, products = centred @ basis.T, centred @ centred.T
     scales = np.diag(products)
-    mix, is_kept = _whitening(products - effects @ effects.T, scales)
+    mix, is_kept = whitening(products - effects @ effects.T, scales)
     if not is_kept.all() or (mix**2 @ scales).sum() > _WELL_CONDITIONED:
         added = _whitened(adjusted(centred, basis), None, scales)[0]
         return np.concatenate([basis, _whitened(adjusted(added, basis), None)[0]])
@@ -83,11 +83,11 @@ def _whitened(
     """With a bound on the condition of the products."""
     rooted = columns if weights is None else columns * np.sqrt(weights)
     products = rooted @ rooted.T
-    mix, is_kept = _whitening(products, scales := np.diag(products) if scales is None else scales)
+    mix, is_kept = whitening(products, scales := np.diag(products) if scales is None else scales)
     return mix[is_kept] @ columns, is_kept, float((mix**2 @ scales).sum())
 
 
-def _whitening(products: Floats, scales: Floats) -> tuple[Floats, Mask]:
+def whitening(products: Floats, scales: Floats) -> tuple[Floats, Mask]:
     """Gram-Schmidt, done on the columns' products."""
     mix, is_kept = np.zeros_like(products), np.zeros(len(products), dtype=bool)
     for k in range(len(products)):

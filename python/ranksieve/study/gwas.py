@@ -53,6 +53,7 @@ def gwas(
     condition: str | Sequence[str] | None = None,
     region: str | None = None,
     min_hwe: float | None = None,
+    pairs: bool = False,
 ) -> Any:
     """Test every variant for any effect on a trait, and find the independent loci.
 
@@ -69,6 +70,8 @@ def gwas(
         of variants tested.
     loci, partners : bool
         Whether to search for leads, and then for variants that interact with one.
+    pairs : bool
+        Whether to test every two variants for an interaction, as well.
     relatives : {"none", "mixed"}
         "mixed" fits a mixed model, and tests each chromosome with a kinship from the others.
     kinship_from : path or matrix, optional
@@ -124,7 +127,7 @@ def gwas(
         condition,
     )
     mixed = checked_relatives(relatives, kinship_from, null_model, checkpoint, autosomes)
-    settings = replace(settings, relatives=mixed)
+    settings = replace(settings, relatives=mixed, pairs=check_flag("pairs", pairs))
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
     cohort, (traits, is_several) = Cohort.of(X, y, covariates, "X", "covariates"), named_columns(y)
     cohort = replace(cohort, source=placed(cohort.source, chromosomes, autosomes))

@@ -37,7 +37,7 @@ def names_of(variants: Variants, columns: Sequence[int]) -> list[str]:
     return variants[np.array(columns, np.int64)].texts("name")
 
 
-def _described(variants: Variants, columns: Sequence[int]) -> list[Row]:
+def described(variants: Variants, columns: Sequence[int]) -> list[Row]:
     some = variants[np.array(columns, np.int64)]
     texts = {"name": "name", "chromosome": "chromosome", "other_allele": "other_allele"}
     texts["effect_allele"] = "counted_allele"
@@ -48,7 +48,7 @@ def _described(variants: Variants, columns: Sequence[int]) -> list[Row]:
 
 def locus_rows(loci: Sequence[Locus], table: ScanTable, variants: Variants) -> list[Row]:
     columns = [locus.column for locus in loci]
-    rows = _described(variants, columns)
+    rows = described(variants, columns)
     scanned = table.at(columns, "effect_allele_frequency", *(f"p_{each}" for each in _TESTED))
     for row, locus, (frequency, *log_p) in zip(rows, loci, scanned.T.tolist(), strict=True):
         partner = None if locus.partner_of is None else names_of(variants, [locus.partner_of])[0]
@@ -75,7 +75,7 @@ def locus_rows(loci: Sequence[Locus], table: ScanTable, variants: Variants) -> l
 def credible_rows(loci: Sequence[Locus], variants: Variants) -> list[Row]:
     leads = names_of(variants, [locus.column for locus in loci])
     members = [(lead, *each) for lead, x in zip(leads, loci, strict=True) for each in x.credible]
-    rows = _described(variants, [column for _, column, _ in members])
+    rows = described(variants, [column for _, column, _ in members])
     return [row | {"lead": x[0], "pip": x[2]} for row, x in zip(rows, members, strict=True)]
 
 

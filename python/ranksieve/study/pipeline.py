@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._runtime import in_threads
 from ranksieve.cohort.covariates import rows_of, with_its_covariates
 from ranksieve.cohort.people import Cohort
@@ -75,6 +75,7 @@ class Settings:
     region: Region | None = None
     condition: tuple[str, ...] = ()
     environments: tuple[str, ...] = ()
+    pairs: bool = False
 
 
 class Pipeline:
@@ -176,6 +177,8 @@ class Pipeline:
             notice_of_partial_threshold()
         if self.settings.loci:
             self._find_loci()
+        for name in self.studies if self.settings.pairs else ():
+            self._find_pairs(name)
 
     def _studies(
         self, names: Iterable[str], variants: Any, heritabilities: Mapping[str, float | None]
@@ -207,6 +210,10 @@ class Pipeline:
         if kinships:
             executor.beside += kinships.make_solvers(executor.spare(source, largest))
         executor.plan(source, largest)
+        for trait in self._each() if self.settings.pairs else ():
+            from ranksieve.study.pairs import search_needs
+
+            executor.plan(source, search_needs(trait, source.n_features, bool(kinships)))
 
         if kinships:
             kinships.fit(self._each(), self._digests, self._fixed_effects)
@@ -308,7 +315,7 @@ class Pipeline:
             self.executor,
             self.settings.filters,
             self.conditions,
-            lambda trait: self._null_models([trait])[trait],
+            self._model_of,
             bool(self.kinships),
             self.settings.partners,
         )
@@ -318,6 +325,22 @@ class Pipeline:
         }
         for name, loci in findings(scans).items():
             self.studies[name] = replace(self.studies[name], _loci=loci)
+
+    def _find_pairs(self, name: str) -> None:
+        from ranksieve.study.pairs import PairSearch
+
+        study = self.studies[name]
+        facts = self.traits[name], self.tables[name], [*study._loci]
+        search = PairSearch(self.source, self.executor, *facts, self._model_of, bool(self.kinships))
+        try:
+            pairs, threshold = search()
+        except InputError as error:
+            warn(f"{name}: no search for pairs, since {error}")
+        else:
+            self.studies[name] = replace(study, pair_threshold=threshold, _pairs=pairs)
+
+    def _model_of(self, trait: Trait) -> NullModel:
+        return self._null_models([trait])[trait]
 
 
 def _fitted(trait: Trait) -> LinearModel | LogisticModel | InputError:

@@ -18,7 +18,8 @@ from ranksieve._checks import InputError
 from ranksieve._types import Floats, Mask
 from ranksieve.cohort.covariates import SPARE_PEOPLE
 from ranksieve.cohort.traits import Trait
-from ranksieve.study.basis import adjusted, extended, orthonormal
+from ranksieve.stats.chi_square import log_chi_square_tail
+from ranksieve.study.basis import adjusted, extended, orthonormal, whitening
 from ranksieve.study.models.linear import TIED_SHARE, Ranked
 from ranksieve.study.models.logistic import fit_class
 from ranksieve.study.working_set import WorkingSet
@@ -41,23 +42,54 @@ class _Scale:
     #: For the logit of the values' mean: where its fit starts.
     eta: Floats | None = None
 
-    def test(self, product: Floats, basis: Floats, people: Mask | slice) -> tuple[float, ...]:
-        """The product's z, coefficient and standard error."""
-        y, df = self.values[people], len(product) - len(basis) - 1
+    def fit(self, products: Floats, basis: Floats, people: Mask | slice) -> "ProductFit":
+        y = self.values[people]
         if self.eta is None:
-            (residual, x), weights = adjusted(np.array([y, product]), basis), np.ones(len(y))
-        else:
-            fit = fit_class(y, basis, self.eta[people])
-            residual, weights = y - fit.probabilities, fit.weights
-            x = product - product @ weights / weights.sum()
-            x -= (fit.basis @ (x * weights)) @ fit.basis
+            left, weights = adjusted(np.vstack([y, products]), basis), np.ones(len(y))
+            return ProductFit(products, left[1:], left[0], weights, len(y) - len(basis) - 1)
+        fit = fit_class(y, basis, self.eta[people])
+        return ProductFit.weighted(products, y - fit.probabilities, fit.weights, fit.basis)
+
+
+@dataclass(frozen=True, eq=False)
+class ProductFit:
+    """Some products and a residual, once the covariates are taken out of both."""
+
+    given: Floats
+    products: Floats
+    residual: Floats
+    weights: Floats
+    df: int
+
+    @classmethod
+    def weighted(
+        cls, products: Floats, residual: Floats, weights: Floats, basis: Floats
+    ) -> "ProductFit":
+        """`basis` is orthonormal under the weights."""
+        x = products - (products @ weights / weights.sum())[:, None]
+        x -= (x * weights) @ basis.T @ basis
+        return cls(products, x, residual, weights, len(weights) - len(basis) - 1)
+
+    def of_all(self) -> tuple[float, int, Floats, Floats]:
+        """Their joint chi-square and its degrees of freedom; their scores and coefficients."""
+        x, weights, scores = self.products, self.weights, self.products @ self.residual
+        mix, is_kept = whitening((x * weights) @ x.T, 1e3 * (self.given**2 @ weights))
+        whitened, terms = (mix := mix[is_kept]) @ scores, mix @ x * self.residual
+        dispersion = self.residual @ self.residual / weights.sum() * len(weights) / self.df
+        by_sandwich = whitened @ np.linalg.pinv(terms @ terms.T, hermitian=True) @ whitened
+        chi_square = min(whitened @ whitened / max(dispersion, 1e-300), by_sandwich)
+        return float(chi_square), len(mix), scores, whitened @ mix
+
+    def of_the_first(self) -> tuple[float, ...]:
+        """Its z, coefficient and standard error."""
+        product, x, residual, weights = self.given[0], self.products[0], self.residual, self.weights
         if (length := (x * weights) @ x) <= 1e-6 * ((product * weights) @ product):
             return 0, math.nan, math.nan
         slope = x @ residual / length
 
         def deviation(left: Floats) -> float:
             """The model's variance fails on uneven noise, and the sandwich on a few people."""
-            dispersion = left @ left / weights.sum() * len(y) / df
+            dispersion = left @ left / weights.sum() * len(weights) / self.df
             return math.sqrt(max(dispersion * length, (x * left) @ (x * left), 1e-300))
 
         error = deviation(residual - slope * weights * x) / length
@@ -90,31 +122,44 @@ class ProductTest:
 
     def __call__(self, product: Floats, covariates: Sequence[Floats], is_called: Mask) -> Claim:
         """`covariates` are the members' own effects, and any products that are known to act."""
+        return self.claims(product[None], covariates, is_called)[0]
+
+    def claims(
+        self, products: Floats, covariates: Sequence[Floats], is_called: Mask
+    ) -> tuple[Claim, float]:
+        """That of the first product; and the log p of them all together, if they are several."""
         columns, people = np.vstack(covariates), slice(None) if is_called.all() else is_called
         if is_called.sum() < len(self.basis) + len(columns) + SPARE_PEOPLE:
-            return Claim()
+            return Claim(), 0
         if is_called.all():
             basis = extended(self.basis, columns)
         else:
             basis = orthonormal(np.vstack([self.basis, columns])[:, people])[0]
-        strongest = 0.0
+        strongest, together, n_classes = 0.0, 0.0, len(self._scales)
         for scales in self._scales:
             if not np.ptp(scales[0].values[people]):
-                return Claim()
+                return Claim(), 0
             try:
-                z, slopes, errors = np.array(
-                    [s.test(product[people], basis, people) for s in scales]
-                ).T
+                fits = [scale.fit(products[:, people], basis, people) for scale in scales]
             except InputError:  # a fit that doesn't converge supports no claim
-                return Claim()
+                return Claim(), 0
+            z, slopes, errors = np.array([fit.of_the_first() for fit in fits]).T
             strongest = max(strongest, z.min(), -z.max())
-        log_p = min(
-            float(_core.log_two_sided(np.array(strongest))) + math.log(len(self._scales)), 0
-        )
+            together = min(together, _on_every_scale(fits) if len(products) > 1 else 0)
+        log_p = min(float(_core.log_two_sided(np.array(strongest))) + math.log(n_classes), 0)
+        together = min(together + math.log(n_classes), 0)
         if self.trait.kind == "nominal":
-            return Claim(log_p)
+            return Claim(log_p), together
         unit = np.ptp(self.trait.values)
-        return Claim(log_p, float(unit * slopes[0]), float(unit * errors[0]))
+        return Claim(log_p, float(unit * slopes[0]), float(unit * errors[0])), together
+
+
+def _on_every_scale(fits: list[ProductFit]) -> float:
+    """With several products, one sign means that the scales' effects point the same way."""
+    squares, dfs, scores, slopes = zip(*(fit.of_all() for fit in fits), strict=True)
+    if (np.array(scores) @ np.array(slopes).T <= 0).any():
+        return 0
+    return max(map(log_chi_square_tail, squares, dfs))
 
 
 def selected(

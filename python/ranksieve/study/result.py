@@ -30,6 +30,7 @@ from ranksieve.study.loci_table import (
     locus_rows,
     names_of,
 )
+from ranksieve.study.pair_table import PAIR_COLUMNS, Pair, pair_rows
 from ranksieve.study.saving import load_study, save_study
 from ranksieve.study.scan_table import ScanTable
 
@@ -64,6 +65,10 @@ class Study:
         The leads in the order found, then the loci of environments, then the leads' partners.
     credible : DataFrame
         A row for each member of a lead's 95% credible set.
+    pairs : DataFrame
+        With `pairs=True`, a row for each two loci that interact, from the strongest.
+    pair_threshold : float or None
+        The `p_value` that a pair must reach, if pairs were scanned.
     """
 
     name: str
@@ -77,6 +82,8 @@ class Study:
     _loci: Sequence[Locus] = field(default=(), repr=False)
     heritability: float | None = None
     inflation_by_test: dict[str, float | None] = field(default_factory=dict)
+    pair_threshold: float | None = None
+    _pairs: Sequence[Pair] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         vars(self).setdefault("inflation_by_test", {}).setdefault("additive", self.inflation)
@@ -130,6 +137,36 @@ class Study:
     @cached_property
     def credible(self) -> Any:
         return as_frame(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
+
+    @cached_property
+    def pairs(self) -> Any:
+        return as_frame(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+
+    def pair_records(self) -> list[dict[str, Any]]:
+        """As `records`, of the pairs."""
+        return as_records(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+
+    def pairs_tsv(self) -> bytes:
+        return as_tsv(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+
+    def pairs_text(self) -> str:
+        """An aligned table."""
+        shown = [
+            {key: record[key] for key in [*PAIR_COLUMNS][:10]}
+            | {"p_value": Logarithms(np.array(pair.log_p))}
+            for record, pair in zip(self.pair_records(), self._pairs, strict=True)
+        ]
+        return tables.aligned_table(shown) if shown else "No pair passes the threshold."
+
+    def plot_pairs(self) -> Any:
+        """A matplotlib figure of the best six pairs: the trait's mean in each of the nine genotype
+        cells, with its 95% interval. Under the axis are the cells' counts."""
+        from ranksieve.reporting.pair_plot import pair_figure
+
+        if not (drawn := [pair for pair in self._pairs if pair.cells][:_LOCI_DRAWN]):
+            raise InputError(f"{self.name} has no pair of genotypes to draw")
+        label = f"{self.name}: share of cases" if self.kind == "binary" else self.name
+        return pair_figure(pair_rows(drawn, self._labels), label)
 
     def scan_tsv(self, n_threads: int = 1) -> Iterator[bytes]:
         """The summary statistics' file, a piece at a time."""
@@ -209,6 +246,11 @@ class Study:
             key: getattr(self, key) for key in (*SUMMARY_KEYS, "heritability", "inflation_by_test")
         }
         facts["loci"] = list(map(asdict, self._loci))
+        if self.pair_threshold is not None:
+            facts |= {
+                "pair_threshold": self.pair_threshold,
+                "pairs": list(map(asdict, self._pairs)),
+            }
         save_study(Path(path).expanduser(), facts, self._table, self._labels)
 
     @classmethod
@@ -216,7 +258,8 @@ class Study:
         """Read what `save` wrote. Unlike a pickle, the file can run no code."""
         facts, table, variants = load_study(Path(path).expanduser())
         loci = [Locus(**each) for each in facts.pop("loci")]
-        return cls(**facts, _table=table, _labels=variants, _loci=loci)
+        pairs = [Pair(**each) for each in facts.pop("pairs", ())]
+        return cls(**facts, _table=table, _labels=variants, _loci=loci, _pairs=pairs)
 
     def _repr_html_(self) -> str:
         shown = self.loci[[*_SHOWN_KEYS]].assign(
