@@ -24,6 +24,7 @@ LAYERS = [
     "nn",
     "search",
     "study",
+    "sieving",
     "selectors",
     "simulate",
     "recipes",

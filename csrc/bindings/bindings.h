@@ -65,6 +65,7 @@ void bind_soft_codec(py::module_& module);
 void bind_isotonic(py::module_& module);
 void bind_study(py::module_& module);
 void bind_pairs(py::module_& module);
+void bind_bins(py::module_& module);
 void bind_kinship(py::module_& module);
 void bind_reporting(py::module_& module);
 

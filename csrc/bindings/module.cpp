@@ -31,6 +31,7 @@ PYBIND11_MODULE(_core, module) {
   bind_isotonic(module);
   bind_study(module);
   bind_pairs(module);
+  bind_bins(module);
   bind_kinship(module);
   bind_reporting(module);
 }

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from ranksieve.selectors.foci import FOCISelector
     from ranksieve.selectors.mirror import MirrorSelector as MirrorSelector
     from ranksieve.selectors.rate_classifier import RateClassifier as RateClassifier
+    from ranksieve.selectors.sieve import SieveSelector
     from ranksieve.selectors.stability import StabilitySelector
+    from ranksieve.sieving.result import SieveResult
+    from ranksieve.sieving.sieve import sieve
     from ranksieve.stats.codec import codec
     from ranksieve.stats.rank import rank
     from ranksieve.stats.significance import codec_test, xi_test
@@ -42,6 +45,8 @@ __all__ = [
     "InputError",
     "Progress",
     "RanksieveWarning",
+    "SieveResult",
+    "SieveSelector",
     "StabilitySelector",
     "Study",
     "cis",
@@ -51,6 +56,7 @@ __all__ = [
     "gwas",
     "rank",
     "read",
+    "sieve",
     "xi",
     "xi_test",
 ]
@@ -65,12 +71,15 @@ _HOMES = {
     "FOCISelector": "selectors.foci",
     "MirrorSelector": "selectors.mirror",
     "RateClassifier": "selectors.rate_classifier",
+    "SieveResult": "sieving.result",
+    "SieveSelector": "selectors.sieve",
     "StabilitySelector": "selectors.stability",
     "cis": "study.cis.cis",
     "codec": "stats.codec",
     "codec_test": "stats.significance",
     "foci": "search.foci",
     "rank": "stats.rank",
+    "sieve": "sieving.sieve",
     "xi": "stats.xi",
     "xi_test": "stats.significance",
 }

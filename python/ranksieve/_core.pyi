@@ -333,3 +333,19 @@ class PairScreen:
         n_threads: int,
         out: NDArray[np.int32],
     ) -> None: ...
+
+def sum_by_bin(
+    bins: NDArray[np.uint8],
+    values: NDArray[np.int32],
+    functions: _Floats,
+    n_threads: int,
+    out: _Floats,
+) -> None: ...
+def score_products(
+    bins: NDArray[np.uint8],
+    functions: NDArray[np.float32],
+    values: NDArray[np.float32],
+    pairs: NDArray[np.int64],
+    n_threads: int,
+    out: _Floats,
+) -> None: ...

@@ -29,7 +29,7 @@ ESTIMATORS = [
 
 
 @pytest.mark.slow
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks([*ESTIMATORS, rs.SieveSelector(), rs.SieveSelector(min_features=1)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

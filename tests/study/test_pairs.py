@@ -160,7 +160,7 @@ def test_the_p_value_is_the_weakest_scale_s():
 
 
 def test_equal_bits(planted, client, tmp_path, monkeypatch):
-    with pytest.raises(rs.InputError, match="pairs of 1,200 columns .* need at least") as refusal:
+    with pytest.raises(rs.InputError, match=r"pairs of 1,200 columns .* need at least") as refusal:
         planted.study(memory="16MB")
     monkeypatch.setattr(pair_passes, "_WIDEST_BLOCK", 333)
     least, path = re.search(r"\d+MB", str(refusal.value))[0], tmp_path / "ckpt"

@@ -1,37 +1,39 @@
 """ranksieve demo"""
 
 import time
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from ranksieve import simulate
 from ranksieve.cli.foci import outcome_of
 from ranksieve.cli.gwas import to_text
+from ranksieve.cli.output import Outcome
+from ranksieve.cli.sieve import outcome_of as of_the_sieve
 from ranksieve.columns.memory import ArraySource
 from ranksieve.search.foci import foci
+from ranksieve.sieving.sieve import sieve
 from ranksieve.study.gwas import gwas
 
 
 def demo_command() -> None:
-    """Run FOCI and a small cohort study on simulations with known answers, and on real data."""
+    """Run the sieve, FOCI and a cohort study on simulations with known answers, and real data."""
     from sklearn.datasets import load_breast_cancer
 
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 1000))
     y = X[:, 0] * X[:, 1] + X[:, 0] - X[:, 2] + rng.normal(size=len(X))
-    print("1. Simulated: y = x0 x1 + x0 - x2 + noise. The answer is x0, x1 and x2,")
-    print("   though x1 is uncorrelated with y.\n")
-    _run(X, y)
+    print("1. The sieve, on y = x0 x1 + x0 - x2 + x3^2 + x4 x5 + noise. Of those six columns,")
+    print("   only x0 and x2 are correlated with y, and x4 and x5 do nothing alone.\n")
+    _run(lambda: of_the_sieve(sieve(X, y + X[:, 3] ** 2 + X[:, 4] * X[:, 5], alpha=0.05)))
 
     cancer = load_breast_cancer()
-    print("\n2. Real: Wisconsin breast tumours, malignant or benign (bundled with scikit-learn).\n")
+    print("\n2. FOCI, on real data: Wisconsin breast tumours (bundled with scikit-learn).\n")
     features = ArraySource(cancer.data, cancer.feature_names.tolist())
-    _run(features, cancer.target_names[cancer.target])
+    classes = cancer.target_names[cancer.target]
+    _run(lambda: outcome_of(foci(features, classes, neighbors="auto", alpha=0.05)))
     _study()
-    print(
-        "\nOn your own data: ranksieve foci table.csv --target NAME --neighbors auto --alpha 0.05"
-    )
+    print("\nOn your own data: ranksieve sieve table.csv --target NAME")
     print("or: ranksieve gwas cohort.bed --pheno traits.tsv --covar covariates.tsv --out study")
 
 
@@ -50,7 +52,6 @@ def _study() -> None:
     print(f"\nIt took {seconds:.2f} s. A linear regression finds {n_linear} of the {len(truth)}.")
 
 
-def _run(X: Any, y: Any) -> None:
+def _run(select: Callable[[], Outcome]) -> None:
     start = time.perf_counter()
-    result = foci(X, y, neighbors="auto", alpha=0.05)
-    print(outcome_of(result).to_text(), f"It took {time.perf_counter() - start:.2f} s.")
+    print(select().to_text(), f"It took {time.perf_counter() - start:.2f} s.")

@@ -8,18 +8,13 @@ from typer import Option
 
 from ranksieve._checks import counted, listing, look_up, notice, printable
 from ranksieve.cli import options
-from ranksieve.cli.inputs import opened
+from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.responses import response_columns, warn_of_class_codes
-from ranksieve.execution.blocks import executing
+from ranksieve.cohort.responses import warn_of_class_codes
 from ranksieve.execution.cluster import connected
-from ranksieve.execution.options import Execution
-from ranksieve.genotypes.filters import Filters
 from ranksieve.search.foci import foci
 from ranksieve.search.result import STOP_REASONS, FOCIResult
-from ranksieve.study.scan import passing
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "none": None}
 
@@ -55,16 +50,10 @@ def foci_command(
 ) -> None:
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
-    filters = Filters.checked(subset.maf, subset.mac, subset.max_missing)
     with opened(common, given, subset, checkpoint) as data, connected(workers, scheduler) as client:
         y = data.traits if len(data.targets) > 1 else data.y
         warn_of_class_codes(y, "ordered" if data.has_ordered_y else common.y_type)
-        if filters != Filters():
-            execution = Execution.checked(common.threads, memory, None, client, sys.stderr.isatty())
-            responses = (column.values for column in response_columns(y, "auto", True))
-            is_in = Cohort(data, None, "X").having(responses)
-            with executing(execution) as executor:
-                data = data.where(passing(data, is_in, filters, executor))
+        data = filtered(data, y, subset, common.threads, memory)
         result = foci(
             data,
             y,

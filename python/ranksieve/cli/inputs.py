@@ -1,14 +1,22 @@
 """Opening the data that a command names."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from ranksieve._checks import InputError, check_choice
 from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
-from ranksieve.cohort.responses import Y_TYPES
+from ranksieve.cohort.people import Cohort
+from ranksieve.cohort.responses import Y_TYPES, response_columns
+from ranksieve.execution.blocks import executing
+from ranksieve.execution.budget import Size
+from ranksieve.execution.options import Execution
+from ranksieve.genotypes.filters import Filters
 from ranksieve.io.dataset import Dataset, read
+from ranksieve.study.scan import passing
 
 
 def read_input(
@@ -17,6 +25,7 @@ def read_input(
     given: list[str] | None,
     subset: Subset,
     interact: list[str] | None = None,
+    text: bool = False,
 ) -> Dataset:
     check_choice("--y-type", inputs.y_type, Y_TYPES)
     return read(
@@ -36,6 +45,7 @@ def read_input(
         autosomes=inputs.autosomes,
         interact=names_in(interact),
         y_type=inputs.y_type,
+        text=text,
         covar=subset.covar or (),
         categorical=names_in(subset.categorical),
         keep=subset.keep,
@@ -51,11 +61,12 @@ def opened(
     given: list[str] | None = None,
     subset: Subset | None = None,
     checkpoint: Path | None = None,
+    text: bool = False,
 ) -> Iterator[Dataset]:
     """The data, in a context where errors about its values name the file."""
     subset = subset or Subset()
     check_destinations(options, subset.paths, checkpoint)
-    data = read_input(options, options.target, given, subset)
+    data = read_input(options, options.target, given, subset, text=text)
     check_destinations(options, data.paths, checkpoint)
     try:
         yield data
@@ -63,3 +74,13 @@ def opened(
         if any(str(error).startswith(str(path)) for path in data.paths):
             raise
         raise InputError(f"{data.path}: {error}") from error
+
+
+def filtered(data: Dataset, y: Any, subset: Subset, threads: int | None, memory: Size) -> Dataset:
+    """With the variants that pass the filters, among the samples that have y."""
+    if (filters := Filters.checked(subset.maf, subset.mac, subset.max_missing)) == Filters():
+        return data
+    responses = (column.values for column in response_columns(y, "auto", True))
+    is_in = Cohort(data, None, "X").having(responses)
+    with executing(Execution.checked(threads, memory, progress=sys.stderr.isatty())) as executor:
+        return data.where(passing(data, is_in, filters, executor))

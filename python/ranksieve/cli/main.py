@@ -22,7 +22,7 @@ from ranksieve.cli.messages import Notices, Stopped, stopping_tidily, tell
 
 _BAD_INPUT = 2
 #: Each command's module, in the order of the help.
-_MODULES = {name: name for name in ("gwas", "cis", "foci", "xi")}
+_MODULES = {name: name for name in ("sieve", "gwas", "cis", "foci", "xi")}
 _MODULES |= dict.fromkeys(("diffoci", "mirror", "concrete"), "neural")
 _MODULES |= {name: name for name in ("recipes", "demo", "info")}
 

@@ -124,6 +124,7 @@ Covariates = Annotated[list[str] | None, about_input("Covariates, as in age,sex,
 Rint = Annotated[bool, flag("--rint", "Rank-normalise quantitative traits.")]
 MinHwe = Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")]
 Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]
+Groups = Annotated[str | None, about_input("The column that says whose each row is.", "NAME")]
 Checkpoint = Annotated[Path | None, resource("Save progress here, and resume from it.", "FILE")]
 Workers = Annotated[int | None, resource("Start a local Dask cluster.", "N")]
 Scheduler = Annotated[str | None, resource("Use a running Dask cluster.", "ADDRESS")]

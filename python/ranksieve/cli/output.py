@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ranksieve._checks import counted, notice
@@ -25,6 +25,9 @@ class Outcome:
     #: For --plot: the command's own figure, or else every column's score.
     figure: Callable[[], Any] | None = None
     all_scores: Floats | None = None
+    #: Further keys of the JSON, and a table to show in place of that of `selected`.
+    more: dict[str, Any] = field(default_factory=dict)
+    table: str = ""
 
     def to_json(self) -> str:
         selected = [
@@ -38,12 +41,12 @@ class Outcome:
             "stop_reason": self.stop_reason,
             "selected": selected,
         }
-        return json.dumps(envelope, allow_nan=False)
+        return json.dumps(envelope | self.more, allow_nan=False)
 
     def to_text(self) -> str:
         heading = f"{counted(self.n_samples, 'sample')}, {counted(self.n_features, 'feature')}"
         body = aligned_table(self.selected) if self.selected else "No feature was selected."
-        return "\n\n".join(part for part in (heading, body, self.footer) if part)
+        return "\n\n".join(part for part in (heading, self.table or body, self.footer) if part)
 
 
 def notice_missing(n_dropped: int, n_filled: int, seed: int) -> None:

@@ -86,8 +86,10 @@ def _as_file(outcome: Outcome, path: Path) -> str:
             # Where semicolons separate cells, each of these names starts one.
             rest = (as_text(name, starts_a_formula) for name in value[1:])
             return as_text(";".join([*value[:1], *rest]), changes_in_a_spreadsheet)
-        if key in ("name", "chromosome"):
-            return as_text(value, changes_in_a_spreadsheet if key == "name" else starts_a_formula)
+        if key in ("name", "term", "chromosome"):
+            return as_text(
+                value, changes_in_a_spreadsheet if key != "chromosome" else starts_a_formula
+            )
         return "" if is_absent(value) else value
 
     content = io.StringIO()

@@ -27,10 +27,21 @@ class Cohort:
     role: str
 
     @classmethod
-    def of(cls, x: Any, y: Any, covariates: Any, role: str, covariates_role: str) -> "Cohort":
+    def of(
+        cls,
+        x: Any,
+        y: Any,
+        covariates: Any,
+        role: str,
+        covariates_role: str,
+        source: ColumnSource | None = None,
+    ) -> "Cohort":
+        """`source` is x as columns, if it has been made already."""
         warn_of_row_order(**{role: x, "y": y, covariates_role: covariates})
         given = None if covariates is None else as_covariates(covariates, covariates_role)
-        cohort = cls(as_source(x, role), given if given and given.n_features else None, role)
+        cohort = cls(
+            source or as_source(x, role), given if given and given.n_features else None, role
+        )
         if given is not None:
             cohort.require_length(covariates_role, given.n_samples, role, cohort.source.n_samples)
         return cohort

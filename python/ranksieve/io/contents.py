@@ -31,6 +31,8 @@ class ReadOptions:
     dosages: bool = False
     layer: str | None = None
     sample: Path | None = None
+    #: Whether a table's columns of text are features too.
+    text: bool = False
     #: For a joined table: what numbers its columns if it has no header, and the data's samples.
     unnamed: str | None = None
     known_ids: Sequence[str] = ()
@@ -103,6 +105,10 @@ class Contents:
     def candidates(self, taken: Indices) -> Indices:
         """The source's columns that can be features, once those in `taken` are set aside."""
         return np.flatnonzero(~np.isin(np.arange(self.source.n_features), taken))
+
+    def text_columns(self) -> list[int]:
+        """The source's columns whose `values` may be labels, or ordered classes."""
+        return []
 
     def own_phenotype(self) -> Array | None:
         """The response to use when none is named, if it is no column."""
@@ -196,6 +202,10 @@ class Several(Contents):
     def candidates(self, taken: Indices) -> Indices:
         pairs = zip(self.files, self.joined.starts, strict=False)
         return np.concatenate([start + file.candidates(taken - start) for file, start in pairs])
+
+    def text_columns(self) -> list[int]:
+        pairs = zip(self.files, self.joined.starts.tolist(), strict=False)
+        return [start + column for file, start in pairs for column in file.text_columns()]
 
     def own_phenotype(self) -> Array | None:
         return self.files[0].own_phenotype()

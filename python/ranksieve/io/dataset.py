@@ -1,7 +1,7 @@
 """Opening a file, and giving its columns their roles."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -57,6 +57,7 @@ def read(
     min_info: float | None = None,
     autosomes: int | None = None,
     interact: Sequence[str] = (),
+    text: bool = False,
 ) -> "Dataset":
     """Open a file as a lazy matrix for `foci`, `xi` and `gwas`.
 
@@ -104,6 +105,8 @@ def read(
         How many the species has. The next four numbers then mean X, Y, XY and MT, as in PLINK.
     interact
         Columns that join `.given` whatever else does, and whose names become `.environments`.
+    text
+        Keep a table's columns of text and dates as features. Only `sieve` can use them.
     """
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)
@@ -119,7 +122,7 @@ def read(
         decimal,
         encoding,
     )
-    options = replace(shared, transpose=transpose, dosages=dosages, layer=layer)
+    options = replace(shared, transpose=transpose, dosages=dosages, layer=layer, text=text)
     options = replace(options, sample=None if sample is None else Path(sample).expanduser())
     if str(pheno).lower().endswith(".h5ad") and paths[0].suffix.lower() != ".h5ad":
         options, shared = replace(options, layer=None), replace(shared, layer=layer)
@@ -275,6 +278,16 @@ class Dataset(ColumnSubset):
     def _narrow(self, places: Indices) -> None:
         self.input_indices = places if self.input_indices is None else self.input_indices[places]
         ColumnSubset.__init__(self, self.source, self.columns[places])
+
+    def column(self, name: str) -> Array:
+        """A column of any of the files, by name."""
+        return self._variables.covariate(self._variables.spelled(name))
+
+    def text_columns(self) -> Iterator[tuple[int, Array]]:
+        """The columns that the file doesn't hold as numbers, each with its values."""
+        data = self._variables.data
+        for k in np.flatnonzero(np.isin(self.columns, data.text_columns())).tolist():
+            yield k, data.values(int(self.columns[k]))
 
     def where(self, passes: Mask) -> "Dataset":
         """The same data, with only these of its columns."""

@@ -182,6 +182,12 @@ class ParquetTable(Tabular):
     def texts(self, column: int) -> list[str]:
         return [label or "" for label in self._labels(column)]
 
+    def text_columns(self) -> list[int]:
+        declared = (
+            self.header.index(name) for name in self.is_ordered_by_name if name in self.header
+        )
+        return sorted({*super().text_columns(), *declared})
+
     def is_ordered(self, column: int) -> bool:
         return self.is_ordered_by_name.get(self.header[column], False)
 

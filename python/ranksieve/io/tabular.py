@@ -117,8 +117,13 @@ class Tabular(Contents, ABC):
 
     def candidates(self, taken: Indices) -> Indices:
         columns = super().candidates(np.r_[taken, [*self.not_features, *self.annotations]])
+        if self.options.text:
+            return columns
         if skipped := [self.header[column] for column in columns[self.is_text[columns]]]:
             notice(
                 f"{self.path}: skipped {counted(len(skipped), 'text column')}: {listing(skipped)}"
             )
         return np.asarray(columns[~self.is_text[columns]])
+
+    def text_columns(self) -> list[int]:
+        return np.flatnonzero(self.is_text).tolist()

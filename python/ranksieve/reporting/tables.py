@@ -15,7 +15,17 @@ from ranksieve.reporting.text import cell_for_tools
 
 MISSING = "#NA"
 _TEXT_COLUMNS = {"name", "equivalents", "separates", "effect", "partner_of", "proxies"}
-_TEXT_COLUMNS |= {"effect_allele", "also", "mode", "flags", "trait", "name_1", "name_2", "test"}
+_TEXT_COLUMNS |= {
+    "effect_allele",
+    "also",
+    "mode",
+    "flags",
+    "trait",
+    "name_1",
+    "name_2",
+    "test",
+    "term",
+}
 # No cell made only of these needs a guard.
 _ORDINARY = bytes(set(range(33, 127)) - set(b'=+-@"'))
 

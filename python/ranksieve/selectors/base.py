@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ranksieve._checks import InputError, is_instance
-from ranksieve._types import Indices, Mask
+from ranksieve._checks import InputError, check_count, is_instance
+from ranksieve._types import Floats, Indices, Mask
 from ranksieve.cohort.responses import warn_of_class_codes
 from ranksieve.columns.source import ColumnSource
 
@@ -16,9 +16,13 @@ from ranksieve.columns.source import ColumnSource
 class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     n_features_in_: int
 
-    def _set_support(self, indices: Indices) -> None:
+    def _set_support(self, indices: Indices, least: int = 0, scores: Floats | None = None) -> None:
+        """With the best of the others by `scores`, up to `least` in all."""
         self.support_ = np.zeros(self.n_features_in_, dtype=bool)
         self.support_[indices] = True
+        if scores is not None and least > len(indices):
+            order = np.argsort(-scores, kind="stable")
+            self.support_[order[~self.support_[order]][: least - len(indices)]] = True
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
@@ -53,3 +57,10 @@ def check_target(estimator: BaseEstimator, y: Any, y_type: str) -> None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None")
     warn_of_class_codes(y, y_type)
+
+
+def checked_least(min_features: int, max_features: int | None) -> int:
+    least = check_count("min_features", min_features, 0)
+    if max_features is not None and least > check_count("max_features", max_features):
+        raise InputError(f"min_features is {least}, which is above max_features, {max_features}")
+    return least

@@ -11,7 +11,13 @@ from ranksieve.simulate.genotypes import (
     sibling_genotypes,
 )
 from ranksieve.simulate.people import People, simulate_people
-from ranksieve.simulate.tables import fdr_and_power, table, table_columns, with_response
+from ranksieve.simulate.tables import (
+    fdr_and_power,
+    planted_response,
+    table,
+    table_columns,
+    with_response,
+)
 from ranksieve.simulate.traits import (
     ADDITIVE_TRAITS,
     NULL_TRAITS,
@@ -34,6 +40,7 @@ __all__ = [
     "fdr_and_power",
     "null_trait",
     "packed_genotypes",
+    "planted_response",
     "planted_trait",
     "polygenic_trait",
     "pure_pair",

@@ -1,8 +1,12 @@
-"""Simulated tables, after the paper on deep feature selection with FDR control."""
+"""Simulated tables. `table` follows the paper on deep feature selection with FDR control."""
+
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ranksieve._types import Floats, Mask
+from ranksieve.study.models.scores import normal_scores, places_of
 
 
 def table_columns(rng: np.random.Generator, kind: str, n: int, p: int) -> Floats:
@@ -49,3 +53,39 @@ def fdr_and_power(selected: Mask, truth: Mask) -> dict[str, float]:
         "FDR": float((selected & ~truth).sum() / max(selected.sum(), 1)),
         "power": float((selected & truth).sum() / truth.sum()),
     }
+
+
+_SHAPES: dict[str, Callable[[Floats], Floats]] = {
+    "linear": lambda z: z,
+    "square": np.square,
+    "step": lambda z: 1.0 * (z > np.median(z)) + (z >= z.max()) * (np.median(z) == z.max()),
+    "wave": lambda z: np.sin(2 * z),
+    "hinge": lambda z: np.maximum(z, 0),
+}
+
+
+def planted_response(
+    rng: np.random.Generator,
+    x: Floats,
+    noise: float = 1,
+    n_effects: int = 20,
+    n_pairs: int = 3,
+    shapes: Sequence[str] = tuple(_SHAPES),
+) -> tuple[Floats, Mask]:
+    """y, and which columns matter: some alone, in these shapes by turns, and some only in pairs.
+
+    Each term has variance 1, on its column's normal scores. `noise` is the noise's variance over
+    that of all the terms. A column in which one value has over 95% of the rows is never chosen.
+    """
+    commonest = np.array([np.unique(column, return_counts=True)[1].max() for column in x.T])
+    chosen = rng.choice(np.flatnonzero(commonest <= 0.95 * len(x)), n_effects + 2 * n_pairs, False)
+
+    def standardised(values: Floats) -> Floats:
+        return np.asarray((values - values.mean()) / values.std())
+
+    z = [standardised(normal_scores(places_of(x[:, column]))) for column in chosen]
+    terms = [_SHAPES[shapes[k % len(shapes)]](z[k]) for k in range(n_effects)]
+    terms += [z[k] * z[k + 1] for k in range(n_effects, len(z), 2)]
+    signal = rng.choice([-1, 1], len(terms)) @ np.array(list(map(standardised, terms)))
+    y = signal + rng.normal(size=len(x)) * math.sqrt(noise * len(terms))
+    return y, np.isin(np.arange(x.shape[1]), chosen)

@@ -162,7 +162,8 @@ class Table(Tabular):
         return values
 
     def candidates(self, taken: Indices) -> Indices:
-        self._require_numbers(columns := super().candidates(taken))
+        columns = super().candidates(taken)
+        self._require_numbers(columns[~self.is_text[columns]])
         return columns
 
     def _require_numbers(self, columns: Indices) -> None:

@@ -14,7 +14,7 @@ from ranksieve._types import Floats, Indices
 TRAIT, LOCATION, WAVES = 0, 1, slice(2, 8)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _quantiles(n: int) -> Floats:
     lower = np.fromiter(map(NormalDist().inv_cdf, (np.arange(1, n + 1) / (2 * n)).tolist()), float)
     return np.concatenate([[np.nan], lower, -lower[-2::-1]])

@@ -1,0 +1,27 @@
+"""Rows that are not independent, such as those of one subject."""
+
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted
+from ranksieve._types import Indices, Rows
+from ranksieve.cohort.people import Cohort
+from ranksieve.columns.labels import code_vector
+
+FEWEST_GROUPS = 10
+
+
+def group_numbers(groups: Any, n_samples: int, rows: Rows) -> Indices:
+    """For each of these rows, from 0."""
+    codes = code_vector(groups, "groups").values
+    Cohort.require_length("groups", len(codes), "X", n_samples)
+    if (is_missing := np.isnan(codes[rows])).any():
+        raise InputError(f"groups has no label in row {rows[is_missing.argmax()]}")
+    labels, numbers = np.unique(codes[rows], return_inverse=True)
+    if len(labels) < FEWEST_GROUPS:
+        raise InputError(
+            f"groups has {counted(len(labels), 'group')}, and the evidence is that between groups, "
+            f"which takes at least {FEWEST_GROUPS}; give a few batches or sites as covariates"
+        )
+    return np.asarray(numbers, np.int64)

@@ -1,0 +1,66 @@
+"""The sieve's power and false discovery rate, and how often it selects from pure noise."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from typer import Option
+
+import ranksieve as rs
+from ranksieve import simulate
+from ranksieve.recipes._report import Results, Seeds, run, without_notices
+
+NOISES = {"high": 1, "low": 0.05}
+
+
+def noise_tables(rng: np.random.Generator, n: int, p: int) -> Iterator[tuple[str, Any, Any, Any]]:
+    """Names, with an X, a y whose mean follows none of its columns, and the groups."""
+    x, y = rng.normal(size=(n, p)), rng.normal(size=n)
+    yield "normal", x, y, None
+    yield "skewed", np.exp(2 * x), np.exp(2 * y), None
+    yield "rare values", (x > 2.3) * np.rint(x), y, None
+    yield "rare values, 5% cases", x > 2, y > 1.645, None
+    levels = rng.zipf(1.3, (n, p // 4)) % rng.integers(3, 300, p // 4)
+    yield "many levels", pd.DataFrame(levels).astype("category"), y, None
+    yield "a third missing", np.where(rng.random(x.shape) < 0.3, np.nan, x), y, None
+    yield "five classes", x, np.array([*"abcde"])[rng.integers(5, size=n)], None
+    yield "uneven noise", x, y * np.exp(0.7 * x[:, 0] + 0.4 * x[:, 1]), None
+    subjects = np.arange(n) // 10
+    repeated = np.where(np.arange(p) % 2, x[subjects], x)
+    yield "repeated subjects", repeated, y[subjects] + rng.normal(size=n), subjects
+
+
+@without_notices()
+def main(
+    seeds: Seeds = 10,
+    rows: int = 5000,
+    columns: int = 500,
+    data: Annotated[Path | None, Option(help="Plant on this table's numeric columns.")] = None,
+    images: Annotated[Path | None, Option(help="Or on the pixels in this IDX folder.")] = None,
+    noise_only: Annotated[bool, Option(help="Plant nothing, in tables of several kinds.")] = False,
+) -> Results:
+    """Each seed plants 20 effects of mixed shapes and 3 pure pairs, by default on AR columns."""
+    results = Results("The sieve at alpha 0.1")
+    real = rs.read(data).to_numpy() if data else None
+    if images:
+        from ranksieve.recipes._images import load_images
+
+        real = np.asarray(load_images(images, rows).pixels.flatten(1), float)
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        if noise_only:
+            for name, x, y, groups in noise_tables(rng, rows, columns):
+                results.add(name, {"selects any": len(rs.sieve(x, y, groups=groups).indices) > 0})
+            continue
+        for name, noise in NOISES.items():
+            x = simulate.table_columns(rng, "AR(0.5)", rows, columns) if real is None else real
+            y, truth = simulate.planted_response(rng, x, noise)
+            selected = np.isin(np.arange(len(truth)), rs.sieve(x, y).indices)
+            results.add(f"{name} noise", simulate.fdr_and_power(selected, truth))
+    return results.show()
+
+
+if __name__ == "__main__":
+    run(main)
