@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -40,7 +40,7 @@ if _requested := os.environ.get("RANKSIEVE_ISA"):
 
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], n_threads: int
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """As `map`, for work that mostly runs outside the GIL. It is at most `n_threads` ahead."""
     if n_threads <= 1:
         yield from map(work, items)

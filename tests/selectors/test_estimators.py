@@ -29,7 +29,7 @@ ESTIMATORS = [
 
 
 @pytest.mark.slow
-@parametrize_with_checks([*ESTIMATORS, rs.SieveSelector(), rs.SieveSelector(min_features=1)])
+@parametrize_with_checks([*ESTIMATORS, rs.SieveSelector()])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -111,7 +111,7 @@ def _draw_shape(axes: Any, shape: Shape) -> None:
     if has_few:
         slant = (
             {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-            if len(axis.points) > 3
+            if len("".join(axis.texts())) > 20
             else {}
         )
         axes.set_xticks(range(len(axis.points)), axis.texts(), **slant)
@@ -120,6 +120,8 @@ def _draw_shape(axes: Any, shape: Shape) -> None:
         axes.tick_params(axis="x", labelrotation=30)
     elif x[0] >= 0 and len(x) > 10 and x[-1] - x[-1 - len(x) // 10] > _SKEWED * (x[-1] - x[0]):
         axes.set_xscale("log") if x[0] else axes.set_xscale("symlog", linthresh=x[1])
+    else:
+        axes.locator_params(axis="x", nbins=4)
     axes.tick_params(labelsize=8)
     axes.set_title(plot_text(clipped(axis.name)), size=10)
 

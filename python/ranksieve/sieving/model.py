@@ -160,7 +160,10 @@ class Model:
 
     def without(self, keys: Collection[Hashable]) -> Fit:
         """The fit of the other parts. The work is on coordinates, and not on the rows."""
-        others, own = self._stacked([k for k in self.parts if k not in keys]), self._stacked(keys)
+        others, own = (
+            self._stacked([k for k in self.parts if k not in keys]),
+            self._stacked([k for k in self.parts if k in keys]),
+        )
         size = len(self.sample.roots)
         # A slight ridge stands in for dropping the redundant, and refining takes its bias out.
         products, left = others.T @ others + 1e-9 * size * np.eye(others.shape[1]), own

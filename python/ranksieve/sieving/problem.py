@@ -19,7 +19,7 @@ from ranksieve.sieving.bases import N_FITTED, Basis, pooled_levels
 from ranksieve.sieving.model import Sample
 from ranksieve.study.models.scores import normal_scores, places_of
 
-FEWEST_ROWS = 10
+FEWEST_ROWS = 8
 _PAIRS_SHARE = 0.3
 
 

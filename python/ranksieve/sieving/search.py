@@ -1,13 +1,15 @@
-"""The sieve's forward search, and its review of what that selected."""
+"""The sieve's forward search."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain, islice
 
 import numpy as np
 
 from ranksieve._checks import notice
+from ranksieve._runtime import in_threads
 from ranksieve._types import Floats, Indices
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
@@ -63,9 +65,9 @@ class Search:
             Bins(problem.features, problem.rows, executor, plan),
             require_room,
         )
-        self.bins.df[problem.skipped] = 0
+        self.bins.df[problem.skipped], self.n_threads = 0, plan.n_threads
         self.basis = lru_cache(MOST_CACHED)(problem.basis)
-        self._n_candidates = {
+        self.n_candidates = {
             size: math.comb(int((self.bins.df > 0).sum()), size) for size in (1, 2)
         }
         self._explained = np.zeros((self.bins.n_features, N_TESTED + 1))
@@ -73,9 +75,9 @@ class Search:
         self._shortlist = np.empty((0, 2), np.int64)
         #: Each column's rough z in the last pass.
         self.deviates = np.full(self.bins.n_features, -np.inf)
-        self._refit([])
+        self.refit([])
 
-    def _refit(self, found: list[Found]) -> None:
+    def refit(self, found: list[Found]) -> None:
         self.found, self.model = list[Found](), Model(self.problem.sample, self.problem.responses)
         for k, covariate in enumerate(self.problem.given):
             self.model.add(("given", k), covariate.fitted())
@@ -96,10 +98,10 @@ class Search:
             self.model.add(found.term, Basis.times(*bases))
         self.found.append(replace(found, share=(before - self.model.left) / self._total))
 
-    def log_threshold(self, size: int, further: int = 1) -> float:
+    def log_threshold(self, size: int) -> float:
         """For the next term of so many columns."""
-        count = sum(len(each.term) == size for each in self.found) + further
-        return self.rules.log_threshold(size, count, self._n_candidates[size])
+        count = sum(len(each.term) == size for each in self.found) + 1
+        return self.rules.log_threshold(size, count, self.n_candidates[size])
 
     def run(self) -> str:
         """Return why it stopped."""
@@ -108,9 +110,6 @@ class Search:
                 reason = "not_significant"
                 break
             self._add(found)
-        for column in reversed(columns_in(self.found)):
-            if (column,) in self.model.parts and not self._stands(column):
-                self._drop(column)
         return reason
 
     def _reason_to_stop(self) -> str:
@@ -134,7 +133,7 @@ class Search:
 
     def _best_pair(self) -> Found | None:
         """From the last shortlist or, once that is spent, from a fresh one."""
-        if not self._n_candidates[2]:
+        if not self.n_candidates[2]:
             return None
         scan, values = (
             self._pair_scan or self._paired(),
@@ -175,19 +174,24 @@ class Search:
 
     def _best(self, terms: Indices, z: Floats) -> Found | None:
         """Test the roughly best exactly, a few at a time, until some pass."""
-        threshold = self.log_threshold(terms.shape[1])
-        for batch in self._batches(terms, z):
-            if terms.shape[1] == 2:  # fitting the members costs most, and seldom changes much
-                products = [Basis.times(*map(self.basis, term)) for term in batch]
-                quick = self.model.fit.tests(products, [True] * len(batch))
-                batch = [
-                    t for t, log_p in zip(batch, quick, strict=True) if log_p <= _NEAR * threshold
-                ]
-            tested = map(Found, batch, self._tests(self.model.fit, batch))
-            for found in sorted((x for x in tested if x.log_p <= threshold), key=self._precedence):
+        threshold, batches = self.log_threshold(terms.shape[1]), self._batches(terms, z)
+        test = partial(self._passing, threshold)
+        # The first batch mostly settles it.
+        for passing in chain(
+            map(test, islice(batches, 1)), in_threads(test, batches, self.n_threads)
+        ):
+            for found in sorted(passing, key=self._precedence):
                 if self._holds_as_measured(found.term, threshold):
                     return found
         return None
+
+    def _passing(self, threshold: float, batch: list[Term]) -> list[Found]:
+        if len(batch[0]) == 2:  # fitting the members costs most, and seldom changes much
+            products = [Basis.times(*map(self.basis, term)) for term in batch]
+            quick = self.model.fit.tests(products, [True] * len(batch))
+            batch = [t for t, log_p in zip(batch, quick, strict=True) if log_p <= _NEAR * threshold]
+        tested = map(Found, batch, self.tests(self.model.fit, batch))
+        return [found for found in tested if found.log_p <= threshold]
 
     def _batches(self, terms: Indices, z: Floats) -> Iterator[list[Term]]:
         order = np.flatnonzero(z >= self._least_deviate(terms.shape[1]))
@@ -208,7 +212,7 @@ class Search:
         names = self.problem.features.source.names
         return float(f"{found.log_p:.8g}"), sizes, names and sorted(names[c] for c in found.term)
 
-    def _tests(self, fit: Fit, terms: Sequence[Term]) -> list[float]:
+    def tests(self, fit: Fit, terms: Sequence[Term]) -> list[float]:
         bases = [list(map(self.basis, term)) for term in terms]
         if terms and len(terms[0]) == 1:
             some = (bases[k : k + AT_ONCE] for k in range(0, len(bases), AT_ONCE))
@@ -234,39 +238,4 @@ class Search:
             return True
         fit = self.model.fit
         left = fit.left_of(self.problem.measured[None] * self.problem.sample.roots)
-        return self._tests(replace(fit, residuals=left), [term])[0] <= threshold
-
-    def _stands(self, column: int) -> bool:
-        """Whether any of its terms passes against all the others, and against its stand-in.
-
-        That is its linear prediction from the other columns. Where noise is low, a column that only
-        tracks a sum of true ones explains what their separate effects can't.
-        """
-        own = [each.term for each in self.found if column in each.term]
-        others = [
-            *self.problem.given,
-            *(self.basis(c) for c in columns_in(self.found) if c != column),
-        ]
-        basis, pairs = self.basis(column), [term for term in own if len(term) == 2]
-        if not (predictors := [each.tested[0] for each in others if len(each.tested)]):
-            return True
-        x, fit = np.array(predictors), self.model.without({(column,), *own})
-        prediction = np.linalg.lstsq(x @ x.T, x @ basis.tested[0], rcond=1e-10)[0] @ x
-        stand_in = Basis(np.round(prediction, 9))
-        partners = [self.basis(c) for term in pairs for c in term if c != column]
-        fit = fit.plus(np.vstack([stand_in.fitted(), *map(stand_in.times, partners)]))
-        if self._tests(fit, [(column,)])[0] <= self.log_threshold(1, (column,) not in own):
-            return True
-        return bool(pairs) and min(
-            self._tests(fit.plus(basis.fitted()), pairs)
-        ) <= self.log_threshold(2, 0)
-
-    def _drop(self, column: int) -> None:
-        """A partner that it had brought in stays only if it passes alone."""
-        kept = [each for each in self.found if column not in each.term]
-        orphans = set(columns_in(self.found)) - {column, *columns_in(kept)}
-        self._refit(kept)
-        terms: list[Term] = [(orphan,) for orphan in sorted(orphans)]
-        for term in terms:
-            if (log_p := self._tests(self.model.fit, [term])[0]) <= self.log_threshold(1):
-                self._add(Found(term, log_p))
+        return self.tests(replace(fit, residuals=left), [term])[0] <= threshold

@@ -19,6 +19,7 @@ from ranksieve.sieving.model import Model
 from ranksieve.sieving.pair_scan import MOST_PAIRED, MOST_SHORTLISTED
 from ranksieve.sieving.problem import Problem, Rules
 from ranksieve.sieving.result import SieveResult
+from ranksieve.sieving.review import Review
 from ranksieve.sieving.search import AT_ONCE, MOST_CACHED, Search, columns_in
 from ranksieve.sieving.shapes import Shapes
 
@@ -120,7 +121,9 @@ def sieve(
             raise InputError(
                 "the covariates determine y exactly; leave out the one that repeats it"
             )
-        return _result(search, search.run())
+        stop_reason = search.run()
+        Review(search).run()
+        return _result(search, stop_reason)
 
 
 def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float = 0) -> Needs:
@@ -129,14 +132,17 @@ def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float =
         problem.features.source.n_features,
         len(problem.responses),
     )
-    # The model, with a copy of its last part; the cached bases; and one batch of exact tests.
+    # The model, with a copy of its last part, and the cached bases.
     width = n_model_columns + 120 + 12 * len(problem.given) + MOST_CACHED * (N_TESTED + 2)
-    width += 4 * AT_ONCE * N_TESTED + 16 * n_responses
+    width += 4 * n_responses
     shared = 8 * n * width + p * (900 + 100 * n_responses) + 2 * min(n * p, HELD_BYTES) + beside
-    per_thread: float = 32 * n + (1 << 16)
+    per_thread: float = 8 * n * (4 * AT_ONCE * N_TESTED + 12 * n_responses + n_model_columns / 4)
     if rules.pairs:
         scan = pair_needs(n, paired := min(p, MOST_PAIRED), MOST_SHORTLISTED)
-        shared, per_thread = shared + scan.shared + paired * (2.25 * n + 6144), scan.per_thread
+        shared, per_thread = (
+            shared + scan.shared + paired * (2.25 * n + 6144),
+            per_thread + scan.per_thread,
+        )
     job = f"{n:,} samples and {p:,} columns" + f", with a model of {n_model_columns:,}," * bool(
         n_model_columns
     )
