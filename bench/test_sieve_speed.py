@@ -39,10 +39,10 @@ def test_against_foci(in_turns, figure, table):
 
 
 def test_against_boruta(fastest, figure, table):
-    """With the forest that its manual suggests."""
+    """With the depth that its manual suggests, and a root of the columns at each split."""
     from sklearn.ensemble import RandomForestRegressor
 
-    forest = RandomForestRegressor(max_depth=5, n_jobs=2)
+    forest = RandomForestRegressor(max_depth=5, max_features="sqrt", n_jobs=2)
     boruta = pytest.importorskip("boruta").BorutaPy(forest, "auto", max_iter=2, random_state=0)
     # It rejects no column, and so gets no faster, before its eighth round of up to 100.
     theirs = 8 * seconds(lambda: boruta.fit(*table), 1)

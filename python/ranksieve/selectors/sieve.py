@@ -61,18 +61,17 @@ class SieveSelector(Selector):
         self,
         X: Any,
         y: Any = None,
-        sample_weight: Any = None,
         *,
+        weights: Any = None,
         given: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Run the sieve. The arguments are its own."""
+        """Run the sieve. `weights` are its `sample_weight`, which are relative: under that name,
+        scikit-learn would take them for repeats of a row."""
         X, options = checked_features(self, X), self.get_params(deep=False)
         check_target(self, y, self.y_type)
         least = checked_least(options.pop("min_features"), self.max_features)
-        self.result_ = sieve(
-            X, y, given=given, groups=groups, sample_weight=sample_weight, **options
-        )
+        self.result_ = sieve(X, y, given=given, groups=groups, sample_weight=weights, **options)
         self.scores_, self.terms_ = self.result_.scores, self.result_.terms
         self._set_support(self.result_.indices, least, self.scores_)
         return self
