@@ -2,6 +2,7 @@
 
 import pytest
 
+from compare import verdict as change
 from targets import Figure, spread
 
 
@@ -21,3 +22,16 @@ from targets import Figure, spread
 def test_verdicts(value, unit, at_least, at_most, rounds, verdict):
     figure = Figure("name", value, unit, at_least, at_most, [spread(rounds)], "")
     assert (figure.verdict, figure.fails) == (verdict, "MISSED" in verdict)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "expected"),
+    [
+        ([1.3, 1.25, 0.9, 1.4, 1.3], "SLOWER"),
+        ([0.7, 0.8, 0.75, 1.2, 0.8], "faster"),
+        ([1.05, 1.06, 1.04, 1.08, 1.05], ""),
+        ([1.3, 0.8, 1.4, 0.9, 1.2], ""),
+    ],
+)
+def test_changes_between_commits(ratios, expected):
+    assert change(ratios) == expected

@@ -19,6 +19,10 @@ PYBIND11_MODULE(_core, module) {
   module.def("is_supported", &is_supported, "isa"_a);
   module.def("active_isa", &active_isa);
   module.def("set_active_isa", &set_active_isa, "isa"_a);
+  module.def(
+      "lend_openmp", [](uintptr_t address) { lend_openmp(reinterpret_cast<StartTeam>(address)); },
+      "address"_a);
+  module.def("borrow_team", &borrow_team, "size"_a);
   module.attr("version") = RANKSIEVE_VERSION;
   module.attr("compiler") = __VERSION__;
 

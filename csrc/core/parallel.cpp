@@ -1,5 +1,7 @@
 #include "core/parallel.h"
 
+#include <pthread.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -40,8 +42,33 @@ void (*signal_check)() = nullptr;
 thread_local Team* current_team = nullptr;
 thread_local bool is_helper = false;
 thread_local Clock::time_point last_signal_check;
+std::atomic<StartTeam> start_team{nullptr};
+thread_local int borrowed_size = 0;
+// A forked child has the pool's bookkeeping but not its threads, and would wait for them.
+bool is_forked = false;
+[[maybe_unused]] const int watching = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+
+// The whole team starts, since OpenMP would end the threads that a smaller one leaves out.
+void run_on_borrowed(StartTeam start, int n_threads, const std::function<void()>& body) {
+  Team team;
+  std::atomic<int> n_helpers{0};
+  const auto caller = std::this_thread::get_id();
+  auto member = [&] {
+    const bool helps = std::this_thread::get_id() != caller;
+    if (helps && ++n_helpers >= n_threads) return;
+    current_team = &team, is_helper = helps;
+    team.attempt(body);
+    current_team = nullptr, is_helper = false;
+  };
+  start([](void* each) { (*static_cast<decltype(member)*>(each))(); }, &member, borrowed_size, 0);
+  if (team.failure) std::rethrow_exception(team.failure);
+}
 
 }  // namespace
+
+void lend_openmp(StartTeam start) { start_team = start; }
+
+void borrow_team(int size) { borrowed_size = size; }
 
 void set_signal_check(void (*check)()) { signal_check = check; }
 
@@ -56,6 +83,8 @@ void poll_interrupt() {
 
 void run_on_threads(int n_threads, const std::function<void()>& body) {
   if (n_threads <= 1 || current_team) return body();
+  if (const StartTeam start = start_team; start && borrowed_size > 1 && !is_forked)
+    return run_on_borrowed(start, n_threads, body);
 
   Team team;
   std::vector<std::thread> helpers;

@@ -16,6 +16,13 @@ void set_signal_check(void (*check)());
 // milliseconds.
 void poll_interrupt();
 
+// OpenMP's GOMP_parallel, of a library that has started a pool already. Forked children ignore it.
+using StartTeam = void (*)(void (*body)(void*), void* data, unsigned size, unsigned flags);
+void lend_openmp(StartTeam start);
+
+// Until it is set to 0, this thread's calls run on that library's team, which has this size.
+void borrow_team(int size);
+
 // Runs `body` on up to `n_threads` threads, the caller's included, and rethrows the first failure.
 void run_on_threads(int n_threads, const std::function<void()>& body);
 

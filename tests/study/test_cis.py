@@ -13,6 +13,7 @@ from scipy import stats
 import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.recipes import cis_power
+from support import DATA
 from support import reference_study as reference
 
 N, P, WINDOW = 200, 2000, 400_000
@@ -223,3 +224,19 @@ def test_bad_arguments(genes):
     ]:
         with pytest.raises(rs.InputError, match=message):
             call()
+
+
+def stored_study(**options):
+    rng = np.random.default_rng(0)
+    x = rng.binomial(2, 0.4, (200, 20))
+    places = {"chromosomes": [1] * 20, "variant_positions": 1000 * np.arange(1, 21)}
+    return rs.cis(x, {"a": x[:, 3] + rng.integers(5, size=200)}, {"a": (1, 1)}, **places, **options)
+
+
+def test_the_first_formats(tmp_path, caplog):
+    (path := tmp_path / "ckpt").write_bytes((DATA / "cis_format_1.ckpt").read_bytes())
+    resumed = stored_study(checkpoint=path)
+    assert "resuming after 20 variants" in caplog.text
+    stored = pd.read_parquet(DATA / "cis_format_1.parquet")
+    for study in (resumed, stored_study()):
+        pd.testing.assert_frame_equal(study.tests[stored.columns], stored, rtol=1e-6)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -16,13 +17,15 @@ from ranksieve.execution.cluster import connected
 from ranksieve.search.foci import foci
 from ranksieve.search.result import STOP_REASONS, FOCIResult
 
-_STANDARDIZE = {"scale": "scale", "bounded": "bounded", "none": None}
+_STANDARDIZE = {"scale": "scale", "bounded": "bounded", "rank": "rank", "none": None}
 
 
 def foci_command(
     common: options.Common,
     subset: options.Subset,
     given: options.Given = None,
+    groups: options.Groups = None,
+    text: Annotated[bool, Option("--text", help="Use columns of text and dates too.")] = False,
     neighbors: Annotated[
         str, Option(help="Per row: a number, or auto, which finds weaker effects.", metavar="K")
     ] = "1",
@@ -39,7 +42,7 @@ def foci_command(
     permutations: Annotated[int | None, Option(help="For --alpha.", metavar="B")] = None,
     stop: Annotated[bool, Option(help="Stop once no column raises the score.")] = True,
     standardize: Annotated[
-        str, Option(help="scale (by deviation), bounded (by range) or none.", metavar="HOW")
+        str, Option(help="scale (by deviation), bounded (by range), rank or none.", metavar="HOW")
     ] = "scale",
     ties: options.Ties = "mean",
     device: options.Device = "cpu",
@@ -50,7 +53,11 @@ def foci_command(
 ) -> None:
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
-    with opened(common, given, subset, checkpoint) as data, connected(workers, scheduler) as client:
+    common = replace(common, exclude=[*(common.exclude or ()), *filter(None, [groups])])
+    with (
+        opened(common, given, subset, checkpoint, text) as data,
+        connected(workers, scheduler) as client,
+    ):
         y = data.traits if len(data.targets) > 1 else data.y
         warn_of_class_codes(y, "ordered" if data.has_ordered_y else common.y_type)
         data = filtered(data, y, subset, common.threads, memory)
@@ -58,6 +65,7 @@ def foci_command(
             data,
             y,
             given=data.given,
+            groups=groups and data.column(groups),
             neighbors=int(neighbors) if re.fullmatch(r"-?\d{1,12}", neighbors) else neighbors,
             centered=centered,
             prune=prune,

@@ -70,6 +70,9 @@ def mirror_command(
     groups: Annotated[
         str | None, Option(help="auto selects groups of correlated columns.", metavar="RULE")
     ] = None,
+    confirm: Annotated[
+        bool, Option("--confirm", help="Keep what the sieve's test passes.")
+    ] = False,
     splits: Annotated[int | None, Option(help="Combine this many splits.", metavar="N")] = None,
     model: Annotated[str | None, Option(help="mlp, cnn, lstm or transformer.")] = None,
     psi: Annotated[str | None, Option(help="sum, min or product.")] = None,
@@ -84,6 +87,7 @@ def mirror_command(
         alpha=alpha,
         whiten=whiten,
         groups=groups,
+        confirm=confirm,
         n_splits=splits,
         model=model,
         psi=psi,

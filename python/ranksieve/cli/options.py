@@ -80,9 +80,9 @@ class Common(Input):
         list[str] | None,
         about_input("The response; several for foci. A PLINK set has its own.", "NAME"),
     ] = None
-    missing: Annotated[str, about_input("draw (fill from the column), drop or error.", "RULE")] = (
-        "draw"
-    )
+    missing: Annotated[
+        str, about_input("draw (from the column), drop, error, or foci's indicator.", "RULE")
+    ] = "draw"
     seed: Annotated[int, Option(help="Seeds every random draw.", metavar="S")] = 0
     threads: Threads = None
     as_json: Json = False

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, counted
-from ranksieve._types import Indices, Rows
+from ranksieve._types import Indices, Mask, Rows
 from ranksieve.cohort.people import Cohort
 from ranksieve.columns.labels import code_vector
 
@@ -25,3 +25,10 @@ def group_numbers(groups: Any, n_samples: int, rows: Rows) -> Indices:
             f"which takes at least {FEWEST_GROUPS}; give a few batches or sites as covariates"
         )
     return np.asarray(numbers, np.int64)
+
+
+def one_of_each_group(groups: Any, is_used: Mask, seed: int) -> Mask:
+    """Drawn at random, which leaves independent rows."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(is_used)).astype(np.int32)
+    firsts = np.unique(group_numbers(groups, len(is_used), rows), return_index=True)[1]
+    return np.isin(np.arange(len(is_used)), rows[firsts])

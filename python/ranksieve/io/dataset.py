@@ -106,7 +106,7 @@ def read(
     interact
         Columns that join `.given` whatever else does, and whose names become `.environments`.
     text
-        Keep a table's columns of text and dates as features. Only `sieve` can use them.
+        Keep a table's columns of text and dates as features. `sieve` and `foci` can use them.
     """
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from ranksieve._checks import InputError, warn
-from ranksieve.ops._derivatives import is_transformed
+from ranksieve._checks import InputError
+from ranksieve.ops._arguments import warn_when_traced
+from ranksieve.ops._private import is_transformed
 
 
 class Gathering(nn.Module):
@@ -46,15 +47,6 @@ class Gathering(nn.Module):
             # Sizes that other processes decide can't be traced. Wrapping on import takes seconds.
             return torch.compiler.disable(_gather)(self._group, tensors)
         return _gather(self._group, tensors)
-
-
-def warn_when_traced(message: str) -> None:
-    """A warning that doesn't break a compiled graph: it is given once, while tracing."""
-    warn(message)
-
-
-# What `torch.compiler.assume_constant_result` sets, without its slow import.
-warn_when_traced._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _gather(group: Any, tensors: tuple[Tensor | None, ...]) -> list[Tensor | None]:

@@ -18,12 +18,10 @@ from ranksieve.nn.rates import (
     weights_for,
 )
 from ranksieve.nn.replay import Replay, is_inside_reentrant_checkpoint, is_recomputing
+from ranksieve.ops._arguments import Default
 
-
-class _Default(int):
-    """A default that can be told from the same number given on purpose."""
-
-
+#: Pickles know it by this name.
+_Default = Default
 _EVERY_100 = _Default(100)
 
 

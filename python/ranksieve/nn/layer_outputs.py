@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ranksieve._checks import InputError
 from ranksieve.nn.replay import is_inside_reentrant_checkpoint, is_recomputing
-from ranksieve.ops._derivatives import is_transformed
+from ranksieve.ops._private import is_transformed
 
 
 class _Pass:

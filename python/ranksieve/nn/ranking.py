@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranksieve._checks import check_number
 from ranksieve.nn.gathering import Gathering
 from ranksieve.nn.labels import check_ignore_index, without_ignored
 from ranksieve.ops import rank
-from ranksieve.ops._arguments import mask_along, result_type
-from ranksieve.ops._soft_rank import centred_ranks, correlation, paired
+from ranksieve.ops._arguments import Default, mask_along, result_type, warn_when_traced
+from ranksieve.ops._soft_rank import Strength, centred_ranks, checked_strength, correlation, paired
+
+_ROWS = Default(0)
 
 
 class SpearmanLoss(Gathering):
@@ -21,7 +22,7 @@ class SpearmanLoss(Gathering):
 
     Parameters
     ----------
-    strength : float
+    strength : float or "auto"
         As in `ops.soft_rank`. Predictions further apart than this have no gradient.
     dim : int
         What is ranked: by default the rows, and -1 for a list in each row.
@@ -31,16 +32,19 @@ class SpearmanLoss(Gathering):
         Join the first dimension over all processes.
     """
 
+    _is_dim_given = True  # for pickles from before it was kept
+
     def __init__(
         self,
-        strength: float = 1.0,
-        dim: int = 0,
+        strength: Strength = 1.0,
+        dim: int = _ROWS,
         *,
         ignore_index: int | None = -100,
         gather: Any = False,
     ) -> None:
         super().__init__(gather)
-        self.strength, self.dim = check_number("strength", strength, above=0), dim
+        self.strength, self.dim = checked_strength("strength", strength), int(dim)
+        self._is_dim_given = not isinstance(dim, Default)
         self.ignore_index = check_ignore_index(ignore_index)
 
     def forward(
@@ -50,6 +54,11 @@ class SpearmanLoss(Gathering):
         if predictions.ndim == 1 and targets.shape[1:] == (1,):
             targets = targets[:, 0]
         x, y = paired(name, predictions, targets.detach(), dim)
+        if not self._is_dim_given and dim == 0 and x.ndim == 2 and x.shape[1] > x.shape[0] > 0:
+            warn_when_traced(
+                "SpearmanLoss ranks down the rows, but there are more columns than rows; give "
+                "dim=-1 for a list in each row, as soft_spearman takes, or dim=0 if you mean it"
+            )
         if mask is None:
             mask = torch.ones_like(y, dtype=torch.bool)
         mask = mask_along(name, mask, x, dim)
@@ -68,4 +77,4 @@ class SpearmanLoss(Gathering):
         return (losses.sum() / max(losses.numel(), 1)).to(result_type(x))
 
     def extra_repr(self) -> str:
-        return f"strength={self.strength:g}, dim={self.dim}"
+        return f"strength={self.strength:{'' if self.strength == 'auto' else 'g'}}, dim={self.dim}"

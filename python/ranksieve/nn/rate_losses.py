@@ -10,7 +10,7 @@ from ranksieve.nn.implicit import ImplicitThresholdLoss
 from ranksieve.nn.rate_batches import BinaryLoss, shares_of
 from ranksieve.nn.rates import SURROGATES, Rates
 from ranksieve.ops._arguments import widest_float
-from ranksieve.ops._derivatives import is_transformed
+from ranksieve.ops._private import is_transformed
 
 
 def _imprecision(rates: Rates) -> Tensor:

@@ -6,17 +6,19 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ranksieve.ops._private import is_forward_mode_on, is_in_backward
+
 
 def is_recomputing() -> bool:
     """Both kinds of checkpointing run the forward pass again from within a backward pass."""
-    return not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
+    return not torch.compiler.is_compiling() and is_in_backward()
 
 
 def is_inside_reentrant_checkpoint() -> bool:
     """It runs as an autograd Function, which turns forward mode off too; no_grad doesn't."""
     if torch.compiler.is_compiling() or torch.is_inference_mode_enabled():
         return False
-    return not torch._C._is_fwd_grad_enabled()
+    return not is_forward_mode_on()
 
 
 class Replay:

@@ -16,8 +16,8 @@ from torch import Tensor
 from ranksieve._checks import InputError
 from ranksieve.nn.rate_batches import Batch, mean_of
 from ranksieve.nn.replay import is_recomputing
-from ranksieve.ops._derivatives import is_transformed
 from ranksieve.ops._library import define_constant
+from ranksieve.ops._private import is_transformed
 
 _losses: WeakValueDictionary[int, Any] = WeakValueDictionary()
 

@@ -3,10 +3,21 @@
 import torch
 from torch import Tensor
 
-from ranksieve._checks import InputError, check_choice
+from ranksieve._checks import InputError, check_choice, warn
 from ranksieve.cohort.responses import Y_TYPES
+from ranksieve.ops._private import constant_when_traced
 
 _CHUNK_VALUES = 1 << 23
+
+
+class Default(int):
+    """A default that can be told from the same number given on purpose."""
+
+
+@constant_when_traced
+def warn_when_traced(message: str) -> None:
+    """A warning that doesn't break a compiled graph: it is given once, while tracing."""
+    warn(message)
 
 
 def check_dim(op: str, x: Tensor, dim: int) -> None:

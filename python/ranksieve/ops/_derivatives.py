@@ -9,13 +9,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
 from ranksieve.ops._library import LIBRARY, Kernel, completer
-
-is_transformed = torch._C._are_functorch_transforms_active
+from ranksieve.ops._private import (
+    SingleLevelFunction,
+    below_autograd,
+    has_dual_level,
+    is_transformed,
+    schema_of,
+    set_forward_mode,
+    single_level,
+)
 
 
 def differentiate(op: Any, *, keep: Kernel, backward: Kernel, tangent: Kernel) -> Kernel:
@@ -25,18 +30,18 @@ def differentiate(op: Any, *, keep: Kernel, backward: Kernel, tangent: Kernel) -
     `backward(grad, *kept)` returns the gradients of the leading arguments, and
     `tangent(tangents, *kept)` the result's tangent. An argument without a tangent has None.
     """
-    complete, n_results = completer(op), len(op._schema.returns)
+    complete, n_results = completer(op), len(schema_of(op).returns)
 
-    class Function(_SingleLevelFunction):
+    class Function(SingleLevelFunction):
         @staticmethod
         def forward(ctx: Any, *given: Any) -> Any:
             *arguments, wants_grad = given
-            with torch._C._AutoDispatchBelowAutograd():
+            with below_autograd():
                 out = _for_outer_transforms(op, arguments, wants_grad)
             tensors, ctx.constants = keep(out, *arguments)
             ctx.set_materialize_grads(False)
             ctx.save_for_backward(*tensors)
-            if forward_ad._current_level >= 0:
+            if has_dual_level():
                 ctx.save_for_forward(*tensors)
             return out
 
@@ -49,7 +54,7 @@ def differentiate(op: Any, *, keep: Kernel, backward: Kernel, tangent: Kernel) -
         @staticmethod
         def jvp(ctx: Any, *tangents: Any) -> Any:
             # torch turns forward mode off here, which would hide this step from an outer jvp.
-            with forward_ad._set_fwd_grad_enabled(True):
+            with set_forward_mode(True):
                 primals = [forward_ad.unpack_dual(t).primal for t in ctx.saved_tensors]
                 found = tangent(tangents, *primals, *ctx.constants)
             return found if n_results == 1 else (found, *[None] * (n_results - 1))
@@ -57,7 +62,7 @@ def differentiate(op: Any, *, keep: Kernel, backward: Kernel, tangent: Kernel) -
     apply: Callable[..., Any] = Function.apply  # type: ignore[attr-defined]
 
     def autograd_kernel(*given: Any) -> Any:
-        with enable_single_level_autograd_function():
+        with single_level():
             return apply(*complete(given), torch.is_grad_enabled())
 
     LIBRARY.impl(op, autograd_kernel, "Autograd")
@@ -66,9 +71,9 @@ def differentiate(op: Any, *, keep: Kernel, backward: Kernel, tangent: Kernel) -
     def call(*arguments: Any) -> Any:
         if torch.compiler.is_compiling() or is_transformed():
             return op(*arguments)
-        if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        if torch.is_grad_enabled() or has_dual_level():
             return apply(*arguments, True)
-        with torch._C._AutoDispatchBelowAutograd():
+        with below_autograd():
             return op(*arguments)
 
     return call
@@ -77,5 +82,5 @@ def differentiate(op: Any, *, keep: Kernel, backward: Kernel, tangent: Kernel) -
 def _for_outer_transforms(op: Any, arguments: list[Any], wants_grad: bool) -> Any:
     if not is_transformed():
         return op(*arguments)
-    with torch.set_grad_enabled(wants_grad), forward_ad._set_fwd_grad_enabled(True):
+    with torch.set_grad_enabled(wants_grad), set_forward_mode(True):
         return op(*arguments)

@@ -1,15 +1,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from ranksieve._checks import InputError, check_count, look_up
 from ranksieve.ops._arguments import result_type, widest_float
 from ranksieve.ops._column_sums import column_sums
+from ranksieve.ops._evaluating import evaluating
+from ranksieve.ops._private import has_hooks, right_factor
 
 Output = int | Callable[[Any], Tensor] | None
 #: A batch's sums, and the weights that map them back to the input unless they are already there.
@@ -22,8 +23,8 @@ _PRODUCTS = {"AddmmBackward0": 1, "MmBackward0": 0}
 
 
 def input_sensitivity(
-    model: Callable[[Tensor], Any],
-    x: Tensor,
+    model: Callable[..., Any],
+    x: Tensor | tuple[Any, ...],
     output: Output = None,
     batch_size: int = 1024,
     *,
@@ -38,8 +39,9 @@ def input_sensitivity(
     Parameters
     ----------
     model : callable
-        It must treat rows independently.
-    x : Tensor, shape (n, ...)
+        A module, its method, or a function that calls modules. It must treat rows independently.
+    x : Tensor, shape (n, ...), or tuple
+        The first of a tuple is differentiated. Its other tensors are cut into the same batches.
     output : int or callable, optional
         Picks one value per row, by column or as a function of the model's output. Needed when the
         model has several outputs.
@@ -53,20 +55,33 @@ def input_sensitivity(
     Tensor, of the shape of one row
     """
     which = look_up("kind", kind, _SUMS)
+    inputs = tuple(x) if isinstance(x, tuple | list) else (x,)
+    if not inputs or not isinstance(x := inputs[0], Tensor):
+        raise InputError("x must be a tensor, or a tuple that starts with one")
+    for k, other in enumerate(inputs):
+        if isinstance(other, Tensor) and other.ndim and x.ndim and len(other) != len(x):
+            raise InputError(f"x[{k}] has {len(other)} rows, but x[0] has {len(x)}")
     if not x.is_floating_point() or x.ndim < 2 or x.numel() == 0:
         raise InputError(
             f"x must be floating-point, of shape (n, ...); got {x.dtype}, {tuple(x.shape)}"
         )
     batch_size = check_count("batch_size", batch_size)
-    with torch.inference_mode(False), torch.enable_grad(), _evaluating(model):
+    with torch.inference_mode(False), torch.enable_grad(), evaluating(model):
         parts = (
-            _batch_sum(model, batch.clone() if batch.is_inference() else batch, output, which)
-            for batch in x.detach().split(batch_size)
+            _batch_sum(model, [_rows_of(v, first, batch_size) for v in inputs], output, which)
+            for first in range(0, len(x), batch_size)
         )
         total = x.new_zeros(x[0].numel(), dtype=widest_float(x))
         for weights, sums in _merged(parts):
             total += sums if weights is None else weights.to(sums.dtype) @ sums
     return total.reshape(x.shape[1:]).to(result_type(x))
+
+
+def _rows_of(value: Any, first: int, count: int) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    rows = value.detach()[first : first + count] if value.ndim else value.detach()
+    return rows.clone() if rows.is_inference() else rows
 
 
 def _merged(parts: Iterator[_Part]) -> Iterator[_Part]:
@@ -84,20 +99,21 @@ def _merged(parts: Iterator[_Part]) -> Iterator[_Part]:
     yield from [held] if held else []
 
 
-def _batch_sum(model: Callable[[Tensor], Any], batch: Tensor, output: Output, which: int) -> _Part:
+def _batch_sum(model: Callable[..., Any], inputs: list[Any], output: Output, which: int) -> _Part:
+    batch, *others = inputs
     leaf = batch.detach().requires_grad_()
     try:
-        result = model(leaf)
+        result = model(leaf, *others)
     except RuntimeError as error:
         if "in-place" not in str(error):
             raise
-        result = model(leaf.clone())
+        result = model(leaf.clone(), *others)
     value = _one_per_row(result, output, len(batch)).sum()
     if not value.requires_grad:
         raise InputError("the model's output has no gradient; does it detach, or use no_grad?")
 
-    if which == _SUMS["signed"] and (product := _only_dense_use(value, leaf)) is not None:
-        weights = product._saved_mat2.detach()
+    if which == _SUMS["signed"] and (use := _only_dense_use(value, leaf)):
+        product, weights = use
         (deltas,) = torch.autograd.grad(value, [GradientEdge(product, 0)])
         return weights, column_sums(deltas)[which]
     (gradients,) = torch.autograd.grad(value, leaf, materialize_grads=True)
@@ -123,8 +139,8 @@ def _one_per_row(result: Any, output: Output, n: int) -> Tensor:
     return result
 
 
-def _only_dense_use(value: Tensor, leaf: Tensor) -> Any:
-    """The product `leaf @ weights`, if the recorded graph shows no other use of `leaf`."""
+def _only_dense_use(value: Tensor, leaf: Tensor) -> tuple[Any, Tensor] | None:
+    """The product `leaf @ weights` and its weights, if the graph shows no other use of `leaf`."""
     uses: dict[Any, list[tuple[Any, int]]] = defaultdict(list)
     waiting: list[Any] = [value.grad_fn]
     while waiting:
@@ -136,36 +152,11 @@ def _only_dense_use(value: Tensor, leaf: Tensor) -> Any:
                 uses[used].append((user, place))
 
     node: Any = get_gradient_edge(leaf).node
-    while len(uses[node]) == 1 and not leaf._backward_hooks:
+    while len(uses[node]) == 1 and not has_hooks(leaf):
         node, place = uses[node][0]
         if node.name() not in _RESHAPES:
-            is_dense = _PRODUCTS.get(node.name()) == place and getattr(node, "_saved_alpha", 1) == 1
-            return node if is_dense and len(node._saved_mat2) == leaf[0].numel() else None
+            weights = right_factor(node) if _PRODUCTS.get(node.name()) == place else None
+            if weights is None or len(weights) != leaf[0].numel():
+                return None
+            return node, weights.detach()
     return None
-
-
-@contextmanager
-def _evaluating(model: object) -> Iterator[None]:
-    if not isinstance(model, nn.Module):
-        yield
-        return
-    modes = {module: module.training for module in model.modules()}
-    buffers = [
-        (module, name, buffer, buffer.clone())
-        for module in modes
-        for name, buffer in module.named_buffers(recurse=False)
-    ]
-    uses_cudnn = torch.backends.cudnn.enabled
-    try:
-        model.eval()
-        # cuDNN's recurrent layers have no backward pass in evaluation mode.
-        torch.backends.cudnn.enabled &= not any(isinstance(m, nn.RNNBase) for m in modes)
-        yield
-    finally:
-        torch.backends.cudnn.enabled = uses_cudnn
-        for module, training in modes.items():
-            module.training = training
-        for module, name, buffer, before in buffers:
-            setattr(module, name, buffer)
-            if not torch.equal(buffer, before):
-                buffer.data = before

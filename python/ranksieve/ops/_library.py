@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ranksieve._devices import wants_cuda_kernels
 from ranksieve._types import Array
+from ranksieve.ops._private import schema_of
 
 Kernel = Callable[..., Any]
 
@@ -26,7 +27,7 @@ _TAGS = [
 
 def completer(op: Any) -> Callable[[tuple[Any, ...]], list[Any]]:
     """The dispatcher drops trailing arguments that have their default; this puts them back."""
-    defaults = [argument.default_value for argument in op._schema.arguments]
+    defaults = [argument.default_value for argument in schema_of(op).arguments]
     return lambda given: [*given, *defaults[len(given) :]]
 
 

@@ -19,6 +19,7 @@ from ranksieve.ops import _cuda, _isotonic
 from ranksieve.ops._arguments import check_mask, widest_float
 from ranksieve.ops._derivatives import differentiate
 from ranksieve.ops._library import Kernel, define
+from ranksieve.ops._threads import TorchThreads
 
 _KINDS = _core.Projected.__members__
 _DROPPED, _NOT_FINITE = -1, -2
@@ -50,8 +51,9 @@ def _cpu(
     out: Array, pools: Array, x: Array, mask: Array | None, kind: str, k: int, strength: float
 ) -> None:
     if x.size:
-        kept, threads = None if mask is None else _rows(mask), torch.get_num_threads()
-        _core.project(_rows(x), kept, _KINDS[kind], k, strength, threads, out, pools)
+        kept = None if mask is None else _rows(mask)
+        with TorchThreads() as threads:
+            _core.project(_rows(x), kept, _KINDS[kind], k, strength, threads, out, pools)
 
 
 def _around_a_sort(
@@ -96,10 +98,9 @@ def _cpu_derivative(
     out: Array, values: Array, pools: Array, kind: str, strength: float, transposed: bool
 ) -> None:
     if values.size:
-        pools, threads = np.ascontiguousarray(pools), torch.get_num_threads()
-        _core.project_derivative(
-            _rows(values), pools, _KINDS[kind], strength, transposed, threads, out
-        )
+        rows, pools = _rows(values), np.ascontiguousarray(pools)
+        with TorchThreads() as threads:
+            _core.project_derivative(rows, pools, _KINDS[kind], strength, transposed, threads, out)
 
 
 def _portable_derivative(

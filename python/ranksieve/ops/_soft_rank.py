@@ -6,13 +6,24 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_count, check_number
-from ranksieve.ops._arguments import check_dim, mask_along, result_type, widest_float
+from ranksieve.ops._arguments import (
+    check_dim,
+    mask_along,
+    result_type,
+    warn_when_traced,
+    widest_float,
+)
 from ranksieve.ops._library import define_composite
 from ranksieve.ops._projection import project
+from ranksieve.ops._spacing import spacing
+
+Strength = float | str
+# With "auto", a row's unit is its usual gap times this power of its length.
+_REACH = {"rank": 0, "centred_rank": 0, "top_k": 0.5, "sort": 1}
 
 
 def soft_rank(
-    x: Tensor, strength: float = 1.0, dim: int = -1, *, mask: Tensor | None = None
+    x: Tensor, strength: Strength = 1.0, dim: int = -1, *, mask: Tensor | None = None
 ) -> Tensor:
     """Ranks from 1, rising along `dim`, with a gradient. It takes O(n log n).
 
@@ -20,9 +31,10 @@ def soft_rank(
     ----------
     x : Tensor
         A NaN or an infinity makes the results along its `dim` NaN.
-    strength : float
+    strength : float or "auto"
         In the units of x. Values further apart than this get their exact ranks, and no gradient;
-        closer ones are drawn towards their mean rank.
+        closer ones are drawn towards their mean rank. A row of n values that spans less than
+        n / 2 strengths is only shifted and scaled. "auto" follows each row's usual gap.
     mask : Tensor of bool, optional
         Along `dim`, or of a shape that broadcasts to x's. Where it is False the result is 0.
     """
@@ -30,21 +42,23 @@ def soft_rank(
 
 
 def soft_sort(
-    x: Tensor, strength: float = 1.0, dim: int = -1, *, mask: Tensor | None = None
+    x: Tensor, strength: Strength = 1.0, dim: int = -1, *, mask: Tensor | None = None
 ) -> Tensor:
     """The values in rising order, with gaps wider than 1 / `strength` smoothed.
 
-    The values that `mask` keeps come first, and zeros follow.
+    With "auto", those are gaps wider than the bulk of the row. The values that `mask` keeps
+    come first, and zeros follow.
     """
     return _projected("soft_sort", "sort", x, 0, strength, dim, mask)
 
 
 def soft_top_k(
-    x: Tensor, k: int, strength: float = 1.0, dim: int = -1, *, mask: Tensor | None = None
+    x: Tensor, k: int, strength: Strength = 1.0, dim: int = -1, *, mask: Tensor | None = None
 ) -> Tensor:
     """Weights from 0 to 1 that sum to `k`, and tend to mark the k largest as `strength` falls.
 
-    If `mask` keeps fewer than k values, each of them gets 1.
+    With "auto", about the root of n values are soft. If `mask` keeps
+    fewer than k values, each of them gets 1.
     """
     check_dim("soft_top_k", x, dim)
     if check_count("soft_top_k: k", k, least=0) > x.shape[dim]:
@@ -55,7 +69,7 @@ def soft_top_k(
 def soft_spearman(
     x: Tensor,
     y: Tensor,
-    strength: float = 1.0,
+    strength: Strength = 1.0,
     dim: int = -1,
     *,
     mask: Tensor | None = None,
@@ -63,9 +77,17 @@ def soft_spearman(
 ) -> Tensor:
     """The correlation of x's and y's soft ranks along `dim`, with a gradient in both.
 
+    It is near Spearman's with `strength="auto"`. At a strength above 2 / n of the rows' range, as
+    the default is for standardised values, it is Pearson's.
+
     Where either is constant the result is `undefined`, with a zero gradient.
     """
     x, y = paired("soft_spearman", x, y, dim)
+    if dim == -1 and x.ndim == 2 and x.shape[1] == 2 and x.shape[0] > 8:
+        warn_when_traced(
+            "soft_spearman correlates along the last dim, which has 2 values; give dim=0 to "
+            "correlate down the rows as SpearmanLoss does, or dim=1 if you mean it"
+        )
     left, right = (centred_ranks("soft_spearman", t, strength, dim, mask) for t in (x, y))
     is_undefined = (left == 0).all(dim) | (right == 0).all(dim)
     found = torch.where(is_undefined, undefined, correlation(left, right, dim))
@@ -87,7 +109,7 @@ def paired(op: str, x: Tensor, y: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     return x, y
 
 
-def centred_ranks(op: str, x: Tensor, strength: float, dim: int, mask: Tensor | None) -> Tensor:
+def centred_ranks(op: str, x: Tensor, strength: Strength, dim: int, mask: Tensor | None) -> Tensor:
     """In float64, and without the mean rank, beside which the differences could vanish."""
     wide = x if x.is_complex() else x.to(widest_float(x))
     return _projected(op, "centred_rank", wide, 0, strength, dim, mask)
@@ -100,13 +122,32 @@ def correlation(left: Tensor, right: Tensor, dim: int) -> Tensor:
     return (left * right).sum(dim) / left_norm / right_norm
 
 
+def checked_strength(name: str, strength: Strength) -> Strength:
+    if isinstance(strength, str):
+        if strength != "auto":
+            raise InputError(f"{name} must be a number above 0, or 'auto'; got {strength!r}")
+        return strength
+    return check_number(name, strength, above=0)
+
+
 def _projected(
-    op: str, kind: str, x: Tensor, k: int, strength: float, dim: int, mask: Tensor | None
+    op: str, kind: str, x: Tensor, k: int, strength: Strength, dim: int, mask: Tensor | None
 ) -> Tensor:
     check_dim(op, x, dim)
-    strength = check_number(f"{op}: strength", strength, above=0)
+    strength = checked_strength(f"{op}: strength", strength)
+    if x.shape[dim] == 1 and x.numel() > 1 and op != "SpearmanLoss":
+        warn_when_traced(f"{op} works along dim={dim}, whose length is 1; give another dim")
     kept = None if mask is None else mask_along(op, mask, x, dim).movedim(dim, -1)
-    return project(x.to(result_type(x)).movedim(dim, -1), kept, kind, k, strength).movedim(-1, dim)
+    rows = x.to(result_type(x)).movedim(dim, -1)
+    if not isinstance(strength, str):
+        return project(rows, kept, kind, k, strength).movedim(-1, dim)
+    wide = rows.to(widest_float(x))
+    unit = spacing(wide.detach(), kept)
+    if _REACH[kind]:
+        count = torch.ones_like(wide) if kept is None else kept.to(wide.dtype)
+        unit = unit * count.sum(-1, keepdim=True).clamp(min=1) ** _REACH[kind]
+    found = project(wide / unit, kept, kind, k, 1.0)
+    return (found * unit if kind == "sort" else found).to(rows.dtype).movedim(-1, dim)
 
 
 _OPTIONS = "float strength=1.0, int dim=-1, *, Tensor? mask=None) -> Tensor"

@@ -53,7 +53,12 @@ def _knockpy(x: Any, y: Array) -> Indices:
         np.flatnonzero(values.std(axis=0)),
         import_module("knockpy").KnockoffFilter("lasso", "gaussian"),
     )
-    is_kept = knockoffs.forward(values[:, varied], preprocessing.scale(1.0 * y), fdr=0.1) > 0
+    is_kept = (
+        knockoffs.forward(
+            values[:, varied], 1.0 * y if y.dtype == bool else preprocessing.scale(y), fdr=0.1
+        )
+        > 0
+    )
     return np.asarray(varied[is_kept])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, notice
+from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._devices import accelerator
 from ranksieve._types import Seed
 from ranksieve.cohort.relatedness import warn_of_relatives
@@ -15,7 +15,9 @@ from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
+from ranksieve.io.features import Features as Table
 from ranksieve.search.budget import within_budget
+from ranksieve.search.cautions import notice_of_telling_gaps, warn_of_subjects
 from ranksieve.search.checkpoint import Checkpoint
 from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
@@ -25,7 +27,8 @@ from ranksieve.search.request import Rules
 from ranksieve.search.result import FOCIResult, result_of
 from ranksieve.search.review import class_gains, pruned
 from ranksieve.stats.permutations import MAX_DISCRETE_LEVELS
-from ranksieve.stats.problem import Problem, make_problem
+from ranksieve.stats.problem import MISSING, SCALINGS, Problem, make_problem
+from ranksieve.stats.recoding import Recoded, recoded
 
 
 def foci(
@@ -33,6 +36,7 @@ def foci(
     y: Any,
     *,
     given: Any = None,
+    groups: Any = None,
     neighbors: int | str = 1,
     centered: bool | None = None,
     max_features: int | None = None,
@@ -60,12 +64,15 @@ def foci(
     ----------
     X : matrix, shape (n, p)
         An array or memmap, a pandas or polars frame, a SciPy sparse matrix, a CPU tensor, an
-        AnnData, or what `read` returns. It is never changed.
+        AnnData, or what `read` returns. It is never changed. A frame may hold text and categories.
     y : array_like, shape (n,) or (n, m)
         Numbers, booleans, text or categories. Rows where it is missing are dropped. For several
         responses, as a matrix, frame or mapping, T is the mean of theirs.
     given : array_like, shape (n,) or (n, d), optional
         Covariates, in the model from the start. Text columns are one-hot coded.
+    groups : array_like, shape (n,), optional
+        A label for each row, where rows are not independent, as with repeated subjects. One row
+        is drawn from each group. `sieve` uses them all.
     neighbors : int or "auto"
         How many neighbours each row is compared with. "auto" is the root of n, up to 20, and finds
         much weaker effects than the papers' one neighbour does.
@@ -82,18 +89,18 @@ def foci(
         By default max(99, 5 / alpha - 1).
     prune : bool
         Afterwards, drop the features that later ones made redundant.
-    standardize : {"scale", "bounded", None}
-        Scale each column by its standard deviation, by its range, or not at all.
+    standardize : {"scale", "bounded", "rank", None}
+        Scale each column by its standard deviation or its range, replace it by its ranks, or not.
     ties : {"mean", "random"}
         Average over equally near neighbours exactly, or draw one as the paper does.
-    missing : {"draw", "drop", "error"}
-        Fill a missing value by a draw from its column, drop its row, or raise.
+    missing : {"draw", "drop", "error", "indicator"}
+        Fill a missing value by a draw from its column, drop its row, raise, or make it a level.
     y_type : {"auto", "ordered", "nominal"}
         "auto" takes text and unordered categories as nominal, and the rest as ordered.
     n_threads : int, optional
         By default OMP_NUM_THREADS, else all available CPUs. It never changes the result.
     random_state : int, Generator or None
-        Seeds the draws for missing values and for random ties.
+        Seeds the draws for missing values, random ties and groups.
     progress : bool or callable, optional
         True shows a bar. A function is called with a `Progress` after each block of columns.
     memory : int or str, optional
@@ -119,6 +126,9 @@ def foci(
         raise InputError("a cluster scores on its CPUs; give client or device, not both")
     if alpha is not None and ties == "random":
         raise InputError("alpha needs ties='mean'")
+    check_choice("standardize", standardize, (*SCALINGS, "rank"))
+    check_choice("missing", missing, (*MISSING, "indicator"))
+    table = Table.of(X)
     problem = make_problem(
         X,
         y,
@@ -126,12 +136,16 @@ def foci(
         role="X",
         y_type=y_type,
         ties=ties,
-        missing=missing,
+        missing="draw" if missing == "indicator" else missing,
         random_state=random_state,
-        standardize=standardize,
+        standardize="scale" if standardize == "rank" else standardize,
         drops_missing_y=True,
         takes_several=True,
+        source=Recoded(table) if table.coded else table.source,
+        groups=groups,
     ).with_neighbors(neighbors, centered)
+    if table.coded or standardize == "rank" or missing == "indicator":
+        problem = recoded(problem, table, standardize, missing)
     return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution, gpu)
 
 
@@ -162,6 +176,9 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
             "(--no-stop): the fit is perfect, so no score can rank the rest. More neighbors make "
             "a perfect fit harder to reach"
         )
+    if steps.n_filled:
+        notice_of_telling_gaps(problem)
+    warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks
     return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
 

@@ -1,4 +1,4 @@
-"""Correlated columns, which pass a feature's signal on to its null neighbours."""
+"""Columns that pass a feature's signal on to null ones: correlated, or far from Gaussian."""
 
 import torch
 from torch import Tensor
@@ -23,6 +23,17 @@ def warn_if_correlated(x: Tensor) -> None:
         warn(
             "the columns are too correlated for the FDR guarantee (a column's squared correlations "
             f"sum to {overlap:.2f} beyond chance); use groups='auto' (--groups auto){other}"
+        )
+
+
+def warn_if_far_from_gaussian(x: Tensor) -> None:
+    """Such columns can depend on each other in ways that whitening doesn't remove."""
+    chance = 3 * (6 / len(x)) ** 0.5
+    is_far = ((x**3).mean(0).abs() > 1 + chance) | ((x**4).mean(0) < 1.5 - 2 * chance)
+    if 4 * (count := int(is_far.sum())) >= x.shape[1]:
+        warn(
+            f"{count:,} of {x.shape[1]:,} columns are skewed or two-valued, and the FDR guarantee "
+            "is for nearly Gaussian ones; use confirm=True (--confirm), or the sieve"
         )
 
 

@@ -2,19 +2,27 @@
 
 from typing import Any, Self
 
-from ranksieve._types import Seed
+from ranksieve._types import Floats, Seed
 from ranksieve.execution.progress import Report
 from ranksieve.search.foci import foci
-from ranksieve.selectors.base import Selector, check_target, checked_features
+from ranksieve.selectors.base import Selector, check_target, checked_features, checked_least
 
 
 class FOCISelector(Selector):
-    """Keep the features that `ranksieve.foci` selects. The parameters are those of `foci`.
+    """Keep the features that `ranksieve.foci` selects.
+
+    Parameters
+    ----------
+    min_features : int
+        If fewer are selected, the best of the rest by `scores_` are added. The other parameters
+        are those of `foci`.
 
     Attributes
     ----------
     result_ : FOCIResult
         The search, with the order of selection. `transform` keeps the input's column order.
+    scores_ : ndarray, shape (p,)
+        Each column's score at the first step.
     support_ : ndarray of bool
 
     Examples
@@ -29,11 +37,13 @@ class FOCISelector(Selector):
     neighbors: int | str = 1
     centered: bool | None = None
     prune = False
+    min_features = 0
 
     def __init__(
         self,
         max_features: int | None = None,
         *,
+        min_features: int = 0,
         neighbors: int | str = 1,
         centered: bool | None = None,
         prune: bool = False,
@@ -51,6 +61,7 @@ class FOCISelector(Selector):
         memory: int | str | None = None,
     ) -> None:
         self.max_features = max_features
+        self.min_features = min_features
         self.neighbors = neighbors
         self.centered = centered
         self.prune = prune
@@ -67,13 +78,18 @@ class FOCISelector(Selector):
         self.device = device
         self.memory = memory
 
-    def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
-        """Run the search, with `given` as covariates."""
-        X = checked_features(self, X)
+    def fit(self, X: Any, y: Any = None, *, given: Any = None, groups: Any = None) -> Self:
+        """Run the search, with `given` as covariates and `groups` as in `foci`."""
+        X, options = checked_features(self, X), self.get_params(deep=False)
         check_target(self, y, self.y_type)
-        self.result_ = foci(X, y, given=given, **self.get_params(deep=False))
-        self._set_support(self.result_.indices)
+        least = checked_least(options.pop("min_features"), self.max_features)
+        self.result_ = foci(X, y, given=given, groups=groups, **options)
+        self._set_support(self.result_.indices, least, self.scores_)
         return self
+
+    @property
+    def scores_(self) -> Floats:
+        return self.result_.marginal_scores
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

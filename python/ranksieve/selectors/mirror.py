@@ -24,10 +24,11 @@ from ranksieve.nn.bodies import BODIES, dense_first
 from ranksieve.nn.training import DivergenceError, seeded, train
 from ranksieve.reporting.figures import new_figure
 from ranksieve.selectors.base import Selector
-from ranksieve.selectors.correlation import warn_if_correlated, whitening
+from ranksieve.selectors.correlation import warn_if_correlated, warn_if_far_from_gaussian, whitening
 from ranksieve.selectors.groups import GroupBasis, correlated_groups, members_of
 from ranksieve.selectors.tasks import Task
 from ranksieve.selectors.training_data import TrainingData, check_training, training_data
+from ranksieve.sieving.confirming import confirmed
 
 import torch  # isort: skip (after ranksieve.ops, whose error says how to install it)
 
@@ -37,7 +38,7 @@ _PSI: dict[str, Any] = {"sum": np.add, "min": np.minimum, "product": np.multiply
 
 
 class MirrorSelector(Selector):
-    """Select features so that, on average, at most a share `alpha` of them are false.
+    """Select features so that, on average, at most a share `alpha` are false, if they are Gaussian.
 
     Two networks train on disjoint halves of the rows. A feature that matters moves both outputs the
     same way; one that doesn't is as likely to move them in opposite ways, which counts the errors.
@@ -53,6 +54,9 @@ class MirrorSelector(Selector):
     groups : "auto" or a label per column, optional
         Select whole groups, with `alpha` the share of false ones. "auto" joins columns whose mean
         |r| is 0.7 or more. Groups are whitened where they can be; `whiten` and `psi` don't apply.
+    confirm : bool
+        Keep a column or group only if the sieve's test passes too, given the other picks. The
+        guarantee without it assumes columns that are nearly Gaussian.
     model : {"mlp", "cnn", "lstm", "transformer"} or callable
         What follows the dense first layer, or a function `(n_features, n_outputs) -> nn.Module`
         that makes a newly initialised network. Its first layer should be dense, with Gaussian
@@ -78,7 +82,9 @@ class MirrorSelector(Selector):
         Each network's mean input gradient.
     """
 
-    groups: Any = None  # for pickles from before it was a parameter
+    # For pickles from before these were parameters.
+    groups: Any = None
+    confirm = False
 
     def __init__(
         self,
@@ -87,6 +93,7 @@ class MirrorSelector(Selector):
         n_splits: int = 1,
         *,
         groups: Any = None,
+        confirm: bool = False,
         model: str | Callable[[int, int], torch.nn.Module] = "mlp",
         psi: str = "sum",
         offset: int = 1,
@@ -103,6 +110,7 @@ class MirrorSelector(Selector):
         self.whiten = whiten
         self.n_splits = n_splits
         self.groups = groups
+        self.confirm = confirm
         self.model = model
         self.psi = psi
         self.offset = offset
@@ -120,6 +128,7 @@ class MirrorSelector(Selector):
         check_choice("offset", self.offset, (0, 1))
         check_count("n_splits", self.n_splits)
         check_flag("whiten", self.whiten)
+        check_flag("confirm", self.confirm)
         check_training(self)
         check_choice("psi", self.psi, _PSI)
         if not callable(self.model):
@@ -130,6 +139,8 @@ class MirrorSelector(Selector):
             data = training_data(self, X, y, y_type=self.y_type, missing=self.missing, seed=seed)
             if len(data.x) < 4:
                 raise InputError(f"two halves need at least 4 rows; got {len(data.x)} samples")
+            if not self.confirm:
+                warn_if_far_from_gaussian(data.x)
             self.__dict__.pop("groups_", None)
             if self.groups is None:
                 mirrors, units = self._of_columns(data, report), np.arange(self.n_features_in_)
@@ -144,9 +155,14 @@ class MirrorSelector(Selector):
             statistics, selected = _combine_splits(mirrors, thresholds, self.alpha)
             self.threshold_ = float(statistics[selected].min(initial=np.inf))
         self.statistics_ = statistics[units]
-        self._set_support(np.flatnonzero(np.isin(units, selected)))
         if len(selected) == 0 and self.offset == 1:
             self._explain_empty_selection(mirrors)
+        if len(selected) and self.confirm:
+            picks = {k: np.flatnonzero(units[data.columns] == k) for k in selected.tolist()}
+            y_type = "nominal" if data.nominal else "ordered"
+            kept = confirmed(data.x.numpy(), data.y, y_type, picks, len(statistics), self.alpha)
+            selected = np.array(kept, int)
+        self._set_support(np.flatnonzero(np.isin(units, selected)))
         return self
 
     def _of_columns(self, data: TrainingData, report: Report) -> Floats:
@@ -154,7 +170,8 @@ class MirrorSelector(Selector):
             transform = whitening(data.x)
             found = self._sensitivities(data.x @ transform, data.task(), report) @ transform.numpy()
         else:
-            warn_if_correlated(data.x)
+            if not self.confirm:
+                warn_if_correlated(data.x)
             found = self._sensitivities(data.x, data.task(), report)
         self.sensitivities_ = data.spread(found)
         first, second = self.sensitivities_[:, 0], self.sensitivities_[:, 1]

@@ -18,6 +18,8 @@ from ranksieve._checks import (
 )
 from ranksieve._types import Mask, Rows, Seed
 from ranksieve.cohort.alignment import warn_of_row_order
+from ranksieve.cohort.covariates import rows_of
+from ranksieve.cohort.groups import group_numbers
 from ranksieve.columns.memory import as_source
 from ranksieve.columns.source import ColumnSource
 from ranksieve.selectors.base import Selector, checked_features
@@ -65,7 +67,8 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, given: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, given: Any = None, groups: Any = None) -> Self:
+        """With `groups`, a subsample is of whole groups. Both keywords go to the selector."""
         count = check_count("n_subsamples", self.n_subsamples)
         fraction = check_number("fraction", self.fraction, above=0, below=1)
         threshold = check_number("threshold", self.threshold, above=0, at_most=1)
@@ -74,14 +77,19 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         warn_of_row_order(X=X, y=y, given=given)
         X = checked_features(self, X)
         n = X.shape[0]
-        arguments = {"X": X, "y": y} | ({} if given is None else {"given": given})
+        arguments = {"X": X, "y": y} | {
+            k: v for k, v in (("given", given), ("groups", groups)) if v is not None
+        }
         arguments = {name: _indexable(name, value, n) for name, value in arguments.items()}
+        units = np.arange(n, dtype=np.int32)
+        units = units if groups is None else group_numbers(groups, n, units).astype(np.int32)
+        n = n if groups is None else int(units.max()) + 1
         if int(fraction * n) < 2:
             raise InputError(f"a fraction {fraction:g} of {n} sample(s) is fewer than 2 rows")
 
         rng = np.random.default_rng(seed_from(self.random_state))
         draws = (
-            (np.sort(rng.choice(n, int(fraction * n), replace=False)).astype(np.int32), int(seed))
+            (rows_of(np.isin(units, rng.choice(n, int(fraction * n), replace=False))), int(seed))
             for seed in rng.integers(2**31, size=count)
         )
         outcomes = Parallel(self.n_jobs)(

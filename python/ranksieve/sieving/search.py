@@ -177,7 +177,9 @@ class Search:
         threshold, batches = self.log_threshold(terms.shape[1]), self._batches(terms, z)
         test = partial(self._passing, threshold)
         # The first batch mostly settles it, so its halves share the threads.
-        halves = [half for first in islice(batches, 1) for half in (first[::2], first[1::2]) if half]
+        halves = [
+            half for first in islice(batches, 1) for half in (first[::2], first[1::2]) if half
+        ]
         early = [found for some in in_threads(test, halves, self.n_threads) for found in some]
         for passing in chain([early], in_threads(test, batches, self.n_threads)):
             for found in sorted(passing, key=self._precedence):

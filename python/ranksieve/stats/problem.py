@@ -8,8 +8,10 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, listing, look_up, notice, seed_from
 from ranksieve._types import Seed
+from ranksieve.cohort.groups import one_of_each_group
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.responses import response_columns
+from ranksieve.columns.source import ColumnSource
 from ranksieve.stats.features import Features, Points, incomplete_rows
 from ranksieve.stats.neighborhood import Neighborhood
 from ranksieve.stats.response import Response
@@ -38,6 +40,8 @@ class Problem:
     #: For the calibrated stop; 0 without it.
     n_permutations: int = 0
     neighborhood: Neighborhood = field(default_factory=Neighborhood)
+    #: The rows that were left out because another stands for their group.
+    n_undrawn: int = 0
 
     @property
     def response(self) -> Response:
@@ -61,7 +65,7 @@ class Problem:
 
     @property
     def n_dropped(self) -> int:
-        return self.features.source.n_samples - self.features.n_samples
+        return self.features.source.n_samples - self.features.n_samples - self.n_undrawn
 
     def require_varying_y(self) -> None:
         for response in self.responses:
@@ -99,14 +103,19 @@ def make_problem(
     standardize: str | None = None,
     drops_missing_y: bool = False,
     takes_several: bool = False,
+    source: ColumnSource | None = None,
+    groups: Any = None,
 ) -> Problem:
-    """Check the arguments that every coefficient and search shares."""
+    """Check the arguments that every coefficient and search shares.
+
+    `source` is x as columns, if it has been made already.
+    """
     kernel_ties = look_up("ties", ties, _core.Ties.__members__)
     scaling = look_up("standardize", standardize, SCALINGS)
     check_choice("missing", missing, MISSING)
     seed = seed_from(random_state)
 
-    cohort = Cohort.of(x, y, given, role, "given")
+    cohort = Cohort.of(x, y, given, role, "given", source)
     source, columns = cohort.source, response_columns(y, y_type, takes_several)
     is_used = cohort.having(column.values for column in columns)
     if source.n_samples < 2:
@@ -127,6 +136,9 @@ def make_problem(
             + ("are complete; set missing to 'draw'" if missing == "drop" else "have a value of y")
         )
 
+    n_usable = int(is_used.sum())
+    if groups is not None:
+        is_used = one_of_each_group(groups, is_used, seed)
     rows = None if is_used.all() else np.flatnonzero(is_used).astype(np.int32)
     features = Features(source, role, rows, missing, scaling, seed)
     covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
@@ -135,7 +147,14 @@ def make_problem(
         covariates = given.points()
         _notice_of_gaps(given)
     responses = tuple(Response.among(column, is_used) for column in columns)
-    return Problem(features, covariates, responses, kernel_ties, source.n_features)
+    return Problem(
+        features,
+        covariates,
+        responses,
+        kernel_ties,
+        source.n_features,
+        n_undrawn=n_usable - features.n_samples,
+    )
 
 
 def _notice_of_gaps(given: Features) -> None:
