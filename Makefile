@@ -8,7 +8,7 @@ EMULATOR := $(shell find tests/support/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-sanitizers test-full test-quick docs test-cuda lint format bench peers torch-peers test-install test-lowest install clean
+.PHONY: demo test test-sanitizers test-full test-quick docs test-cuda lint format bench bench-full bench-compare peers torch-peers test-install test-lowest install clean
 
 demo: install
 	$(BIN)/ranksieve demo
@@ -29,8 +29,15 @@ test-quick: install $(VENV)/.test
 docs: install $(VENV)/.docs
 	$(BIN)/mkdocs build --strict
 
+BENCH = $(BIN)/python -m pytest bench -q --benchmark-quiet --benchmark-json=$(VENV)/$@.json
 bench: install $(VENV)/.test
-	$(BIN)/python -m pytest bench --benchmark-quiet --benchmark-columns=min,median
+	$(BENCH) -m "not full"
+
+bench-full: install $(VENV)/.test
+	$(BENCH) -m full
+
+bench-compare: install $(VENV)/.test
+	$(BIN)/python bench/compare.py $(or $(BASE),$(error name a commit with BASE=)) $(or $(NEW),HEAD)
 
 # The other FOCI packages need Python 3.12 and an older pandas, so they get their own environment.
 PEER_PYTHON ?= python3.12

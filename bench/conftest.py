@@ -1,20 +1,15 @@
 """Each benchmark times ranksieve and a baseline in one run, and checks their ratio.
 
-One without a target is marked `measurement`.
+One without a target is marked `measurement`, and one that is long or needs a peer `full`.
 """
 
 import shutil
-import subprocess
-import sys
-import sysconfig
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from baselines import seconds
-from support import ROOT
-from targets import Figure, spread
+from ranksieve import _core
+from targets import Figure, Missed, spread, table
 
 _figures = []
 
@@ -57,7 +52,7 @@ def prefix(tmp_path):
 
 
 @pytest.fixture
-def figure(request, spreads):
+def figure(request, benchmark, spreads):
     """Records a figure for the summary, and fails if it misses its target by over the noise."""
 
     def record(value, unit, at_least=None, at_most=None, detail=""):
@@ -65,7 +60,11 @@ def figure(request, spreads):
         is_marked = request.node.get_closest_marker("measurement") is not None
         assert found.has_target != is_marked, "give a target, or mark it as a measurement"
         _figures.append(found)
-        assert not found.fails, str(found)
+        benchmark.extra_info |= dict(zip(("case", "baseline"), found.cells, strict=False))
+        benchmark.extra_info |= {"ratio": float(value), "unit": unit, "verdict": found.verdict}
+        benchmark.extra_info |= {"at_least": at_least, "at_most": at_most}
+        if found.fails:
+            raise Missed(str(found))
 
     return record
 
@@ -80,21 +79,9 @@ def pytest_pyfunc_call():
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("figures and targets")
-    for found in _figures:
-        terminalreporter.write_line(str(found))
+    for line in table(_figures):
+        terminalreporter.write_line(line)
 
 
-@pytest.fixture(scope="session")
-def first_release():
-    """The command that runs Python with release 0834403, which is built once beside this one."""
-    folder = Path(sys.prefix) / "release-0834403"
-    if not folder.exists():
-        archive = subprocess.run(["git", "archive", "0834403"], cwd=ROOT, capture_output=True)
-        if archive.returncode:
-            pytest.skip("needs the repository's history, to build the first release")
-        with tempfile.TemporaryDirectory() as source:
-            subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
-            options = "--quiet", "--no-deps", "--no-build-isolation", "--target", folder
-            subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
-    # Without -S, the editable install would be found first.
-    return ["env", f"PYTHONPATH={folder}:{sysconfig.get_path('platlib')}", sys.executable, "-S"]
+def pytest_benchmark_update_machine_info(machine_info):
+    machine_info["ranksieve"] = {"instruction_set": _core.active_isa().name}

@@ -1,4 +1,4 @@
-"""Redraws the README's chart from FOCI's first table in docs/benchmarks.md."""
+"""Redraws FOCI's chart from its first table in docs/benchmarks.md."""
 
 import re
 from pathlib import Path

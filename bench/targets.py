@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from statistics import median
 
+import pytest
+
 # A disturbed run must not excuse a real miss.
 MOST_NOISE = 0.1
 
@@ -50,5 +52,34 @@ class Figure:
             return f"{target} met"
         return f"{target} {'MISSED' if self.fails else f'missed within noise of {self.noise:.0%}'}"
 
+    @property
+    def cells(self):
+        """A benchmark is named test_CASE_against_BASELINE[PARAMETERS]."""
+        name, bracket, parameters = self.name.removeprefix("test_").partition("[")
+        case, _, baseline = name.replace("_", " ").partition(" against ")
+        ratio = f"{self.value:,.2f} {self.unit}"
+        return (
+            f"{case} {bracket}{parameters}".strip(),
+            baseline or "-",
+            ratio,
+            self.verdict,
+            self.detail,
+        )
+
     def __str__(self):
-        return f"{self.name:58}{self.value:10.3f} {self.unit:16}{self.verdict:14} {self.detail}"
+        return "  ".join(self.cells)
+
+
+def table(figures):
+    rows = [("case", "baseline", "ratio", "target", ""), *(each.cells for each in figures)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def missed(reason):
+    """Marks a benchmark that docs/benchmarks.md lists as missing its target."""
+    return pytest.mark.xfail(reason=f"missed: {reason}", raises=Missed)
+
+
+class Missed(AssertionError):
+    pass

@@ -11,6 +11,8 @@ from baselines import seconds
 from commands import python
 from ranksieve import simulate
 
+pytestmark = pytest.mark.full
+
 
 def write_bed(prefix, n, p, missing=0.0):
     """Allele frequencies from 0.05 to 0.5. y has v7's main effect, and its interaction with v99."""
@@ -57,7 +59,7 @@ def foci(prefix, steps, *options):
         pytest.param("covariates", None, marks=pytest.mark.measurement),
     ],
 )
-def test_five_steps_against_one_plink2_pass(in_turns, figure, prefix, case, target):
+def test_five_foci_steps_against_one_plink2_pass(in_turns, figure, prefix, case, target):
     write_bed(prefix, 10_000, 50_000, 0.01 if case == "missing" else 0)
     pheno, options, glm = prefix.with_suffix(".pheno"), (), ["allow-no-covars"]
     if case == "covariates":
@@ -74,7 +76,7 @@ def test_five_steps_against_one_plink2_pass(in_turns, figure, prefix, case, targ
     figure(ours / theirs, "times the cost", at_most=target, detail=f"{ours:.2f} s, {theirs:.2f} s")
 
 
-def test_bigger_than_the_budget(fastest, figure, prefix):
+def test_foci_bigger_than_the_budget(fastest, figure, prefix):
     write_bed(prefix, 100_000, 100_000)
     (lines, peak), time = fastest(foci(prefix, 2, "--memory=512MB"), rounds=1)
     assert [entry["name"] for entry in json.loads(lines[0])["selected"]] == ["v7", "v99"]
@@ -87,7 +89,7 @@ def test_bigger_than_the_budget(fastest, figure, prefix):
 
 
 @pytest.mark.parametrize(("n", "p"), [(100_000, 20_000), (10_000, 200_000)])
-def test_ten_times_the_data(fastest, figure, prefix, n, p):
+def test_foci_on_a_bed_against_a_tenth(fastest, figure, prefix, n, p):
     small = seconds(foci(write_bed(prefix, 10_000, 20_000), 5))
     _, large = fastest(foci(write_bed(prefix, n, p), 5), rounds=1)
     figure(large / small, "times the cost", at_most=13, detail=f"{large:.2f} s")

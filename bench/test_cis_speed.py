@@ -11,6 +11,8 @@ from commands import python
 from ranksieve import simulate
 from ranksieve.recipes.cis_power import WINDOW
 
+pytestmark = pytest.mark.full
+
 TENSORQTL = """
 import sys, torch
 from tensorqtl.tensorqtl import main
@@ -30,7 +32,7 @@ def write_genes(prefix, n=500, p=100_000, n_genes=2000):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tensorqtl"), reason="needs tensorqtl")
-def test_against_tensorqtl(in_turns, figure, prefix):
+def test_cis_against_tensorqtl(in_turns, figure, prefix):
     write_genes(prefix)
     genes, covariates, window = f"{prefix}_genes.bed", f"{prefix}.cov", ("--window", WINDOW)
     ours = "cis", prefix, "--pheno", genes, "--covar", covariates, "--out", prefix, "--mac=0"

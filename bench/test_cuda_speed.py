@@ -13,7 +13,8 @@ pytestmark = [
 
 
 @pytest.mark.parametrize("name", TIMED)
-def test_against_plain_torch(in_turns, figure, monkeypatch, name):
+@pytest.mark.full
+def test_cuda_against_plain_torch(in_turns, figure, monkeypatch, name):
     ours, theirs = in_turns(*kernel_and_plain(name, monkeypatch.setenv))
     detail = f"{ours * 1e3:.2f} ms, {torch.cuda.get_device_name()}"
     figure(theirs / ours, "times faster", detail=detail)

@@ -14,7 +14,7 @@ BASELINES = {
 
 
 @pytest.mark.parametrize("name", BASELINES)
-def test_against_torch(in_turns, figure, name):
+def test_diversity_against_torch(in_turns, figure, name):
     baseline, repeats, target = BASELINES[name]
     x = torch.randn(128, 1024, requires_grad=True)
 

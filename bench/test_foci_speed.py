@@ -6,6 +6,7 @@ from baselines import KdTreeSearch
 from ranksieve import _core
 from ranksieve._runtime import instruction_sets, thread_count
 from support import shapes
+from targets import missed
 
 
 def search(x, y, steps=4, n_threads=1, **settings):
@@ -21,11 +22,11 @@ def pace(ours, x, steps):
     [
         (200, 20_000, 4, 10, 100),
         (2000, 10_000, 4, 6, 60),
-        (20_000, 2000, 4, 2, 15),
-        (1_000_000, 5, 3, 1, 1.5),
+        pytest.param(20_000, 2000, 4, 2, 15, marks=pytest.mark.full),
+        pytest.param(1_000_000, 5, 3, 1, 1.5, marks=pytest.mark.full),
     ],
 )
-def test_continuous_against_kd_trees(fastest, figure, n, p, steps, rounds, target):
+def test_foci_against_kd_trees(fastest, figure, n, p, steps, rounds, target):
     x, y = shapes.interaction(0, n, p)
     trees = KdTreeSearch(x, y, search(x, y, steps)(), n_timed=max(2, 100_000 // n))
     _, ours = fastest(search(x, y, steps), rounds, before_each=trees.run)
@@ -33,9 +34,10 @@ def test_continuous_against_kd_trees(fastest, figure, n, p, steps, rounds, targe
 
 
 @pytest.mark.parametrize(
-    ("k", "target"), [(10, 20), pytest.param(20, None, marks=pytest.mark.measurement)]
+    ("k", "target"),
+    [(10, 20), pytest.param(20, None, marks=[pytest.mark.measurement, pytest.mark.full])],
 )
-def test_k_neighbours_against_kd_trees(fastest, figure, k, target):
+def test_foci_k_neighbours_against_kd_trees(fastest, figure, k, target):
     x, y = shapes.interaction(0, 2000, 10_000)
     run = search(x, y, neighbors=k)
     trees = KdTreeSearch(x, y, run(), n_timed=30)
@@ -44,6 +46,7 @@ def test_k_neighbours_against_kd_trees(fastest, figure, k, target):
 
 
 @pytest.mark.parametrize("k", [1, 10])
+@pytest.mark.full
 def test_ten_responses_against_one(in_turns, figure, k):
     x, y = shapes.interaction(0, 2000, 10_000)
     ys = y[:, None] + np.random.default_rng(0).normal(size=(2000, 10))
@@ -51,8 +54,8 @@ def test_ten_responses_against_one(in_turns, figure, k):
     figure(ten / one, "times the cost", at_most=3, detail=pace(ten, x, 4))
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_genotypes_against_kd_trees(fastest, figure, order):
+@pytest.mark.parametrize("order", ["C", pytest.param("F", marks=pytest.mark.full)])
+def test_foci_genotypes_against_kd_trees(fastest, figure, order):
     n, p, n_timed = 10_000, 20_000, 30
     rng = np.random.default_rng(0)
     x = np.empty((n, p), np.int8, order=order)
@@ -69,6 +72,7 @@ def test_genotypes_against_kd_trees(fastest, figure, order):
 
 
 @pytest.mark.parametrize("kind", ["counts", "zero_heavy", "rounded"])
+@pytest.mark.full
 def test_ties_against_continuous(in_turns, figure, kind):
     continuous, y = shapes.interaction(0, 2000, 10_000)
     rng = np.random.default_rng(0)
@@ -80,6 +84,7 @@ def test_ties_against_continuous(in_turns, figure, kind):
 
 
 @pytest.mark.skipif(thread_count() < 2, reason="needs two CPUs")
+@pytest.mark.full
 def test_two_threads_against_one(in_turns, figure):
     x, y = shapes.interaction(0, 2000, 10_000)
     two, one = in_turns(search(x, y, n_threads=2), search(x, y), rounds=10)
@@ -88,7 +93,8 @@ def test_two_threads_against_one(in_turns, figure):
 
 @pytest.mark.measurement
 @pytest.mark.parametrize("name", ["avx2", "baseline"])
-def test_narrower_vectors(in_turns, figure, name):
+@pytest.mark.full
+def test_narrower_vectors_against_the_widest(in_turns, figure, name):
     widest = _core.active_isa()
     if instruction_sets().get(name, widest) == widest:
         pytest.skip(f"needs a CPU with wider vectors than {name}")
@@ -115,9 +121,16 @@ def test_narrower_vectors(in_turns, figure, name):
             10_000,
             5000,
             15,
-            marks=pytest.mark.xfail(reason="missed: each permutation takes a counting pass"),
+            marks=[missed("each permutation takes a counting pass"), pytest.mark.full],
         ),
-        pytest.param("genotype", "case-control", 10_000, 5000, None, marks=pytest.mark.measurement),
+        pytest.param(
+            "genotype",
+            "case-control",
+            10_000,
+            5000,
+            None,
+            marks=[pytest.mark.measurement, pytest.mark.full],
+        ),
     ],
 )
 def test_calibrated_against_plain(in_turns, figure, kind, trait, n, p, target):
@@ -131,3 +144,11 @@ def test_calibrated_against_plain(in_turns, figure, kind, trait, n, p, target):
         y = (y > np.median(y)).astype(float)
     calibrated, plain = in_turns(search(x, y, alpha=0.05), search(x, y), rounds=3)
     figure(calibrated / plain, "times the cost", at_most=target, detail=pace(calibrated, x, 4))
+
+
+@pytest.mark.measurement
+def test_auto_neighbours_with_alpha_against_plain(in_turns, figure):
+    """The settings that the manual recommends."""
+    x, y = shapes.interaction(0, 2000, 2000)
+    ours, plain = in_turns(search(x, y, neighbors="auto", alpha=0.05), search(x, y), rounds=2)
+    figure(ours / plain, "times the cost", detail=pace(ours, x, 4))

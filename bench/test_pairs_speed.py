@@ -16,7 +16,8 @@ N, P = 10_000, 20_000
     ("pheno", "mode", "n_timed", "target"),
     [("binary", ["--fast-epistasis", "boost"], P, 8), ("one", ["--epistasis"], 1500, 60)],
 )
-def test_against_plink(in_turns, figure, prefix, pheno, mode, n_timed, target):
+@pytest.mark.full
+def test_pairs_against_plink(in_turns, figure, prefix, pheno, mode, n_timed, target):
     """PLINK takes no covariates there. Its quantitative scan is timed on a subset, and scaled."""
     write_study(prefix, N, P)
     command = ["plink1.9", "--bfile", prefix, "--pheno", f"{prefix}.{pheno}", "--allow-no-sex"]

@@ -73,7 +73,8 @@ def tuned(images, method, warm_steps, seed):
 @pytest.mark.parametrize(
     ("method", "warm_steps"), [(cross_entropy, 0), *itertools.product((ours, libauc), (0, 300))]
 )
-def test_area(fastest, figure, method, warm_steps):
+@pytest.mark.full
+def test_partial_auc(fastest, figure, method, warm_steps):
     images = load_images(REAL_DATA / "fashion-mnist")
     areas, time = fastest(lambda: [tuned(images, method, warm_steps, s) for s in SEEDS], rounds=1)
     each = time / len(SEEDS) / len(LEARNING_RATES) / len(METHODS[method])

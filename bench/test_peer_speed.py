@@ -17,7 +17,8 @@ STEPS, N_TIMED = 3, 300
 
 
 @pytest.mark.parametrize("peer", ["xicorpy", "pyFOCI"])
-def test_against(fastest, figure, tmp_path, peer):
+@pytest.mark.full
+def test_foci_against_a_peer(fastest, figure, tmp_path, peer):
     x, y = shapes.interaction(0, 2000, 10_000)
     x /= x.std(axis=0)  # xicorpy scales nothing
     np.savez(tmp_path / "data.npz", x=x[:, :N_TIMED], y=y)

@@ -16,6 +16,8 @@ from commands import gwas
 from ranksieve import simulate
 from support import REAL_DATA
 
+pytestmark = pytest.mark.full
+
 MICE = REAL_DATA / "mouse_hs1940"
 
 
@@ -88,7 +90,7 @@ def test_sibships_against_bolt_lmm(fastest, figure, prefix):
     figure(theirs / ours, "times faster", at_least=3, detail=detail)
 
 
-def test_ten_times_the_people(fastest, figure, prefix):
+def test_mixed_model_against_a_tenth(fastest, figure, prefix):
     write_sibships(prefix, 10_000, 20_000)
     small = seconds(gwas(prefix, "one", "--relatives=mixed"), 1)
     write_sibships(prefix, 100_000, 20_000)

@@ -8,7 +8,7 @@ from ranksieve.recipes.diffoci_selection import sine_task
 from support import REAL_DATA
 
 
-def test_tuning_the_weight_decay(in_turns, figure):
+def test_tuned_decay_against_a_plain_fit(in_turns, figure):
     x, _, y, _ = sine_task(0)
     tuned, plain = in_turns(
         lambda: rs.DifFOCISelector(weight_decay="auto").fit(x, y),
@@ -18,7 +18,8 @@ def test_tuning_the_weight_decay(in_turns, figure):
 
 
 @pytest.mark.skipif(not REAL_DATA.is_dir(), reason="needs RANKSIEVE_DATA, for Fashion-MNIST")
-def test_refining_50_pixels(in_turns, figure):
+@pytest.mark.full
+def test_refining_50_pixels_against_a_plain_fit(in_turns, figure):
     x = load_images(REAL_DATA / "fashion-mnist").pixels[:4000].flatten(1).numpy()
     refined, plain = in_turns(
         lambda: rs.ConcreteSelector(50, refine=True).fit(x),

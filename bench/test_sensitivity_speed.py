@@ -7,7 +7,7 @@ from ranksieve.nn.layers import mlp
 N, P = 10_000, 5000
 
 
-def test_against_autograd(in_turns, figure):
+def test_sensitivity_against_autograd(in_turns, figure):
     torch.manual_seed(0)
     model, x = mlp([P, 64, 64, 1]), torch.randn(N, P)
 
@@ -20,7 +20,7 @@ def test_against_autograd(in_turns, figure):
     figure(theirs / ours, "times faster", at_least=2.5, detail=f"{ours * 1e3:.0f} ms")
 
 
-def test_memory_is_bounded_by_the_batch(figure):
+def test_sensitivity_memory(figure):
     # The absolute sum can't use the factored form, so it forms each batch's whole gradient.
     setup = (
         "import torch; from ranksieve import ops; from ranksieve.nn.layers import mlp;"

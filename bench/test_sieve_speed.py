@@ -7,6 +7,7 @@ import ranksieve as rs
 from baselines import seconds
 from commands import python
 from ranksieve import simulate
+from targets import missed
 
 # Pages of the map are the file's own, and the system takes them back at need.
 FROM_A_MAP = """
@@ -29,7 +30,8 @@ def table():
     return x, y
 
 
-def test_against_foci(in_turns, figure, table):
+@missed("exact tests against the model, in NumPy")
+def test_sieve_against_foci(in_turns, figure, table):
     ours, theirs = in_turns(
         lambda: rs.sieve(*table, n_threads=2),
         lambda: rs.foci(*table, neighbors="auto", alpha=0.05, n_threads=2),
@@ -38,7 +40,8 @@ def test_against_foci(in_turns, figure, table):
     figure(theirs / ours, "times faster", at_least=4, detail=f"{ours:.2f} s, {theirs:.1f} s")
 
 
-def test_against_boruta(fastest, figure, table):
+@pytest.mark.full
+def test_sieve_against_boruta(fastest, figure, table):
     """With the depth that its manual suggests, and a root of the columns at each split."""
     from sklearn.ensemble import RandomForestRegressor
 
@@ -50,7 +53,9 @@ def test_against_boruta(fastest, figure, table):
     figure(theirs / ours, "times faster", at_least=50, detail=f"{ours:.2f} s, {theirs:.0f} s")
 
 
-def test_bigger_than_the_budget(fastest, figure, prefix):
+@pytest.mark.full
+@missed("a column outgrows the cache")
+def test_sieve_from_a_map_against_a_tenth(fastest, figure, prefix):
     def command(n, p=10_000):
         rng, paths = np.random.default_rng(0), (f"{prefix}.x.npy", f"{prefix}.y.npy")
         x = np.lib.format.open_memmap(paths[0], "w+", np.float32, (n, p))

@@ -13,7 +13,7 @@ def dense_soft_codec(z, y):
 
 
 @pytest.mark.parametrize(("d", "target"), [(8, 6), (64, 2.5)])
-def test_against_dense_torch(in_turns, figure, d, target):
+def test_soft_codec_against_dense_torch(in_turns, figure, d, target):
     torch.manual_seed(0)
     z = torch.randn(4096, d, requires_grad=True)
     y = z.detach()[:, 0] + torch.randn(len(z))
@@ -27,7 +27,8 @@ def test_against_dense_torch(in_turns, figure, d, target):
     figure(theirs / ours, "times faster", at_least=target, detail=f"{ours * 1e3:.1f} ms")
 
 
-def test_memory_at_50_000_rows(figure):
+@pytest.mark.full
+def test_soft_codec_memory_at_50000_rows(figure):
     setup = (
         "import torch; from ranksieve import ops; y = torch.randn(50_000);"
         "z = torch.randn(50_000, 8, requires_grad=True)"
@@ -35,7 +36,7 @@ def test_memory_at_50_000_rows(figure):
     figure(extra_megabytes(setup, "ops.soft_codec(z, y).backward()"), "MB extra", at_most=200)
 
 
-def test_a_batch_against_a_loop(in_turns, figure):
+def test_soft_codec_batch_against_a_loop(in_turns, figure):
     torch.manual_seed(0)
     z, y = torch.randn(64, 128, 8, requires_grad=True), torch.randn(64, 128)
 

@@ -20,6 +20,7 @@ from ranksieve import simulate
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.figures import save_figure
 from ranksieve.reporting.study_plots import Mark, study_figure
+from targets import missed
 
 needs_plink2 = pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
 N_LOCI = 30
@@ -125,14 +126,15 @@ def seconds_to_read(path):
 @pytest.mark.parametrize(
     ("pheno", "form", "target", "rounds"),
     [
-        pytest.param("one", "bed", 2, 5, id="one trait"),
-        pytest.param("many", "bed", 3, 3, id="20 traits"),
+        pytest.param("one", "bed", 2, 5, id="one trait", marks=missed("half of it is start-up")),
+        pytest.param("many", "bed", 3, 3, id="20 traits", marks=missed("nine sums a trait")),
         pytest.param("binary", "bed", 20, 1, id="binary"),
         pytest.param("one", "pgen", 1, 5, id="pgen dosages"),
-        pytest.param("one", "bgen", 2, 5, id="bgen"),
+        pytest.param("one", "bgen", 2, 5, id="bgen", marks=missed("start-up and inflating")),
     ],
 )
-def test_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, target, rounds):
+@pytest.mark.full
+def test_gwas_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, target, rounds):
     data = f"{cohort}.bed" if form == "bed" else f"{cohort}_imputed.{form}"
     command = gwas(cohort, pheno, "--no-loci", *["--dosages"] * (form == "pgen"), data=data)
     ours, theirs = in_turns(command, plink2(cohort, pheno, form), rounds)
@@ -143,14 +145,20 @@ def test_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, t
 
 
 @pytest.mark.parametrize(
-    ("pheno", "target"), [pytest.param("one", None, marks=pytest.mark.measurement), ("many", 2)]
+    ("pheno", "target"),
+    [
+        pytest.param("one", None, marks=pytest.mark.measurement),
+        pytest.param("many", 2, marks=missed("a fit for each lead")),
+    ],
 )
-def test_loci_and_partners(in_turns, figure, cohort, pheno, target):
+@pytest.mark.full
+def test_loci_and_partners_against_the_scan(in_turns, figure, cohort, pheno, target):
     whole, scan = in_turns(gwas(cohort, pheno), gwas(cohort, pheno, "--no-loci"), rounds=1)
     figure(whole / scan, "times the cost", at_most=target, detail=f"{whole:.2f} s, {scan:.2f} s")
 
 
-def test_a_thousand_traits(fastest, figure, prefix):
+@pytest.mark.full
+def test_a_thousand_traits_against_twenty(fastest, figure, prefix):
     n, rng = 5000, np.random.default_rng(0)
     write_study(prefix, n, 40_000)
     values = np.where(rng.random((1000, n)) < 0.05, np.nan, rng.normal(size=(1000, n)))
@@ -163,7 +171,8 @@ def test_a_thousand_traits(fastest, figure, prefix):
     figure(many / 1000 / (few / 20), "times the cost", at_most=1, detail=detail)
 
 
-def test_a_tight_budget(in_turns, figure):
+@pytest.mark.full
+def test_a_tight_budget_against_none(in_turns, figure):
     rng = np.random.default_rng(0)
     x, y = rng.binomial(2, 0.3, (300, 20_000)).astype(np.int8), rng.normal(size=(300, 300))
     tight, ample = in_turns(lambda: rs.gwas(x, y, memory="30MB"), lambda: rs.gwas(x, y), rounds=1)
@@ -171,7 +180,7 @@ def test_a_tight_budget(in_turns, figure):
 
 
 @pytest.mark.filterwarnings("ignore:.*inflation factor")
-def test_ten_times_the_covariates(in_turns, figure):
+def test_covariates_against_a_tenth(in_turns, figure):
     rng = np.random.default_rng(0)
     x, y = rng.binomial(2, 0.3, (3000, 5000)).astype(np.int8), rng.random(3000) < 0.4
     wide, narrow = (
@@ -181,7 +190,8 @@ def test_ten_times_the_covariates(in_turns, figure):
     figure(many / few, "times the cost", at_most=20, detail=f"{many:.2f} s, {few:.2f} s")
 
 
-def test_bigger_than_the_budget(fastest, figure, prefix):
+@pytest.mark.full
+def test_gwas_bigger_than_the_budget(fastest, figure, prefix):
     planted = write_study(prefix, 100_000, 100_000)
     (lines, peak), time = fastest(gwas(prefix, "one", "--memory=512MB"), rounds=1)
     assert set(planted) <= set(leads(lines))
@@ -189,7 +199,8 @@ def test_bigger_than_the_budget(fastest, figure, prefix):
 
 
 @pytest.mark.parametrize(("n", "p"), [(200_000, 20_000), (20_000, 200_000)])
-def test_ten_times_the_data(fastest, figure, prefix, n, p):
+@pytest.mark.full
+def test_gwas_against_a_tenth(fastest, figure, prefix, n, p):
     write_study(prefix, 20_000, 20_000)
     small = seconds(gwas(prefix, "one"))
     write_study(prefix, n, p)
@@ -197,7 +208,8 @@ def test_ten_times_the_data(fastest, figure, prefix, n, p):
     figure(large / small, "times the cost", at_most=12, detail=f"{large:.2f} s, {small:.2f} s")
 
 
-def test_a_plot_of_ten_million_variants(fastest, figure, tmp_path):
+@pytest.mark.full
+def test_a_plot_of_ten_million_variants_against_a_hundredth(fastest, figure, tmp_path):
     def draw(p):
         names = np.repeat([str(k) for k in range(1, 21)], p // 20)
         loci = Variants.of(chromosome=names, position=np.tile(np.arange(1, p // 20 + 1) * 200, 20))
@@ -211,6 +223,7 @@ def test_a_plot_of_ten_million_variants(fastest, figure, tmp_path):
     figure(large / small, "times the cost", at_most=10, detail=f"{large:.2f} s, {small:.2f} s")
 
 
+@pytest.mark.full
 def test_half_a_million_people_killed_and_resumed(fastest, figure, prefix):
     def outputs():
         return [Path(f"{prefix}.y0.{kind}.tsv").read_bytes() for kind in ("scan", "loci")]

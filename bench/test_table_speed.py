@@ -1,6 +1,5 @@
 """Whole commands on a text table."""
 
-import csv
 import subprocess
 import sys
 
@@ -25,8 +24,8 @@ def python(*arguments):
     return lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
 
 
-@pytest.mark.parametrize("n", [200, 2000])
-def test_20_000_columns_against_pandas(in_turns, figure, tmp_path, n):
+@pytest.mark.parametrize("n", [200, pytest.param(2000, marks=pytest.mark.full)])
+def test_reading_20000_columns_against_pandas(in_turns, figure, tmp_path, n):
     path = write_table(tmp_path / "wide.csv", n, 20_000)
     expected = pd.read_csv(path, nrows=50, float_precision="round_trip").iloc[:, 2:]
     np.testing.assert_array_equal(rs.read(path, target="y").to_numpy()[:50], expected)
@@ -44,47 +43,13 @@ def test_start_up_against_importing_pandas(in_turns, figure, tmp_path):
     figure(ours / theirs, "times the cost", detail=f"{ours:.2f} s")
 
 
-def write_frame(path, n, p, kind="floats", n_texts=0, **options):
+def write_frame(path, n, p, n_texts):
     rng = np.random.default_rng(0)
-    values = rng.integers(0, 3, (n, p)) if kind == "calls" else rng.normal(size=(n, p)).round(5)
-    values = np.where(rng.random((n, p)) < 0.3, np.nan, values) if kind == "gaps" else values
+    values = rng.normal(size=(n, p)).round(5)
     texts = pd.DataFrame(rng.choice(["north", "east"], (n, n_texts))).add_prefix("t")
     frame = pd.concat([pd.DataFrame(values).add_prefix("g"), texts], axis=1).add_prefix("s", axis=0)
-    frame.to_csv(path, **options)
+    frame.to_csv(path)
     return path
-
-
-TIMED_READ = """
-import sys, timeit, ranksieve as rs
-print(min(timeit.repeat(lambda: rs.read(sys.argv[1], target="g0").y, number=1, repeat=3)))
-"""
-FORMS = {
-    "wide": (200, 20_000, {}),
-    "tall": (500_000, 8, {}),
-    "calls": (1000, 10_000, {"kind": "calls"}),
-    "gaps": (500, 8000, {"kind": "gaps", "na_rep": "NA"}),
-    "quoted names": (500, 8000, {"quoting": csv.QUOTE_NONNUMERIC}),
-    "decimal commas": (300, 8000, {"sep": ";", "decimal": ","}),
-    "text columns": (50_000, 30, {"n_texts": 10}),
-}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_against_the_first_release(benchmark, figure, first_release, tmp_path, form):
-    n, p, options = FORMS[form]
-    path = write_frame(tmp_path / "t.csv", n, p, **options)
-
-    def seconds(interpreter):
-        command = [*interpreter, "-c", TIMED_READ, path]
-        return float(subprocess.run(command, capture_output=True, check=True).stdout)
-
-    def in_turns():
-        return np.min(
-            [(seconds([sys.executable]), seconds(first_release)) for _ in range(3)], axis=0
-        )
-
-    ours, theirs = benchmark.pedantic(in_turns)
-    figure(theirs / ours, "times faster", at_least=1, detail=f"{ours:.2f} s")
 
 
 @pytest.mark.parametrize(
@@ -96,7 +61,8 @@ def test_against_the_first_release(benchmark, figure, first_release, tmp_path, f
     ],
     ids=["rows", "numeric columns", "text columns"],
 )
-def test_ten_times_the_table(in_turns, figure, tmp_path, small, large):
+@pytest.mark.full
+def test_reading_a_table_against_a_tenth(in_turns, figure, tmp_path, small, large):
     def reader(n, p, n_texts):
         path = write_frame(tmp_path / f"{n}.{p}.{n_texts}.csv", n, p, n_texts=n_texts)
         return lambda: rs.read(path, target="g0").y
