@@ -43,7 +43,21 @@ class Projector {
     T low = std::numeric_limits<T>::max(), high = -low;
     int32_t count = 0;
     bool is_finite = true;
-    for (int32_t i = 0; i < batch_.n; ++i) {
+    if (!mask && batch_.n >= 16) {
+      typedef T Some __attribute__((vector_size(16)));
+      constexpr int kCount = sizeof(Some) / sizeof(T);
+      Some lows = low - Some{}, highs = high - Some{}, zeros{};
+      for (; count + kCount <= batch_.n; count += kCount) {
+        Some some;
+        __builtin_memcpy(&some, from + count, sizeof some);
+        lows = some < lows ? some : lows, highs = some > highs ? some : highs;
+        zeros += some - some;  // NaN once a value isn't finite
+        for (int k = 0; k < kCount; ++k) values[count + k] = some[k];
+      }
+      for (int k = 0; k < kCount; ++k)
+        low = std::min(low, lows[k]), high = std::max(high, highs[k]), is_finite &= zeros[k] == 0;
+    }
+    for (int32_t i = count; i < batch_.n; ++i) {
       if (mask && !mask[i]) continue;
       values[count++] = from[i];
       low = std::min(low, from[i]), high = std::max(high, from[i]);
@@ -99,19 +113,33 @@ class Projector {
     std::fill_n(pools + n + count, n - count, kDropped);
   }
 
-  std::span<const Pool> pool_adjacent_violators(const Projection projection) {
+  std::span<const Pool> pool_adjacent_violators(const Projection p) {
+    const bool ranks = p.kind == Projected::rank || p.kind == Projected::centred_rank;
+    if (!ranks || !(p.sorted[p.n - 1] - p.sorted[0] < 1e250 && p.strength < 1e250))
+      return pooled(p, [=](Pool left, Pool right) { return p.must_merge(left, right); });
+    // The same rule times both sizes. With no division, a mispredicted branch is found sooner.
+    return pooled(p, [=](Pool left, Pool right) {
+      const double a = left.end - left.begin, b = right.end - right.begin;
+      const double slack =
+          p.strength / 2 * (a + b) - (p.sorted[right.begin] - p.sorted[left.begin]);
+      return right.excess * a - left.excess * b < slack * (a * b);
+    });
+  }
+
+  template <class MustMerge>
+  std::span<const Pool> pooled(const Projection projection, MustMerge must_merge) {
     Pool* const stack = stack_.reserve(projection.n);
     size_t depth = 0;
     Pool top{0, 1, 0};
     for (int32_t i = 1; i < projection.n; ++i) {
       const Pool next{i, i + 1, 0};
-      if (!projection.must_merge(top, next)) {
+      if (!must_merge(top, next)) {
         stack[depth++] = top;
         top = next;
         continue;
       }
       top = projection.merged(top, next);
-      while (depth && projection.must_merge(stack[depth - 1], top)) {
+      while (depth && must_merge(stack[depth - 1], top)) {
         top = projection.merged(stack[--depth], top);
       }
     }
