@@ -44,8 +44,7 @@ nav:
   - choosing.md
   - limits.md
   - glossary.md
-  - Tutorials: [genomics.md, tables.md, training.md]
-  - Coming from other tools: [from-plink.md, from-r.md]
+  - Tutorials: [tables.md, genomics.md, training.md]
   - Methods:
       - studies.md
       - relatives.md
@@ -54,7 +53,6 @@ nav:
       - diffoci.md
       - ops.md
       - rate-losses.md
-      - diversity.md
   - Running it: [command-line.md, files.md, large-data.md, cuda.md, benchmarks.md]
   - Reference:
       - reference/ranksieve.md
