@@ -89,7 +89,10 @@ def test_bad_input_gets_one_message(cli, table, command, arguments, message):
 def test_demo(cli):
     run = cli("demo")
     assert run.status == 0
-    assert all(f"  {name}  " in run.out for name in ("x0", "x1", "x2", "worst concave points"))
+    assert all(
+        f"  {name}  " in run.out
+        for name in ("x0", "x2", "x3", "x0 x x1", "x4 x x5", "worst concave points")
+    )
 
 
 def test_info_as_a_process():

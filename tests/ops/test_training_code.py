@@ -64,6 +64,7 @@ def make_cases():
         "soft_spearman": op(lambda x, y, **m: ops.soft_spearman(x, y, 0.3, 0, **m)),
         "soft_codec": op(lambda x, y, **m: ops.soft_codec(x[:, 1:], y, x[:, 0], 2.0, **m)),
         "pairwise_diversity": op(lambda x, y, **m: ops.pairwise_diversity(x, "mean", **m)),
+        "pair_scores": op(ops.pair_scores),
         "SpearmanLoss": plain(nn.SpearmanLoss(0.3)),
         "SoftCodecLoss": plain(nn.SoftCodecLoss(2.0)),
         "DependencePenalty": plain(nn.DependencePenalty()),

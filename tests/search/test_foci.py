@@ -57,6 +57,7 @@ def test_duplicated_samples_are_named():
         rs.foci(np.vstack([x, x]), np.r_[y, y], max_features=1)
 
 
+@pytest.mark.filterwarnings("ignore:.*as one subject's are")
 def test_rows_that_differ_anywhere_are_not_duplicates():
     x, y = shapes.interaction(0, 100, 300)
     twins = x.copy()

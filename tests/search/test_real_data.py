@@ -109,8 +109,14 @@ def test_a_study_of_related_mice_warns(real_data):
     data = rs.read(real_data / "mouse_hs1940", pheno=real_data / "mouse_hs1940.pheno", target="CD8")
     with pytest.warns(rs.RanksieveWarning) as caught:
         assert rs.gwas(data, data.y).loci["chromosome"][0] == "17"
-    assert ["close relatives" in str(each.message) for each in caught] == [True, False]
+    assert ["close relatives" in str(each.message) for each in caught] == [
+        True,
+        False,
+        False,
+        False,
+    ]
     assert "inflation factor is 2" in str(caught[1].message)
+    assert ["were divided" in str(each.message) for each in caught[2:]] == [True, True]
 
 
 def test_the_mice_under_a_mixed_model(real_data):

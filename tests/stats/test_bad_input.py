@@ -31,7 +31,6 @@ def with_value(array, place, value):
         (X.astype(str), Y, {}, "holds text"),
         ([[1, 2], [3]], [1, 2], {}, "unequal lengths"),
         ("data.csv", Y, {}, "ranksieve.read"),
-        (pd.DataFrame({"a": Y, "site": "x"}), Y, {}, "column 'site'"),
         (with_value(X, (2, 5), np.nan), Y, {"missing": "error"}, "column 5 .* missing .* row 2"),
         (X, Y, {"ties": "first"}, "ties must be one of 'mean', 'random'; got 'first'"),
         (X, Y, {"missing": "mean"}, "missing must be one of"),
@@ -91,3 +90,9 @@ def test_coefficients_do_not_fill_unasked(function):
         function(X, with_value(Y, 0, np.nan))
     with pytest.raises(rs.InputError, match="missing"):
         function(with_value(X, (0, 0), np.nan), Y)
+
+
+@pytest.mark.parametrize("function", [rs.xi, rs.codec])
+def test_a_text_column_is_named(function):
+    with pytest.raises(rs.InputError, match="column 'site'"):
+        function(pd.DataFrame({"a": Y, "site": "x"}), Y)

@@ -40,6 +40,7 @@ def study_of(data, trait="y", **settings):
     return rs.gwas(data, data.traits[trait], covariates=data.given, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trait", ["y", "case"])
 def test_leads_are_fitted_together(linked, trait):
     data, x, _, age = linked
@@ -151,6 +152,7 @@ def test_conditioning(linked, caplog):
         study_of(data, condition=["rs10", "rs1e3"])
 
 
+@pytest.mark.full
 def test_a_saved_null_model_serves_a_region_and_a_condition(linked, cli):
     common = "gwas", "set", "--pheno=p.txt", "--target=y", "--given=age", "--relatives=mixed"
     common += "--null-model=null", "--json"

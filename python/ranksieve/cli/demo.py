@@ -24,7 +24,8 @@ def demo_command() -> None:
     X = rng.normal(size=(2000, 1000))
     y = X[:, 0] * X[:, 1] + X[:, 0] - X[:, 2] + rng.normal(size=len(X))
     print("1. The sieve, on y = x0 x1 + x0 - x2 + x3^2 + x4 x5 + noise. Of those six columns,")
-    print("   only x0 and x2 are correlated with y, and x4 and x5 do nothing alone.\n")
+    print("   only x0 and x2 are correlated with y, and x4 and x5 do nothing alone.")
+    print("   The false discovery rate is set at 0.05, so a noise column may come last.\n")
     _run(lambda: of_the_sieve(sieve(X, y + X[:, 3] ** 2 + X[:, 4] * X[:, 5], alpha=0.05)))
 
     cancer = load_breast_cancer()

@@ -15,7 +15,12 @@ from ranksieve.columns.source import ColumnSource, ColumnSubset
 from ranksieve.io.dataset import Dataset
 from ranksieve.io.ids import NEARLY_UNIQUE, is_likely_id_name
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+_TIME = r"([ T]\d\d?:\d\d.*)?"
+_YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?" + _TIME)
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<=/)\d\d)" + _TIME)
+_MONTH_NAMED = re.compile(
+    r"(\d\d?[- ][A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d\d?),?[- ](\d\d){1,2}" + _TIME
+)
 _FEWEST_JUDGED = 20
 
 
@@ -87,14 +92,30 @@ def _coded(column: Any, role: str) -> tuple[Coded, bool]:
         coded = code_vector(column, role)
     except (TypeError, ValueError) as error:
         raise InputError(f"{role} holds neither numbers, text nor dates: {error}") from error
-    if coded.classes and all(_ISO_DATE.fullmatch(str(label)) for label in coded.classes):
-        import pandas as pd
-
-        with suppress(ValueError):  # such as a 13th month, so they are codes after all
-            dates = pd.to_datetime(list(map(str, coded.classes)), format="ISO8601", utc=True)
-            seconds = np.append(_seconds(np.asarray(dates, "datetime64[us]")), np.nan)
-            return Coded(seconds[np.nan_to_num(coded.values, nan=-1).astype(int)]), True
+    if coded.classes and (dates := _dates(list(map(str, coded.classes)), role)) is not None:
+        seconds = np.append(_seconds(dates), np.nan)
+        return Coded(seconds[np.nan_to_num(coded.values, nan=-1).astype(int)]), True
     return coded, False
+
+
+def _dates(labels: list[str], role: str) -> Array | None:
+    if not any(
+        all(map(form.fullmatch, labels)) for form in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED)
+    ):
+        return None
+    import pandas as pd
+
+    parts = [(int(m[1]), int(m[3])) for m in map(_YEAR_LAST.fullmatch, labels) if m]
+    is_day_first, is_month_first = (any(part[k] > 12 for part in parts) for k in (0, 1))
+    if parts and is_day_first == is_month_first:
+        raise InputError(
+            f"{role} has dates such as {labels[0]!r}, and they don't show whether the day or the "
+            "month comes first; write them as 2024-01-31, or exclude the column"
+        )
+    with suppress(ValueError):  # such as a 13th month, so they are codes after all
+        dates = pd.to_datetime(labels, format="mixed", dayfirst=is_day_first, utc=True)
+        return np.asarray(dates, "datetime64[us]")
+    return None
 
 
 def _seconds(times: Array) -> Floats:

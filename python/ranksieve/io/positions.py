@@ -19,7 +19,8 @@ _STRAND = r"strand|strd"
 _MINUS = ("-", "-1", "-1.0", "\u2212")
 # A table's other columns hold values.
 _COLUMNS_READ = 24
-_WHOLE = re.compile(r"\d+(\.\d*)?(e\+?\d\d?)?|\d{1,3}([, ]\d{3})+", re.IGNORECASE)
+_GROUPED = r"\d{1,3}([,.\s]\d{3})+"
+_WHOLE = re.compile(r"\d+(\.\d*)?(e\+?\d\d?)?|" + _GROUPED, re.IGNORECASE)
 
 
 class Start(NamedTuple):
@@ -110,7 +111,8 @@ def _header_for(names: int, columns: list[list[str]]) -> list[str]:
 
 
 def _position(role: str, name: str, text: str) -> int:
-    value = float(re.sub("[, ]", "", text)) if _WHOLE.fullmatch(text) else -1.0
+    digits = re.sub(r"\D", "", text) if re.fullmatch(_GROUPED, text) else text
+    value = float(digits) if _WHOLE.fullmatch(text) else -1.0
     if not (0 <= value < 2**40 and value.is_integer()):
         raise InputError(
             f"{role}: the position of {clipped(name)!r} is {clipped(text)!r}, which is no count of "

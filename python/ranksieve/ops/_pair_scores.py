@@ -2,11 +2,11 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError
-from ranksieve.ops._arguments import result_type
+from ranksieve.ops._arguments import mask_of_rows, result_type
 from ranksieve.ops._library import define_composite
 
 
-def pair_scores(x: Tensor, y: Tensor) -> Tensor:
+def pair_scores(x: Tensor, y: Tensor, *, mask: Tensor | None = None) -> Tensor:
     """The z of each two centred columns' product against y: sqrt(n) times their correlation.
 
     It is near standard normal where y is independent of the pair. It costs three matrix products,
@@ -16,6 +16,8 @@ def pair_scores(x: Tensor, y: Tensor) -> Tensor:
     ----------
     x : Tensor, shape (..., n, p)
     y : Tensor, shape (..., n)
+    mask : Tensor of bool, shape (..., n), optional
+        The rows to use.
 
     Returns
     -------
@@ -27,9 +29,11 @@ def pair_scores(x: Tensor, y: Tensor) -> Tensor:
             "pair_scores: x and y must be real, of shapes (n, p) and (n,), with n at least 2; "
             f"got {tuple(x.shape)} and {tuple(y.shape)}"
         )
-    dtype, n = result_type(x), x.shape[-2]
-    with torch.autocast(x.device.type, enabled=False):
-        columns, response = _standardised(x.to(dtype)), _standardised(y.to(dtype)[..., None])
+    kept = torch.ones_like(y, dtype=torch.bool) if mask is None else mask
+    kept, dtype = mask_of_rows("pair_scores", kept, x, tuple(y.shape))[..., None], result_type(x)
+    n = kept.sum(-2, keepdim=True).clamp(min=1)
+    with torch.autocast("cpu" if x.is_meta else x.device.type, enabled=False):
+        columns, response = (_standardised(t.to(dtype), kept, n) for t in (x, y[..., None]))
         squares = columns.square()
         sums, mean_squares = columns.mT @ (columns * response), squares.mT @ squares / n
         variances = mean_squares - (columns.mT @ columns / n).square()
@@ -39,12 +43,14 @@ def pair_scores(x: Tensor, y: Tensor) -> Tensor:
     return (z + z.mT) / 2
 
 
-def _standardised(columns: Tensor) -> Tensor:
-    """With zeros for a constant one. No square overflows."""
-    shifted = columns - columns[..., :1, :]
+def _standardised(columns: Tensor, kept: Tensor, n: Tensor) -> Tensor:
+    """With zeros for a constant one, and in the rows that aren't kept. No square overflows."""
+    origin = columns.detach().masked_fill(~kept, -torch.inf).amax(-2, keepdim=True)
+    shifted = (columns - origin).masked_fill(~kept, 0)
     size = shifted.detach().abs().amax(-2, keepdim=True)
-    centred = (scaled := shifted / size.masked_fill(size == 0, 1)) - scaled.mean(-2, keepdim=True)
-    return centred * centred.square().mean(-2, keepdim=True).masked_fill(size == 0, 1).rsqrt()
+    scaled = shifted / size.masked_fill(size == 0, 1)
+    centred = (scaled - scaled.sum(-2, keepdim=True) / n) * kept
+    return centred * (centred.square().sum(-2, keepdim=True) / n).masked_fill(size == 0, 1).rsqrt()
 
 
-define_composite("pair_scores(Tensor x, Tensor y) -> Tensor", pair_scores)
+define_composite("pair_scores(Tensor x, Tensor y, *, Tensor? mask=None) -> Tensor", pair_scores)

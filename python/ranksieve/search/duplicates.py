@@ -8,10 +8,11 @@ from ranksieve.columns.source import BLOCK_BYTES
 from ranksieve.stats.problem import Problem
 
 
-def warn_of_duplicates(problem: Problem) -> None:
+def warn_of_duplicates(problem: Problem) -> bool:
+    """Return whether there are any."""
     groups = repeated_rows(problem)
     if not groups:
-        return
+        return False
     label_of = problem.features.source.label_of_row
     examples = [" = ".join(label_of(row) for row in group[:3]) for group in groups[:3]]
     warn(
@@ -19,6 +20,7 @@ def warn_of_duplicates(problem: Problem) -> None:
         f"feature and in y ({listing(examples)}{', ...' if len(groups) > 3 else ''}); if they are "
         "copies of one sample they inflate every score, so remove them"
     )
+    return True
 
 
 def repeated_rows(problem: Problem) -> list[list[int]]:

@@ -11,6 +11,7 @@ from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._devices import accelerator
 from ranksieve._types import Seed
 from ranksieve.cohort.relatedness import warn_of_relatives
+from ranksieve.columns.memory import as_source
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
@@ -128,7 +129,7 @@ def foci(
         raise InputError("alpha needs ties='mean'")
     check_choice("standardize", standardize, (*SCALINGS, "rank"))
     check_choice("missing", missing, (*MISSING, "indicator"))
-    table = Table.of(X)
+    table = Table(as_source(X, "X"), {}) if isinstance(X, np.ndarray) else Table.of(X)
     problem = make_problem(
         X,
         y,
@@ -154,7 +155,7 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
     _notice_of_many_covariates(problem)
     problem, plan = within_budget(problem, execution.memory, execution.n_threads)
     threads, features = plan.n_threads, problem.features
-    warn_of_duplicates(problem)
+    has_duplicates = warn_of_duplicates(problem)
     if features.source.variants is not None:
         remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
         warn_of_relatives(features.source, features.rows, remedy)
@@ -178,7 +179,8 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
         )
     if steps.n_filled:
         notice_of_telling_gaps(problem)
-    warn_of_subjects(problem, picks)
+    if not has_duplicates:
+        warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks
     return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
 
