@@ -1,6 +1,7 @@
 """Prints the seconds of some short jobs as JSON. They use only the public names of any release."""
 
 import json
+import logging
 import timeit
 
 import numpy as np
@@ -29,5 +30,6 @@ def jobs():
 
 
 if __name__ == "__main__":
+    logging.disable()
     torch.set_num_threads(1)
     print(json.dumps({name: min(timeit.repeat(job, number=1, repeat=4)) for name, job in jobs()}))

@@ -7,7 +7,7 @@ from ranksieve.ops._library import define_constant
 
 # The part of the median that is taken. More would pool the densest stretch whole, and in a short
 # row each pool moves the ranks by a larger share.
-_PART_PER_GAP, _LEAST_PART, _MOST_PART = 1 / 512, 0.2, 0.5
+_PART_PER_GAP, _LEAST_PART, _MOST_PART = 1 / 512, 0.125, 0.5
 
 
 def _portable(out: Tensor, x: Tensor, mask: Tensor | None) -> None:
