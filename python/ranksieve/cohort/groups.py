@@ -6,6 +6,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted
 from ranksieve._types import Indices, Mask, Rows
+from ranksieve.cohort.covariates import rows_of
 from ranksieve.cohort.people import Cohort
 from ranksieve.columns.labels import code_vector
 
@@ -29,6 +30,6 @@ def group_numbers(groups: Any, n_samples: int, rows: Rows) -> Indices:
 
 def one_of_each_group(groups: Any, is_used: Mask, seed: int) -> Mask:
     """Drawn at random, which leaves independent rows."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(is_used)).astype(np.int32)
+    rows = np.random.default_rng(seed).permutation(rows_of(is_used))
     firsts = np.unique(group_numbers(groups, len(is_used), rows), return_index=True)[1]
     return np.isin(np.arange(len(is_used)), rows[firsts])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, is_instance
+from ranksieve._checks import InputError, counted, is_instance, listing, notice
 from ranksieve._types import Array, Floats, Indices, Rows
 from ranksieve.columns.labels import Coded, code_vector
 from ranksieve.columns.memory import as_source
@@ -66,9 +66,10 @@ class Features:
             values[k] = self.coded[columns[k]].values[rows]
         return np.asarray(values)
 
-    def identifiers(self, rows: Rows) -> list[int]:
-        """Text that hardly repeats, and whole numbers that don't under a name such as `id`."""
-        names = () if self.source.variants else self.source.names or ()
+    def identifiers(self, rows: Rows, by_name: bool = True) -> list[int]:
+        """The columns to skip, with a notice: text that hardly repeats and, if `by_name`, whole
+        numbers that don't under a name such as `id`."""
+        names = self.source.names or () if by_name and not self.source.variants else ()
         judged = {k for k in self.coded if self.classes(k) is not None}
         judged |= {k for k, name in enumerate(names) if is_likely_id_name(name)} - self.dates
 
@@ -77,7 +78,10 @@ class Features:
             is_unique = len(np.unique(values)) >= NEARLY_UNIQUE * len(values)
             return len(values) >= _FEWEST_JUDGED and is_unique and not (values % 1).any()
 
-        return list(filter(is_identifier, sorted(judged)))
+        if found := list(filter(is_identifier, sorted(judged))):
+            shown = listing(list(map(self.source.name_of, found)))
+            notice(f"skipped {counted(len(found), 'identifier column')}: {shown}")
+        return found
 
 
 def _coded(column: Any, role: str) -> tuple[Coded, bool]:

@@ -22,20 +22,16 @@ def confirmed(
     """
     from threadpoolctl import threadpool_limits
 
-    problem, found = (
-        Problem.of(x, y, None, None, None, y_type),
-        sieve(x, y, alpha=alpha, y_type=y_type),
-    )
+    problem = Problem.of(x, y, None, None, None, y_type)
+    found = sieve(x, y, alpha=alpha, y_type=y_type)
     passed = [unit for unit, columns in picks.items() if np.isin(columns, found.indices).any()]
     doubtful = {unit: _basis(problem, picks[unit]) for unit in picks.keys() - set(passed)}
     own = {column: problem.basis(column) for column in found.indices.tolist()}
     parts = {("column", column): basis.fitted() for column, basis in own.items()}
     parts |= {("pair", k): own[t[0]].times(own[t[1]]) for k, t in enumerate(found.terms) if t[1:]}
     # Where rows are few for so many columns, each gets a line alone.
-    is_crowded = 3 * sum(map(len, [*parts.values(), *(b.tested for b in doubtful.values())])) > len(
-        y
-    )
-    width = slice(1 if is_crowded else None)
+    n_columns = sum(map(len, [*parts.values(), *(b.tested for b in doubtful.values())]))
+    width = slice(1 if 3 * n_columns > len(y) else None)
     with threadpool_limits(1, "blas"):
         while doubtful:
             model = Model(problem.sample, problem.responses)
@@ -48,9 +44,8 @@ def confirmed(
                 for unit, basis in sorted(doubtful.items())
             }
             level = math.log(alpha * (len(passed) + len(doubtful)) / n_units)
-            if not (
-                failing := sorted((u for u in log_p if log_p[u] > level), key=log_p.__getitem__)
-            ):
+            failing = sorted((u for u in log_p if log_p[u] > level), key=log_p.__getitem__)
+            if not failing:
                 break
             # Two near copies hide each other, so the better half of the failures gets another try.
             for unit in failing[len(failing) // 2 :]:

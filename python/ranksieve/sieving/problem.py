@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Floats, Rows
 from ranksieve.cohort.covariates import by_name, rows_of
 from ranksieve.cohort.groups import group_numbers
@@ -84,9 +84,7 @@ class Problem:
         sample = Sample(
             np.sqrt((weights := weights[rows] / weights.max()) / weights.mean()), numbers
         )
-        if skipped := features.identifiers(rows):
-            names = list(map(source.name_of, skipped))
-            notice(f"skipped {counted(len(names), 'identifier column')}: {listing(names)}")
+        skipped = features.identifiers(rows)
         return cls(
             features, rows, sample, responses, classes, measured, _given(cohort, rows), skipped
         )

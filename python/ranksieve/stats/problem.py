@@ -8,6 +8,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, listing, look_up, notice, seed_from
 from ranksieve._types import Seed
+from ranksieve.cohort.covariates import rows_of
 from ranksieve.cohort.groups import one_of_each_group
 from ranksieve.cohort.people import Cohort
 from ranksieve.cohort.responses import response_columns
@@ -139,7 +140,7 @@ def make_problem(
     n_usable = int(is_used.sum())
     if groups is not None:
         is_used = one_of_each_group(groups, is_used, seed)
-    rows = None if is_used.all() else np.flatnonzero(is_used).astype(np.int32)
+    rows = None if is_used.all() else rows_of(is_used)
     features = Features(source, role, rows, missing, scaling, seed)
     covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
     if cohort.covariates:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import counted, listing, notice
 from ranksieve._types import Array, Floats, Rows
 from ranksieve.columns.source import ColumnSource
 from ranksieve.io.features import Features as Table
@@ -70,9 +69,7 @@ def recoded(problem: Problem, table: Table, standardize: str | None, missing: st
     """The recoding scales the columns itself, so that the gaps between levels stay."""
     features, given = problem.features, problem.given
     rows = np.arange(features.n_samples, dtype=np.int32) if features.rows is None else features.rows
-    if skipped := [k for k in table.identifiers(rows) if table.classes(k) is not None]:
-        names = list(map(table.source.name_of, skipped))
-        notice(f"skipped {counted(len(names), 'identifier column')}: {listing(names)}")
+    skipped = table.identifiers(rows, by_name=False)
     source = Recoded(table, _Rule(rows, standardize, missing == "indicator", frozenset(skipped)))
     if standardize == "rank" and given:
         ranks = np.ascontiguousarray(rank(given.columns, "average", 1))
