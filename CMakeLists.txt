@@ -9,10 +9,18 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 option(RANKSIEVE_WERROR "Treat compiler warnings as errors" OFF)
 option(RANKSIEVE_WIDE_VECTORS "On x86-64, also build the kernels for AVX2 and AVX-512" ON)
 set(RANKSIEVE_BINDING_FLAGS "" CACHE STRING "Further compiler flags for the bindings alone")
+set(RANKSIEVE_PYBIND11_HEADERS "" CACHE PATH "Where pybind11 is, if only its headers are there, as in torch")
 set(RANKSIEVE_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO if nvcc and a GPU are found")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
+if(RANKSIEVE_PYBIND11_HEADERS)
+  include_directories(SYSTEM ${RANKSIEVE_PYBIND11_HEADERS})
+  function(pybind11_add_module name extras)
+    Python_add_library(${name} MODULE WITH_SOABI ${ARGN})
+  endfunction()
+else()
+  find_package(pybind11 CONFIG REQUIRED)
+endif()
 find_package(Threads REQUIRED)
 
 include_directories(csrc)
@@ -25,6 +33,7 @@ endif()
 
 file(GLOB_RECURSE portable_sources CONFIGURE_DEPENDS csrc/*.cpp)
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS csrc/*.simd.cpp)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS csrc/*.cu)
 file(GLOB bindings CONFIGURE_DEPENDS csrc/bindings/*.cpp)
 list(REMOVE_ITEM portable_sources ${simd_sources} ${bindings} ${PROJECT_SOURCE_DIR}/csrc/cuda/module.cpp)
 
@@ -65,7 +74,7 @@ if(RANKSIEVE_CUDA STREQUAL "AUTO")
     check_language(CUDA)
     # A toolkit that can't compile the kernels must not take the CPU build with it.
     execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" -std=c++20 -arch=compute_90 -ptx -Icsrc
-                            csrc/cuda/launches.cu -o "${PROJECT_BINARY_DIR}/trial.ptx"
+                            ${cuda_sources} -odir "${PROJECT_BINARY_DIR}"
                     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
                     RESULT_VARIABLE failure OUTPUT_QUIET ERROR_VARIABLE complaint)
     if(failure)
@@ -87,8 +96,9 @@ if(build_cuda)
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   endif()
-  pybind11_add_module(_cuda NO_EXTRAS csrc/cuda/module.cpp csrc/cuda/launches.cu)
-  set_target_properties(_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
+  pybind11_add_module(_cuda NO_EXTRAS csrc/cuda/module.cpp ${cuda_sources})
+  set_target_properties(_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static
+                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_definitions(_cuda PRIVATE RANKSIEVE_CUDA_TOOLKIT="${CMAKE_CUDA_COMPILER_VERSION}")
   install(TARGETS _cuda DESTINATION ranksieve)
 endif()

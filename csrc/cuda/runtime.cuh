@@ -1,35 +1,30 @@
-// All that needs nvcc and a driver. tests/support/emulator/cuda/runtime.cuh stands in for it.
+// What kernels need of nvcc and a driver. tests/support/emulator/cuda/runtime.cuh stands in for it.
 #pragma once
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
-#include <cub/device/device_segmented_sort.cuh>
-
-#include "cuda/request.h"
+#include "cuda/tensor.h"
 
 #define RANKSIEVE_UNROLL _Pragma("unroll")
 
-namespace ranksieve {
+namespace ranksieve::gpu {
 
-inline void check(cudaError_t status, const std::string& what) {
-  if (status != cudaSuccess) throw std::runtime_error(what + ": " + cudaGetErrorString(status));
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
 template <class... Parameters, class... Arguments>
-void launch_blocks(const Request& request, void (*kernel)(Parameters...), unsigned n_blocks,
+void launch_blocks(const Stream& stream, void (*kernel)(Parameters...), unsigned n_blocks,
                    unsigned n_threads, Arguments... arguments) {
-  kernel<<<n_blocks, n_threads, 0, reinterpret_cast<cudaStream_t>(request.stream)>>>(arguments...);
-  check(cudaGetLastError(), request.kernel);
+  kernel<<<n_blocks, n_threads, 0, reinterpret_cast<cudaStream_t>(stream.handle)>>>(arguments...);
+  check(cudaGetLastError());
 }
 
-// A stable sort of each segment. With no workspace it only sets `bytes`.
-inline void sort_segments(void* workspace, size_t& bytes, const double* values, double* sorted,
-                          const int64_t* places, int64_t* order, int64_t total, int64_t n_segments,
-                          const int64_t* starts, uintptr_t stream) {
-  check(cub::DeviceSegmentedSort::StableSortPairs(
-            workspace, bytes, values, sorted, places, order, total, n_segments, starts,
-            starts ? starts + 1 : starts, reinterpret_cast<cudaStream_t>(stream)),
-        "sort");
-}
+// The hardware's exponential. Its error grows with -x, where a softmax has little weight.
+__device__ inline float quick_exp(float x) { return __expf(x); }
+__device__ inline double quick_exp(double x) { return exp(x); }
 
-}  // namespace ranksieve
+}  // namespace ranksieve::gpu

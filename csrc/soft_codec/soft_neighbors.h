@@ -12,7 +12,7 @@ namespace ranksieve {
 
 template <class T>
 struct SoftNeighbors {
-  const T* z;      // n rows of `dims`, all finite; on a GPU, stored column by column
+  const T* z;      // n rows of `dims`, all finite
   const T* ranks;  // from 1, or 0 for a row that a mask dropped: nobody's neighbour, with mean 0
   int64_t n, dims;
   T beta;
@@ -23,7 +23,7 @@ struct SoftNeighbors {
   T* total;    // its sum of exp(-beta (distance - nearest))
 
   // A batch is its first problem, with the others stored after it.
-  RANKSIEVE_ANY_DEVICE SoftNeighbors problem(int64_t index) const {
+  SoftNeighbors problem(int64_t index) const {
     const int64_t rows = index * n;
     return {z + rows * dims,    ranks + rows,    n, dims, beta, value, mean + 3 * rows,
             nearest + 3 * rows, total + 3 * rows};

@@ -1,4 +1,7 @@
-"""What the CUDA kernels are checked and timed on. It needs torch and NumPy alone."""
+"""What the CUDA kernels are checked on, in the emulator and on a GPU. It needs torch and NumPy.
+
+Sizes lie on both sides of a warp (32), a tile (128), a block (256) and a piece of a row (1,024).
+"""
 
 from functools import partial
 
@@ -8,9 +11,8 @@ import torch
 from ranksieve import ops
 from support import shapes
 
-# Too few rows to fill a tile or a block, exactly a block, and several blocks with a remainder.
-SIZES = [3, 64, 139]
-FLOATS = [torch.float32, torch.float64]
+F16, BF16, F32, F64 = FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
+METHODS = "max", "min", "average", "dense", "ordinal"
 
 
 def data(kind, n, p):
@@ -19,17 +21,70 @@ def data(kind, n, p):
     return torch.tensor(x), torch.tensor(shapes.response(rng, "counts", n))
 
 
-def ranks(n):
-    methods = ["max", "min", "average", "dense", "ordinal"]
-    return lambda x: [ops.rank(x, m) for m in methods], data("rounded", n, 3)[:1], 1e-10
+def ranks(n, p, dtype):
+    x = data("rounded", n, p)[0]
+    if dtype.is_floating_point:
+        limits = torch.finfo(dtype)
+        edges = [0.0, -0.0, torch.inf, -torch.inf, limits.max, -limits.tiny / 4, limits.tiny / 4]
+    else:
+        x, limits = x * 10, torch.iinfo(dtype)
+        edges = [limits.max, limits.max - 1, limits.min, limits.min + 1]
+    x = x.to(dtype)
+    x[: len(edges), 0] = torch.tensor(edges, dtype=dtype)[:n]
+    return lambda x: [*(ops.rank(x, m) for m in METHODS), ops.rank(x, "min", 1)], (x,), 0
 
 
-def neighbours_with_ties(kind, n, d):
+def soft_ranks(n, count, strength, dtype=F64, kind="continuous"):
+    def results(x, mask):
+        found = [
+            ops.soft_rank(x := x.detach().requires_grad_(), strength, mask=mask),
+            ops.soft_sort(x, strength if strength == "auto" else 1 / strength, mask=mask),
+            ops.soft_top_k(x, n // 3, strength if strength == "auto" else 20 * strength),
+        ]
+        # Each gradient alone, since those in half precision are rounded before they are added.
+        return [*found, *(torch.autograd.grad(t.sin().sum(), x)[0] for t in found)]
+
+    x, mask = data(kind, n, count)[0].T.to(dtype), torch.rand(count, n) < 0.8
+    mask[2:3] = False
+    return results, (x, mask), 1e-9 if dtype == F64 else 1e-4
+
+
+def soft_ranks_of_bad_rows():
+    def results(x, mask):
+        return [ops.soft_rank(x, 0.1, mask=mask), ops.soft_sort(x, mask=mask)]
+
+    x, mask = torch.randn(5, 40), torch.rand(5, 40) < 0.8
+    x[:4, 7], mask[:, 7] = torch.tensor([torch.nan, torch.inf, -torch.inf, torch.nan]), True
+    mask[3, 7] = False
+    return results, (x, mask), 1e-6
+
+
+def neighbours(kind, n, d, k, p=2, scale=1.0):
     def results(x, y):
-        scores = ops.foci_scores(x[:, :2], y, x[:, 2:], y_type="nominal", standardize="scale")
-        return [ops.nearest_neighbor(x[:, 2:] / 10), ops.codec(x[:, 2:], y), scores]
+        base, several = x[:, p:], torch.stack([y, y % 2, y.square() % 3], 1)
+        return [
+            ops.nearest_neighbors(base / 10, k),
+            ops.codec(base, several, neighbors=k),
+            ops.foci_scores(x[:, :p], y, base, y_type="nominal", standardize="scale", neighbors=k),
+            ops.foci_scores(x[:, :p], y, neighbors=k, centered=k == 1),
+        ]
 
-    return results, data(kind, n, d + 2), 1e-10
+    x, y = data(kind, n, d + p)
+    return results, (x * scale, y), 1e-10
+
+
+def neighbours_under_many_responses():
+    x, y = data("rounded", 45, 2)[0], torch.randn(45, 37)
+    return lambda x, y: [ops.foci_scores(x, y, neighbors=k) for k in (1, 4)], (x, y), 1e-10
+
+
+def neighbours_beside_outliers():
+    """Far from the centre, float32 misorders a cluster's rows; further, the screen cuts them."""
+    x = torch.randn(60, 2, dtype=F64)
+    x[:20] = 1e5 + x[:20] / 100
+    far = x.clone()
+    far[:3, 0] = torch.tensor([1e15, -1e15, 3e14])
+    return lambda *xs: [ops.nearest_neighbors(x, k) for x in xs for k in (1, 3)], (x, far), 0
 
 
 def soft_codec(n, d, dtype, **settings):
@@ -37,78 +92,103 @@ def soft_codec(n, d, dtype, **settings):
         value = ops.soft_codec(z := z.detach().requires_grad_(), y, beta=2.0, **settings)
         return [value, *torch.autograd.grad(value, z)]
 
-    z = data("rounded", n, d)[0].to(dtype) + 100
+    z = data("rounded", n, d)[0].to(dtype) + (100 if dtype.itemsize > 2 else 0)
     z[-1] = z[0]
     y = torch.randn(n).round(decimals=0 if "y_type" in settings else 6)
-    return results, (z, y), 1e-9 if dtype == torch.float64 else 1e-4
+    return results, (z, y), 1e-9 if dtype == F64 else 1e-4
 
 
 def masked_soft_codecs():
     def results(z, y, mask):
-        values = ops.soft_codec(z := z.detach().requires_grad_(), y, mask=mask)
+        values = ops.soft_codec(z := z.detach().requires_grad_(), y, beta=40.0, mask=mask)
         return [values, *torch.autograd.grad(values.square().sum(), z)]
 
-    mask = torch.rand(2, 90) < 0.8
-    mask[0, :70] = False
-    return results, (torch.randn(2, 90, 3).double(), torch.randn(2, 90), mask), 1e-10
+    mask = torch.rand(2, 150) < 0.8
+    mask[0, :130] = False
+    return results, (torch.randn(2, 150, 3).double(), torch.randn(2, 150), mask), 1e-10
 
 
-def soft_ranks(n, strength):
-    def results(x, mask):
-        found = [
-            ops.soft_rank(x := x.detach().requires_grad_(), strength, mask=mask),
-            ops.soft_sort(x, 1 / strength, mask=mask),
-            ops.soft_top_k(x, n // 3, 20 * strength),
-        ]
-        return [*found, *torch.autograd.grad(sum(t.square().sum() for t in found), x)]
-
-    return results, (data("continuous", n, 2)[0].T, torch.rand(2, n) < 0.8), 1e-10
+def soft_codecs_of_bad_values():
+    z = torch.randn(3, 40, 2)
+    z[:2, 5, 1] = torch.tensor([torch.nan, torch.inf])
+    return lambda z, y: [ops.soft_codec(z, y)], (z, torch.randn(40)), 1e-4
 
 
-def diversity(d, dtype):
+def diversity(n, d, dtype):
     def results(x):
-        rows = ops.pairwise_diversity(x := x.detach().requires_grad_(), "none")
+        # Without its first row, x may start inside a pack.
+        rows = ops.pairwise_diversity((x := x.detach().requires_grad_())[1:], "none")
         mean = ops.pairwise_diversity(x, "mean")
-        return [rows, mean, *torch.autograd.grad(rows.sqrt().sum() + mean, x)]
+        return [rows, mean, *torch.autograd.grad(rows.log().sum(), x)]
 
-    x = (data("continuous", 3, d)[0] + 1e4).to(dtype)
-    return results, (x,), 1e-10 if dtype == torch.float64 else 1e-5
+    x = (torch.randn(n, d, dtype=F64) + (1e4 if dtype.itemsize > 2 else 3)).to(dtype)
+    return results, (x,), 1e-10 if dtype == F64 else 1e-5
 
 
 def column_sums(n, p, dtype):
-    x = data("continuous", n, p)[0].to(dtype)
+    x = torch.randn(n, p, dtype=F64).to(dtype)
     return lambda x: [torch.ops.ranksieve.column_sums(x)], (x,), 1e-13
+
+
+def ops_without_kernels():
+    x, y = data("rounded", 50, 3)
+    return lambda x, y: [ops.xi(x, y), ops.mirror_threshold(x.T + 1, 0.3)], (x, y), 1e-10
+
+
+def _each(check, *cases):
+    return [partial(check, *case) for case in cases]
 
 
 #: Each makes a function, its tensors and a tolerance.
 CHECKS = [
-    *[partial(ranks, n) for n in SIZES],
-    partial(neighbours_with_ties, "genotype", 3, 1),
-    partial(neighbours_with_ties, "rounded", 64, 2),
-    partial(neighbours_with_ties, "genotype", 139, 3),
-    partial(neighbours_with_ties, "near_ties", 70, 2),
-    partial(neighbours_with_ties, "genotype", 70, 19),
-    partial(soft_codec, 3, 1, torch.float64),
-    partial(soft_codec, 64, 17, torch.float32, estimator="paper"),
-    partial(soft_codec, 139, 3, torch.float64, y_type="nominal"),
-    partial(soft_codec, 139, 2, torch.float32),
+    *_each(ranks, (3, 100, F32), (33, 9, F16), (139, 2, F64), (256, 1, torch.int8)),
+    *_each(ranks, (257, 3, BF16), (300, 2, F32), (300, 3, F64), (300, 1, torch.int64)),
+    *_each(soft_ranks, (3, 300, 1.0), (139, 5, 0.02), (70, 2, 0.05, BF16), (90, 2, "auto", F16)),
+    *_each(soft_ranks, (700, 2, 0.004, F64, "rounded"), (3100, 2, 0.001)),
+    partial(soft_ranks_of_bad_rows),
+    *_each(neighbours, ("genotype", 3, 1, 1), ("continuous", 139, 2, 1, 5), ("rounded", 64, 2, 1)),
+    *_each(neighbours, ("near_ties", 70, 2, 1), ("genotype", 40, 19, 3), ("rounded", 70, 1, 20)),
+    *_each(neighbours, ("zero_heavy", 190, 1, 5, 1), ("continuous", 135, 1, 70, 1)),
+    *_each(neighbours, ("heavy_tailed", 40, 2, 2), ("far_from_origin", 40, 2, 2)),
+    *_each(neighbours, ("rounded", 35, 2, 2, 1, 1e30), ("rounded", 35, 2, 1, 1, 1e-30)),
+    partial(neighbours_under_many_responses),
+    partial(neighbours_beside_outliers),
+    *_each(soft_codec, (3, 1, F64), (139, 2, F32), (33, 8, F16), (128, 9, BF16)),
+    partial(soft_codec, 64, 17, F32, estimator="paper"),
+    partial(soft_codec, 139, 11, F64, y_type="nominal"),
     partial(masked_soft_codecs),
-    *[partial(soft_ranks, *case) for case in ((3, 1.0), (139, 0.02), (700, 0.004))],
-    *[partial(diversity, d, dtype) for d in SIZES for dtype in FLOATS],
-    *[partial(column_sums, n, p, t) for n, p in ((1, 3), (139, 64), (70, 139)) for t in FLOATS],
+    partial(soft_codecs_of_bad_values),
+    *[partial(diversity, *shape, t) for shape in ((11, 3), (10, 139), (3, 8203)) for t in FLOATS],
+    *[partial(column_sums, *shape, t) for shape in ((600, 72), (70, 139)) for t in FLOATS],
+    *_each(column_sums, (0, 3, F32), (1, 3, F32), (9000, 1, F32), (9, 264, F16)),
+    partial(ops_without_kernels),
+]
+
+#: Too much for the emulator: CUB's many-tile paths, and grids that fill the device.
+LARGE_CHECKS = [
+    *_each(ranks, (300_000, 3, F32), (3000, 300, F64), (200, 5000, F16)),
+    *_each(soft_ranks, (1_000_000, 2, 1e-5), (300, 3000, 0.01)),
+    *_each(neighbours, ("continuous", 3000, 3, 1, 50), ("mixed", 3000, 2, 20, 50)),
+    *_each(neighbours, ("genotype", 2000, 2, 1, 50)),
+    *_each(soft_codec, (5000, 8, F32), (3000, 20, F64)),
+    *[partial(diversity, 3000, d, t) for d in (1000, 9000) for t in (BF16, F32)],
+    *[partial(column_sums, 20_000, p, t) for p in (999, 1000) for t in (F16, F32)],
 ]
 
 
 def name_of(check):
-    return "-".join(map(str, [check.func.__name__, *check.args]))
+    return "-".join(map(str, [check.func.__name__, *check.args])).replace("torch.", "")
 
 
 def assert_like_the_cpu(on_cuda, check):
     torch.manual_seed(0)
     function, tensors, tolerance = check()
     for found, expected in zip(on_cuda(function, *tensors), function(*tensors), strict=True):
-        scale = max(expected.abs().max().item(), 1e-2) if expected.is_floating_point() else 0
-        torch.testing.assert_close(found, expected, rtol=0, atol=tolerance * scale)
+        allowed = 0
+        if tolerance and expected.is_floating_point():
+            scale = max(expected.nan_to_num(0, 0, 0).abs().max().item(), 1e-2)
+            allowed = scale * max(tolerance, torch.finfo(expected.dtype).eps)
+        torch.testing.assert_close(found, expected, rtol=0, atol=allowed, equal_nan=True)
 
 
 def on_a_side_stream(function, *tensors):
@@ -116,35 +196,13 @@ def on_a_side_stream(function, *tensors):
         return [result.cpu() for result in function(*(t.cuda() for t in tensors))]
 
 
-def _gradient(op):
-    return lambda x, y: torch.autograd.grad(op(x, y), x)[0]
-
-
-#: The input's shape, and the call.
-TIMED = {
-    "rank": ((2000, 5000), lambda x, y: ops.rank(x)),
-    "nearest_neighbor": ((20_000, 8), lambda x, y: ops.nearest_neighbor(x)),
-    "foci_scores": ((2000, 1000), lambda x, y: ops.foci_scores(x, y, x[:, :2])),
-    "soft_codec": ((4096, 8), _gradient(ops.soft_codec)),
-    "soft_rank": ((1000, 256), _gradient(lambda x, y: (y @ ops.soft_rank(x, 0.01, 0)).sum())),
-    "pairwise_diversity": ((128, 1024), _gradient(lambda x, y: ops.pairwise_diversity(x))),
-    "column_sums": ((10_000, 5000), lambda x, y: torch.ops.ranksieve.column_sums(x)),
-}
-
-
-def kernel_and_plain(name, set_variable, device="cuda"):
-    """Calls of an op with our kernel and with plain torch, once they are seen to agree."""
-    shape, op = TIMED[name]
-    x = torch.randn(shape, device=device, requires_grad=True)
-    y = torch.randn(shape[0], device=device)
-
-    def run(kernels):
-        set_variable("RANKSIEVE_CUDA_KERNELS", kernels)
-        result = op(x, y)
-        result.flatten()[0].item()  # waits for the GPU
-        return result
-
-    expected = run("0").double()
-    tolerance = 1e-4 * expected.abs().mean().item()
-    torch.testing.assert_close(run("1").double(), expected, rtol=1e-4, atol=tolerance)
-    return partial(run, "1"), partial(run, "0")
+def in_a_graph(function, *tensors):
+    """Captured on zeros, and replayed on the tensors. A read back to the host fails the capture."""
+    on_a_side_stream(function, *tensors)
+    inputs, graph = [torch.zeros_like(t, device="cuda") for t in tensors], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = function(*inputs)
+    for slot, tensor in zip(inputs, tensors, strict=True):
+        slot.copy_(tensor)
+    graph.replay()
+    return [result.cpu() for result in results]

@@ -5,20 +5,15 @@
 #include <cstdint>
 
 #include "core/cpu.h"
+#include "neighbors/screen_bound.h"
 
 namespace ranksieve {
 
 constexpr int kScreenLanes = 16;
 constexpr int kWalkStep = 8;
 constexpr int kMaxListLength = 512;
-// Scaled coordinates must span less than this for the screen to stay finite.
-constexpr double kMaxScreenExtent = 1e14;
 // Listed distances are at least the first of these, since arithmetic on subnormal keys is slow.
 constexpr float kLeastListed = 1e-35f, kUnreachable = 1e37f;
-
-// Keys are off by a relative 2^-17, and rounding x to float32 moves a gap by up to 2^-23 |x|. By
-// the inequality of means, anything that could tie with a key b lies below kSlack b + kNoise x^2.
-constexpr float kSlack = 1.00015f, kNoise = 1e-9f, kUnderflow = 1e-30f;
 
 // A list of `length` entries is followed by one more, whose distance bounds all unlisted rows.
 struct ListEntry {

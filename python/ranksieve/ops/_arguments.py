@@ -5,8 +5,10 @@ from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice, warn
 from ranksieve.cohort.responses import Y_TYPES
+from ranksieve.ops._library import may_take_cuda_kernels
 from ranksieve.ops._private import constant_when_traced
 
+HALVES = (torch.float16, torch.bfloat16)
 _CHUNK_VALUES = 1 << 23
 
 
@@ -69,10 +71,9 @@ def result_type(x: Tensor) -> torch.dtype:
     return torch.float32 if x.is_floating_point() and x.dtype != torch.float64 else widest_float(x)
 
 
-def require_finite(op: str, *tensors: Tensor | None) -> None:
-    """For portable kernels only: it reads the values."""
-    if not all(tensor.isfinite().all() for tensor in tensors if tensor is not None):
-        raise InputError(f"{op}: the input holds a missing (NaN) or infinite value")
+def as_read(x: Tensor) -> Tensor:
+    """In the type that its kernel reads. Only on a GPU is that ever half precision."""
+    return x if x.dtype in HALVES and may_take_cuda_kernels(x) else x.to(result_type(x))
 
 
 def chunks(count: int, values_each: int) -> list[slice]:

@@ -10,14 +10,13 @@ from ranksieve._checks import InputError, check_choice, warn
 from ranksieve._types import Array
 from ranksieve.ops._arguments import (
     is_nominal,
-    require_finite,
     result_type,
     widest_float,
 )
-from ranksieve.ops._neighbor_losses import neighbor_losses
+from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
 from ranksieve.ops._problems import check_problems, define_over_rows, per_column
-from ranksieve.ops._response import ranks_and_null_loss
-from ranksieve.ops._weighted_losses import weighted_scores
+from ranksieve.ops._rank import rank
+from ranksieve.ops._value_checks import on_finite_values, warn_if
 from ranksieve.stats.codec import codec as codec_array
 from ranksieve.stats.neighborhood import Neighborhood
 from ranksieve.stats.problem import SCALINGS, SCORE_TOLERANCE, make_problem
@@ -119,31 +118,19 @@ def _matrix(x: Tensor | None, y: Tensor) -> Tensor:
     return (y.new_empty(len(y), 0) if x is None else x.reshape(len(x), -1)).to(widest_float(y))
 
 
-def _weights(x: Tensor, standardize: str | None) -> Tensor:
-    extent = x.amax(0) - x.amin(0)
+def _weighted(x: Tensor, standardize: str | None = None) -> Weighted:
     if standardize is None or x.shape[1] == 0:
-        return torch.ones_like(extent)
-    return torch.where(extent > 0, 1 / (x.std(0) if standardize == "scale" else extent), 0)
+        return Weighted(x.T, x.new_ones(x.shape[1]))
+    extent = x.amax(0) - x.amin(0)
+    spread = x.std(0) if standardize == "scale" else extent
+    return Weighted(x.T, torch.where(extent > 0, 1 / spread, 0))
 
 
-def _scores(
-    base: Tensor,
-    x: Tensor,
-    y: Tensor,
-    y_type: str,
-    standardize: str | None,
-    neighborhood: Neighborhood,
-) -> Tensor:
-    """T of the base with each column of x. It is NaN if a response is constant."""
-    nominal, columns = is_nominal(y_type), y.reshape(len(y), -1).unbind(1)
-    responses = [ranks_and_null_loss(column, nominal, widest_float(x)) for column in columns]
-    weighted = (base, _weights(base, standardize)), (x, _weights(x, standardize))
-    if len(responses) > 1 or not neighborhood.is_plain:
-        return weighted_scores(
-            *weighted, [(ranks, nominal) for ranks, _ in responses], neighborhood
-        )
-    ranks, null_loss = responses[0]
-    return 1 - neighbor_losses(*weighted[0], *weighted[1], ranks, nominal) / null_loss
+def _responses(y: Tensor, y_type: str, k: int, centered: bool | None) -> Responses:
+    neighborhood = Neighborhood.checked(k or "auto", centered, len(y))
+    ranks = rank(y.reshape(len(y), -1))
+    nominal = y.new_full(ranks.shape[1:], is_nominal(y_type), dtype=torch.bool)
+    return Responses.of(ranks, nominal, neighborhood, widest_float(y))
 
 
 def _portable_codec(
@@ -155,19 +142,18 @@ def _portable_codec(
     k: int,
     centered: bool | None,
 ) -> None:
-    require_finite("codec", x, y, given)
-    neighborhood = Neighborhood.checked(k or "auto", centered, len(x))
+    responses, base = _responses(y, y_type, k, centered), _matrix(given, y)
 
     def score(points: Tensor) -> Tensor:
-        return _scores(points[:, :-1], points[:, -1:], y, y_type, None, neighborhood)[0]
+        return neighbor_scores(
+            _weighted(points[:, :-1]), _weighted(points[:, -1:]), responses
+        ).mean()
 
-    base = _matrix(given, y)
-    before = score(base) if (base != base[:1]).any() else 0
+    before = base.new_zeros(()) if given is None else score(base).where((base != base[:1]).any(), 0)
     found = (score(torch.cat([base, _matrix(x, y)], 1)) - before) / (1 - before)
-    if found.isnan() or before >= 1 - SCORE_TOLERANCE:
-        warn("y is constant, or given fits it perfectly, so codec is undefined")
-        found.fill_(torch.nan)
-    out.copy_(found)
+    is_undefined = found.isnan() | (before >= 1 - SCORE_TOLERANCE)
+    warn_if(is_undefined, "y is constant, or given fits it perfectly, so codec is undefined")
+    out.copy_(found.masked_fill(is_undefined, torch.nan))
 
 
 def _portable_scores(
@@ -180,11 +166,9 @@ def _portable_scores(
     k: int,
     centered: bool | None,
 ) -> None:
-    require_finite("foci_scores", x, y, given)
-    neighborhood = Neighborhood.checked(k or "auto", centered, len(x))
-    scores = _scores(_matrix(given, y), _matrix(x, y), y, y_type, standardize, neighborhood)
-    if scores.isnan().any():
-        warn("y is constant, so the scores are undefined")
+    base, candidates = (_weighted(_matrix(part, y), standardize) for part in (given, x))
+    scores = neighbor_scores(base, candidates, _responses(y, y_type, k, centered)).mean(1)
+    warn_if(scores.isnan().any(), "y is constant, so the scores are undefined")
     out.view(-1).copy_(scores)
 
 
@@ -194,7 +178,7 @@ _codec_op = define_over_rows(
     result="scalar",
     allocate=_allocate_codec,
     cpu=_cpu_codec,
-    portable=_portable_codec,
+    portable=on_finite_values("codec", _portable_codec),
 )
 _scores_op = define_over_rows(
     'foci_scores(Tensor candidates, Tensor y, Tensor? given=None, str y_type="auto", '
@@ -202,5 +186,5 @@ _scores_op = define_over_rows(
     result="column",
     allocate=_allocate_scores,
     cpu=_cpu_scores,
-    portable=_portable_scores,
+    portable=on_finite_values("foci_scores", _portable_scores),
 )

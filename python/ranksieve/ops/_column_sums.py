@@ -5,8 +5,8 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import chunks, widest_float
+from ranksieve.ops._arguments import as_read, chunks, widest_float
+from ranksieve.ops._cuda import aligned, stream_of
 from ranksieve.ops._library import define_constant
 
 
@@ -28,6 +28,11 @@ def _cpu(out: Array, values: Array) -> None:
     _core.column_sums(np.ascontiguousarray(values), torch.get_num_threads(), out)
 
 
+def _on_cuda(out: Tensor, values: Tensor) -> None:
+    with stream_of(values) as stream:
+        stream.column_sums(aligned(as_read(values)), out)
+
+
 def _portable(out: Tensor, values: Tensor) -> None:
     out.zero_()
     for rows in chunks(*values.shape):
@@ -39,7 +44,7 @@ _op = define_constant(
     "column_sums(Tensor values) -> Tensor",
     allocate=_allocate,
     cpu=_cpu,
-    cuda=_cuda.column_sums,
+    cuda=_on_cuda,
     portable=_portable,
     mapped=lambda op, values: (
         op(values.movedim(0, 1).flatten(1)).unflatten(1, values.shape[::2]).movedim(1, 0)

@@ -17,12 +17,22 @@ LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
 #: The implementation that CPU tensors take. Tests set it to "portable" or "cuda".
 on_cpu = "cpu"
 
-# The kernels read values on the host, which a CUDA graph can't record. Older torch lacks that tag.
+# The portable path reads values on the host, which a CUDA graph can't record. Older torch lacks
+# that tag.
 _TAGS = [
     getattr(torch.Tag, t)
     for t in ("pt2_compliant_tag", "cudagraph_unsafe")
     if hasattr(torch.Tag, t)
 ]
+
+
+def may_take_cuda_kernels(x: Tensor) -> bool:
+    """Unlike the next, this can be traced."""
+    return x.is_cuda or on_cpu == "cuda"
+
+
+def takes_cuda_kernels(x: Tensor) -> bool:
+    return wants_cuda_kernels() if x.is_cuda else on_cpu == "cuda"
 
 
 def completer(op: Any) -> Callable[[tuple[Any, ...]], list[Any]]:

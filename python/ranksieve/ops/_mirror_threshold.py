@@ -6,11 +6,11 @@ from ranksieve._checks import check_choice, check_number
 from ranksieve.ops._arguments import (
     check_dim,
     mask_along,
-    require_finite,
     result_type,
     widest_float,
 )
 from ranksieve.ops._library import define_constant
+from ranksieve.ops._value_checks import on_finite_values
 
 
 def mirror_threshold(
@@ -37,7 +37,6 @@ def _allocate(statistics: Tensor, alpha: float, offset: int) -> Tensor:
 
 
 def _portable(out: Tensor, statistics: Tensor, alpha: float, offset: int) -> None:
-    require_finite("mirror_threshold", statistics)
     rising = statistics.to(widest_float(statistics)).sort().values.contiguous()
     candidates = rising.abs()
     n_false = offset + torch.searchsorted(rising, -candidates, right=True)
@@ -49,5 +48,5 @@ def _portable(out: Tensor, statistics: Tensor, alpha: float, offset: int) -> Non
 _op = define_constant(
     "mirror_threshold(Tensor statistics, float alpha, int offset=1) -> Tensor",
     allocate=_allocate,
-    portable=_portable,
+    portable=on_finite_values("mirror_threshold", _portable),
 )

@@ -5,13 +5,16 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_count
 from ranksieve._types import Array
 from ranksieve.columns.memory import as_source
-from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import chunks, require_finite, widest_float
+from ranksieve.ops._arguments import chunks, widest_float
+from ranksieve.ops._cuda import stream_of
 from ranksieve.ops._library import define_composite
 from ranksieve.ops._problems import check_problems, define_over_rows, rows_of
+from ranksieve.ops._value_checks import on_finite_values
 from ranksieve.stats.features import Features
 
 TIE_FACTOR = 1 + 1e-9
+# Past this the kernel has no screen, and sorting all distances is less work.
+_MOST_SCREENED = 64
 
 
 def nearest_neighbor(x: Tensor, *, mask: Tensor | None = None) -> Tensor:
@@ -66,7 +69,7 @@ def _first_k(distances: Tensor, k: int) -> Tensor:
     (rising, order), n = distances.sort(), distances.shape[1]
     ends = torch.searchsorted(rising, rising[:, :k] * TIE_FACTOR, right=True)
     is_start, start = order.new_zeros(len(order), n + 1), order.new_zeros(len(order), 1)
-    while (start < k).any():
+    for _ in range(k):
         start = torch.maximum(start, ends.gather(1, start.clamp(max=k - 1)))
         is_start.scatter_(1, start, 1)
     return (is_start[:, :n].cumsum(1) * n + order).topk(k, largest=False).values % n
@@ -74,19 +77,18 @@ def _first_k(distances: Tensor, k: int) -> Tensor:
 
 def _portable(out: Tensor, x: Tensor, k: int) -> None:
     _check_k(k, len(x))
-    require_finite("nearest_neighbors", x)
     x = x.reshape(len(x), -1).to(widest_float(x))
     for rows in chunks(len(x), len(x)):
         out[rows] = _first_k(squared_distances(x, rows), k)
 
 
 def _on_cuda(out: Tensor, x: Tensor, k: int) -> None:
-    if k > 1:
+    if k > _MOST_SCREENED:
         return _portable(out, x, k)
-    require_finite("nearest_neighbors", x)
-    x = x.reshape(len(x), -1).double()
-    ones = x.new_ones(x.shape[1])
-    out.copy_(_cuda.nearest(x[:, :-1], ones[:-1], x[:, -1:], ones[-1:], x[:, 0], "excess")[1].T)
+    _check_k(k, len(x))
+    columns = x.reshape(len(x), -1).T.double().contiguous()
+    with stream_of(x) as stream:
+        stream.nearest_rows(columns, columns.new_ones(len(columns)), out)
 
 
 _op = define_over_rows(
@@ -94,7 +96,7 @@ _op = define_over_rows(
     result="rows",
     allocate=_allocate,
     cpu=_cpu,
-    cuda=_on_cuda,
-    portable=_portable,
+    cuda=on_finite_values("nearest_neighbors", _on_cuda),
+    portable=on_finite_values("nearest_neighbors", _portable),
 )
 define_composite("nearest_neighbor(Tensor x, *, Tensor? mask=None) -> Tensor", nearest_neighbor)

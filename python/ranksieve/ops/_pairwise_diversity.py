@@ -8,8 +8,8 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
-from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import check_dim, mask_of_rows, result_type
+from ranksieve.ops._arguments import as_read, check_dim, mask_of_rows, result_type
+from ranksieve.ops._cuda import aligned, stream_of
 from ranksieve.ops._derivatives import differentiate
 from ranksieve.ops._library import define, define_composite
 
@@ -36,7 +36,7 @@ def pairwise_diversity(
     # At usual sizes the calls cost more than the arithmetic, so there are as few as can be.
     x = units_last(features, dim)
     if x.dtype not in (torch.float32, torch.float64):
-        x = x.to(result_type(x))
+        x = as_read(x)
     if mask is not None:
         mask = mask_of_rows("pairwise_diversity", mask, x, tuple(x.shape[:-1]))
         x = x.where(mask[..., None], 0)
@@ -75,12 +75,25 @@ def _cpu_gradient(out: Array, x: Array, grad: Array) -> None:
     _core.diversity_backward(np.ascontiguousarray(x), by_row, torch.get_num_threads(), out)
 
 
+def _on_cuda(out: Tensor, x: Tensor, total: bool) -> None:
+    rows = out.new_empty(len(x)) if total else out
+    with stream_of(x) as stream:
+        stream.diversity(aligned(x), rows)
+    if total:
+        torch.sum(rows, 0, out=out)
+
+
+def _cuda_gradient(out: Tensor, x: Tensor, grad: Tensor) -> None:
+    with stream_of(x) as stream:
+        stream.diversity_backward(aligned(x), grad.expand(len(x)).contiguous(), out)
+
+
 def _portable(out: Tensor, x: Tensor, total: bool) -> None:
     out.copy_(2 * x.shape[1] * _centred(x).square().sum(None if total else 1))
 
 
 def _centred(x: Tensor) -> Tensor:
-    shifted = x - x[:, :1]
+    shifted = x.to(result_type(x)) - x[:, :1]
     return shifted - shifted.mean(1, keepdim=True)
 
 
@@ -96,6 +109,7 @@ def _mapped_gradient(op: Any, x: Tensor, grad: Tensor) -> Any:
 
 def _along(direction: Tensor, x: Tensor, total: bool) -> Tensor:
     """The derivative of the sums in a direction."""
+    x = x.to(result_type(x))
     return (direction * _gradient(x, x.new_ones(()))).sum(None if total else 1)
 
 
@@ -109,9 +123,9 @@ def _tangent_of_gradient(tangents: Any, x: Tensor, grad: Tensor) -> Any:
 _sums = differentiate(
     define(
         "_diversity(Tensor x, bool total) -> Tensor",
-        allocate=lambda x, total: x.new_empty(() if total else x.shape[0]),
+        allocate=lambda x, total: x.new_empty(() if total else x.shape[0], dtype=result_type(x)),
         cpu=_cpu,
-        cuda=_cuda.diversity,
+        cuda=_on_cuda,
         portable=_portable,
         mapped=_mapped_sums,
     ),
@@ -124,7 +138,7 @@ _gradient: Callable[..., Tensor] = differentiate(
         "_diversity_backward(Tensor x, Tensor grad) -> Tensor",
         allocate=lambda x, grad: x.new_empty(x.shape),
         cpu=_cpu_gradient,
-        cuda=_cuda.diversity_backward,
+        cuda=_cuda_gradient,
         portable=lambda out, x, grad: out.copy_(4 * x.shape[1] * grad[..., None] * _centred(x)),
         mapped=_mapped_gradient,
     ),

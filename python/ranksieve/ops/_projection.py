@@ -5,7 +5,6 @@ a sort also that of each output. Within fixed pools the projection is linear.
 """
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda, _isotonic
-from ranksieve.ops._arguments import check_mask, widest_float
+from ranksieve.ops._arguments import check_mask, chunks, result_type, widest_float
 from ranksieve.ops._derivatives import differentiate
-from ranksieve.ops._library import Kernel, define
+from ranksieve.ops._library import Kernel, define, may_take_cuda_kernels
 from ranksieve.ops._threads import TorchThreads
 
 _KINDS = _core.Projected.__members__
@@ -32,7 +31,8 @@ def project(x: Tensor, mask: Tensor | None, kind: str, k: int, strength: float) 
 
 def _pools_shape(x: Tensor, kind: str) -> tuple[int, ...]:
     check_choice("kind", kind, _KINDS)
-    if x.dtype not in (torch.float32, torch.float64) or x.ndim == 0 or x.shape[-1] >= 2**31:
+    is_read = x.is_floating_point() and (x.itemsize >= 4 or may_take_cuda_kernels(x))
+    if not is_read or x.ndim == 0 or x.shape[-1] >= 2**31:
         raise InputError("soft ranks take float32 or float64 rows of fewer than 2^31 values")
     return (*x.shape[:-1], 2 if kind == "sort" else 1, x.shape[-1])
 
@@ -40,7 +40,8 @@ def _pools_shape(x: Tensor, kind: str) -> tuple[int, ...]:
 def _allocate(x: Tensor, mask: Tensor | None, kind: str, *_: Any) -> tuple[Tensor, Tensor]:
     if mask is not None:
         check_mask("_project", mask, x, tuple(x.shape))
-    return x.new_empty(x.shape), x.new_empty(_pools_shape(x, kind), dtype=torch.int32)
+    pools = x.new_empty(_pools_shape(x, kind), dtype=torch.int32)
+    return x.new_empty(x.shape, dtype=result_type(x)), pools
 
 
 def _rows(x: Array) -> Array:
@@ -56,8 +57,22 @@ def _cpu(
             _core.project(_rows(x), kept, _KINDS[kind], k, strength, threads, out, pools)
 
 
-def _around_a_sort(
-    project_sorted: Kernel,
+def _on_cuda(
+    out: Tensor, pools: Tensor, x: Tensor, mask: Tensor | None, kind: str, k: int, strength: float
+) -> None:
+    if x.numel() == 0:
+        return
+    values, out, pools = _cuda.as_rows(x), _cuda.as_rows(out), _cuda.as_rows(pools, 2)
+    mask = None if mask is None else _cuda.as_rows(mask)
+    for rows in chunks(*values.shape):
+        kept, counts = (None, None) if mask is None else (mask[rows], mask[rows].sum(1))
+        with _cuda.stream_of(x) as stream:
+            stream.project(
+                values[rows], kept, counts, _KINDS[kind], k, strength, out[rows], pools[rows]
+            )
+
+
+def _portable(
     out: Tensor,
     pools: Tensor,
     x: Tensor,
@@ -74,7 +89,7 @@ def _around_a_sort(
     is_bad = (kept & ~values.isfinite()).any(1, keepdim=True)
     rising, order = values.masked_fill(is_bad, 0).masked_fill(~kept, torch.inf).sort()
     is_dropped = rising == torch.inf
-    found, begins = project_sorted(
+    found, begins = _isotonic.project_sorted(
         rising.masked_fill(is_dropped, 0), kept.sum(1), kind, k, strength
     )
     found = found.masked_fill(is_bad, torch.nan).masked_fill(is_dropped, 0).to(out.dtype)
@@ -91,7 +106,7 @@ def _around_a_sort(
 def _allocate_derivative(values: Tensor, pools: Tensor, kind: str, *_: Any) -> Tensor:
     if tuple(pools.shape) != _pools_shape(values, kind) or pools.dtype != torch.int32:
         raise InputError("the pools don't fit the values")
-    return values.new_empty(values.shape)
+    return values.new_empty(values.shape, dtype=result_type(values))
 
 
 def _cpu_derivative(
@@ -111,7 +126,7 @@ def _portable_derivative(
     wide = values.to(widest_float(values))
     zeros = wide.new_zeros(*wide.shape[:-1], wide.shape[-1] - _NOT_FINITE)
     sums, counts = (zeros.scatter_add(-1, source, v) for v in (wide, torch.ones_like(wide)))
-    sums[..., 0] = torch.nan
+    sums[..., 0].fill_(torch.nan)
     means = (sums / counts).gather(-1, target)
     found = means if kind == "sort" else (wide - means) / strength
     out.copy_(found.masked_fill(target == _DROPPED - _NOT_FINITE, 0))
@@ -122,8 +137,8 @@ _forward = differentiate(
         "_project(Tensor x, Tensor? mask, str kind, int k, float strength) -> (Tensor, Tensor)",
         allocate=_allocate,
         cpu=_cpu,
-        cuda=partial(_around_a_sort, _cuda.project_sorted),
-        portable=partial(_around_a_sort, _isotonic.project_sorted),
+        cuda=_on_cuda,
+        portable=_portable,
     ),
     keep=lambda out, x, mask, kind, k, strength: ([out[1]], [kind, strength]),
     backward=lambda grad, *kept: [_derivative(grad, *kept, True)],

@@ -4,12 +4,16 @@ import torch
 from torch import Tensor
 
 from ranksieve import _core
-from ranksieve._checks import InputError, check_choice
+from ranksieve._checks import check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import check_dim, mask_along, result_type
+from ranksieve.ops._arguments import as_read, check_dim, chunks, mask_along, result_type
 from ranksieve.ops._library import define_constant
+from ranksieve.ops._value_checks import refuse_if
 from ranksieve.stats.rank import rank as rank_array
+
+_METHODS = _core.RankMethod.__members__
+_NAN_MESSAGE = "x holds missing values (NaN), which have no rank; drop or fill them"
 
 
 def rank(x: Tensor, method: str = "max", dim: int = 0, *, mask: Tensor | None = None) -> Tensor:
@@ -25,7 +29,8 @@ def rank(x: Tensor, method: str = "max", dim: int = 0, *, mask: Tensor | None = 
     # Ranking twice puts the dropped values last, even after an infinity.
     codes = _op(x.detach().masked_fill(is_dropped, 0), "max", dim)
     ranks: Tensor = _op(codes.masked_fill(is_dropped, x.shape[dim] + 1), method, dim)
-    return ranks.masked_fill(is_dropped, 0).to(_type_of_ranks(x, method))
+    # A code of 0 marks a NaN that the GPU has yet to report.
+    return ranks.masked_fill(is_dropped | (codes == 0), 0).to(_type_of_ranks(x, method))
 
 
 def _type_of_ranks(x: Tensor, method: str) -> torch.dtype:
@@ -33,7 +38,7 @@ def _type_of_ranks(x: Tensor, method: str) -> torch.dtype:
 
 
 def _allocate(x: Tensor, method: str, dim: int) -> Tensor:
-    check_choice("method", method, _core.RankMethod.__members__)
+    check_choice("method", method, _METHODS)
     check_dim("rank", x, dim)
     return x.new_empty(x.shape, dtype=_type_of_ranks(x, method))
 
@@ -47,23 +52,32 @@ def _cpu(out: Array, x: Array, method: str, dim: int) -> None:
     out[...] = rank_array(x, method, dim, n_threads=torch.get_num_threads())
 
 
-def _refuse_nan(x: Tensor) -> None:
-    if x.isnan().any():
-        raise InputError("x holds missing values (NaN), which have no rank; drop or fill them")
-
-
 def _on_cuda(out: Tensor, x: Tensor, method: str, dim: int) -> None:
-    # The kernel sorts float64, which can't hold every int64.
-    if x.numel() == 0 or (x.dtype == torch.int64 and (x.double().abs() >= 2**53).any()):
-        return _portable(out, x, method, dim)
-    _refuse_nan(x)
-    values = x.movedim(dim, -1)
-    ranks = _cuda.ranks(values.reshape(-1, values.shape[-1]), method)
-    out.copy_(ranks.reshape(values.shape).movedim(-1, dim))
+    if x.numel() == 0:
+        return
+    values, target = _cuda.as_rows(_sortable(x).movedim(dim, -1)), out.movedim(dim, -1)
+    ranks = target.view(values.shape) if target.is_contiguous() else out.new_empty(values.shape)
+    has_nan = x.new_empty(len(values), dtype=torch.bool)
+    for rows in chunks(*values.shape):
+        with _cuda.stream_of(x) as stream:
+            stream.rank(values[rows], _METHODS[method], ranks[rows], has_nan[rows])
+    if not target.is_contiguous():
+        target.copy_(ranks.view(target.shape))
+    if x.is_floating_point():
+        refuse_if(has_nan.any(), _NAN_MESSAGE)
+
+
+def _sortable(x: Tensor) -> Tensor:
+    """In a type that the kernel reads, and in the same order."""
+    if x.dtype == torch.uint64:
+        return x.view(torch.int64) ^ torch.iinfo(torch.int64).min
+    if x.is_floating_point():
+        return as_read(x)
+    return x.to(torch.int32 if x.itemsize < 4 or x.dtype == torch.int32 else torch.int64)
 
 
 def _portable(out: Tensor, x: Tensor, method: str, dim: int) -> None:
-    _refuse_nan(x)
+    refuse_if(x.isnan().any(), _NAN_MESSAGE)
     values = (x.to(torch.uint8) if x.dtype == torch.bool else x).movedim(dim, -1).contiguous()
     rising, order = values.sort(stable=True)
     if method in ("ordinal", "dense"):

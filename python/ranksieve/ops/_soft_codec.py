@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice
-from ranksieve.ops._arguments import is_nominal, result_type
+from ranksieve.ops._arguments import as_read, is_nominal, result_type
 from ranksieve.ops._library import define_composite
 from ranksieve.ops._problems import as_columns, check_problems, rows_of
 from ranksieve.ops._response import ranks_and_null_loss
@@ -59,10 +59,10 @@ def soft_codec(
         means = soft_neighbor_means(by_response, ranks, float(beta), kind)
         return (means.clamp(min=0) if kind == "difference" else means).sum(-1)
 
-    z, before = as_columns(z, rows).to(dtype), null_loss
+    z, before = as_read(as_columns(z, rows)), null_loss
     if given is not None:
         given = as_columns(given, rows).to(dtype)
-        z, before = torch.cat([given, z], -1), loss(given)
+        z, before = torch.cat([given, z.to(dtype)], -1), loss(given)
     is_undefined = before <= SCORE_TOLERANCE * null_loss
     scores = 1 - loss(z) / torch.where(is_undefined, 1, before)
     return torch.where(is_undefined, undefined, scores).mean(-1)

@@ -13,10 +13,10 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
-from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import chunks
+from ranksieve.ops._arguments import chunks, result_type
+from ranksieve.ops._cuda import as_rows, stream_of
 from ranksieve.ops._derivatives import differentiate
-from ranksieve.ops._library import Kernel, define
+from ranksieve.ops._library import Kernel, define, may_take_cuda_kernels
 from ranksieve.ops._response import pair_values
 
 _KINDS = _core.PairValue.__members__
@@ -30,12 +30,12 @@ def soft_neighbor_means(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Ten
 def _allocate(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Tensor:
     """Three rows: the means, then the least distances and softmax totals for the backward pass."""
     check_choice("kind", kind, _KINDS)
-    is_float = z.dtype in (torch.float32, torch.float64) and ranks.dtype == z.dtype
-    if not is_float or z.ndim < 2 or z.shape[:-1] != ranks.shape:
+    is_read = z.is_floating_point() and (z.itemsize >= 4 or may_take_cuda_kernels(z))
+    if not is_read or ranks.dtype != result_type(z) or z.ndim < 2 or z.shape[:-1] != ranks.shape:
         raise InputError(
             "z must hold float32 or float64 matrices, with a rank of that type per row"
         )
-    return z.new_empty(*z.shape[:-2], 3, z.shape[-2])
+    return ranks.new_empty(*z.shape[:-2], 3, z.shape[-2])
 
 
 def _problems(z: Array) -> Array:
@@ -69,14 +69,23 @@ def _cpu_backward(
     )
 
 
+def _on_cuda(out: Tensor, z: Tensor, ranks: Tensor, beta: float, kind: str) -> None:
+    with stream_of(z) as stream:
+        stream.soft_neighbors(as_rows(z, 2), as_rows(ranks), beta, _KINDS[kind], as_rows(out, 2))
+
+
 def _cuda_backward(
     out: Tensor, grad: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
 ) -> None:
-    _cuda.soft_backward(out, _scale(grad, ranks, state, beta), z, ranks, state, beta, kind)
+    scale, ranks = as_rows(_scale(grad, ranks, state, beta)), as_rows(ranks)
+    z, state, out = (as_rows(tensor, 2) for tensor in (z, state, out))
+    with stream_of(z) as stream:
+        stream.soft_neighbors_backward(z, ranks, beta, _KINDS[kind], state, scale, out)
 
 
 def _pairs(z: Tensor, ranks: Tensor, kind: str) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
     """Some rows at a time, with their gaps, distances and pair values to all rows."""
+    z = z.to(ranks.dtype)
     for rows in chunks(z.shape[-2], z.numel()):
         gaps = z[..., rows, None, :] - z[..., None, :, :]
         distances: Tensor = torch.linalg.vector_norm(gaps, dim=-1)
@@ -117,6 +126,7 @@ def _portable_backward(out: Tensor, *arguments: Any) -> None:
 
 def _portable_tangent(out: Tensor, tangent: Tensor, *arguments: Any) -> None:
     out.zero_()
+    tangent = tangent.to(out.dtype)
     for rows, pulls in _pulls(1, *arguments):
         moves = tangent[..., rows, None, :] - tangent[..., None, :, :]
         out[..., 0, rows] = (pulls * moves).sum((-2, -1))
@@ -139,7 +149,7 @@ def _first_derivative(name: str, **kernels: Any) -> Kernel:
 
 _backward = _first_derivative(
     "_soft_neighbors_backward",
-    allocate=lambda grad, z, *_: z.new_empty(z.shape),
+    allocate=lambda grad, z, ranks, *_: ranks.new_empty(z.shape),
     cpu=_cpu_backward,
     cuda=_cuda_backward,
     portable=_portable_backward,
@@ -154,7 +164,7 @@ _forward = differentiate(
         "_soft_neighbors(Tensor z, Tensor ranks, float beta, str kind) -> Tensor",
         allocate=_allocate,
         cpu=_cpu,
-        cuda=_cuda.soft,
+        cuda=_on_cuda,
         portable=_portable,
     ),
     keep=lambda state, z, ranks, *constants: ([z, ranks, state], constants),

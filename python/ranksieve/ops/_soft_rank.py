@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ranksieve._checks import InputError, check_count, check_number
 from ranksieve.ops._arguments import (
+    as_read,
     check_dim,
     mask_along,
     result_type,
@@ -138,7 +139,7 @@ def _projected(
     if x.shape[dim] == 1 and x.numel() > 1 and op != "SpearmanLoss":
         warn_when_traced(f"{op} works along dim={dim}, whose length is 1; give another dim")
     kept = None if mask is None else mask_along(op, mask, x, dim).movedim(dim, -1)
-    rows = x.to(result_type(x)).movedim(dim, -1)
+    rows = as_read(x).movedim(dim, -1)
     if not isinstance(strength, str):
         return project(rows, kept, kind, k, strength).movedim(-1, dim)
     wide = rows.to(widest_float(x))
@@ -147,7 +148,7 @@ def _projected(
         count = torch.ones_like(wide) if kept is None else kept.to(wide.dtype)
         unit = unit * count.sum(-1, keepdim=True).clamp(min=1) ** _REACH[kind]
     found = project(wide / unit, kept, kind, k, 1.0)
-    return (found * unit if kind == "sort" else found).to(rows.dtype).movedim(-1, dim)
+    return (found * unit if kind == "sort" else found).to(result_type(x)).movedim(-1, dim)
 
 
 _OPTIONS = "float strength=1.0, int dim=-1, *, Tensor? mask=None) -> Tensor"

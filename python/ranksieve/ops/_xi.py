@@ -1,18 +1,17 @@
 import torch
 from torch import Tensor
 
-from ranksieve._checks import warn
 from ranksieve._types import Array
 from ranksieve.ops._arguments import (
     chunks,
     is_nominal,
-    require_finite,
     result_type,
     widest_float,
 )
 from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
 from ranksieve.ops._response import ranks_and_null_loss
+from ranksieve.ops._value_checks import on_finite_values, warn_if
 from ranksieve.stats.xi import xi as xi_array
 
 
@@ -33,11 +32,9 @@ def _cpu(out: Array, x: Array, y: Array, y_type: str) -> None:
 
 
 def _portable(out: Tensor, x: Tensor, y: Tensor, y_type: str) -> None:
-    require_finite("xi", x, y)
     nominal = is_nominal(y_type)
     ranks, null_loss = ranks_and_null_loss(y.flatten(), nominal, widest_float(x))
-    if null_loss == 0:
-        warn("y is constant, so xi is undefined")
+    warn_if(null_loss == 0, "y is constant, so xi is undefined")
     ranks, by_rank = ranks.sort()
     x = x.reshape(len(x), -1)
     for columns in chunks(x.shape[1], 8 * len(x)):
@@ -83,5 +80,5 @@ _op = define_over_rows(
     result="column",
     allocate=_allocate,
     cpu=_cpu,
-    portable=_portable,
+    portable=on_finite_values("xi", _portable),
 )

@@ -7,41 +7,50 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve.execution.progress import Progress, Report
 from ranksieve.stats.features import Points, count_filled
+from ranksieve.stats.permutations import Permutations
 from ranksieve.stats.problem import Problem
 from ranksieve.stats.step import Question, Scan
 
 
 class DeviceScorer:
-    def __init__(self, device: Any, problem: Problem, report: Report) -> None:
-        if problem.n_permutations or problem.ties.name == "random":
-            raise InputError("alpha and ties='random' run on the CPU only; set device to cpu")
-        self.device, self.problem, self.report = device, problem, report
+    def __init__(self, device: Any, problem: Problem, report: Report, n_threads: int) -> None:
+        if problem.ties.name == "random":
+            raise InputError("ties='random' runs on the CPU only; set device to cpu")
+        self.device, self.problem, self.report, self.n_threads = device, problem, report, n_threads
 
     def __call__(self, question: Question) -> Scan:
         import torch
 
-        from ranksieve.ops._neighbor_losses import neighbor_losses
-        from ranksieve.ops._weighted_losses import weighted_scores
+        from ranksieve.ops._arguments import chunks
+        from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
 
-        def send(points: Points) -> tuple[Any, Any]:
-            return torch.tensor(points.columns, device=self.device).T, torch.tensor(
-                points.weights, device=self.device
-            )
+        def send(values: Any) -> Any:
+            return torch.tensor(values, device=self.device)
 
-        problem, features, shared = self.problem, self.problem.features, send(question.base)
-        responses = [
-            (torch.tensor(y.ranks, dtype=torch.float64, device=self.device), y.nominal)
-            for y in problem.responses
-        ]
-        scores, n_filled = np.full(features.source.n_features, np.nan), 0
+        def weighted(points: Points) -> Weighted:
+            return Weighted(send(points.columns), send(points.weights))
+
+        problem, features, batch = self.problem, self.problem.features, question.permutations
+        ranks, before = np.array([y.ranks for y in problem.responses]), np.empty(0)
+        if batch:
+            permutations = Permutations.draw(problem, question.base, len(batch), first=batch.start)
+            ranks = np.concatenate([ranks, permutations.ranks])
+            before = permutations.scores(question.base, self.n_threads)
+        is_nominal = [y.nominal for y in problem.responses] * (1 + len(batch))
+        y = Responses.of(send(ranks).T, send(is_nominal), problem.neighborhood, torch.float64)
+
+        base, n_filled = weighted(question.base), 0
+        scores, best = np.full(features.source.n_features, np.nan), np.full(len(batch), -np.inf)
         for span in features.source.spans(features.block_bytes, widened=True):
             points, usable, n_missing = features.filled(span)
-            if problem.is_plain:
-                losses = neighbor_losses(*shared, *send(points), *responses[0])
-                found = 1 - losses / problem.response.kernel.null_loss
-            else:
-                found = weighted_scores(shared, send(points), responses, problem.neighborhood)
-            scores[span][usable] = found.cpu().numpy()
+            indices = np.arange(span.start, span.stop)[usable]
+            for part in chunks(len(indices), len(ranks)):
+                some = weighted(Points(points.columns[part], points.weights[part]))
+                by_response = neighbor_scores(base, some, y).unflatten(1, (1 + len(batch), -1))
+                found = by_response.mean(2).cpu().numpy()
+                scores[indices[part]] = found[:, 0]
+                is_open = ~np.isin(indices[part], question.selected)
+                best = np.maximum(best, found[is_open, 1:].max(axis=0, initial=-np.inf))
             n_filled += count_filled(n_missing, scores[span])
             self.report(Progress(len(question.selected) + 1, span.stop, len(scores)))
-        return Scan(scores, n_filled, np.empty(0))
+        return Scan(scores, n_filled, best - before)

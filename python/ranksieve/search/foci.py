@@ -164,7 +164,7 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
         steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
         scorer: Scorer = partial(score_step, executor, problem, plan)
         if gpu is not None:
-            scorer = DeviceScorer(gpu, problem, executor.report)
+            scorer = DeviceScorer(gpu, problem, executor.report, threads)
         search = Search(problem, scorer, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)

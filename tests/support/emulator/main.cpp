@@ -1,23 +1,78 @@
-// emulator KERNEL REAL N_BUFFERS BYTES... INTEGERS...
-// Reads the buffers from standard input, runs the real launch code, and writes them back.
+// Serves calls of the kernels' entry points from standard input. tests/support/emulation.py writes
+// them: a name, then each argument. After the call, every tensor's bytes are written back.
+#include <cstring>
 #include <iostream>
 #include <memory>
+#include <tuple>
 
-#include "cuda/launches.cu"
+#include "cuda/kernels.h"
 
-int main(int count, char** arguments) {
-  ranksieve::Request request{arguments[1], {}, {}, std::stod(arguments[2]), 0};
-  const int first_integer = 4 + std::stoi(arguments[3]);
-  // Allocations of the exact size let ASan see any access past a buffer.
-  std::vector<std::unique_ptr<char[]>> buffers;
-  for (int i = 4; i < first_integer; ++i) {
-    const int64_t bytes = std::stoll(arguments[i]);
-    buffers.push_back(std::make_unique<char[]>(bytes));
-    std::cin.read(buffers.back().get(), bytes);
-    request.buffers.emplace_back(reinterpret_cast<uintptr_t>(buffers.back().get()), bytes);
+namespace ranksieve::gpu {
+namespace {
+
+// Allocations of the exact size let ASan see any access past a buffer.
+struct Memory {
+  std::unique_ptr<char[]> bytes;
+  int64_t size;
+
+  // Whatever is read before it is written is NaN, or -1.
+  explicit Memory(int64_t count) : bytes(new char[count]), size(count) {
+    memset(bytes.get(), 0xff, size);
   }
-  for (int i = first_integer; i < count; ++i) request.integers.push_back(std::stoll(arguments[i]));
-  ranksieve::run(request);
-  for (size_t i = 0; i < buffers.size(); ++i)
-    std::cout.write(buffers[i].get(), request.buffers[i].second);
+};
+
+template <class T>
+T next() {
+  T value{};
+  std::cin >> value;
+  return value;
+}
+
+struct Call {
+  std::vector<Memory> tensors, scratch;
+
+  std::optional<AnyTensor> next_tensor(const char* name) {
+    const auto type = next<std::string>();
+    if (type == "None") return std::nullopt;
+    Shape shape(next<size_t>());
+    for (int64_t& size : shape) size = next<int64_t>();
+    const Memory& memory = tensors.emplace_back(next<int64_t>());
+    std::cin.ignore().read(memory.bytes.get(), memory.size);
+    return AnyTensor{name, memory.bytes.get(), element_named(type), shape};
+  }
+
+  template <class T>
+  T next_argument(const char* name) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return next<T>();
+    } else if constexpr (std::is_enum_v<T>) {
+      return static_cast<T>(next<int>());
+    } else if constexpr (std::is_base_of_v<AnyTensor, T>) {
+      return T(next_tensor(name).value());
+    } else {
+      return T(next_tensor(name));
+    }
+  }
+
+  template <class... Parameters, class... Names>
+  void serve(void (*kernel)(const Stream&, Parameters...), Names... names) {
+    const Stream stream{
+        0, 0, [&](int64_t size) {
+          return reinterpret_cast<uintptr_t>(scratch.emplace_back(size).bytes.get());
+        }};
+    std::apply(kernel, std::tuple{stream, next_argument<Parameters>(names)...});
+    for (const Memory& memory : tensors) std::cout.write(memory.bytes.get(), memory.size);
+    std::cout << '.' << std::flush;
+  }
+};
+
+}  // namespace
+}  // namespace ranksieve::gpu
+
+int main() {
+  for (std::string wanted; std::cin >> wanted;) {
+    ranksieve::gpu::bind_kernels([&](const char* name, auto... described) {
+      if (name == wanted) ranksieve::gpu::Call{}.serve(described...);
+    });
+  }
 }

@@ -1,66 +1,90 @@
-// Stands in for csrc/cuda/runtime.cuh: an OS thread per CUDA thread, and one block at a time.
+// Stands in for csrc/cuda/runtime.cuh, and for what nvcc gives every kernel.
 #pragma once
 
 #include <math.h>
 
 #include <algorithm>
-#include <barrier>
-#include <cstdlib>
-#include <numeric>
-#include <string_view>
-#include <thread>
+#include <bit>
 
-#include "cuda/request.h"
+#include "cuda/tensor.h"
+#include "fibers.h"
 
 #define __global__
 #define __device__
+#define __host__
+#define __launch_bounds__(threads)
 #define __shared__ static
 #define RANKSIEVE_UNROLL
-#define __syncthreads() emulated_barrier(__FILE__, __LINE__)
 
-struct Index {
-  unsigned x;
+#define EMULATED_SITE \
+  emulator::Site { __FILE__, __LINE__ }
+#define __syncthreads() emulator::block_barrier(EMULATED_SITE)
+#define __syncwarp() emulator::warp_barrier(EMULATED_SITE)
+#define __ballot_sync(lanes, vote) emulator::ballot(emulator::of_all<lanes>(EMULATED_SITE), vote)
+#define __shfl_sync(lanes, value, from) \
+  emulator::shuffled(emulator::of_all<lanes>(EMULATED_SITE), value, from)
+#define __shfl_xor_sync(lanes, value, bits) \
+  __shfl_sync(lanes, value, static_cast<int>(threadIdx.x % emulator::kLanes) ^ (bits))
+
+namespace emulator {
+
+template <unsigned kMask>
+Site of_all(Site site) {
+  static_assert(kMask == 0xffffffff, "only whole warps are emulated");
+  return site;
+}
+
+template <class T>
+T shuffled(Site site, T value, int from) {
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  return std::bit_cast<T>(static_cast<Bits>(shuffle(site, std::bit_cast<Bits>(value), from)));
+}
+
+}  // namespace emulator
+
+using std::max, std::min;
+using __half = _Float16;
+
+class __nv_bfloat16 {
+ public:
+  __nv_bfloat16() = default;
+  explicit __nv_bfloat16(float value) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    bits_ = isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
+  explicit operator float() const { return std::bit_cast<float>(uint32_t{bits_} << 16); }
+
+ private:
+  uint16_t bits_;
 };
-inline thread_local Index threadIdx, blockIdx;
-inline std::barrier<>* block_barrier;
 
-// REMOVE_BARRIER=file:line leaves one out, to show that the tests would notice.
-inline void emulated_barrier(const char* file, int line) {
-  static const char* removed = std::getenv("REMOVE_BARRIER");
-  if (removed && (file + (":" + std::to_string(line))).ends_with(removed)) return;
-  block_barrier->arrive_and_wait();
+struct [[gnu::may_alias]] alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __ffs(unsigned bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
+inline long long __double_as_longlong(double x) { return std::bit_cast<long long>(x); }
+inline double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
+
+namespace ranksieve::gpu {
+
+template <class T>
+T rsqrt(T x) {
+  return 1 / sqrt(x);
 }
 
-namespace ranksieve {
-
-template <class Kernel, class... Arguments>
-void launch_blocks(const Request&, Kernel kernel, unsigned n_blocks, unsigned n_threads,
-                   Arguments... arguments) {
-  std::barrier<> within(n_threads), between(n_threads);
-  block_barrier = &within;
-  std::vector<std::jthread> threads;
-  for (unsigned thread = 0; thread < n_threads; ++thread) {
-    threads.emplace_back([&, thread] {
-      for (threadIdx.x = thread, blockIdx.x = 0; blockIdx.x < n_blocks; ++blockIdx.x) {
-        kernel(arguments...);
-        between.arrive_and_wait();
-      }
-    });
-  }
+template <class T>
+T quick_exp(T x) {
+  return exp(x);
 }
 
-inline void sort_segments(void* workspace, size_t& bytes, const double* values, double* sorted,
-                          const int64_t* places, int64_t* order, int64_t total, int64_t n_segments,
-                          const int64_t* starts, uintptr_t) {
-  bytes = 1;
-  if (!workspace) return;
-  std::vector<int64_t> from(total);
-  std::iota(from.begin(), from.end(), 0);
-  for (int64_t s = 0; s < n_segments; ++s) {
-    std::stable_sort(from.begin() + starts[s], from.begin() + starts[s + 1],
-                     [&](int64_t a, int64_t b) { return values[a] < values[b]; });
-  }
-  for (int64_t i = 0; i < total; ++i) sorted[i] = values[from[i]], order[i] = places[from[i]];
+template <class... Parameters, class... Arguments>
+void launch_blocks(const Stream&, void (*kernel)(Parameters...), unsigned n_blocks,
+                   unsigned n_threads, Arguments... arguments) {
+  auto call = [&] { kernel(arguments...); };
+  emulator::run_blocks(
+      n_blocks, n_threads, [](void* bound) { (*static_cast<decltype(call)*>(bound))(); }, &call);
 }
 
-}  // namespace ranksieve
+}  // namespace ranksieve::gpu
