@@ -62,7 +62,8 @@ test-lowest:
 
 # Under -S an editable install can't hide the script's own build.
 test-cuda: $(VENV)/.test
-	PYTHONPATH=$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])') \
+	PATH=$(abspath $(BIN)):$$PATH \
+		PYTHONPATH=$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])') \
 		$(BIN)/python -S tests/run_on_gpu.py
 
 lint: install $(VENV)/.test $(VENV)/.lint

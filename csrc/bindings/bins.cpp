@@ -27,6 +27,18 @@ void bind_bins(py::module_& module) {
       },
       "bins"_a, "values"_a, "functions"_a, "n_threads"_a, "out"_a.noconvert());
   module.def(
+      "weigh_bins",
+      [](Array<int32_t> sums, Array<double> functions, Array<double> out) {
+        require(sums.ndim() == 3 && sums.shape(1) == kBins && sums.shape(2) == kChannels,
+                "four sums for each of 256 bins");
+        require(functions.ndim() == 2 && functions.shape(0) == kBins, "functions of 256 bins");
+        const int count = functions.shape(1);
+        double* const weighed = output(out, sums.shape(0) * count * kChannels);
+        for (int64_t k = 0; k < sums.shape(0); ++k)
+          weigh_bins(sums.data(k), functions.data(), count, weighed + k * count * kChannels);
+      },
+      "sums"_a, "functions"_a, "out"_a.noconvert());
+  module.def(
       "score_products",
       [](Array<uint8_t> bins, Array<float> functions, Array<float> values, Array<int64_t> pairs,
          int n_threads, Array<double> out) {

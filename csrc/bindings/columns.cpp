@@ -86,6 +86,10 @@ void bind_columns(py::module_& module) {
            "dosage_steps"_a = 0)
       .def_property_readonly("n_samples", [](BoundBlock& b) { return b.block.n_samples; })
       .def_property_readonly("n_columns", [](BoundBlock& b) { return b.block.n_columns; })
+      .def_property_readonly("is_packed",
+                             [](BoundBlock& b) { return b.block.element == Element::bed; })
+      .def_property_readonly("dosage_steps", [](BoundBlock& b) { return b.block.dosage_steps; })
+      .def_readonly("data", &BoundBlock::data)
       .def_readonly("status", &BoundBlock::status)
       .def_readonly("n_missing", &BoundBlock::n_missing)
       .def("read", &read_block, "fill"_a, "scaling"_a, "seed"_a, "out"_a.noconvert(),

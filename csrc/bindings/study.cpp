@@ -91,22 +91,40 @@ class BoundScan {
 
   int n_rows() const { return scan_.n_rows(); }
 
+  int n_weights() const { return scan_.n_weights(); }
+
+  Array<int32_t> scores(int32_t begin, int32_t end, int n_threads) {
+    require(0 <= begin && begin <= end && end <= scan_.n_stored(), "no such rows");
+    const ScoreTable& table = scan_.table(checked_threads(n_threads));
+    Array<int32_t> out({end - begin, table.n_columns()});
+    int32_t* to = out.mutable_data();
+    for (int32_t row = begin; row < end; ++row) {
+      for (int column = 0; column < table.n_columns(); ++column)
+        *to++ = table.steps_at(column, row);
+    }
+    return out;
+  }
+
   void run(BoundBlock& bound, std::optional<Array<uint8_t>> ploidy,
            std::optional<Array<double>> factors, std::optional<Array<int64_t>> ranges,
-           int n_threads, Array<double> out) {
+           int n_threads, Array<double> out, std::optional<Array<double>> sums) {
     const Block& block = bound.block;
     require(!block.rows && block.n_samples == scan_.n_stored(), "the block has other rows");
     require(n_rows() > 0, "the scan has no test");
     require(!ploidy || ploidy->size() == 2 * block.n_columns, "two ploidies per column");
     require(!factors || factors->size() == block.n_columns, "a factor per column");
     require(!ranges || ranges->size() == 2 * scan_.n_tests(), "a range per test");
+    require(!sums || sums->size() == block.n_columns * given_planes(block) *
+                                         scan_.table(checked_threads(n_threads)).n_columns(),
+            "a sum for each column, plane and score");
+    const double* const given = sums ? sums->data() : nullptr;
     const int64_t* const limits = ranges ? ranges->data() : nullptr;
     const double* const own = factors ? factors->data() : nullptr;
     double* const results = output(out, n_rows() * block.n_columns);
     const auto* const pairs = ploidy ? reinterpret_cast<const Ploidy*>(ploidy->data()) : nullptr;
     const ColumnReport report = bound.report();
     py::gil_scoped_release released;
-    scan_.run(block, pairs, own, limits, checked_threads(n_threads), results, report);
+    scan_.run(block, pairs, own, limits, given, checked_threads(n_threads), results, report);
   }
 
  private:
@@ -163,8 +181,10 @@ void bind_study(py::module_& module) {
       .def("add_environment", &BoundScan::add_environment, "cohort"_a, "weights"_a, "residuals"_a,
            "unit"_a)
       .def_property_readonly("n_rows", &BoundScan::n_rows)
+      .def_property_readonly("n_weights", &BoundScan::n_weights)
+      .def("scores", &BoundScan::scores, "begin"_a, "end"_a, "n_threads"_a)
       .def("run", &BoundScan::run, "block"_a, "ploidy"_a, "factors"_a, "ranges"_a, "n_threads"_a,
-           "out"_a.noconvert());
+           "out"_a.noconvert(), "sums"_a = py::none());
 
   module.def(
       "log_chi_square_sum",

@@ -16,14 +16,17 @@ void with_scratch(const Stream& stream, Call call) {
   check(call(stream.scratch<char>(static_cast<int64_t>(bytes)), bytes, handle));
 }
 
-struct SumOrMaximum {
-  bool sums;
-  __host__ __device__ int32_t operator()(int32_t a, int32_t b) const {
-    return sums ? a + b : a > b ? a : b;
-  }
+// CUB's tuning for its own sum spills registers on sm_80.
+struct Sum {
+  __host__ __device__ int32_t operator()(int32_t a, int32_t b) const { return a + b; }
 };
 
-void scan(const Stream& stream, int32_t* values, int32_t count, SumOrMaximum combine) {
+struct Maximum {
+  __host__ __device__ int32_t operator()(int32_t a, int32_t b) const { return a > b ? a : b; }
+};
+
+template <class Combine>
+void scan(const Stream& stream, int32_t* values, int32_t count, Combine combine) {
   with_scratch(stream, [&](void* scratch, size_t& bytes, cudaStream_t handle) {
     return cub::DeviceScan::InclusiveScan(scratch, bytes, values, values, combine, count, handle);
   });
@@ -43,11 +46,11 @@ void sort_pairs(const Stream& stream, KeyedPlaces& pairs, KeyedPlaces& spare, in
 }
 
 void running_sums(const Stream& stream, int32_t* values, int32_t count) {
-  scan(stream, values, count, {true});
+  scan(stream, values, count, Sum{});
 }
 
 void running_maxima(const Stream& stream, int32_t* values, int32_t count) {
-  scan(stream, values, count, {false});
+  scan(stream, values, count, Maximum{});
 }
 
 }  // namespace ranksieve::gpu

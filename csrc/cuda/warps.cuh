@@ -5,6 +5,8 @@
 #include "cuda/runtime.cuh"
 
 #define RANKSIEVE_KERNEL __global__ __launch_bounds__(kThreads) void
+// For one that ptxas would spill, to fit more than so many blocks on a multiprocessor.
+#define RANKSIEVE_KERNEL_FOR(blocks) __global__ __launch_bounds__(kThreads, blocks) void
 
 namespace ranksieve::gpu {
 

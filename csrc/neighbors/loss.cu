@@ -101,7 +101,7 @@ __device__ double row_loss(const Contenders& contenders, const Shares& shares, c
 }
 
 // A warp takes kRowsInPart rows of one candidate. `parts` is by candidate, response and part.
-RANKSIEVE_KERNEL sum_losses(Search s, Responses y, double* parts) {
+RANKSIEVE_KERNEL_FOR(3) sum_losses(Search s, Responses y, double* parts) {
   __shared__ ContenderList lists[kWarps];
   const int32_t n_parts = groups_of(kRowsInPart, s.n);
   const int64_t candidate = global_warp() / n_parts;

@@ -29,12 +29,6 @@ void for_each_person(const uint64_t* plane, const LevelRun& run, Use use) {
   }
 }
 
-void keep_strongest(std::vector<Shortlisted>& pairs, size_t most) {
-  std::ranges::sort(pairs, {},
-                    [](const Shortlisted& x) { return std::tuple(-x.excess, x.first, x.second); });
-  pairs.resize(std::min(pairs.size(), most));
-}
-
 }  // namespace
 
 // Some columns along the bits of each person's row.
@@ -151,34 +145,75 @@ void PairScreen::sum_levels(Planes firsts, Planes seconds, int n_threads, int32_
               });
 }
 
+// Tests pairs exactly, from any thread, and keeps the strongest.
+class PairScreen::Strongest {
+ public:
+  Strongest(const PairScreen& screen, Planes firsts, Planes seconds, const PairRules& rules)
+      : screen_(screen), firsts_(firsts), seconds_(seconds), rules_(rules) {}
+
+  void offer(int64_t a, int64_t b) {
+    if (seconds_.first + b <= firsts_.first + a) return;
+    if (const double beyond = screen_.excess(firsts_, a, seconds_, b, rules_); beyond >= 0) {
+      std::lock_guard lock(mutex_);
+      found_.push_back({firsts_.first + a, seconds_.first + b, beyond});
+      if (found_.size() > 2 * rules_.most_kept) cut();
+    }
+  }
+
+  const std::vector<Shortlisted>& cut() {
+    std::ranges::sort(
+        found_, {}, [](const Shortlisted& x) { return std::tuple(-x.excess, x.first, x.second); });
+    found_.resize(std::min(found_.size(), rules_.most_kept));
+    return found_;
+  }
+
+ private:
+  const PairScreen& screen_;
+  const Planes firsts_, seconds_;
+  const PairRules& rules_;
+  std::vector<Shortlisted> found_;
+  std::mutex mutex_;
+};
+
+RoughTest PairScreen::rough_test(const PlaneHeader& header,
+                                 const std::array<double, 4>& least) const {
+  const auto rough = [&](int df) -> float {
+    return header.n_terms && !runs_.empty() ? kRoughShare * level_squares_ * least[df - 1]
+                                            : INFINITY;
+  };
+  return {centring(header), {rough(1), rough(header.n_terms), rough(2 * header.n_terms)}};
+}
+
 std::vector<Shortlisted> PairScreen::shortlist(Planes firsts, Planes seconds,
                                                const PairRules& rules, int n_threads) const {
-  std::vector<Shortlisted> found;
-  std::mutex mutex;
-  if (runs_.empty()) return found;
+  if (runs_.empty()) return {};
+  Strongest strongest(*this, firsts, seconds, rules);
   visit_tiles(firsts, seconds, true, n_threads,
               [&](int64_t a, const Tile& tile, const int32_t* totals) {
-                const int n_terms = firsts.header(a).n_terms;
-                if (!n_terms) return;
-                const auto rough = [&](int df) -> float {
-                  return kRoughShare * level_squares_ * rules.least[df - 1];
-                };
-                const float least[] = {rough(1), rough(n_terms), rough(2 * n_terms)};
+                if (!firsts.header(a).n_terms) return;
+                const RoughTest test = rough_test(firsts.header(a), rules.least);
                 int32_t columns[pair_width(Isa::avx512)];
-                const int count = RANKSIEVE_DISPATCH(list_high)(
-                    totals, centring(firsts.header(a)), level_sum_, tile.centring, least, columns);
+                const int count = RANKSIEVE_DISPATCH(list_high)(totals, test.centring, level_sum_,
+                                                                tile.centring, test.least, columns);
                 for (int32_t c : std::span(columns, count)) {
-                  const int64_t b = tile.first + c;
-                  if (c >= tile.count || seconds.first + b <= firsts.first + a) continue;
-                  if (const double beyond = excess(firsts, a, seconds, b, rules); beyond >= 0) {
-                    std::lock_guard lock(mutex);
-                    found.push_back({firsts.first + a, seconds.first + b, beyond});
-                    if (found.size() > 2 * rules.most_kept) keep_strongest(found, rules.most_kept);
-                  }
+                  if (c < tile.count) strongest.offer(a, tile.first + c);
                 }
               });
-  keep_strongest(found, rules.most_kept);
-  return found;
+  return strongest.cut();
+}
+
+std::vector<Shortlisted> PairScreen::shortlist(Planes firsts, Planes seconds,
+                                               const PairRules& rules,
+                                               std::span<const int64_t> pairs,
+                                               int n_threads) const {
+  Strongest strongest(*this, firsts, seconds, rules);
+  const int64_t count = pairs.size() / 2;
+  parallel_chunks(count, 64, threads_for(count * n_words(), n_threads), [&] {
+    return [&](int64_t begin, int64_t end) {
+      for (int64_t k = begin; k < end; ++k) strongest.offer(pairs[2 * k], pairs[2 * k + 1]);
+    };
+  });
+  return strongest.cut();
 }
 
 double PairScreen::excess(Planes firsts, int64_t a, Planes seconds, int64_t b,

@@ -28,6 +28,12 @@ struct Shortlisted {
   double excess;
 };
 
+// All that `list_high` needs of a column that is the first of its pairs.
+struct RoughTest {
+  Centring<float> centring;
+  float least[3];
+};
+
 class PairScreen {
  public:
   static constexpr int64_t kMostPeople = 8'000'000;
@@ -46,12 +52,18 @@ class PairScreen {
   // Of the pairs whose first has the lower number, from the strongest.
   std::vector<Shortlisted> shortlist(Planes firsts, Planes seconds, const PairRules& rules,
                                      int n_threads) const;
+  // The same from pairs that passed the rough test elsewhere, as places in `firsts` and `seconds`.
+  std::vector<Shortlisted> shortlist(Planes firsts, Planes seconds, const PairRules& rules,
+                                     std::span<const int64_t> pairs, int n_threads) const;
+  RoughTest rough_test(const PlaneHeader& header, const std::array<double, 4>& least) const;
+  double level_sum() const { return level_sum_; }
   // The kernel's sums, as [first][second][its plane][the second's].
   void sum_levels(Planes firsts, Planes seconds, int n_threads, int32_t* out) const;
 
  private:
   class Tile;
   class Lists;
+  class Strongest;
   // Gets one of `firsts`, a tile of `seconds`, and their totals.
   using Visit = std::function<void(int64_t, const Tile&, const int32_t*)>;
   void visit_tiles(Planes firsts, Planes seconds, bool only_rising, int n_threads,

@@ -16,6 +16,20 @@ constexpr int kAtOnce = 4;
 
 }  // namespace
 
+void weigh_bins(const int32_t* sums, const double* functions, int n_functions,
+                double* __restrict out) {
+  std::fill_n(out, n_functions * kChannels, 0.0);
+  for (int bin = 0; bin < kBins; ++bin, sums += kChannels) {
+    double own[kChannels];
+    for (int c = 0; c < kChannels; ++c) own[c] = sums[c];
+    if (!(sums[0] | sums[1] | sums[2] | sums[3])) continue;
+    for (int f = 0; f < n_functions; ++f) {
+      for (int c = 0; c < kChannels; ++c)
+        out[f * kChannels + c] += functions[bin * n_functions + f] * own[c];
+    }
+  }
+}
+
 void sum_by_bin(Binned columns, const int32_t* values, const double* functions, int n_functions,
                 int n_threads, double* out) {
   const int64_t n = columns.n;
@@ -31,17 +45,8 @@ void sum_by_bin(Binned columns, const int32_t* values, const double* functions, 
         for (int k = 0; k < kAtOnce; ++k) sums[k][bins[k][i]] += row;
       }
       for (int k = 0; k < end - begin; ++k) {
-        double* __restrict to = out + (begin + k) * n_functions * kChannels;
-        std::fill_n(to, n_functions * kChannels, 0.0);
-        for (int bin = 0; bin < kBins; ++bin) {
-          double own[kChannels];
-          for (int c = 0; c < kChannels; ++c) own[c] = sums[k][bin][c];
-          if (!(sums[k][bin][0] | sums[k][bin][1] | sums[k][bin][2] | sums[k][bin][3])) continue;
-          for (int f = 0; f < n_functions; ++f) {
-            for (int c = 0; c < kChannels; ++c)
-              to[f * kChannels + c] += functions[bin * n_functions + f] * own[c];
-          }
-        }
+        weigh_bins(reinterpret_cast<const int32_t*>(sums[k]), functions, n_functions,
+                   out + (begin + k) * n_functions * kChannels);
       }
     };
   });

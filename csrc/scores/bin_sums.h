@@ -20,6 +20,9 @@ struct Binned {
 void sum_by_bin(Binned columns, const int32_t* values, const double* functions, int n_functions,
                 int n_threads, double* out);
 
+// The last step of that, for one column: from its `sums`, [bin][channel], to [function][channel].
+void weigh_bins(const int32_t* sums, const double* functions, int n_functions, double* out);
+
 // For each two columns in `pairs`, the z of the four products of their two functions against
 // `values`, by each one's own sandwich variance. `functions` is [column][bin][2].
 void score_products(Binned columns, const float* functions, const float* values,

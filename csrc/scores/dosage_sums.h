@@ -19,6 +19,7 @@ struct DosageVariant {
   bool has_fractions = false;
 };
 
+// With a table of no groups, it makes only the calls.
 template <Isa>
 void sum_fractions(TableView table, DosageVariant* variants, int count, int64_t n, int steps,
                    int n_squared);

@@ -136,6 +136,7 @@ void sum_fractions(TableView table, DosageVariant* variants, int count, int64_t 
       for (int side = 0; side < kSides; ++side) {
         if (!(bits[side][0] | bits[side][1] | bits[side][2] | bits[side][3])) continue;
         variant.has_fractions = true;
+        if (!table.n_groups) continue;
         own.list(bits[side], dosages, side * steps);
         double* const sums = variant.sums + side * width;
         for (int group = 0; group < table.n_groups; group += kGroupsAtOnce) {

@@ -29,11 +29,11 @@ class ScoreTable {
   int n_columns() const { return n_groups_ * kGroup; }
   // What one step of a column's integers is worth, and the column's sum as rounded.
   const double* units() const { return units_.data(); }
-  double at(int column, int32_t row) const {
+  int32_t steps_at(int column, int32_t row) const {
     const int64_t tile = column / kGroup * n_tiles_ + row / kTile;
-    return units_[column] *
-           values_.data()[tile * kTileValues + row_in_tile(row % kTile) * kGroup + column % kGroup];
+    return values_.data()[tile * kTileValues + row_in_tile(row % kTile) * kGroup + column % kGroup];
   }
+  double at(int column, int32_t row) const { return units_[column] * steps_at(column, row); }
   double total(int column) const { return totals_[column]; }
 
  private:

@@ -30,12 +30,13 @@ PackedVariant plan_calls(const uint8_t* packed, int64_t n_calls, double* sums) {
 }  // namespace
 
 VariantSummer::VariantSummer(const Block& block, const ScoreTable& table, int n_weights,
-                             bool is_placed, int n_lanes)
+                             bool is_placed, int n_lanes, const double* given)
     : block_(block),
       table_(table),
       n_weights_(n_weights),
       is_placed_(is_placed),
       n_bytes_((int64_t{block.n_samples} + 3) / 4),
+      given_(given),
       variants_(n_lanes) {
   sums_.reserve(int64_t{n_lanes} * kSums * table.n_columns());
   scratch_.reserve(carrier_scratch_bytes(n_lanes));
@@ -67,7 +68,7 @@ std::span<const Variant> VariantSummer::sum(int64_t begin, int64_t end) {
       }
     }
   }
-  if (!queued_.empty()) {
+  if (!queued_.empty() && !given_) {
     RANKSIEVE_DISPATCH(sum_calls)(table_.view(), queued_.data(), queued_.size(), n_bytes_,
                                   scratch_.data());
   }
@@ -102,9 +103,15 @@ void VariantSummer::queue_dosages(int64_t begin, int64_t end) {
     dosages_.push_back({reinterpret_cast<const uint16_t*>(column), packed, packed + n_packed,
                         fractions_.data() + lane * 2 * kSides * table_.n_columns()});
   }
-  RANKSIEVE_DISPATCH(sum_fractions)(table_.view(), dosages_.data(), dosages_.size(),
-                                    block_.n_samples, block_.dosage_steps, n_weights_);
+  TableView table = table_.view();
+  if (given_) table.n_groups = 0;
+  RANKSIEVE_DISPATCH(sum_fractions)(table, dosages_.data(), dosages_.size(), block_.n_samples,
+                                    block_.dosage_steps, n_weights_);
   for (int lane = 0; lane < end - begin; ++lane) {
+    if (given_) {
+      std::copy_n(given_for(begin + lane, kPlanes), 2 * kSides * table_.n_columns(),
+                  dosages_[lane].sums);
+    }
     queue_calls(lane, begin + lane, dosages_[lane].floors);
   }
 }
@@ -142,6 +149,22 @@ void VariantSummer::queue_calls(int lane, int64_t column, const uint8_t* packed)
   Variant& variant = start(lane, column);
   queued_.push_back(plan_calls(packed, block_.n_samples, sums_of(lane)));
   if (queued_.back().counts_second_allele) variant.origin = 2, variant.unit = -1;
+  if (given_) take_given(column, queued_.back());
+}
+
+const double* VariantSummer::given_for(int64_t column, int plane) const {
+  return given_ + (column * given_planes(block_) + plane) * table_.n_columns();
+}
+
+void VariantSummer::take_given(int64_t column, PackedVariant& calls) const {
+  const int width = table_.n_columns();
+  double* const sums = calls.sums;
+  std::copy_n(given_for(column, 0), kPlanes * width, sums);
+  calls.skips_het = false;
+  for (int c = 0; c < width && calls.counts_second_allele; ++c) {
+    const double total = table_.total(c) / table_.units()[c];
+    sums[width + c] = total - sums[c] - sums[width + c] - sums[2 * width + c];
+  }
 }
 
 void VariantSummer::queue_bytes(int lane, int64_t column, const uint8_t* calls) {

@@ -28,13 +28,20 @@ struct Variant {
   const uint8_t* certain_calls = nullptr;
 };
 
+// A block's sums can also be made elsewhere, as on a GPU: [variant][plane][column], in the table's
+// integer units. The planes are of the people with one copy, two copies and no call; for dosages,
+// rounded down, and followed by the four of `DosageVariant::sums`. Other numbers are summed here.
+inline int given_planes(const Block& block) {
+  return kPlanes + (block.element == Element::dosage ? 2 * kSides : 0);
+}
+
 // One thread's scratch space.
 class VariantSummer {
  public:
   // The table's first `n_weights` columns get the squared sums. `is_placed` says that the columns
-  // have chromosomes.
+  // have chromosomes. `given` are those sums, or null.
   VariantSummer(const Block& block, const ScoreTable& table, int n_weights, bool is_placed,
-                int n_lanes);
+                int n_lanes, const double* given);
 
   // So many keep the sums no larger than the table. `needs_of` in study/passes.py follows this.
   static int most_lanes(int32_t n_stored) { return std::clamp(n_stored / 16, 8, kVariantsAtOnce); }
@@ -50,6 +57,8 @@ class VariantSummer {
   void take_values(int lane, int64_t column, Column& values);
   void queue_dosages(int64_t begin, int64_t end);
   void add_fractions(int lane);
+  const double* given_for(int64_t column, int plane) const;
+  void take_given(int64_t column, PackedVariant& calls) const;
 
   static constexpr int kSums = kPlanes + 2;
   const Block& block_;
@@ -57,6 +66,7 @@ class VariantSummer {
   const int n_weights_;
   const bool is_placed_;
   const int64_t n_bytes_;
+  const double* const given_;
   RowOrder order_;
   std::optional<ColumnLoader> loader_;
   AlignedBuffer<uint8_t> scratch_, packed_, bytes_;

@@ -88,9 +88,15 @@ void Scan::add_test(std::unique_ptr<Test> test) {
   tests_.push_back(std::move(test));
 }
 
-void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors,
-               const int64_t* ranges, int n_threads, double* out, ColumnReport report) {
+const ScoreTable& Scan::table(int n_threads) {
   if (!table_) table_.emplace(columns_, n_stored_, n_threads);
+  return *table_;
+}
+
+void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors,
+               const int64_t* ranges, const double* sums, int n_threads, double* out,
+               ColumnReport report) {
+  const ScoreTable& scores = table(n_threads);
   const int64_t width = block.n_columns;
   std::fill_n(out, n_rows_ * width, kNotApplicable);
   n_threads = threads_for(width * (n_stored_ / 16 + 16 * tests_.size()), n_threads);
@@ -101,8 +107,8 @@ void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors,
 
   parallel_chunks(width, chunk, n_threads, [&] {
     return [&,
-            summer = std::make_unique<VariantSummer>(block, *table_, n_weights_, ploidy != nullptr,
-                                                     chunk),
+            summer = std::make_unique<VariantSummer>(block, scores, n_weights_, ploidy != nullptr,
+                                                     chunk, sums),
             scratch = std::vector<double>()](int64_t begin, int64_t end) mutable {
       for (const Variant& variant : summer->sum(begin, end)) {
         report.status[variant.column] = variant.status;
@@ -118,12 +124,12 @@ void Scan::run(const Block& block, const Ploidy* ploidy, const double* factors,
           }
           const auto& test = tests_[k];
           if (const Cohort& cohort = test->cohort; &cohort != std::exchange(counted, &cohort)) {
-            census.emplace(variant, own, *table_, cohort.indicators, cohort.members,
+            census.emplace(variant, own, scores, cohort.indicators, cohort.members,
                            cohort.adjusts_for_sex);
           }
           Verdict verdict = census->verdict(filters_);
           if (verdict == Verdict::tested) {
-            verdict = test->run({block, *table_, *census, layout_, factor, scratch, rows, width});
+            verdict = test->run({block, scores, *census, layout_, factor, scratch, rows, width});
           }
           *rows = static_cast<int>(verdict);
         }

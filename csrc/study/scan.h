@@ -99,13 +99,16 @@ class Scan {
   int32_t n_stored() const { return n_stored_; }
   int n_tests() const { return tests_.size(); }
   int n_rows() const { return n_rows_; }
+  int n_weights() const { return n_weights_; }
+  const ScoreTable& table(int n_threads);
   const Layout& layout() const { return layout_; }
 
   // `out` has the tests' rows, in turn, and a column for each of the block's. `ploidy` and
   // `factors` have an entry for each of those, or are null: the first where the columns have no
   // chromosomes. `ranges` has each test's first column and its end, or is null for all columns.
+  // `sums` are null, or as scores/variant_sums.h describes those made elsewhere.
   void run(const Block& block, const Ploidy* ploidy, const double* factors, const int64_t* ranges,
-           int n_threads, double* out, ColumnReport report);
+           const double* sums, int n_threads, double* out, ColumnReport report);
 
  private:
   const int32_t n_stored_;

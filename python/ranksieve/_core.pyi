@@ -56,6 +56,9 @@ def borrow_team(size: int) -> None: ...
 class Block:
     n_samples: int
     n_columns: int
+    is_packed: bool
+    dosage_steps: int
+    data: NDArray[Any]
     status: NDArray[np.uint8]
     n_missing: NDArray[np.int32]
     def __init__(
@@ -209,6 +212,7 @@ class Verdict(Enum):
 
 class Scan:
     n_rows: int
+    n_weights: int
     def __init__(
         self,
         n_stored: int,
@@ -255,7 +259,10 @@ class Scan:
         ranges: NDArray[np.int64] | None,
         n_threads: int,
         out: _Floats,
+        sums: _Floats | None = None,
     ) -> None: ...
+    # Some people's rows of the table of scores, in its integer units.
+    def scores(self, begin: int, end: int, n_threads: int) -> NDArray[np.int32]: ...
 
 kinship_lanes: int
 
@@ -327,7 +334,14 @@ class PairScreen:
         most_r_squared: float,
         most_kept: int,
         n_threads: int,
+        candidates: NDArray[np.int64] | None = None,
     ) -> _Floats: ...
+    @property
+    def level_sum(self) -> float: ...
+    # A row for each column, as `RoughTest`.
+    def rough_tests(
+        self, planes: NDArray[np.uint64], least: Sequence[float]
+    ) -> NDArray[np.float32]: ...
     def sum_levels(
         self,
         firsts: NDArray[np.uint64],
@@ -336,6 +350,7 @@ class PairScreen:
         out: NDArray[np.int32],
     ) -> None: ...
 
+def weigh_bins(sums: NDArray[np.int32], functions: _Floats, out: _Floats) -> None: ...
 def sum_by_bin(
     bins: NDArray[np.uint8],
     values: NDArray[np.int32],

@@ -19,7 +19,6 @@ from hypothesis import strategies as st
 import ranksieve as rs
 from ranksieve import ops
 from ranksieve.ops import _arguments, _library, _value_checks
-from ranksieve.search import foci as foci_module
 from ranksieve.search.device import DeviceScorer
 from ranksieve.stats.problem import make_problem
 from ranksieve.stats.step import Question, scan
@@ -62,7 +61,7 @@ def on_cuda(request, monkeypatch):
             if request.param == "gpu":
                 patch.setenv("RANKSIEVE_CUDA_KERNELS", "1")
                 return (cuda_cases.on_a_side_stream if may_wait else in_a_graph)(function, *tensors)
-            patch.setattr(foci_module, "accelerator", lambda _: torch.device("cpu"))
+            patch.setattr("ranksieve.execution.options.accelerator", lambda _: torch.device("cpu"))
             program = request.getfixturevalue("emulators")[request.param]
             with (
                 emulated(program, patch) as called,

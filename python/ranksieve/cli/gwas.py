@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from ranksieve._checks import InputError, printable
+from ranksieve._devices import accelerator
 from ranksieve._extras import require
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
@@ -78,6 +79,7 @@ def gwas_command(
     checkpoint: options.Checkpoint = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Run an association study: summary statistics, loci and plots for each trait."""
     filters = subset.filters(min_hwe)
@@ -86,6 +88,8 @@ def gwas_command(
     )
     if plot:
         require("matplotlib")
+    if accelerator(device) is not None and (workers or scheduler):
+        raise InputError("workers score on their CPUs; give --device or a cluster, not both")
     log, sources = options.log_of(out), [*inputs.paths, *subset.paths, *(kinship_from or ())]
     others = [log, *([checkpoint] if checkpoint else [])]
     if relatives == "mixed" and (null_path := null_model_path(null_model, checkpoint)):
@@ -110,7 +114,9 @@ def gwas_command(
         check_apart([*others, *files], [*sources, *data.paths])
         problems: list[str] = []
         with connected(workers, scheduler) as client:
-            execution = Execution.checked(threads, memory, checkpoint, client, sys.stderr.isatty())
+            execution = Execution.checked(
+                threads, memory, checkpoint, client, sys.stderr.isatty(), device
+            )
 
             def save_scan(study: Study) -> None:
                 attempt(problems, files.save_scan, study, execution.n_threads)

@@ -27,12 +27,12 @@ class Executor:
         self.beside = 0.0
         self.journal: Journal | None = None
         self._cluster = execution.client and Cluster(execution.client, execution.n_task_threads)
-        self._n_passes = 0
+        self._device, self._n_passes = execution.device, 0
 
     def plan(self, source: ColumnSource, needs: Needs) -> Plan:
         """The block size and threads that the budget leaves. Refuses what it can't hold."""
         needs = replace(needs, shared=needs.shared + self.beside)
-        return fit_budget(source, needs, self.memory, self.n_threads)
+        return replace(fit_budget(source, needs, self.memory, self.n_threads), device=self._device)
 
     def spare(self, source: ColumnSource, needs: Needs, n_threads: int = 1) -> float:
         """The bytes that a pass would leave. Without a budget, half the machine is ours."""

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from ranksieve._checks import InputError, check_count
 from ranksieve.columns.source import BLOCK_BYTES, TILE_WIDTH, ColumnSource
@@ -32,6 +33,8 @@ class Plan:
     n_threads: int
     #: The bytes of each column's results.
     per_column: float = 0
+    #: The torch device for the work that can use one.
+    device: Any = None
 
 
 def parse_size(size: int | str) -> int:

@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ranksieve._checks import InputError
+from ranksieve._devices import accelerator
 from ranksieve._runtime import thread_count
 from ranksieve.execution.budget import Size, budget_bytes
 from ranksieve.execution.cluster import check_client
@@ -20,6 +22,8 @@ class Execution:
     checkpoint: Path | None = None
     client: Any = None
     progress: Report | bool | None = None
+    #: A torch device, or None for the CPU.
+    device: Any = None
 
     @classmethod
     def checked(
@@ -29,10 +33,14 @@ class Execution:
         checkpoint: str | PathLike[str] | None = None,
         client: Any = None,
         progress: Report | bool | None = None,
+        device: Any = "cpu",
     ) -> "Execution":
         threads = thread_count(n_threads)
         budget_bytes(memory)
+        gpu = accelerator(device)
         if client is not None:
             check_client(client)
+            if gpu is not None:
+                raise InputError("a cluster scores on its CPUs; give client or device, not both")
         path = None if checkpoint is None else Path(checkpoint)
-        return cls(threads, threads if n_threads else 1, memory, path, client, progress)
+        return cls(threads, threads if n_threads else 1, memory, path, client, progress, gpu)

@@ -126,11 +126,19 @@ class _Screening:
         n_tiles = 1 + plan.block_bytes // (8 * screen.row_length * _TILE)
         width, base = min(n_tiles * _TILE, _WIDEST_BLOCK), self.offset + first
         limits = rules.least, rules.places, rules.reach, rules.most_r_squared, rules.most_kept
+        gpu = None
+        if plan.device is not None:
+            from ranksieve.execution.device_pairs import DevicePairs
+
+            gpu = DevicePairs(screen, rules.least, plan.device)
         for start in range(0, source.n_features, width):
             end = min(start + width, source.n_features)
             seconds, found = planes.words(base + start, base + end), np.empty((0, 3))
+            passing = gpu.against(seconds) if gpu else lambda firsts: None
             for low in range(0, base + end, n_tiles * _TILE):
                 firsts = planes.words(low, min(low + n_tiles * _TILE, base + end))
-                new = screen.shortlist(firsts, low, seconds, base + start, *limits, plan.n_threads)
+                new = screen.shortlist(
+                    firsts, low, seconds, base + start, *limits, plan.n_threads, passing(firsts)
+                )
                 found = _strongest([found, new], rules.most_kept)
             yield slice(start, end), [found]

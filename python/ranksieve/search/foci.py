@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, notice
-from ranksieve._devices import accelerator
 from ranksieve._types import Seed
 from ranksieve.cohort.relatedness import warn_of_relatives
 from ranksieve.columns.memory import as_source
@@ -121,10 +120,7 @@ def foci(
     ['x7', 'x3']
     """
     rules = Rules.checked(max_features, stop, alpha, n_permutations, prune)
-    execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
-    gpu = accelerator(device)
-    if gpu is not None and client is not None:
-        raise InputError("a cluster scores on its CPUs; give client or device, not both")
+    execution = Execution.checked(n_threads, memory, checkpoint, client, progress, device)
     if alpha is not None and ties == "random":
         raise InputError("alpha needs ties='mean'")
     check_choice("standardize", standardize, (*SCALINGS, "rank"))
@@ -147,10 +143,10 @@ def foci(
     ).with_neighbors(neighbors, centered)
     if table.coded or standardize == "rank" or missing == "indicator":
         problem = recoded(problem, table, standardize, missing)
-    return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution, gpu)
+    return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution)
 
 
-def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCIResult:
+def _run(problem: Problem, rules: Rules, execution: Execution) -> FOCIResult:
     problem.require_varying_y()
     _notice_of_many_covariates(problem)
     problem, plan = within_budget(problem, execution.memory, execution.n_threads)
@@ -163,8 +159,8 @@ def _run(problem: Problem, rules: Rules, execution: Execution, gpu: Any) -> FOCI
         store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
         steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
         scorer: Scorer = partial(score_step, executor, problem, plan)
-        if gpu is not None:
-            scorer = DeviceScorer(gpu, problem, executor.report, threads)
+        if execution.device is not None:
+            scorer = DeviceScorer(execution.device, problem, executor.report, threads)
         search = Search(problem, scorer, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)

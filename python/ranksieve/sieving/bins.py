@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -127,11 +128,20 @@ def _rounded(channels: Floats) -> list[tuple[Array, Floats]]:
 
 
 def _sums_of(
-    bins: Array, groups: list[tuple[Array, Floats]], functions: Floats, n_threads: int
+    bins: Array,
+    groups: list[tuple[Array, Floats]],
+    functions: Floats,
+    n_threads: int,
+    device: Any = None,
 ) -> Floats:
     parts = np.empty((len(groups), len(bins), functions.shape[1], _CHANNELS))
+    if device is not None:
+        from ranksieve.sieving.device_bins import sum_by_bin
+
+        sum_by_bin(bins, [values for values, _ in groups], functions, device, parts)
     for (values, units), out in zip(groups, parts, strict=True):
-        _core.sum_by_bin(bins, values, functions, n_threads, out)
+        if device is None:
+            _core.sum_by_bin(bins, values, functions, n_threads, out)
         out *= units
     return np.concatenate(parts, axis=2)
 
@@ -141,7 +151,7 @@ def _block_sums(
 ) -> Iterator[tuple[slice, Floats]]:
     groups = _rounded(channels)
     for span in source.spans(min(plan.block_bytes, HELD_BYTES)):
-        sums = _sums_of(source.read(span).T, groups, functions, plan.n_threads)
+        sums = _sums_of(source.read(span).T, groups, functions, plan.n_threads, plan.device)
         yield span, sums[:, :, : len(channels)]
 
 

@@ -73,7 +73,8 @@ def sieve(
     n_threads, memory, progress
         As in `foci`. None changes a bit of the result.
     device : str
-        Only "cpu".
+        "cuda" makes the rough scores of all columns and pairs on a GPU, through torch. The result
+        is the same.
 
     Returns
     -------
@@ -96,9 +97,7 @@ def sieve(
         check_flag("pairs", pairs),
         math.inf if max_features is None else check_count("max_features", max_features),
     )
-    if str(device) != "cpu":
-        raise InputError(f"the sieve runs only on the CPU, but device is {device!r}")
-    execution = Execution.checked(n_threads, memory, progress=progress)
+    execution = Execution.checked(n_threads, memory, progress=progress, device=device)
     problem = Problem.of(X, y, given, groups, sample_weight, y_type)
     source = problem.features.source
     # A threaded BLAS rounds differently for each thread count.

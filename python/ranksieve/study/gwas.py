@@ -54,6 +54,7 @@ def gwas(
     region: str | None = None,
     min_hwe: float | None = None,
     pairs: bool = False,
+    device: Any = "cpu",
 ) -> Any:
     """Test every variant for any effect on a trait, and find the independent loci.
 
@@ -101,6 +102,9 @@ def gwas(
         "nominal" takes numbers for class codes.
     n_threads, progress, memory, checkpoint, client
         As in `foci`. None changes a bit of the result. The checkpoint keeps each finished block.
+    device : str
+        "cuda" makes the sums of the scan and of the pairs on a GPU, through torch. The tests
+        themselves stay on the CPU, and the findings are the same.
 
     Returns
     -------
@@ -128,7 +132,7 @@ def gwas(
     )
     mixed = checked_relatives(relatives, kinship_from, null_model, checkpoint, autosomes)
     settings = replace(settings, relatives=mixed, pairs=check_flag("pairs", pairs))
-    execution = Execution.checked(n_threads, memory, checkpoint, client, progress)
+    execution = Execution.checked(n_threads, memory, checkpoint, client, progress, device)
     cohort, (traits, is_several) = Cohort.of(X, y, covariates, "X", "covariates"), named_columns(y)
     cohort = replace(cohort, source=placed(cohort.source, chromosomes, autosomes))
     cohort, environments = with_environments(cohort, interact)

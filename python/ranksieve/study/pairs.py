@@ -138,7 +138,7 @@ class PairSearch:
         if n_announced:
             where = trait.stratum.name and f" with a variant on {trait.stratum.name}"
             message = f"{trait.name}: scanning {counted(n_pairs, 'pair')}{where}"
-            if n_pairs * len(values) >= _WORTH_TIMING:
+            if n_pairs * len(values) >= _WORTH_TIMING and plan.device is None:
                 seconds = n_announced * planes.seconds_for(n_pairs, plan.n_threads)
                 message += f", in about {_duration(seconds)} on {counted(plan.n_threads, 'thread')}"
                 message += "; --extract or --maf narrows them"

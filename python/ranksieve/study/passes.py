@@ -1,7 +1,8 @@
 """The study's kernel as the work of a pass, and the memory that it takes."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -114,9 +115,20 @@ class Job:
             self.kernel(source.n_samples),
             partial(source.genotypes, n_threads=plan.n_threads),
         )
-        for span, block in source.loaded(load, plan.block_bytes):
+        block_bytes, sum_on_device = plan.block_bytes, None
+        if plan.device is not None:
+            from ranksieve.study.device_sums import DeviceSums
+
+            sum_on_device = DeviceSums(kernel, source.n_samples, plan.device, plan.n_threads)
+            # The sums share the block's room.
+            column = source.bytes_per_value * source.n_samples
+            block_bytes = math.ceil(
+                block_bytes * column / (column + sum_on_device.bytes_per_column)
+            )
+        for span, block in source.loaded(load, block_bytes):
             ratios = None if self.ratios is None else self.ratios[first:][span]
-            yield span, self.on_block(kernel, source, span, block, plan.n_threads, ratios)
+            sums = sum_on_device(block.values) if sum_on_device else None
+            yield span, self.on_block(kernel, source, span, block, plan.n_threads, ratios, sums)
 
     def on_block(
         self,
@@ -126,10 +138,11 @@ class Job:
         block: Genotypes,
         n_threads: int,
         ratios: Floats | None = None,
+        sums: Floats | None = None,
     ) -> list[Floats]:
         stop_if_abandoned()
         out = np.empty((kernel.n_rows, block.values.n_columns))
-        kernel.run(block.values, block.ploidy, ratios, self.ranges, n_threads, out)
+        kernel.run(block.values, block.ploidy, ratios, self.ranges, n_threads, out, sums)
         for column in np.flatnonzero(block.values.status)[:1].tolist():
             raise InputError(
                 f"{source.label_of_column(span.start + column)} holds an infinite value, "
@@ -138,8 +151,9 @@ class Job:
         return np.split(out, np.cumsum([test.size[1] for test in self.tests])[:-1])
 
     def results(self, source: ColumnSource, plan: Plan) -> Floats:
-        """Return the first test's rows for a few columns, computed here."""
-        return np.concatenate([rows[0] for _, rows in self(source, 0, plan)], axis=1)
+        """Return the first test's rows for a few columns, computed here and on the CPU."""
+        blocks = self(source, 0, replace(plan, device=None))
+        return np.concatenate([rows[0] for _, rows in blocks], axis=1)
 
 
 class Load(NamedTuple):

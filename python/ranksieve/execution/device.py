@@ -1,0 +1,31 @@
+"""What the passes share on a torch device: blocks travel packed, and are widened there in slabs."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ranksieve._types import Array
+
+#: How many values are widened at a time.
+SLAB_VALUES = 1 << 24
+
+
+def sent(values: Array, device: Any) -> Tensor:
+    # torch takes neither a read-only array nor a negative stride.
+    return torch.from_numpy(np.require(values, requirements=["C", "W"])).to(device)
+
+
+def slabs(count: int, values_each: int, longest: int = SLAB_VALUES) -> list[slice]:
+    """Of `count` people, each of whom widens to so many values. They start on whole bytes."""
+    size = max(min(SLAB_VALUES // max(values_each, 1), longest) // 8 * 8, 8)
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def unpacked(packed: Tensor, n_bits: int, people: slice) -> Tensor:
+    """Some people's codes, from bytes along the last dimension that fill from the low bits."""
+    per_byte = 8 // n_bits
+    some = packed[..., people.start // per_byte : -(-people.stop // per_byte), None]
+    shifts = torch.arange(0, 8, n_bits, dtype=torch.uint8, device=packed.device)
+    return (some >> shifts & (1 << n_bits) - 1).flatten(-2)[..., : people.stop - people.start]

@@ -1,0 +1,65 @@
+"""A block's sums of scores on a torch device, as csrc/scores/variant_sums.h takes them.
+
+The scores are whole numbers, so in float64 their sums over calls are exact in any order.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ranksieve import _core
+from ranksieve._types import Floats
+from ranksieve.execution.device import sent, slabs, unpacked
+
+# PLINK's codes for one copy, two copies and no call.
+_CODES = 2, 0, 1
+_MISSING_DOSAGE = 0xFFFF
+_N_PLANES, _N_DOSAGE_PLANES = 3, 7
+_SENT_AT_ONCE = 1 << 20
+
+
+class DeviceSums:
+    def __init__(self, kernel: _core.Scan, n_people: int, device: Any, n_threads: int) -> None:
+        width, self._n_weights = kernel.scores(0, 0, n_threads).shape[1], kernel.n_weights
+        self._scores = torch.empty(n_people, width, dtype=torch.float64, device=device)
+        for people in slabs(n_people, width, _SENT_AT_ONCE // width):
+            self._scores[people] = sent(kernel.scores(people.start, people.stop, 1), device)
+        #: The most that a variant's sums take.
+        self.bytes_per_column = 8 * _N_DOSAGE_PLANES * width
+
+    def __call__(self, block: _core.Block) -> Floats:
+        """By variant, plane and score."""
+        stored, steps, scores = block.data.T, block.dosage_steps, self._scores
+        values = sent(stored.view(np.int16) if steps else stored, scores.device)
+        n_planes = _N_DOSAGE_PLANES if steps else _N_PLANES
+        sums = scores.new_zeros(n_planes, len(values), scores.shape[1])
+        for people in slabs(len(scores), n_planes * len(values)):
+            if steps:
+                planes = self._add_fractions(sums[_N_PLANES:], values[:, people], steps, people)
+            elif block.is_packed:
+                codes = unpacked(values, 2, people)
+                planes = [codes == code for code in _CODES]
+            else:
+                copies = values[:, people].double()
+                planes = [copies == 1, copies == 2, copies.isnan()]
+            _add_products(sums[:_N_PLANES], torch.stack(planes).double(), scores[people])
+        return sums.transpose(0, 1).contiguous().cpu().numpy()
+
+    def _add_fractions(
+        self, sums: Tensor, stored: Tensor, steps: int, people: slice
+    ) -> list[Tensor]:
+        """Add what the dosages have beyond their whole copies, and return those copies' planes."""
+        dosages = stored.int() & 0xFFFF
+        is_missing = dosages == _MISSING_DOSAGE
+        floors, rest = (dosages // steps).masked_fill(is_missing, -1), dosages % steps
+        fractions = torch.stack([rest * (floors == 0), rest * (floors == 1)]).double()
+        _add_products(sums[:2], fractions, self._scores[people])
+        weights = slice(self._n_weights)
+        sums[2:, :, weights] += fractions.square() @ self._scores[people, weights]
+        return [floors == 1, floors == 2, is_missing]
+
+
+def _add_products(sums: Tensor, planes: Tensor, scores: Tensor) -> None:
+    sums.flatten(0, 1).addmm_(planes.flatten(0, 1), scores)
