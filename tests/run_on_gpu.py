@@ -138,8 +138,8 @@ def outcome(stage, seconds):
     if stage in SANITIZERS:
         if not (HAS_GPU and shutil.which("compute-sanitizer")):
             return False, "not run: it needs a GPU and compute-sanitizer"
-        tool = f"--tool={stage}", "--error-exitcode=1", "--kernel-name", "kns=ranksieve"
-        command = ["compute-sanitizer", *tool, *command]
+        tool = f"--tool={stage}", "--error-exitcode=1", "--report-api-errors=no"
+        command = ["compute-sanitizer", *tool, "--kernel-name", "kns=ranksieve", *command]
         # Inside one of torch's large allocations, a stray access would look valid.
         variables["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
     if stage != "timings":

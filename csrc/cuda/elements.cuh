@@ -25,6 +25,9 @@ struct Values {
   Values(const AnyTensor& tensor, const Shape& shape)
       : address(tensor.shaped(shape)), element(tensor.element) {}
 
+  __device__ explicit Values(const float* values)
+      : address(const_cast<float*>(values)), element(Element::float32) {}
+
   __host__ __device__ bool is_floating() const { return element <= Element::float64; }
 
   __host__ __device__ int bits() const {
@@ -37,13 +40,18 @@ struct Values {
     return static_cast<T*>(address)[index];
   }
 
-  // Of a floating-point tensor.
+  // Calls `use(values)` with a pointer of a floating-point tensor's own type.
+  template <class Use>
+  __device__ auto with_floats(Use use) const {
+    if (element == Element::float32) return use(static_cast<const float*>(address));
+    if (element == Element::float64) return use(static_cast<const double*>(address));
+    if (element == Element::float16) return use(static_cast<const __half*>(address));
+    return use(static_cast<const __nv_bfloat16*>(address));
+  }
+
   template <class T>
   __device__ T get(int64_t index) const {
-    if (element == Element::float32) return converted<T>(as<float>(index));
-    if (element == Element::float64) return converted<T>(as<double>(index));
-    if (element == Element::float16) return converted<T>(as<__half>(index));
-    return converted<T>(as<__nv_bfloat16>(index));
+    return with_floats([&](auto values) { return converted<T>(values[index]); });
   }
 
   // Of a result.

@@ -31,18 +31,47 @@ struct TilePlace {
   }
 };
 
-// How the matrix is stored, so that neighbouring threads load neighbouring values.
 enum class Stored { by_rows, by_columns };
+
+// A matrix that starts at `offset`, with `stride` values in each stored row or column.
+template <Stored kStored>
+struct Matrix {
+  Values values;
+  int64_t offset;
+  int32_t stride;
+
+  __device__ int64_t index(int32_t row, int32_t column) const {
+    return offset + (kStored == Stored::by_rows ? int64_t{row} * stride + column
+                                                : int64_t{column} * stride + row);
+  }
+};
 
 template <class T>
 class PairTile {
  public:
-  // Takes `read(row, column)` for up to kTileColumns columns. All else is zero.
-  template <Stored kStored, class Read>
-  __device__ void load(TilePlace place, int n_columns, Read read) {
+  // Takes up to kTileColumns columns from `first`; all else is zero. The loads are all in flight
+  // while the block waits for the last tile's readers.
+  template <Stored kStored>
+  __device__ void load(TilePlace place, Matrix<kStored> matrix, int32_t first, int n_columns) {
+    // Neighbouring threads load neighbouring values.
+    const int row = kStored == Stored::by_rows ? threadIdx.x / kTileColumns : lane();
+    const int column = kStored == Stored::by_rows ? threadIdx.x % kTileColumns : warp();
+    T own, others[kTileRows / kBlockRows];
+    matrix.values.with_floats([&](auto values) {
+      const auto read = [&](int32_t from) {
+        const bool exists = from < place.n && column < n_columns;
+        return exists ? converted<T>(values[matrix.index(from, first + column)]) : T(0);
+      };
+      own = read(place.block_first + row);
+      RANKSIEVE_UNROLL
+      for (int i = 0; i < kTileRows / kBlockRows; ++i)
+        others[i] = read(place.tile_first + i * kBlockRows + row);
+    });
     __syncthreads();
-    fill<kStored, kBlockRows>(own_, place.block_first, place.n, n_columns, read);
-    fill<kStored, kTileRows>(others_, place.tile_first, place.n, n_columns, read);
+    own_[column][row] = own;
+    RANKSIEVE_UNROLL
+    for (int i = 0; i < kTileRows / kBlockRows; ++i)
+      others_[column][i * kBlockRows + row] = others[i];
     __syncthreads();
   }
 
@@ -59,35 +88,22 @@ class PairTile {
   }
 
   // Adds the squared gaps of `dims` columns. The last of them stay in the tile.
-  template <Stored kStored, class Read>
-  __device__ void add_squares(TilePlace place, int32_t dims, Pairs<T>& squares, Read read) {
+  template <Stored kStored>
+  __device__ void add_squares(TilePlace place, Matrix<kStored> matrix, int32_t dims,
+                              Pairs<T>& squares) {
     for (int32_t first = 0; first < dims; first += kTileColumns) {
       const int count = min(dims - first, kTileColumns);
-      load<kStored>(place, count, [&](int32_t row, int c) { return read(row, first + c); });
+      load(place, matrix, first, count);
       for (int c = 0; c < count; ++c)
         for_gaps(c, [&](int i, int j, T gap) { squares[i][j] = fma(gap, gap, squares[i][j]); });
     }
   }
 
  private:
+  static_assert(kBlockRows == kWarp && kTileColumns == kWarps);
   // The padding spreads a row's columns over the banks.
-  template <int kRows>
-  using Columns = T[kTileColumns][kRows + 4];
-
-  template <Stored kStored, int kRows, class Read>
-  __device__ static void fill(Columns<kRows>& columns, int32_t first, int32_t n, int n_columns,
-                              Read read) {
-    RANKSIEVE_UNROLL
-    for (unsigned step = 0; step < kRows * kTileColumns / kThreads; ++step) {
-      const unsigned i = step * kThreads + threadIdx.x;
-      const int row = kStored == Stored::by_rows ? i / kTileColumns : i % kRows;
-      const int column = kStored == Stored::by_rows ? i % kTileColumns : i / kRows;
-      columns[column][row] = first + row < n && column < n_columns ? read(first + row, column) : 0;
-    }
-  }
-
-  alignas(kPackBytes) Columns<kBlockRows> own_;
-  alignas(kPackBytes) Columns<kTileRows> others_;
+  alignas(kPackBytes) T own_[kTileColumns][kBlockRows + 4];
+  alignas(kPackBytes) T others_[kTileColumns][kTileRows + 4];
 };
 
 }  // namespace ranksieve::gpu

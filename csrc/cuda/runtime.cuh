@@ -23,8 +23,24 @@ void launch_blocks(const Stream& stream, void (*kernel)(Parameters...), unsigned
   check(cudaGetLastError());
 }
 
-// The hardware's exponential. Its error grows with -x, where a softmax has little weight.
-__device__ inline float quick_exp(float x) { return __expf(x); }
-__device__ inline double quick_exp(double x) { return exp(x); }
+// One instruction each in float32, good to about 2^-22. They take numbers below 1e-38 for zero.
+__device__ inline float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float quick_sqrt(float x) {
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float quick_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline double quick_exp2(double x) { return exp2(x); }
+__device__ inline double quick_sqrt(double x) { return sqrt(x); }
+__device__ inline double quick_inverse(double x) { return 1 / x; }
 
 }  // namespace ranksieve::gpu

@@ -59,17 +59,16 @@ RANKSIEVE_KERNEL screen_pairs(Search s) {
   const int32_t row_blocks = groups_of(kBlockRows, s.n);
   const int32_t first = blockIdx.x / row_blocks * kCandidates;
   const int count = min(s.candidates.count - first, kCandidates);
-  const auto of_base = [&](int32_t row, int32_t c) { return s.base.scaled[c * n + row]; };
-  const auto of_candidate = [&](int32_t row, int c) {
-    return s.candidates.scaled[(first + c) * n + row];
+  const auto matrix_of = [&](Columns columns) {
+    return Matrix<Stored::by_columns>{Values(columns.scaled), 0, s.n};
   };
   TilePlace place{s.n, static_cast<int32_t>(blockIdx.x % row_blocks) * kBlockRows, 0};
   LeastTwo least[kOwn][kCandidates];
   for (; place.tile_first < s.n; place.tile_first += kTileRows) {
     Pairs<float> base;
     place.start(base, [](int) { return true; });
-    tile.add_squares<Stored::by_columns>(place, s.base.count, base, of_base);
-    tile.load<Stored::by_columns>(place, count, of_candidate);
+    tile.add_squares(place, matrix_of(s.base), s.base.count, base);
+    tile.load(place, matrix_of(s.candidates), first, count);
     RANKSIEVE_UNROLL
     for (int c = 0; c < kCandidates; ++c) {
       if (c >= count) continue;
@@ -85,12 +84,12 @@ RANKSIEVE_KERNEL screen_pairs(Search s) {
     if (row >= s.n) continue;
     float norm = 0;
     for (int32_t c = lane(); c < s.base.count; c += kWarp)
-      norm += of_base(row, c) * of_base(row, c);
+      norm += s.base.scaled[c * n + row] * s.base.scaled[c * n + row];
     norm = warp_sum(norm);
     RANKSIEVE_UNROLL
     for (int c = 0; c < kCandidates; ++c) {
       if (c >= count) continue;
-      const float own = of_candidate(row, c);
+      const float own = s.candidates.scaled[(first + c) * n + row];
       const Bound bound = bound_of(least[i][c], s.k, s.base.count, norm + own * own);
       if (lane() == 0) s.bounds[(first + c) * n + row] = bound;
     }

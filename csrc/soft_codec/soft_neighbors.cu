@@ -1,5 +1,7 @@
 // The CUDA twin of soft_neighbors.simd.cpp. Each lane keeps an online softmax over the rows that it
 // meets, and a warp merges them at the end.
+#include <numbers>
+
 #include "cuda/kernels.h"
 #include "cuda/pair_tile.cuh"
 #include "soft_codec/soft_neighbors.h"
@@ -14,7 +16,7 @@ struct SoftBatch {
   Values z;
   const T* ranks;
   T* state;  // for each problem: the means, the least distances and the totals
-  T beta;
+  T beta;    // for powers of two
   PairValue value;
 
   SoftBatch(const AnyTensor& points, const AnyTensor& their_ranks, double sharpness, PairValue kind,
@@ -25,7 +27,7 @@ struct SoftBatch {
         z(floats(points, points.shape)),
         ranks(Tensor<const T>(their_ranks).data({count, n})),
         state(Tensor<T>(kept).data({count, 3, n})),
-        beta(static_cast<T>(sharpness)),
+        beta(static_cast<T>(sharpness * std::numbers::log2e)),
         value(kind) {}
 
   int64_t n_blocks() const { return int64_t{count} * groups_of(kBlockRows, n); }
@@ -43,34 +45,22 @@ struct SoftBatch {
 };
 
 template <class T>
-struct Length {
-  T distance, inverse;
-
-  // One reciprocal root gives both. Its product with 0 or infinity is NaN.
-  __device__ explicit Length(T square) : inverse(rsqrt(square)) {
-    const T root = square * inverse;
-    distance = isnan(root) ? square : root;
-  }
-};
-
-template <class T>
 struct OnlineSoftmax {
   T nearest = kNoDistance<T>, total = 0, weighted = 0;
 
   __device__ void lower_to(T distance, T beta) {
-    const T rescale = quick_exp((distance - nearest) * beta);
+    const T rescale = quick_exp2((distance - nearest) * beta);
     nearest = distance, total *= rescale, weighted *= rescale;
   }
 };
 
 template <class T>
-RANKSIEVE_KERNEL soft_forward(SoftBatch<T> p) {
+RANKSIEVE_KERNEL_FOR(sizeof(T) == 4 ? 2 : 1)
+soft_forward(SoftBatch<T> p) {
   __shared__ PairTile<T> tile;
   const int64_t first_row = p.first_row();
+  const Matrix<Stored::by_rows> points{p.z, first_row * p.dims, p.dims};
   const T* const ranks = p.ranks + first_row;
-  const auto read = [&](int32_t row, int32_t c) {
-    return p.z.template get<T>((first_row + row) * p.dims + c);
-  };
   TilePlace place = p.first_tile();
   OnlineSoftmax<T> softmax[kOwn];
   T own_ranks[kOwn];
@@ -83,15 +73,15 @@ RANKSIEVE_KERNEL soft_forward(SoftBatch<T> p) {
     for (int j = 0; j < kOthers; ++j) other_ranks[j] = p.or_zero(ranks, place.other(j));
     Pairs<T> pairs;
     place.start(pairs, [&](int j) { return other_ranks[j] != 0; });
-    tile.template add_squares<Stored::by_rows>(place, p.dims, pairs, read);
+    tile.add_squares(place, points, p.dims, pairs);
     RANKSIEVE_UNROLL
     for (int i = 0; i < kOwn; ++i) {
       T nearest = softmax[i].nearest;
-      for (T& pair : pairs[i]) nearest = fmin(nearest, pair = Length<T>(pair).distance);
+      for (T& pair : pairs[i]) nearest = fmin(nearest, pair = quick_sqrt(pair));
       softmax[i].lower_to(nearest, p.beta);
       RANKSIEVE_UNROLL
       for (int j = 0; j < kOthers; ++j) {
-        const T weight = quick_exp((nearest - pairs[i][j]) * p.beta);
+        const T weight = quick_exp2((nearest - pairs[i][j]) * p.beta);
         softmax[i].total += weight;
         softmax[i].weighted =
             fma(weight, pair_value(p.value, own_ranks[i] - other_ranks[j]), softmax[i].weighted);
@@ -119,19 +109,18 @@ struct Attending {
 
   // The derivative of the row's mean in its distance to another, times the gradient of that mean.
   __device__ T pull(const SoftBatch<T>& p, T other_rank, T distance) const {
-    return scale * quick_exp((nearest - distance) * p.beta) *
+    return scale * quick_exp2((nearest - distance) * p.beta) *
            (pair_value(p.value, rank - other_rank) - mean);
   }
 };
 
 template <class T>
-RANKSIEVE_KERNEL soft_backward(SoftBatch<T> p, const T* scale, T* out) {
+RANKSIEVE_KERNEL_FOR(sizeof(T) == 4 ? 2 : 1)
+soft_backward(SoftBatch<T> p, const T* scale, T* out) {
   static_assert(kOwn * kTileColumns == kWarp);
   __shared__ PairTile<T> tile;
   const int64_t first_row = p.first_row();
-  const auto read = [&](int32_t row, int32_t c) {
-    return p.z.template get<T>((first_row + row) * p.dims + c);
-  };
+  const Matrix<Stored::by_rows> points{p.z, first_row * p.dims, p.dims};
   const auto attending = [&](int32_t row) {
     const T* const state = p.state + 3 * first_row;
     return Attending<T>{p.or_zero(p.ranks + first_row, row), p.or_zero(state, row),
@@ -148,24 +137,20 @@ RANKSIEVE_KERNEL soft_backward(SoftBatch<T> p, const T* scale, T* out) {
   for (; place.tile_first < p.n; place.tile_first += kTileRows) {
     Pairs<T> pairs;
     place.start(pairs, [&](int j) { return p.ranks[first_row + place.other(j)] != 0; });
-    tile.template add_squares<Stored::by_rows>(place, p.dims, pairs, read);
+    tile.add_squares(place, points, p.dims, pairs);
     RANKSIEVE_UNROLL
     for (int j = 0; j < kOthers; ++j) {
       const Attending<T> other = attending(place.other(j));
       RANKSIEVE_UNROLL
       for (int i = 0; i < kOwn; ++i) {
-        const Length<T> length(pairs[i][j]);
-        const T pull = own[i].pull(p, other.rank, length.distance) +
-                       other.pull(p, own[i].rank, length.distance);
-        pairs[i][j] = pairs[i][j] == 0 ? 0 : pull * length.inverse;
+        const T distance = quick_sqrt(pairs[i][j]);
+        const T pull = own[i].pull(p, other.rank, distance) + other.pull(p, own[i].rank, distance);
+        pairs[i][j] = distance == 0 ? 0 : pull * quick_inverse(distance);
       }
     }
     for (int32_t first = 0; first < p.dims; first += kTileColumns) {
       const int count = min(p.dims - first, kTileColumns), column = lane() % kTileColumns;
-      if (p.dims > kTileColumns) {
-        tile.template load<Stored::by_rows>(
-            place, count, [&](int32_t row, int c) { return read(row, first + c); });
-      }
+      if (p.dims > kTileColumns) tile.load(place, points, first, count);
       T sums[kWarp] = {};
       RANKSIEVE_UNROLL
       for (int c = 0; c < kTileColumns; ++c) {

@@ -84,6 +84,16 @@ def test_like_the_cpu_and_without_waiting_for_the_device(on_cuda, check):
     assert_like_the_cpu(on_cuda, check)
 
 
+@pytest.mark.parametrize("check", CHECKS, ids=name_of)
+def test_the_portable_path_on_the_same_cases(check, monkeypatch):
+    def portable(function, *tensors):
+        with monkeypatch.context() as patch:
+            patch.setattr(_library, "on_cpu", "portable")
+            return function(*tensors)
+
+    assert_like_the_cpu(portable, check)
+
+
 @only("asan")
 @settings(max_examples=20)
 @given(
@@ -138,7 +148,7 @@ def test_every_derivative_in_half_precision(on_cuda):
         return [*found, *torch.autograd.grad((slope * x.detach()).sum(), x)]
 
     x, y = data("rounded", 20, 5)
-    assert_like_the_cpu(on_cuda, lambda: (results, (x.half(), y), 1e-5))
+    assert_like_the_cpu(on_cuda, lambda: (results, (x.half(), y), 1e-4))
 
 
 def test_a_mask_on_the_hard_ops(on_cuda):

@@ -21,9 +21,9 @@ def test_the_module_builds_without_spills_and_checks_its_arguments(tmp_path):
     options = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_CUDA_FLAGS": "-Xptxas=-v"}
     path, printed = build(tmp_path, "_cuda", RANKSIEVE_CUDA="ON", RANKSIEVE_WERROR="ON", **options)
     kernels = list(kernels_in(printed))
-    assert not [kernel for kernel in kernels if kernel.local_bytes]
+    assert not [k for k in kernels if k.spilled_bytes or (k.stack_bytes and k.name != "cub")]
     sources = "".join(source.read_text() for source in (ROOT / "csrc").rglob("*.cu"))
-    written = set(re.findall(r"RANKSIEVE_KERNEL\S* (\w+)", sources))
+    written = set(re.findall(r"RANKSIEVE_KERNEL(?:_FOR\(.*\))?\s+(\w+)", sources))
     for architecture in ("sm_80", "sm_90"):
         assert {k.name for k in kernels if k.architecture == architecture} == {*written, "cub"}
     manual = (ROOT / "docs/cuda.md").read_text()

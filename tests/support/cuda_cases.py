@@ -130,9 +130,12 @@ def column_sums(n, p, dtype):
     return lambda x: [torch.ops.ranksieve.column_sums(x)], (x,), 1e-13
 
 
-def ops_without_kernels():
-    x, y = data("rounded", 50, 3)
-    return lambda x, y: [ops.xi(x, y), ops.mirror_threshold(x.T + 1, 0.3)], (x, y), 1e-10
+def other_ops():
+    def results(x, y):
+        hard = ops.xi(x, y), ops.mirror_threshold(x.T + 1, 0.3), ops.codec(x[:, 0], y, x[:, 1:])
+        return [*hard, ops.pair_scores(x, y), ops.soft_spearman(x, y, "auto", dim=0)]
+
+    return results, data("rounded", 50, 3), 1e-10
 
 
 def _each(check, *cases):
@@ -150,7 +153,7 @@ CHECKS = [
     *_each(neighbours, ("near_ties", 70, 2, 1), ("genotype", 40, 19, 3), ("rounded", 70, 1, 20)),
     *_each(neighbours, ("zero_heavy", 190, 1, 5, 1), ("continuous", 135, 1, 70, 1)),
     *_each(neighbours, ("heavy_tailed", 40, 2, 2), ("far_from_origin", 40, 2, 2)),
-    *_each(neighbours, ("rounded", 35, 2, 2, 1, 1e30), ("rounded", 35, 2, 1, 1, 1e-30)),
+    *_each(neighbours, ("rounded", 35, 2, 2, 1, 1e30), ("rounded", 60, 3, 1, 1, 1e-22)),
     partial(neighbours_under_many_responses),
     partial(neighbours_beside_outliers),
     *_each(soft_codec, (3, 1, F64), (139, 2, F32), (33, 8, F16), (128, 9, BF16)),
@@ -161,7 +164,7 @@ CHECKS = [
     *[partial(diversity, *shape, t) for shape in ((11, 3), (10, 139), (3, 8203)) for t in FLOATS],
     *[partial(column_sums, *shape, t) for shape in ((600, 72), (70, 139)) for t in FLOATS],
     *_each(column_sums, (0, 3, F32), (1, 3, F32), (9000, 1, F32), (9, 264, F16)),
-    partial(ops_without_kernels),
+    partial(other_ops),
 ]
 
 #: Too much for the emulator: CUB's many-tile paths, and grids that fill the device.

@@ -21,7 +21,8 @@ class Kernel:
     name: str
     variant: str
     architecture: str
-    local_bytes: int
+    stack_bytes: int
+    spilled_bytes: int
     registers: int
     shared_bytes: int
 
@@ -46,7 +47,7 @@ def kernels_in(printed):
         short, variant = own.groups("") if own else ("cub", "")
         shared = re.search(r"(\d+) bytes smem", rest)
         variant = ", ".join(_TYPES.get(part, part) for part in variant.split(", "))
-        sizes = int(stack) + int(spills), int(registers), int(shared[1]) if shared else 0
+        sizes = int(stack), int(spills), int(registers), int(shared[1]) if shared else 0
         yield Kernel(short, variant, architecture, *sizes)
 
 

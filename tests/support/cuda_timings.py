@@ -97,8 +97,10 @@ def least_seconds(call):
 
 
 def peak_bandwidth():
-    """In bytes a second, from the memory's clock and width."""
+    """In bytes a second, from the memory's clock and width, which an older torch doesn't give."""
     device = torch.cuda.get_device_properties(0)
+    if not hasattr(device, "memory_clock_rate"):
+        return float("nan")
     return 2e3 * device.memory_clock_rate * device.memory_bus_width / 8
 
 

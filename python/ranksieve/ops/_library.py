@@ -14,7 +14,7 @@ Kernel = Callable[..., Any]
 
 LIBRARY: Any = torch.library.Library("ranksieve", "FRAGMENT")
 
-#: The implementation that CPU tensors take. Tests set it to "portable" or "cuda".
+#: The implementation that CPU tensors take. Tests set it to "portable" or "cuda", as on a GPU.
 on_cpu = "cpu"
 
 # The portable path reads values on the host, which a CUDA graph can't record. Older torch lacks
@@ -27,8 +27,8 @@ _TAGS = [
 
 
 def may_take_cuda_kernels(x: Tensor) -> bool:
-    """Unlike the next, this can be traced."""
-    return x.is_cuda or on_cpu == "cuda"
+    """Whether x is on a GPU. Unlike the next, this can be traced."""
+    return x.is_cuda or on_cpu != "cpu"
 
 
 def takes_cuda_kernels(x: Tensor) -> bool:

@@ -69,14 +69,28 @@ inline double __longlong_as_double(long long bits) { return std::bit_cast<double
 
 namespace ranksieve::gpu {
 
+// In float32, as far off as the hardware may be.
 template <class T>
-T rsqrt(T x) {
-  return 1 / sqrt(x);
+T roughly(T x) {
+  if constexpr (sizeof(T) == 8)
+    return x;
+  else
+    return isnormal(x) ? std::bit_cast<T>(std::bit_cast<uint32_t>(x) & ~3u) : fabs(x) < 1 ? 0 : x;
 }
 
 template <class T>
-T quick_exp(T x) {
-  return exp(x);
+T quick_exp2(T x) {
+  return roughly(exp2(x));
+}
+
+template <class T>
+T quick_sqrt(T x) {
+  return roughly(sqrt(isnormal(x) ? x : roughly(x)));
+}
+
+template <class T>
+T quick_inverse(T x) {
+  return roughly(1 / x);
 }
 
 template <class... Parameters, class... Arguments>
