@@ -93,7 +93,7 @@ def emulated(program, patch):
     ):
         stream = EmulatedStream(process, complaints)
         patch.setattr(_library, "on_cpu", "cuda")
-        patch.setattr(_cuda, "_current_stream", lambda _: nullcontext(stream))
+        patch.setattr(_cuda, "stream_of", lambda _: nullcontext(stream))
         patch.setattr(_value_checks, "_is_capturing", lambda: False)
         patch.setattr(_value_checks, "_event_after", lambda _: FinishedEvent())
         yield stream.called

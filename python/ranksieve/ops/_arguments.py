@@ -8,7 +8,6 @@ from ranksieve.cohort.responses import Y_TYPES
 from ranksieve.ops._library import may_take_cuda_kernels
 from ranksieve.ops._private import constant_when_traced
 
-HALVES = (torch.float16, torch.bfloat16)
 _CHUNK_VALUES = 1 << 23
 
 
@@ -71,9 +70,15 @@ def result_type(x: Tensor) -> torch.dtype:
     return torch.float32 if x.is_floating_point() and x.dtype != torch.float64 else widest_float(x)
 
 
+def is_read(x: Tensor) -> bool:
+    """Whether the kernels take its type as it is. Only on a GPU do they take half precision."""
+    if x.dtype in (torch.float16, torch.bfloat16):
+        return may_take_cuda_kernels(x)
+    return x.dtype in (torch.float32, torch.float64)
+
+
 def as_read(x: Tensor) -> Tensor:
-    """In the type that its kernel reads. Only on a GPU is that ever half precision."""
-    return x if x.dtype in HALVES and may_take_cuda_kernels(x) else x.to(result_type(x))
+    return x if is_read(x) else x.to(result_type(x))
 
 
 def chunks(count: int, values_each: int) -> list[slice]:

@@ -5,8 +5,8 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import as_read, chunks, widest_float
-from ranksieve.ops._cuda import aligned, stream_of
 from ranksieve.ops._library import define_constant
 
 
@@ -29,8 +29,8 @@ def _cpu(out: Array, values: Array) -> None:
 
 
 def _on_cuda(out: Tensor, values: Tensor) -> None:
-    with stream_of(values) as stream:
-        stream.column_sums(aligned(as_read(values)), out)
+    with _cuda.stream_of(values) as stream:
+        stream.column_sums(_cuda.aligned(as_read(values)), out)
 
 
 def _portable(out: Tensor, values: Tensor) -> None:

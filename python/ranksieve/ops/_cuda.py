@@ -1,7 +1,7 @@
 """Reaching the CUDA kernels. They run on torch's current stream, in memory from its allocator."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import torch
@@ -16,13 +16,9 @@ if TYPE_CHECKING:
 _PACK_BYTES = 16
 
 
-def stream_of(like: Tensor) -> AbstractContextManager["Stream"]:
-    return _current_stream(like)
-
-
 @contextmanager
-def _current_stream(like: Tensor) -> Iterator["Stream"]:
-    """Tests put the emulator in its place."""
+def stream_of(like: Tensor) -> Iterator["Stream"]:
+    """Call it through this module: tests put the emulator in its place."""
     if (module := cuda_module()) is None:
         raise InputError(
             "RANKSIEVE_CUDA_KERNELS is 1, but the CUDA module wasn't built; reinstall with "

@@ -5,8 +5,8 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_count
 from ranksieve._types import Array
 from ranksieve.columns.memory import as_source
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks, widest_float
-from ranksieve.ops._cuda import stream_of
 from ranksieve.ops._library import define_composite
 from ranksieve.ops._problems import check_problems, define_over_rows, rows_of
 from ranksieve.ops._value_checks import on_finite_values
@@ -87,7 +87,7 @@ def _on_cuda(out: Tensor, x: Tensor, k: int) -> None:
         return _portable(out, x, k)
     _check_k(k, len(x))
     columns = x.reshape(len(x), -1).T.double().contiguous()
-    with stream_of(x) as stream:
+    with _cuda.stream_of(x) as stream:
         stream.nearest_rows(columns, columns.new_ones(len(columns)), out)
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks
-from ranksieve.ops._cuda import stream_of
 from ranksieve.ops._library import takes_cuda_kernels
 from ranksieve.ops._nearest_neighbor import TIE_FACTOR, is_nearest, squared_distances
+from ranksieve.ops._response import pair_values
 from ranksieve.stats.neighborhood import Neighborhood
 
 
@@ -60,7 +61,7 @@ def _on_cuda(out: Tensor, base: Weighted, candidates: Weighted, y: Responses) ->
     # The scratch holds two values for each row, and a sum for each response and eight rows.
     for part in chunks(len(out), n * (2 + m // 8)):
         columns, weights = candidates.columns[part].contiguous(), candidates.weights[part]
-        with stream_of(out) as stream:
+        with _cuda.stream_of(out) as stream:
             stream.neighbor_losses(
                 shared,
                 base.weights,
@@ -78,8 +79,9 @@ def _portable(out: Tensor, base: Weighted, candidates: Weighted, y: Responses) -
     n, m = y.ranks.shape
     for rows in chunks(n, n * m):
         shared = squared_distances(base.columns.T, rows, base.weights)
-        excess = y.ranks[rows, None] - y.ranks
-        losses = torch.where(y.is_nominal, excess != 0, excess.clamp(min=0)).to(out.dtype)
+        steps = y.ranks[rows, None] - y.ranks
+        mismatch, excess = (pair_values(kind, steps) for kind in ("mismatch", "excess"))
+        losses = torch.where(y.is_nominal, mismatch, excess).to(out.dtype)
         losses = losses if y.offsets is None else losses - y.offsets
         for part in chunks(len(out), shared.numel()):
             own, weights = candidates.columns[part], candidates.weights[part, None, None]

@@ -8,8 +8,8 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import as_read, check_dim, mask_of_rows, result_type
-from ranksieve.ops._cuda import aligned, stream_of
 from ranksieve.ops._derivatives import differentiate
 from ranksieve.ops._library import define, define_composite
 
@@ -34,9 +34,7 @@ def pairwise_diversity(
     """
     check_choice("reduction", reduction, ("sum", "mean", "none"))
     # At usual sizes the calls cost more than the arithmetic, so there are as few as can be.
-    x = units_last(features, dim)
-    if x.dtype not in (torch.float32, torch.float64):
-        x = as_read(x)
+    x = as_read(units_last(features, dim))
     if mask is not None:
         mask = mask_of_rows("pairwise_diversity", mask, x, tuple(x.shape[:-1]))
         x = x.where(mask[..., None], 0)
@@ -77,15 +75,15 @@ def _cpu_gradient(out: Array, x: Array, grad: Array) -> None:
 
 def _on_cuda(out: Tensor, x: Tensor, total: bool) -> None:
     rows = out.new_empty(len(x)) if total else out
-    with stream_of(x) as stream:
-        stream.diversity(aligned(x), rows)
+    with _cuda.stream_of(x) as stream:
+        stream.diversity(_cuda.aligned(x), rows)
     if total:
         torch.sum(rows, 0, out=out)
 
 
 def _cuda_gradient(out: Tensor, x: Tensor, grad: Tensor) -> None:
-    with stream_of(x) as stream:
-        stream.diversity_backward(aligned(x), grad.expand(len(x)).contiguous(), out)
+    with _cuda.stream_of(x) as stream:
+        stream.diversity_backward(_cuda.aligned(x), grad.expand(len(x)).contiguous(), out)
 
 
 def _portable(out: Tensor, x: Tensor, total: bool) -> None:

@@ -15,9 +15,9 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda, _isotonic
-from ranksieve.ops._arguments import check_mask, chunks, result_type, widest_float
+from ranksieve.ops._arguments import check_mask, chunks, is_read, result_type, widest_float
 from ranksieve.ops._derivatives import differentiate
-from ranksieve.ops._library import Kernel, define, may_take_cuda_kernels
+from ranksieve.ops._library import Kernel, define
 from ranksieve.ops._threads import TorchThreads
 
 _KINDS = _core.Projected.__members__
@@ -31,8 +31,7 @@ def project(x: Tensor, mask: Tensor | None, kind: str, k: int, strength: float) 
 
 def _pools_shape(x: Tensor, kind: str) -> tuple[int, ...]:
     check_choice("kind", kind, _KINDS)
-    is_read = x.is_floating_point() and (x.itemsize >= 4 or may_take_cuda_kernels(x))
-    if not is_read or x.ndim == 0 or x.shape[-1] >= 2**31:
+    if not is_read(x) or x.ndim == 0 or x.shape[-1] >= 2**31:
         raise InputError("soft ranks take float32 or float64 rows of fewer than 2^31 values")
     return (*x.shape[:-1], 2 if kind == "sort" else 1, x.shape[-1])
 

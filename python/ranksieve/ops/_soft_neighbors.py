@@ -13,10 +13,10 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
-from ranksieve.ops._arguments import chunks, result_type
-from ranksieve.ops._cuda import as_rows, stream_of
+from ranksieve.ops import _cuda
+from ranksieve.ops._arguments import chunks, is_read, result_type
 from ranksieve.ops._derivatives import differentiate
-from ranksieve.ops._library import Kernel, define, may_take_cuda_kernels
+from ranksieve.ops._library import Kernel, define
 from ranksieve.ops._response import pair_values
 
 _KINDS = _core.PairValue.__members__
@@ -30,8 +30,7 @@ def soft_neighbor_means(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Ten
 def _allocate(z: Tensor, ranks: Tensor, beta: float, kind: str) -> Tensor:
     """Three rows: the means, then the least distances and softmax totals for the backward pass."""
     check_choice("kind", kind, _KINDS)
-    is_read = z.is_floating_point() and (z.itemsize >= 4 or may_take_cuda_kernels(z))
-    if not is_read or ranks.dtype != result_type(z) or z.ndim < 2 or z.shape[:-1] != ranks.shape:
+    if not is_read(z) or ranks.dtype != result_type(z) or z.ndim < 2 or z.shape[:-1] != ranks.shape:
         raise InputError(
             "z must hold float32 or float64 matrices, with a rank of that type per row"
         )
@@ -70,16 +69,18 @@ def _cpu_backward(
 
 
 def _on_cuda(out: Tensor, z: Tensor, ranks: Tensor, beta: float, kind: str) -> None:
-    with stream_of(z) as stream:
-        stream.soft_neighbors(as_rows(z, 2), as_rows(ranks), beta, _KINDS[kind], as_rows(out, 2))
+    with _cuda.stream_of(z) as stream:
+        stream.soft_neighbors(
+            _cuda.as_rows(z, 2), _cuda.as_rows(ranks), beta, _KINDS[kind], _cuda.as_rows(out, 2)
+        )
 
 
 def _cuda_backward(
     out: Tensor, grad: Tensor, z: Tensor, ranks: Tensor, state: Tensor, beta: float, kind: str
 ) -> None:
-    scale, ranks = as_rows(_scale(grad, ranks, state, beta)), as_rows(ranks)
-    z, state, out = (as_rows(tensor, 2) for tensor in (z, state, out))
-    with stream_of(z) as stream:
+    scale, ranks = _cuda.as_rows(_scale(grad, ranks, state, beta)), _cuda.as_rows(ranks)
+    z, state, out = (_cuda.as_rows(tensor, 2) for tensor in (z, state, out))
+    with _cuda.stream_of(z) as stream:
         stream.soft_neighbors_backward(z, ranks, beta, _KINDS[kind], state, scale, out)
 
 

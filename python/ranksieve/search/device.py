@@ -21,14 +21,12 @@ class DeviceScorer:
     def __call__(self, question: Question) -> Scan:
         import torch
 
+        from ranksieve.execution.device import sent
         from ranksieve.ops._arguments import chunks
         from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
 
-        def send(values: Any) -> Any:
-            return torch.tensor(values, device=self.device)
-
         def weighted(points: Points) -> Weighted:
-            return Weighted(send(points.columns), send(points.weights))
+            return Weighted(sent(points.columns, self.device), sent(points.weights, self.device))
 
         problem, features, batch = self.problem, self.problem.features, question.permutations
         ranks, before = np.array([y.ranks for y in problem.responses]), np.empty(0)
@@ -36,8 +34,12 @@ class DeviceScorer:
             permutations = Permutations.draw(problem, question.base, len(batch), first=batch.start)
             ranks = np.concatenate([ranks, permutations.ranks])
             before = permutations.scores(question.base, self.n_threads)
-        is_nominal = [y.nominal for y in problem.responses] * (1 + len(batch))
-        y = Responses.of(send(ranks).T, send(is_nominal), problem.neighborhood, torch.float64)
+        is_nominal = sent(
+            np.tile([y.nominal for y in problem.responses], 1 + len(batch)), self.device
+        )
+        y = Responses.of(
+            sent(ranks, self.device).T, is_nominal, problem.neighborhood, torch.float64
+        )
 
         base, n_filled = weighted(question.base), 0
         scores, best = np.full(features.source.n_features, np.nan), np.full(len(batch), -np.inf)

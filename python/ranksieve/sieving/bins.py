@@ -135,14 +135,15 @@ def _sums_of(
     device: Any = None,
 ) -> Floats:
     parts = np.empty((len(groups), len(bins), functions.shape[1], _CHANNELS))
-    if device is not None:
+    channels = [values for values, _ in groups]
+    if device is None:
+        for values, out in zip(channels, parts, strict=True):
+            _core.sum_by_bin(bins, values, functions, n_threads, out)
+    else:
         from ranksieve.sieving.device_bins import sum_by_bin
 
-        sum_by_bin(bins, [values for values, _ in groups], functions, device, parts)
-    for (values, units), out in zip(groups, parts, strict=True):
-        if device is None:
-            _core.sum_by_bin(bins, values, functions, n_threads, out)
-        out *= units
+        sum_by_bin(bins, channels, functions, device, parts)
+    parts *= np.array([units for _, units in groups])[:, None, None]
     return np.concatenate(parts, axis=2)
 
 
