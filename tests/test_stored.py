@@ -1,0 +1,103 @@
+"""What ea26542 pickled opens whole, and every public class has such a pickle."""
+
+import inspect
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from sklearn.base import clone, is_classifier
+
+import ranksieve as rs
+from support import DATA, stored
+
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
+
+
+def load(kind):
+    return pickle.loads((DATA / f"{kind}_ea26542.pickle").read_bytes())
+
+
+def test_every_public_class_has_a_pickle():
+    results = load("results")
+    pairs = [*load("estimators").values(), *load("modules").values(), *load("datasets").values()]
+    saved = [*results["others"], *(each[0] for each in [*results.values(), *pairs])]
+    public = [getattr(rs, name) for name in dir(rs) if name[0] != "_"]
+    for module in (rs.nn, rs.ops, rs.metrics, rs.simulate):
+        public += [getattr(module, name) for name in module.__all__]
+    classes = {each for each in public if inspect.isclass(each) and "ranksieve" in each.__module__}
+    assert classes <= set(map(type, saved))
+
+
+@pytest.mark.parametrize("name", ["SieveResult", "FOCIResult", "Study", "CisStudy"])
+def test_results(name):
+    result, records = load("results")[name]
+    assert type(result) is getattr(rs, name)
+    assert result.records() == records != []
+    assert pickle.loads(pickle.dumps(result)).records() == records
+    if name == "CisStudy":
+        assert len(result.tests) == records[0]["n_variants"]
+    else:
+        assert result.plot().axes
+
+
+def test_a_study_keeps_its_pairs_and_its_scan():
+    results = load("results")
+    study = results["Study"][0]
+    assert study.pair_records() == results["pairs"]
+    assert study.scan["p_x_age"].notna().sum() == 20
+    assert study.plot_locus().axes
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::ranksieve.RanksieveWarning")
+def test_estimators_transform_and_refit():
+    frame, y = stored.mixed_table()
+    x = frame[["a", "b", "c", "d"]].to_numpy()
+    for estimator, expected in load("estimators").values():
+        np.testing.assert_allclose(stored.output_of(estimator, x[:5]), expected, rtol=1e-6)
+        target = y > 1 if is_classifier(estimator) else y
+        fresh = stored.output_of(clone(estimator).fit(x, target), x)
+        np.testing.assert_array_equal(stored.output_of(estimator.fit(x, target), x), fresh)
+
+
+def test_a_concrete_selector_still_reconstructs():
+    selector, selected = load("estimators")["ConcreteSelector"]
+    assert np.isfinite(selector.reconstruct(selected)).sum() == 5
+
+
+def test_modules_go_on_from_their_state():
+    modules = load("modules")
+    layer, regulariser = modules.pop("attached")
+    for name, (module, expected) in modules.items():
+        torch.testing.assert_close(stored.called(module, 3), expected, msg=name)
+    features = layer(torch.randn(9, 4))
+    torch.testing.assert_close(regulariser(), rs.nn.DiversityRegularizer(0.1)(features))
+
+
+def test_datasets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stored.write_files(tmp_path)
+    for key, (data, names, values, y, given) in load("datasets").items():
+        fresh = rs.read(**stored.READS[key])
+        assert (data.names, data.sample_ids) == (names, fresh.sample_ids)
+        np.testing.assert_array_equal(data.y, y)
+        np.testing.assert_array_equal(data.given.to_numpy(), given)
+        np.testing.assert_array_equal(data.kept, fresh.kept)
+        np.testing.assert_array_equal(data.to_numpy(), fresh.to_numpy())
+        is_number = ~np.isnan(values)
+        np.testing.assert_array_equal(data.to_numpy()[is_number], values[is_number])
+        scores = (rs.foci(each, y, given=each.given).marginal_scores for each in (data, fresh))
+        np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize(("name", "missing"), [("foci", "draw"), ("foci_gaps", "indicator")])
+def test_foci_checkpoints_resume(tmp_path, name, missing):
+    frame, y = stored.mixed_table()
+    x = frame if missing == "indicator" else frame[["a", "b", "c", "d"]].to_numpy()
+    path = shutil.copy(DATA / f"{name}_ea26542.json", tmp_path)
+    picks = json.loads((DATA / f"{name}_ea26542.json").read_text())["picks"]
+    found = rs.foci(x, y, given=frame.c, missing=missing, checkpoint=path, progress=pytest.fail)
+    assert found.indices.tolist() == [pick["index"] for pick in picks if pick["gain"] > 0] != []
