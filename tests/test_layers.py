@@ -13,8 +13,7 @@ PACKAGE = ROOT / "python" / "ranksieve"
 # Each imports only those before it. Private modules, such as _checks, come before all.
 LAYERS = [
     "genotypes",
-    "columns",
-    "cohort",
+    "data",
     "io",
     "stats",
     "metrics",

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ranksieve import _core
+from ranksieve import _core, _stored
 from ranksieve._checks import InputError, RanksieveWarning
 from ranksieve.execution.progress import Progress
 from ranksieve.io.dataset import Dataset, read
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ranksieve.study.cis.result import CisStudy
 
 __version__: str = _core.version
+_stored.find_former_modules()
 
 # What needs torch is left out, so that `import *` works without it.
 __all__ = [

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ranksieve as rs
-from ranksieve.columns import spool
+from ranksieve.data import spool
 from ranksieve.execution import budget
 from ranksieve.io import h5ad, npy, vcf
 from support import DATA, formats

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import ranksieve as rs
-from ranksieve.columns import spool
+from ranksieve.data import spool
 from ranksieve.execution import checkpoints
 from support import ROOT, formats, sweep
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import ranksieve as rs
-from ranksieve.columns.memory import ArraySource
+from ranksieve.data.memory import ArraySource
 from ranksieve.recipes import foci_neighbors
 from ranksieve.search import loop
 from support import DATA, shapes
@@ -97,7 +97,7 @@ def test_xi_test_reads_its_columns_once(genotypes, monkeypatch):
         return original(source, span)
 
     monkeypatch.setattr(ArraySource, "read", read)
-    monkeypatch.setattr("ranksieve.columns.source.BLOCK_BYTES", 20 * 500 * 8)
+    monkeypatch.setattr("ranksieve.data.source.BLOCK_BYTES", 20 * 500 * 8)
     np.testing.assert_array_equal(rs.xi_test(x, y, n_permutations=19), expected)
     assert spans == [slice(0, 20), slice(20, 40), slice(40, 60)]
 

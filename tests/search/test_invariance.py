@@ -8,7 +8,7 @@ from scipy import sparse
 
 import ranksieve as rs
 from ranksieve import _core
-from ranksieve.columns import source
+from ranksieve.data import source
 from ranksieve.execution import budget
 from support import shapes
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve import simulate
-from ranksieve.columns.memory import as_source
+from ranksieve.data.memory import as_source
 from ranksieve.execution import pair_passes
 from ranksieve.execution.budget import Plan
 from ranksieve.execution.pair_passes import Planes

@@ -13,7 +13,7 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve import simulate
-from ranksieve.columns.memory import as_source
+from ranksieve.data.memory import as_source
 from ranksieve.genotypes.block import Genotypes, packed_calls
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.tables import tsv_rows

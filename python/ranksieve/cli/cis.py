@@ -13,7 +13,7 @@ from ranksieve.cli.inputs import read_input
 from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
-from ranksieve.cohort.people import Cohort
+from ranksieve.data.prepare import Cohort
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
 from ranksieve.reporting.files import check_apart, write_atomically

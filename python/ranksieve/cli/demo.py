@@ -10,7 +10,7 @@ from ranksieve.cli.foci import outcome_of
 from ranksieve.cli.gwas import to_text
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.sieve import outcome_of as of_the_sieve
-from ranksieve.columns.memory import ArraySource
+from ranksieve.data.memory import ArraySource
 from ranksieve.search.foci import foci
 from ranksieve.sieving.sieve import sieve
 from ranksieve.study.gwas import gwas

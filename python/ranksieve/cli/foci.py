@@ -12,7 +12,7 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
-from ranksieve.cohort.responses import warn_of_class_codes
+from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.cluster import connected
 from ranksieve.search.foci import foci
 from ranksieve.search.result import STOP_REASONS, FOCIResult

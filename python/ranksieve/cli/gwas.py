@@ -18,8 +18,8 @@ from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
 from ranksieve.cli.study_files import StudyFiles
-from ranksieve.cohort.covariates import with_environments
-from ranksieve.cohort.people import Cohort
+from ranksieve.data.covariates import with_environments
+from ranksieve.data.prepare import Cohort
 from ranksieve.execution.cluster import connected
 from ranksieve.execution.options import Execution
 from ranksieve.reporting.files import check_apart

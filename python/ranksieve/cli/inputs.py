@@ -9,8 +9,8 @@ from typing import Any
 from ranksieve._checks import InputError, check_choice
 from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.responses import Y_TYPES, response_columns
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.responses import Y_TYPES, response_columns
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution

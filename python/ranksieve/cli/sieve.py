@@ -12,7 +12,7 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.saving import deliver
-from ranksieve.cohort.responses import warn_of_class_codes
+from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.io.dataset import Dataset
 from ranksieve.io.features import Features
 from ranksieve.sieving.result import SieveResult

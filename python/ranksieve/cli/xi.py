@@ -9,7 +9,7 @@ from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
 from ranksieve.cli.output import Outcome, notice_missing
 from ranksieve.cli.saving import deliver
-from ranksieve.cohort.responses import warn_of_class_codes
+from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.progress import Progress, reporting
 from ranksieve.search.budget import within_budget
 from ranksieve.stats.problem import make_problem

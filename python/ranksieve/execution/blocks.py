@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve.columns.source import ColumnSource, ColumnSubset, Held
+from ranksieve.data.source import ColumnSource, ColumnSubset, Held
 from ranksieve.execution.budget import Needs, Plan, budget_bytes, fit_budget, least_bytes
 from ranksieve.execution.checkpoints import claimed
 from ranksieve.execution.cluster import Cluster

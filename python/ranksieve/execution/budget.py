@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranksieve._checks import InputError, check_count
-from ranksieve.columns.source import BLOCK_BYTES, TILE_WIDTH, ColumnSource
+from ranksieve.data.source import BLOCK_BYTES, TILE_WIDTH, ColumnSource
 
 Size = int | str | None
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._extras import require
-from ranksieve.columns.source import TILE_WIDTH, ColumnSource
+from ranksieve.data.source import TILE_WIDTH, ColumnSource
 from ranksieve.execution.budget import Plan
 
 # Every task repeats a pass's shared work, so there are only enough to even out the load.

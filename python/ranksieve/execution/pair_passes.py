@@ -10,8 +10,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.columns.source import ColumnSource, ColumnSubset
-from ranksieve.columns.spool import Spool
+from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.spool import Spool
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Needs, Plan
 

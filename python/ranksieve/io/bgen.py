@@ -11,7 +11,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, notice
 from ranksieve._types import Array, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.variants import UNSTATED
 from ranksieve.io.bgen_file import BgenFile
 from ranksieve.io.contents import Contents, ReadOptions

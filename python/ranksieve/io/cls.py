@@ -6,12 +6,12 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.columns.memory import ArraySource
+from ranksieve.data.memory import ArraySource
+from ranksieve.data.words import MISSING
 from ranksieve.io.contents import Annotated, Contents, ReadOptions
 from ranksieve.io.files import reading
 from ranksieve.io.samples import Samples
 from ranksieve.io.text import TextFile
-from ranksieve.io.words import MISSING
 
 
 def read_cls(path: Path, options: ReadOptions) -> Contents:

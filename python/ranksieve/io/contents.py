@@ -11,7 +11,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array, Indices
-from ranksieve.columns.source import ColumnSource, Concatenated
+from ranksieve.data.source import ColumnSource, Concatenated
 from ranksieve.io.ids import Standing
 from ranksieve.io.samples import Samples
 

@@ -13,15 +13,14 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Array, Indices, Mask
-from ranksieve.cohort.covariates import with_covariates
-from ranksieve.cohort.sexes import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
-from ranksieve.columns.labels import Covariates, code_vector, labels_of
-from ranksieve.columns.source import ColumnSubset
+from ranksieve.data.column import Covariates, code_vector, labels_of
+from ranksieve.data.covariates import with_covariates
+from ranksieve.data.sexes import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
+from ranksieve.data.source import ColumnSubset
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.io.contents import ReadOptions, Several
 from ranksieve.io.formats import open_data
 from ranksieve.io.joining import join_tables
-from ranksieve.io.old_pickles import register_old_modules, variables_of
 from ranksieve.io.samples import Samples
 from ranksieve.io.sites import notice_of_places
 from ranksieve.io.subsets import chosen_samples, chosen_variants, well_imputed
@@ -29,8 +28,6 @@ from ranksieve.io.text import TextFile
 from ranksieve.io.variables import Traits, Variables
 
 FilePath = str | PathLike[str]
-
-register_old_modules()
 
 
 def read(
@@ -236,7 +233,7 @@ class Dataset(ColumnSubset):
         if "_files" in state:
             target, given, y_type = (state.pop(key) for key in ("_target", "_given", "_y_type"))
             state["_roles"] = _Roles([] if target is None else [target], given, [], [], y_type)
-            state["_variables"] = variables_of(state.pop("_files"))
+            state["_variables"] = Variables(state.pop("_files").data, None, [])
         super().__setstate__(state)
 
     @cached_property

@@ -9,9 +9,9 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, is_instance, listing, notice
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.columns.labels import Coded, code_vector
-from ranksieve.columns.memory import as_source
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.column import Coded, code_vector
+from ranksieve.data.memory import as_source
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.io.dataset import Dataset
 from ranksieve.io.ids import NEARLY_UNIQUE, is_likely_id_name
 

@@ -11,10 +11,10 @@ import numpy as np
 from ranksieve._checks import InputError, listing
 from ranksieve._extras import require
 from ranksieve._types import Array
-from ranksieve.columns.labels import code_vector, labels_of
-from ranksieve.columns.memory import as_source
-from ranksieve.columns.source import ColumnSource
-from ranksieve.columns.spool import Spool
+from ranksieve.data.column import code_vector, labels_of
+from ranksieve.data.memory import as_source
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.spool import Spool
 from ranksieve.io.contents import Annotated, Naming, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.hdf5_probe import survives

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from enum import IntEnum
 
-from ranksieve.io.words import is_number, is_word
+from ranksieve.data.words import is_number, is_word
 
 _ID_NAME = re.compile(r"|#?(iid|id|id_1|sample|sample[ ._-]?(id|name))|unnamed: 0", re.IGNORECASE)
 _LIKELY_NAME = re.compile(

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ranksieve._checks import InputError, notice
+from ranksieve.data.words import is_word
 from ranksieve.io.contents import Contents, Naming
 from ranksieve.io.ids import NEARLY_UNIQUE, Standing
 from ranksieve.io.samples import Samples
-from ranksieve.io.words import is_word
 
 
 def _bare(text: str) -> str:

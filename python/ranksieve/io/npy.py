@@ -6,7 +6,7 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.samples import Samples

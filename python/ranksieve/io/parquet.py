@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.columns.integers import as_floats
-from ranksieve.columns.labels import labels_of
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.column import labels_of
+from ranksieve.data.integers import as_floats
+from ranksieve.data.source import ColumnSource
 from ranksieve.io.contents import Naming, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.ids import Standing

@@ -7,7 +7,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, notice
 from ranksieve._types import Floats
-from ranksieve.cohort.sexes import CODE_OF
+from ranksieve.data.sexes import CODE_OF
 
 
 def coded_sex(path: Path, texts: Sequence[str]) -> Floats:

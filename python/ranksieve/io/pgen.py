@@ -12,7 +12,7 @@ from ranksieve import _core
 from ranksieve._checks import notice
 from ranksieve._extras import require
 from ranksieve._types import Array, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, member, reading, unchanged
 from ranksieve.io.plink import read_bim

@@ -8,7 +8,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, clipped, counted
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.words import MISSING, is_number
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.fields import read_fields
@@ -17,7 +18,6 @@ from ranksieve.io.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.samples import Samples
 from ranksieve.io.sites import named_variant
 from ranksieve.io.text import TextFile
-from ranksieve.io.words import MISSING, is_number
 
 _MAGIC = b"\x6c\x1b\x01"
 

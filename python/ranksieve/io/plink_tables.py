@@ -7,7 +7,8 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.words import is_word
 from ranksieve.io.contents import Annotated, ReadOptions
 from ranksieve.io.ids import is_id_name
 from ranksieve.io.pedigree import coded_phenotype, coded_sex
@@ -15,7 +16,6 @@ from ranksieve.io.tables.dialects import PEDIGREE, Dialect, dialect_of
 from ranksieve.io.tables.layout import Layout, find_layout, over_numbers
 from ranksieve.io.tables.table import Table
 from ranksieve.io.text import TextFile
-from ranksieve.io.words import is_word
 
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX"]
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ranksieve._checks import InputError, clipped, listing
+from ranksieve.data.words import MISSING
 from ranksieve.io.text import TextFile
-from ranksieve.io.words import MISSING
 
 _CHROMOSOME = r"#?\s*(chr(om(osome)?)?([ _]?name)?|seq_?(names?|id)|chromosome/scaffold name)"
 _START = r"(gene[ _]?|chrom|tx)?start([ _]?pos(ition)?)?( \(bp\))?|left|s1"
@@ -31,7 +31,7 @@ class Start(NamedTuple):
 
 def read_starts(path: Path, traits: Collection[str], encoding: str | None) -> dict[str, Start]:
     from ranksieve._arrow import to_texts
-    from ranksieve.io import arrow
+    from ranksieve.data import strings as arrow
     from ranksieve.io.tables.layout import find_layout
     from ranksieve.io.tables.rows import batches
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.columns.source import ColumnSource, ColumnSubset, Concatenated
+from ranksieve.data.source import ColumnSource, ColumnSubset, Concatenated
 from ranksieve.genotypes.quality import info_score, ploidy_by_person
 
 _BLOCK_BYTES = 16 << 20

@@ -4,7 +4,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._types import Indices, Mask
-from ranksieve.columns.source import ColumnSubset
+from ranksieve.data.source import ColumnSubset
 from ranksieve.genotypes.places import on_chromosomes
 from ranksieve.io.contents import Contents
 from ranksieve.io.lists import listed_samples, listed_variants

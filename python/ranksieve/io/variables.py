@@ -14,7 +14,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Array, Indices
-from ranksieve.columns.labels import labels_of
+from ranksieve.data.column import labels_of
 from ranksieve.io.contents import Contents
 
 # PLINK writes these beside the IDs.

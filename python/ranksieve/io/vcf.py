@@ -11,7 +11,7 @@ import numpy as np
 from ranksieve._checks import InputError, clipped, notice
 from ranksieve._extras import require
 from ranksieve._types import Array
-from ranksieve.columns.spool import SpooledMatrix, SpooledSource
+from ranksieve.data.spool import SpooledMatrix, SpooledSource
 from ranksieve.genotypes.variants import SOME_HAPLOID, UNSTATED
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, decompressed, first_bytes, reading, unchanged

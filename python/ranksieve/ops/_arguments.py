@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice, warn
-from ranksieve.cohort.responses import Y_TYPES
+from ranksieve.data.responses import Y_TYPES
 from ranksieve.ops._library import may_take_cuda_kernels
 from ranksieve.ops._private import constant_when_traced
 

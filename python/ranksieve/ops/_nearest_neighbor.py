@@ -4,7 +4,7 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_count
 from ranksieve._types import Array
-from ranksieve.columns.memory import as_source
+from ranksieve.data.memory import as_source
 from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks, widest_float
 from ranksieve.ops._library import define_composite

@@ -9,7 +9,7 @@ import typer
 import ranksieve as rs
 from ranksieve import simulate
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.columns.memory import as_source
+from ranksieve.data.memory import as_source
 from ranksieve.genotypes.variants import Variants
 from ranksieve.recipes._report import Results, Seeds, run, without_notices
 from ranksieve.simulate.files import SPACING

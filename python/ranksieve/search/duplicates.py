@@ -4,7 +4,7 @@ import numpy as np
 
 from ranksieve._checks import counted, listing, warn
 from ranksieve._types import Array, Floats
-from ranksieve.columns.source import BLOCK_BYTES
+from ranksieve.data.source import BLOCK_BYTES
 from ranksieve.stats.problem import Problem
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._types import Seed
-from ranksieve.cohort.relatedness import warn_of_relatives
-from ranksieve.columns.memory import as_source
+from ranksieve.data.memory import as_source
+from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ranksieve.columns.memory import ArraySource
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.memory import ArraySource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.stats.problem import Problem

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._types import Floats, Indices, Mask
-from ranksieve.cohort.responses import warn_of_class_codes
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.responses import warn_of_class_codes
+from ranksieve.data.source import ColumnSource
 
 
 class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]

@@ -17,11 +17,11 @@ from ranksieve._checks import (
     warn,
 )
 from ranksieve._types import Mask, Rows, Seed
-from ranksieve.cohort.alignment import warn_of_row_order
-from ranksieve.cohort.covariates import rows_of
-from ranksieve.cohort.groups import group_numbers
-from ranksieve.columns.memory import as_source
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.covariates import rows_of
+from ranksieve.data.groups import group_numbers
+from ranksieve.data.memory import as_source
+from ranksieve.data.pairing import warn_of_row_order
+from ranksieve.data.source import ColumnSource
 from ranksieve.selectors.base import Selector, checked_features
 
 

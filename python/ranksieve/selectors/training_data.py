@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.responses import response_values
+from ranksieve.data.responses import response_values
 from ranksieve.selectors.base import check_target, checked_features
 from ranksieve.selectors.tasks import Task
 from ranksieve.stats.problem import Problem, make_problem

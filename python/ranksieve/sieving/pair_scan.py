@@ -6,7 +6,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.columns.source import ColumnSource, Held
+from ranksieve.data.source import ColumnSource, Held
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.execution.pair_passes import PairRules, Planes

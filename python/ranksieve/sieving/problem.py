@@ -8,16 +8,16 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Floats, Rows
-from ranksieve.cohort.covariates import by_name, rows_of
-from ranksieve.cohort.groups import group_numbers
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.responses import as_numbers
-from ranksieve.cohort.traits import MOST_CLASSES
-from ranksieve.columns.labels import MOST_LEVELS, code_vector, one_hot, warn_of_near_twins
+from ranksieve.data.column import MOST_LEVELS, code_vector, one_hot, warn_of_near_twins
+from ranksieve.data.covariates import by_name, rows_of
+from ranksieve.data.groups import group_numbers
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.responses import as_numbers
 from ranksieve.io.features import Features
 from ranksieve.sieving.bases import N_FITTED, Basis, pooled_levels
 from ranksieve.sieving.model import Sample
 from ranksieve.study.models.scores import normal_scores, places_of
+from ranksieve.study.traits import MOST_CLASSES
 
 FEWEST_ROWS = 8
 _PAIRS_SHARE = 0.3

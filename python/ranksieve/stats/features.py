@@ -8,9 +8,9 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Mask, Rows
-from ranksieve.columns.labels import MOST_LEVELS, Covariates, one_hot
-from ranksieve.columns.memory import ArraySource
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.column import MOST_LEVELS, Covariates, one_hot
+from ranksieve.data.memory import ArraySource
+from ranksieve.data.source import ColumnSource
 from ranksieve.stats.neighborhood import Neighborhood
 
 _Status = _core.ColumnStatus

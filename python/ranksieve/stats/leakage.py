@@ -6,8 +6,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_count, is_instance, seed_from
 from ranksieve._types import Seed
-from ranksieve.cohort.responses import response_values
-from ranksieve.columns.memory import as_real_array
+from ranksieve.data.memory import as_real_array
+from ranksieve.data.responses import response_values
 
 
 def leakage(

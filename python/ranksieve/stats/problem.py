@@ -8,11 +8,11 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, listing, look_up, notice, seed_from
 from ranksieve._types import Seed
-from ranksieve.cohort.covariates import rows_of
-from ranksieve.cohort.groups import one_of_each_group
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.responses import response_columns
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.covariates import rows_of
+from ranksieve.data.groups import one_of_each_group
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.responses import response_columns
+from ranksieve.data.source import ColumnSource
 from ranksieve.stats.features import Features, Points, incomplete_rows
 from ranksieve.stats.neighborhood import Neighborhood
 from ranksieve.stats.response import Response

@@ -8,7 +8,7 @@ from ranksieve import _core
 from ranksieve._checks import InputError, look_up
 from ranksieve._runtime import thread_count
 from ranksieve._types import Array
-from ranksieve.columns.memory import ArraySource, as_real_array
+from ranksieve.data.memory import ArraySource, as_real_array
 
 
 def rank(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Floats, Rows
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.io.features import Features as Table
 from ranksieve.stats.features import Points
 from ranksieve.stats.problem import Problem

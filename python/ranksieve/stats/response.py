@@ -9,7 +9,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Mask, Rows
-from ranksieve.cohort.responses import ResponseColumn
+from ranksieve.data.responses import ResponseColumn
 from ranksieve.stats.rank import rank
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ranksieve._checks import counted, notice
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.io.dataset import Dataset
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.traits import Trait
 
 GENOME_WIDE = 5e-8
 _MOST_SKEWNESS, _MOST_KURTOSIS, _FEW_COPIES = 1, 6, 200

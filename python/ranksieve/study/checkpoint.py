@@ -8,8 +8,7 @@ import numpy as np
 
 from ranksieve._checks import counted, notice
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.strata import Stratum
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
 from ranksieve.execution.journal import Journal
 from ranksieve.genotypes.chromosomes import Linkage
@@ -17,6 +16,7 @@ from ranksieve.study.columns import FIELDS, HIT_BELOW, TESTS, rows_named
 from ranksieve.study.models.protocol import WHOLE
 from ranksieve.study.scan import scan_key
 from ranksieve.study.scan_table import FIELDS_OF_FORMAT_1, as_declared
+from ranksieve.study.strata import Stratum
 
 FORMAT = 2
 _SINCE_FORMAT_1 = {"relatives": "none", "min_hwe": 0, "region": None, "condition": []}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Array, Mask
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.io.dataset import Dataset
 from ranksieve.study.design import Design

@@ -14,8 +14,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.genotypes.places import Places
 from ranksieve.study.columns import FIELDS, OMNIBUS
 from ranksieve.study.loci import CLAIMED_BELOW, Locus
@@ -23,6 +22,7 @@ from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.passes import Job, Projections
 from ranksieve.study.retests import Retests
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import NEAR, REGION, WorkingSet
 
 COVERAGE = 0.95

@@ -8,9 +8,9 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Rows
-from ranksieve.cohort.covariates import SPARE_PEOPLE, design_matrix
-from ranksieve.cohort.strata import Stratum
+from ranksieve.data.covariates import SPARE_PEOPLE, design_matrix
 from ranksieve.study.basis import extended, orthonormal
+from ranksieve.study.strata import Stratum
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from ranksieve._types import Floats, Indices, Mask
-from ranksieve.cohort.traits import Trait
 from ranksieve.study.loci import Locus
 from ranksieve.study.models.linear import LinearModel
 from ranksieve.study.models.logistic import LogisticModel
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.models.scores import LOCATION
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import WorkingSet
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

@@ -11,9 +11,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.covariates import SPARE_PEOPLE
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.covariates import SPARE_PEOPLE
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.budget import Plan
 from ranksieve.study.basis import adjusted
 from ranksieve.study.columns import HIT_BELOW, environment_columns
@@ -23,6 +22,7 @@ from ranksieve.study.models.logistic import fit_class
 from ranksieve.study.models.protocol import NullModel, Residual
 from ranksieve.study.products import Claim, ProductTest, selected
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import WorkingSet
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, warn
 from ranksieve._runtime import in_threads
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import BLOCKS_AT_ONCE, Plan
 from ranksieve.genotypes.filters import Filters
@@ -30,6 +29,7 @@ from ranksieve.study.passes import Load, needs_of
 from ranksieve.study.retests import Retests
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.screens import Screens
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import WorkingSet
 
 _SEARCH_BLOCK_BYTES = 32 << 20

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice, check_flag, check_number, warn
-from ranksieve.cohort.covariates import with_environments
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.responses import Y_TYPES
-from ranksieve.columns.labels import named_columns
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.column import named_columns
+from ranksieve.data.covariates import with_environments
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.responses import Y_TYPES
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution

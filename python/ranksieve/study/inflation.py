@@ -9,10 +9,10 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import notice, warn
 from ranksieve._types import Floats, Mask
-from ranksieve.cohort.traits import Trait
 from ranksieve.genotypes.variants import Variants
 from ranksieve.study.columns import FIELDS, OMNIBUS, TESTS, rows_named
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.traits import Trait
 
 _HIGH, _LEAST_EXPECTED, _LEAST_HOMOZYGOTES = 1.1, 10, 5
 # The factor's standard deviation over one independent null variant.

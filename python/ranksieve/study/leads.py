@@ -16,8 +16,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, warn
 from ranksieve._types import Floats, Indices, Rows
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import BLOCK_BYTES, ColumnSource
+from ranksieve.data.source import BLOCK_BYTES, ColumnSource
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.conditioning import Conditions
 from ranksieve.study.loci import Locus, strongest
@@ -25,6 +24,7 @@ from ranksieve.study.models.fitting import fitting_bytes, model_load
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.passes import SPOOLED_IN_MEMORY, Load
 from ranksieve.study.retests import Retests, makes_a_claim
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import NEAR, REGION, WorkingSet
 
 WORKING_SET_BELOW = 1e-3

@@ -9,8 +9,7 @@ import numpy as np
 
 from ranksieve._checks import counted, notice, warn
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.execution.checkpoints import digest
@@ -26,6 +25,7 @@ from ranksieve.study.pair_table import Pair
 from ranksieve.study.pair_tests import LINKED_R_SQUARED, PairTests
 from ranksieve.study.products import ProductTest
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import REGION, WorkingSet
 
 LEVEL = 0.05

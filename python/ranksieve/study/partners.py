@@ -14,14 +14,14 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.study.basis import adjusted, extended, orthonormal
 from ranksieve.study.design import Design
 from ranksieve.study.loci import Locus
 from ranksieve.study.models.protocol import Residual
 from ranksieve.study.passes import Projections
 from ranksieve.study.products import Claim, ProductTest, selected
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import WorkingSet
 
 # The screen lets through this many times the threshold.

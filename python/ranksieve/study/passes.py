@@ -12,7 +12,7 @@ from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.genotypes.block import Genotypes
 from ranksieve.genotypes.filters import Filters

@@ -13,12 +13,10 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._runtime import in_threads
-from ranksieve.cohort.covariates import rows_of, with_its_covariates
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.relatedness import warn_of_relatives
-from ranksieve.cohort.strata import Stratum, strata_of
-from ranksieve.cohort.traits import Trait, make_trait
-from ranksieve.columns.spool import Spool
+from ranksieve.data.covariates import rows_of, with_its_covariates
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.relatedness import warn_of_relatives
+from ranksieve.data.spool import Spool
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import BLOCKS_AT_ONCE
 from ranksieve.execution.checkpoints import digest
@@ -53,6 +51,8 @@ from ranksieve.study.result import Study
 from ranksieve.study.scan import scan
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.screens import LEADS_AT_ONCE, screen_load
+from ranksieve.study.strata import Stratum, strata_of
+from ranksieve.study.traits import Trait, make_trait
 
 _SAVING_BYTES = 16 << 20
 # More scores in a pass would save next to no reading, and their sums would leave the cache.

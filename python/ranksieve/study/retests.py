@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.execution.budget import Plan
 from ranksieve.study.columns import HIT_BELOW, OMNIBUS, TESTS, rows_named
 from ranksieve.study.inflation import Inflation

@@ -8,10 +8,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Floats, Indices, Mask
-from ranksieve.cohort.covariates import rows_of
-from ranksieve.cohort.strata import strata_of
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.covariates import rows_of
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.genotypes.filters import Filters, Verdict
@@ -21,6 +19,8 @@ from ranksieve.study.environments import EnvironmentScores, environments_of
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.passes import Counts, Job, KernelTest, Load, Projections, needs_of
 from ranksieve.study.scan_table import ScanTable
+from ranksieve.study.strata import strata_of
+from ranksieve.study.traits import Trait
 
 #: A variant is worth retesting by the lesser of these.
 DECISIVE = ("p_any", "p_value")

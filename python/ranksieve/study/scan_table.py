@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.spool import Spool
+from ranksieve.data.spool import Spool
 from ranksieve.genotypes.filters import Verdict
 from ranksieve.study.columns import FIELDS, UNCHECKED
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.cohort.strata import Stratum
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.genotypes.filters import Filters
@@ -20,6 +18,8 @@ from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.partners import PartnerSearch
 from ranksieve.study.passes import SPOOLED_IN_MEMORY, Job, Load, needs_of
 from ranksieve.study.scan import subset
+from ranksieve.study.strata import Stratum
+from ranksieve.study.traits import Trait
 from ranksieve.study.working_set import WorkingSet
 
 LEADS_AT_ONCE = 16

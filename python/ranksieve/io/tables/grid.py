@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Array, Mask
-from ranksieve.columns.read_ahead import read_ahead
-from ranksieve.columns.spool import SpooledMatrix, SpooledTexts
-from ranksieve.io import arrow
-from ranksieve.io.tables.cells import OTHER_MARK, WORDY, Kind, parse, shows_mark
+from ranksieve.data import strings as arrow
+from ranksieve.data.cells import OTHER_MARK, WORDY, Kind, parse, shows_mark
+from ranksieve.data.read_ahead import read_ahead
+from ranksieve.data.spool import SpooledMatrix, SpooledTexts
 from ranksieve.io.tables.dialects import COUNTERS, SUMMARIES
 from ranksieve.io.tables.rows import Batch
 

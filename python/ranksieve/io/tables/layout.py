@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ranksieve._checks import InputError, listing
+from ranksieve.data.words import is_number, is_word
 from ranksieve.io import limits
 from ranksieve.io.tables.dialects import (
     COMMENT,
@@ -19,7 +20,6 @@ from ranksieve.io.tables.dialects import (
     dialect_of,
 )
 from ranksieve.io.text import Numbered, TextFile
-from ranksieve.io.words import is_number, is_word
 
 #: Fields, with the number of their first line.
 Row = tuple[int, list[str]]

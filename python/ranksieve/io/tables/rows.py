@@ -8,7 +8,8 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Indices
-from ranksieve.io import arrow, limits
+from ranksieve.data import strings as arrow
+from ranksieve.io import limits
 from ranksieve.io.tables.dialects import FENCE, RULE
 from ranksieve.io.tables.layout import Layout, Row, split_lines, unclosed_quote
 from ranksieve.io.text import Numbered, TextFile, lines_of

@@ -9,21 +9,21 @@ import numpy as np
 from ranksieve._arrow import from_texts
 from ranksieve._checks import InputError, clipped, counted, listing, notice
 from ranksieve._types import Array, Indices
-from ranksieve.columns.integers import exact_from_texts
-from ranksieve.columns.labels import labels_of
-from ranksieve.columns.spool import SpooledSource
+from ranksieve.data.cells import OTHER_MARK, WORDY, Kind, parse_carefully
+from ranksieve.data.column import labels_of
+from ranksieve.data.integers import exact_from_texts
+from ranksieve.data.spool import SpooledSource
+from ranksieve.data.words import MISSING, is_number
 from ranksieve.io.contents import Contents, Naming, ReadOptions
 from ranksieve.io.ids import Standing, named_ids
 from ranksieve.io.samples import Samples
 from ranksieve.io.sites import variants_in_text
-from ranksieve.io.tables.cells import OTHER_MARK, WORDY, Kind, parse_carefully
 from ranksieve.io.tables.dialects import HTSEQ
 from ranksieve.io.tables.grid import Grid, Plan, is_text, parsed
 from ranksieve.io.tables.layout import Layout, require_no_units
 from ranksieve.io.tables.rows import batches
 from ranksieve.io.tabular import Tabular
 from ranksieve.io.text import TextFile
-from ranksieve.io.words import MISSING, is_number
 
 _FAULTS = {
     Kind.WORD: "{!r} is not a number, though most of the column is; correct it, write NA, or "

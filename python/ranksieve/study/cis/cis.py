@@ -11,11 +11,10 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_flag, counted, listing, notice
 from ranksieve._types import Floats
-from ranksieve.cohort.covariates import rows_of, with_its_covariates
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.relatedness import warn_of_relatives
-from ranksieve.cohort.strata import strata_of
-from ranksieve.columns.labels import code_vector, named_columns
+from ranksieve.data.column import code_vector, named_columns
+from ranksieve.data.covariates import rows_of, with_its_covariates
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.execution.blocks import Executor, executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
@@ -29,6 +28,7 @@ from ranksieve.study.cis.result import CisStudy
 from ranksieve.study.cis.scan import CisScan
 from ranksieve.study.cis.windows import FARTHEST, Windows, places_of_starts
 from ranksieve.study.gwas import placed
+from ranksieve.study.strata import strata_of
 
 CHECKPOINT_FORMAT = 1
 

@@ -9,10 +9,8 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve._runtime import in_threads
 from ranksieve._types import Floats
-from ranksieve.cohort.covariates import SPARE_PEOPLE, count_columns, rows_of
-from ranksieve.cohort.strata import Stratum
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.covariates import SPARE_PEOPLE, count_columns, rows_of
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.genotypes.block import Genotypes
 from ranksieve.genotypes.filters import Filters, Verdict
@@ -26,6 +24,8 @@ from ranksieve.study.models.fitting import (
 )
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.passes import Job, needs_of
+from ranksieve.study.strata import Stratum
+from ranksieve.study.traits import Trait
 
 #: What is kept of each test.
 KEPT = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._types import Array, Indices
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.genotypes.chromosomes import Linkage, bare
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.positions import Start

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.spool import Spool
+from ranksieve.data.spool import Spool
 from ranksieve.study.kinship.markers import Markers
 from ranksieve.study.kinship.solver import (
     WORKSPACE,

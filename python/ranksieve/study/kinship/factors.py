@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Array, Floats
-from ranksieve.columns.spool import writing_temporarily
+from ranksieve.data.spool import writing_temporarily
 from ranksieve.study.kinship.markers import Markers
 from ranksieve.study.kinship.solver import Precision
 from ranksieve.study.models.protocol import WHOLE

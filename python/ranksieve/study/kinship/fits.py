@@ -8,11 +8,11 @@ import numpy as np
 
 from ranksieve._checks import InputError, notice, warn
 from ranksieve._types import Floats
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.spool import Spool
+from ranksieve.data.spool import Spool
 from ranksieve.execution.checkpoints import CheckpointFile
 from ranksieve.study.kinship.solver import Fit
 from ranksieve.study.passes import SPOOLED_IN_MEMORY
+from ranksieve.study.traits import Trait
 
 FORMAT = 1
 #: A trait, its class, the fold that is left out, and the stratum.

@@ -7,8 +7,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, notice
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.columns.source import ColumnSource, ColumnSubset
-from ranksieve.columns.spool import Spool
+from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.spool import Spool
 from ranksieve.genotypes.block import could_be_genotypes, packed_calls
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.genotypes.variants import Variants

@@ -11,7 +11,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.study.kinship.markers import Markers

@@ -11,9 +11,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._types import Indices, Mask
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.memory import as_source
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.memory import as_source
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.checkpoints import digest
 from ranksieve.io.dataset import Dataset, read
@@ -25,6 +24,7 @@ from ranksieve.study.kinship.markers import Markers, choose_markers
 from ranksieve.study.kinship.solver import Solver
 from ranksieve.study.models.mixed import Kinship, linears_of
 from ranksieve.study.models.protocol import WHOLE, NullModel
+from ranksieve.study.traits import Trait
 
 # Tested variants are thinned to twice the people, within these bounds.
 _FEWEST_THINNED, _MOST_THINNED = 20_000, 100_000

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ranksieve.cohort.traits import Trait
 from ranksieve.study.columns import FIELDS, side_columns
 from ranksieve.study.design import design_of
 from ranksieve.study.models.linear import LinearModel, Ranked
 from ranksieve.study.models.logistic import LogisticModel, require_no_separation
 from ranksieve.study.models.scores import N_SCORES, normal_scores, places_of
 from ranksieve.study.passes import Load
+from ranksieve.study.traits import Trait
 
 
 def rank_normalised(trait: Trait) -> Trait:

@@ -7,7 +7,6 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats
-from ranksieve.cohort.traits import Trait
 from ranksieve.study.basis import adjusted, adjusted_among_called, least_squares
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
@@ -20,6 +19,7 @@ from ranksieve.study.models.scores import (
     places_of,
     scores_of,
 )
+from ranksieve.study.traits import Trait
 
 _LEAST_SCALE = 0.2
 # Residuals are ranked on this grid, so that rounding errors don't break the ties of equal people.

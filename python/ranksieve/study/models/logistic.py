@@ -10,13 +10,13 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, counted
 from ranksieve._types import Floats
-from ranksieve.cohort.covariates import in_pure_levels
-from ranksieve.cohort.traits import Trait
-from ranksieve.columns.labels import Covariates
+from ranksieve.data.column import Covariates
+from ranksieve.data.covariates import in_pure_levels
 from ranksieve.study.basis import WIDE, adjusted_among_called, orthonormal
 from ranksieve.study.columns import FIELDS
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
+from ranksieve.study.traits import Trait
 
 _MOST_STEPS, _FIRTH_STEPS, _STEPS_PER_BASIS = 100, 24, 8
 # In squared standard errors.

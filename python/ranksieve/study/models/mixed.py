@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.budget import Plan
 from ranksieve.study.basis import adjusted, adjusted_among_called, least_squares, orthonormal
 from ranksieve.study.design import Design

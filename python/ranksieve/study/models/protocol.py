@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from ranksieve._types import Floats, Indices
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.source import ColumnSource
 from ranksieve.execution.budget import Plan
 from ranksieve.study.design import Design
 from ranksieve.study.passes import Job, KernelTest

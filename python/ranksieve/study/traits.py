@@ -7,11 +7,11 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Floats, Rows
-from ranksieve.cohort.covariates import SPARE_PEOPLE, count_columns, in_pure_levels, rows_of
-from ranksieve.cohort.people import Cohort
-from ranksieve.cohort.responses import as_numbers
-from ranksieve.cohort.strata import Stratum
-from ranksieve.columns.labels import code_vector, warn_of_near_twins
+from ranksieve.data.column import code_vector, warn_of_near_twins
+from ranksieve.data.covariates import SPARE_PEOPLE, count_columns, in_pure_levels, rows_of
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.responses import as_numbers
+from ranksieve.study.strata import Stratum
 
 MOST_CLASSES = 50
 _CASE_WORDS = {"case", "cases", "yes", "y", "affected", "true", "positive", "patient", "disease"}

@@ -8,9 +8,9 @@ import numpy as np
 
 from ranksieve._checks import counted, notice
 from ranksieve._types import Array, Indices, Mask
-from ranksieve.cohort.sexes import FEMALE, MALE, NAMES_FOR_SEX, sexes_in
-from ranksieve.columns.labels import Coded, Covariates
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.column import Coded, Covariates
+from ranksieve.data.sexes import FEMALE, MALE, NAMES_FOR_SEX, sexes_in
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.genotypes.chromosomes import Linkage
 
 _VARIANTS_EXAMINED = 64

@@ -7,9 +7,9 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Floats, Mask, Rows
-from ranksieve.cohort.people import Cohort
-from ranksieve.columns.labels import Coded, Covariates, as_covariates, warn_of_near_twins
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.column import Coded, Covariates, as_covariates, warn_of_near_twins
+from ranksieve.data.prepare import Cohort
+from ranksieve.data.source import ColumnSource
 
 MOST_COLUMNS = 1000
 #: Needed beyond the covariates: for a constant, the variant, its heterozygotes and the error.

@@ -6,7 +6,7 @@ import numpy as np
 
 from ranksieve._checks import notice
 from ranksieve._types import Array
-from ranksieve.columns.labels import Coded
+from ranksieve.data.column import Coded
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.genotypes.variants import Variants
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.columns.source import ColumnSource, ColumnSubset, side_by_side
+from ranksieve.data.source import ColumnSource, ColumnSubset, side_by_side
 
 _KEPT_IN_MEMORY = 32 << 20
 # Reading a column costs a read from each batch, so small ones are joined.

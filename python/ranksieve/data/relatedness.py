@@ -5,7 +5,7 @@ import numpy as np
 from ranksieve._checks import counted, warn
 from ranksieve._runtime import in_threads
 from ranksieve._types import Array, Rows
-from ranksieve.columns.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource, ColumnSubset
 from ranksieve.genotypes.block import could_be_genotypes
 from ranksieve.genotypes.chromosomes import Linkage
 

@@ -11,8 +11,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._runtime import in_threads
 from ranksieve._types import Array, Indices, Mask, Rows
-from ranksieve.columns.integers import as_floats, has_large_integers
-from ranksieve.columns.read_ahead import Item, read_ahead
+from ranksieve.data.integers import as_floats, has_large_integers
+from ranksieve.data.read_ahead import Item, read_ahead
 from ranksieve.genotypes.block import Genotypes, on_diploid_scale, packed_calls
 from ranksieve.genotypes.variants import Variants
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Floats, Mask
-from ranksieve.cohort.alignment import warn_of_row_order
-from ranksieve.columns.labels import as_covariates
-from ranksieve.columns.memory import as_source
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.column import as_covariates
+from ranksieve.data.memory import as_source
+from ranksieve.data.pairing import warn_of_row_order
+from ranksieve.data.source import ColumnSource
 
 # What PLINK, EIGENSTRAT and BLUPF90 write for a missing call, and their like.
 _MISSING_CODES = (-1, -9, -99, -999, 5, 9)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, listing, notice, warn
 from ranksieve._types import Floats
-from ranksieve.columns.labels import Coded, code_vector, named_columns
+from ranksieve.data.column import Coded, code_vector, named_columns
 
 Y_TYPES = ("auto", "ordered", "nominal")
 MOST_RESPONSES = 10_000

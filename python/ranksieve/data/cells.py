@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ranksieve._types import Array, Floats, Mask
-from ranksieve.columns.integers import EXACT_IN_FLOAT64
-from ranksieve.io import arrow
-from ranksieve.io.words import MISSING, MISSING_AMONG_NUMBERS
+from ranksieve.data import strings as arrow
+from ranksieve.data.integers import EXACT_IN_FLOAT64
+from ranksieve.data.words import MISSING, MISSING_AMONG_NUMBERS
 
 OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = r" '\x{a0}\x{202f}"

@@ -6,9 +6,9 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted
 from ranksieve._types import Indices, Mask, Rows
-from ranksieve.cohort.covariates import rows_of
-from ranksieve.cohort.people import Cohort
-from ranksieve.columns.labels import code_vector
+from ranksieve.data.column import code_vector
+from ranksieve.data.covariates import rows_of
+from ranksieve.data.prepare import Cohort
 
 FEWEST_GROUPS = 10
 

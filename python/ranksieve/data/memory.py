@@ -9,8 +9,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, is_instance
 from ranksieve._types import Array
-from ranksieve.columns.integers import EXACT_IN_FLOAT64, as_floats, exact_floats
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.integers import EXACT_IN_FLOAT64, as_floats, exact_floats
+from ranksieve.data.source import ColumnSource
 
 _REAL_KINDS = "biuf"
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ranksieve._checks import InputError, is_instance, warn
 from ranksieve._types import Array, Floats, Rows
-from ranksieve.columns.integers import as_floats
-from ranksieve.columns.memory import ArraySource, as_array, as_real_array, as_source
-from ranksieve.columns.source import ColumnSource
+from ranksieve.data.integers import as_floats
+from ranksieve.data.memory import ArraySource, as_array, as_real_array, as_source
+from ranksieve.data.source import ColumnSource
 
 #: Each level of a factor becomes a column.
 MOST_LEVELS = 1000
