@@ -56,7 +56,7 @@ test-install:
 LOWEST := $(VENV)/lowest
 test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
-	$(LOWEST)/bin/pip --quiet install . bed-reader hypothesis polars pybind11 pytest-xdist \
+	$(LOWEST)/bin/pip --quiet install . bed-reader hypothesis openpyxl polars pybind11 pytest-xdist \
 		$$(cd tests && $(PYTHON) -m support.lowest)
 	OMP_NUM_THREADS=1 RANKSIEVE_EXAMPLES=8 $(LOWEST)/bin/python -m pytest -n auto -m "not slow and not full" tests
 

@@ -51,7 +51,7 @@ def test_the_mice_against_gemma(in_turns, figure, prefix):
     traits[["FID", "IID", "CD8"]].to_csv(f"{prefix}.one", sep="\t", index=False, na_rep="NA")
     traits[["FID", "IID"]].to_csv(f"{prefix}.cov", sep="\t", index=False)
     data, folder = rs.read(prefix), prefix.parent
-    names, chromosomes = np.array(data.names), data.loci.chromosomes
+    names, chromosomes = np.array(data.names), data.variants.chromosomes
 
     def gemma():
         for name in np.unique(chromosomes):

@@ -11,6 +11,7 @@ from support import ROOT
 
 PACKAGE = ROOT / "python" / "ranksieve"
 # Each imports only those before it. Private modules, such as _checks, come before all.
+# _stored.py alone reaches into any layer, when it opens something that an earlier release saved.
 LAYERS = [
     "genotypes",
     "data",
@@ -41,6 +42,7 @@ def layers_imported_by(path):
 @pytest.mark.parametrize("layer", ["_[!_]*", *LAYERS])
 def test_imports_run_one_way(layer):
     files = [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
+    files = [path for path in files if path.name != "_stored.py"]
     above = LAYERS[LAYERS.index(layer) + 1 :] if layer in LAYERS else LAYERS
     assert files
     assert not [(path.name, n) for path in files for n in layers_imported_by(path) if n in above]
@@ -65,7 +67,7 @@ def test_no_files_import_each_other_in_a_circle():
     files = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
         for path in PACKAGE.rglob("*.py")
-        if path.name != "__init__.py"
+        if path.name not in ("__init__.py", "_stored.py")
     }
     imports = {name: files.keys() & modules_imported_by(path) for name, path in files.items()}
     assert "ranksieve.study.passes" in imports["ranksieve.study.scan"]

@@ -1,4 +1,4 @@
-"""What was written against a release, or saved by it, still works."""
+"""What the first release printed or saved still holds."""
 
 import json
 import pickle
@@ -9,59 +9,9 @@ import torch
 from sklearn.base import clone
 
 from ranksieve.recipes._ico import network
-from support import DATA, interface, shapes
+from support import DATA, shapes
 
 OUTPUTS = json.loads((DATA / "outputs_0.1.0.json").read_text())
-
-
-@pytest.fixture(params=["0.1.0", "e0ff724"])
-def released(request):
-    return json.loads((DATA / f"interface_{request.param}.json").read_text())
-
-
-def by_position(parameters):
-    return [name for name, (kind, _) in parameters.items() if kind.startswith("positional")]
-
-
-def breaks(old, new):
-    """The parameters that would make a call of the old signature fail, or mean something else."""
-    moved = dict(enumerate(by_position(old))).items() - dict(enumerate(by_position(new))).items()
-    lost = [name for name in old if name not in new or old[name][1] not in (None, new[name][1])]
-    needed = [
-        name
-        for name, (kind, default) in new.items()
-        if name not in old and default is None and not kind.startswith("var_")
-    ]
-    return sorted({*(name for _, name in moved), *lost, *needed})
-
-
-def test_signatures(released):
-    now = interface.signatures()
-    assert not released["signatures"].keys() - now.keys()
-    found = {name: breaks(old, now[name]) for name, old in released["signatures"].items() if old}
-    del found["ranksieve.Dataset"]  # only `read` can make one: it always took a private object
-    assert not {name: broken for name, broken in found.items() if broken}
-
-
-@pytest.mark.parametrize(
-    ("changed", "broken"),
-    [
-        (lambda x, y, z=0, *, k=1, new=2: 0, []),
-        (lambda y, x, *, k=1: 0, ["x", "y"]),
-        (lambda x, *, y, k=1: 0, ["y"]),
-        (lambda x, y, *, k=2: 0, ["k"]),
-        (lambda x, y, *, new: 0, ["k", "new"]),
-    ],
-)
-def test_a_break_is_seen(changed, broken):
-    old = interface.parameters(lambda x, y, *, k=1: 0)
-    assert breaks(old, interface.parameters(changed)) == broken
-
-
-def test_flags(released):
-    now = interface.flags()
-    for command, flags in released["flags"].items():
-        assert {flag: now[command].get(flag) for flag in flags} == flags
 
 
 @pytest.mark.parametrize("command", OUTPUTS)

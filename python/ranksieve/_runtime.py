@@ -3,9 +3,10 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from ranksieve import _core
 from ranksieve._checks import check_count, look_up
@@ -63,3 +64,54 @@ def stop_if_abandoned() -> None:
     """For long work under `in_threads`, since only the main thread sees Ctrl-C."""
     if (is_abandoned := getattr(_own, "is_abandoned", None)) and is_abandoned.is_set():
         raise CancelledError
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the items, making the next in a thread while the caller works. None may be None."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
+
+
+class _SharedBlasLimit:
+    """Keeps a process-wide BLAS on one thread from the first call's start to the last one's end.
+
+    A thread of its own holds the limit, since only the thread that set it may lift it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_calls = 0
+
+    def acquire(self, libraries: Any) -> None:
+        with self._lock:
+            if self._n_calls == 0:
+                self._holder = ThreadPoolExecutor(1)
+                self._limit = self._holder.submit(libraries.limit, limits=1).result()
+            self._n_calls += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._n_calls -= 1
+            if self._n_calls == 0:
+                self._holder.submit(self._limit.restore_original_limits).result()
+                self._holder.shutdown()
+
+
+_blas_limit = _SharedBlasLimit()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Run BLAS on one thread, since it rounds differently for each count, and then as before."""
+    from threadpoolctl import ThreadpoolController
+
+    libraries = ThreadpoolController().select(user_api="blas")
+    _blas_limit.acquire(libraries)
+    try:
+        with libraries.limit(limits=1):  # for a BLAS whose limit is each thread's own
+            yield
+    finally:
+        _blas_limit.release()

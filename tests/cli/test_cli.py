@@ -20,11 +20,11 @@ def table(tmp_path):
 def test_json(cli, table):
     path, frame = table
     run = cli("foci", path, "--target", "y", "--exclude", "d,e", "--max-features", 3, "--json")
-    expected = rs.foci(frame.drop(columns=["d", "e", "site", "y"]), frame.y, max_features=3)
+    expected = rs.foci(frame.drop(columns=["d", "e", "y"]), frame.y, max_features=3)
     assert run.json == {
         "format": 1,
         "n_samples": 600,
-        "n_features": 6,
+        "n_features": 7,
         "stop_reason": "max_features",
         "selected": expected.records(),
     }
@@ -37,21 +37,20 @@ def test_json(cli, table):
         "equivalents",
     ]
     assert run.json["selected"][run.names.index("a")]["equivalents"] == ["copy"]
-    assert "skipped 1 text column: site" in run.err
-    assert "skipped 1 constant or empty column" in run.err
+    assert "skipped 2 constant or empty columns" in run.err
 
 
 def test_options_reach_the_search(cli, table):
     path, frame = table
     run = cli("foci", path, "--target=y", "--given=c", "--no-stop", "--standardize=none", "--json")
-    features = frame.drop(columns=["c", "site", "y"])
+    features = frame.drop(columns=["c", "y"])
     expected = rs.foci(features, frame.y, given=frame.c, stop=False, standardize=None)
     assert (run.json["selected"], run.json["stop_reason"]) == (expected.records(), "exhausted")
 
 
 def test_table(cli, table):
     lines = cli("foci", table[0], "--target", "y", "--max-features", 3).out.splitlines()
-    assert lines[0] == "600 samples, 8 features"
+    assert lines[0] == "600 samples, 9 features"
     assert lines[2].split() == ["#", "name", "index", "score", "gain", "equivalents"]
     assert {line.split()[1] for line in lines[3:6]} == {"a", "b", "c"}
 
@@ -59,7 +58,7 @@ def test_table(cli, table):
 def test_xi_lists_every_column_best_first(cli, table):
     path, frame = table
     entries = cli("xi", path, "--target", "y", "--json").json["selected"]
-    expected = rs.xi(frame.drop(columns=["site", "y"]), frame.y)
+    expected = rs.xi(frame.drop(columns="y"), frame.y)
     assert [entry["score"] for entry in entries] == sorted(expected, reverse=True)
     assert [entry["index"] for entry in entries] == np.argsort(-expected, kind="stable").tolist()
     assert 0 < entries[0]["p_value"] < 1e-4 < entries[-1]["p_value"]

@@ -289,12 +289,12 @@ def test_the_case_of_a_binary_trait(cohort, gwas, control, case):
     assert scan_of("out.ill")["beta"][6] > 0
 
 
-def test_a_slip_in_a_label_is_named(cohort, gwas):
+def test_a_slip_in_a_label_is_mended(cohort, gwas):
     people = cohort[0].assign(ill=["Case", *["case", "control"] * (N // 2)][:N])
     save(people, "p.txt", "ill", "age", "PC1", "PC2", "site")
     run = gwas("--pheno=p.txt", "--given=age,PC1-PC2,site")
-    assert "warning: ill has both 'Case' and 'case'" in run.err
-    assert "'Case' has 1 of the people, which is too few for 5 covariates" in run.err
+    assert "read 'Case' as 'case'" in run.err
+    assert "ill: binary, 600 people: 301 cases (case)" in run.err
 
 
 def test_class_codes_are_nominal_on_request(cohort, gwas):

@@ -20,7 +20,8 @@ import ranksieve as rs
 from ranksieve import ops
 from ranksieve.ops import _arguments, _library, _value_checks
 from ranksieve.search.device import DeviceScorer
-from ranksieve.stats.problem import make_problem
+from ranksieve.stats.codec import CODEC
+from ranksieve.stats.problem import formula_problem
 from ranksieve.stats.step import Question, scan
 from support import cuda_cases, shapes
 from support.cuda_cases import CHECKS, assert_like_the_cpu, data, in_a_graph, name_of
@@ -222,7 +223,7 @@ def test_permuted_gains_are_the_cpus(on_cuda, k, n_responses):
     x, y = (tensor.numpy() for tensor in data("mixed", 40, 6))
     x[:, 5] = 1
     y = pd.DataFrame({"count": y, "label": np.where(x[:, 0] > 0, "a", "b")}).iloc[:, :n_responses]
-    problem = make_problem(x, y, x[:, 1], role="X", y_type="auto", takes_several=True)
+    problem = formula_problem(CODEC, x, y, x[:, 1], y_type="auto")
     problem = problem.with_neighbors(k, None)
     question = Question(problem.given, selected=[0, 2], permutations=range(3, 22))
     scorer = DeviceScorer(torch.device("cpu"), problem, lambda _: None, 1)

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
 import ranksieve as rs
 from ranksieve._runtime import thread_count
+from ranksieve.execution import budget
 from support import shapes
 
 
@@ -70,3 +72,45 @@ def test_forked_children_can_use_threads():
     assert first_three(0) == [0, 1, 2]
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(first_three, [0]).get(timeout=60) == [0, 1, 2]
+
+
+OVERLAPPING_CALLS = """
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+import numpy as np, ranksieve as rs, threadpoolctl
+
+def show():
+    print(threadpoolctl.threadpool_info()[0]["num_threads"])
+
+def call(own, awaited):
+    x = np.random.default_rng(0).normal(size=(200, 5))
+    rs.sieve(x, x[:, 0] + x[:, 1], progress=lambda _: (own.set(), awaited.wait(20)))
+
+first_is_in, second_is_in, first_is_out = Event(), Event(), Event()
+with ThreadPoolExecutor(2) as pool:
+    show()
+    first = pool.submit(call, first_is_in, second_is_in)
+    first_is_in.wait(20)
+    second = pool.submit(call, second_is_in, first_is_out)
+    first.result(), show(), first_is_out.set(), second.result(), show()
+"""
+
+
+def test_overlapping_calls_leave_blas_as_it_was():
+    before, during, after = python(OVERLAPPING_CALLS, OPENBLAS_NUM_THREADS="2").stdout.split()
+    assert (during, after) == ("1", before)
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "name"),
+    [("0::/job/step", "", "memory.max"), ("4:memory:/job/step", "memory", "memory.limit_in_bytes")],
+)
+def test_the_default_budget_is_within_a_cgroup_s_limit(tmp_path, monkeypatch, line, folder, name):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"7:cpu:/other\n{line}\n")
+    (step := tmp_path / "sys/fs/cgroup" / folder / "job/step").mkdir(parents=True)
+    (step / name).write_text("max\n")
+    (step.parent / name).write_text("2000000\n")
+    monkeypatch.setattr(budget, "_cgroup_limits", partial(budget._cgroup_limits, tmp_path))
+    with pytest.raises(rs.InputError, match="share of it, has 2MB"):
+        rs.foci(*shapes.interaction(0, 5000, 5))

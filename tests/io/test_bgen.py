@@ -91,7 +91,7 @@ def test_every_kind_of_variant(save, caplog, compression):
     data = rs.read(write(variants, compression=compression))
     expected = [[2, 0.9, NAN], [2, 0.7, 0], [1.5, 1, 0], [2, 1, 0], [2, 1, 0]]
     np.testing.assert_allclose(data.to_numpy().T, expected, atol=1e-4)
-    assert (data.sample_ids, data.loci.counted_alleles[4], data.loci.other_alleles[4]) == (
+    assert (data.sample_ids, data.variants.counted_alleles[4], data.variants.other_alleles[4]) == (
         list("abc"),
         "A",
         "C,G",
@@ -151,7 +151,7 @@ def test_against_the_bgen_package(isa, save, layout, bits, phased, compression):
     data = rs.read("t.bgen")
     np.testing.assert_allclose(data.to_numpy().T, np.minimum(expected, 2), atol=1e-6)
     rounded = data.rounded(slice(0, 3), 1)
-    found = np.where(rounded == 0xFFFF, NAN, rounded / data.dosage_steps)
+    found = np.where(rounded == 0xFFFF, NAN, rounded / data.storage.dosage_steps)
     np.testing.assert_allclose(found, np.minimum(expected, 2), atol=2e-5)
 
 

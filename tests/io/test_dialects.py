@@ -82,7 +82,7 @@ def test_a_gct_s_annotation_rows_can_be_named(save):
 def test_a_phenotype_bed_is_no_plink_set(save, name):
     content = Path(save("t", IN_ROWS["tensorQTL"])).read_bytes()
     data = rs.read(save(name, gzip.compress(content) if name.endswith("gz") else content))
-    assert (data.names, data.loci.positions.tolist()) == (["g1", "g2"], [100, 50])
+    assert (data.names, data.variants.positions.tolist()) == (["g1", "g2"], [100, 50])
 
 
 def test_a_table_that_only_looks_like_gsea_s(save):

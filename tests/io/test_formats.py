@@ -33,7 +33,7 @@ def test_every_format_gives_the_array_s_result(every_format, name, small, monkey
     found = rs.foci(data, data.y, alpha=0.2, stop=False, max_features=4)
     for field in ("indices", "scores", "p_values", "marginal_scores", "n_filled"):
         np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
-    if data.loci:
+    if data.variants:
         assert found.to_frame().loc[1, ["name", "chromosome", "position"]].tolist() == [
             "rs1",
             "1",
@@ -109,7 +109,7 @@ def test_parquet_ids_and_text(tmp_path):
     frame.set_axis([4, 9, 2]).to_parquet(tmp_path / "t.parquet")
     data = rs.read(tmp_path / "t.parquet", target="y")
     assert (data.names, data.sample_ids, data.y.tolist()) == (
-        ["a"],
+        ["site", "a"],
         ["7", "8", "9"],
         ["u", None, "v"],
     )

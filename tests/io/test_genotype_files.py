@@ -186,13 +186,15 @@ def test_a_negative_position_is_mentioned(every_format, caplog, save, name):
 
 @pytest.mark.parametrize("code", [-1, -9, 9])
 @pytest.mark.parametrize("command", [["gwas", "--out=o"], ["foci"], ["xi"]])
-def test_a_code_for_missing_is_mentioned(cli, command, code):
+def test_a_code_for_missing_is_recognised(cli, command, code):
     rng = np.random.default_rng(0)
     x, y = rng.binomial(2, 0.4, (200, 5)), rng.normal(size=200)
     for gaps, is_told in ((slice(0), False), (slice(9), True)):
         x[gaps, 3] = code
         np.savetxt("t.csv", np.c_[x, y], "%g", ",", header="a,b,c,d,e,y", comments="")
-        assert (f"holds 0, 1, 2 and {code}" in cli(*command, "t.csv", "--target=y").err) == is_told
+        assert (
+            f"{code} is missing in 1 column" in cli(*command, "t.csv", "--target=y").err
+        ) == is_told
 
 
 def test_centred_calls_have_no_code_for_missing(caplog):

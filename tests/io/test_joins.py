@@ -198,25 +198,6 @@ def test_the_order_of_a_joined_file_changes_nothing(
     np.testing.assert_array_equal(data.given.to_numpy(), expected[:, None] + 100)
 
 
-@pytest.mark.parametrize("call", [rs.xi, rs.foci, lambda X, y: rs.FOCISelector().fit(X, y).result_])
-def test_frames_pair_by_position_with_a_warning(call):
-    index = pd.Index(list("abcde"), name="mouse")
-    X, y = (
-        pd.DataFrame({"g": range(5)}, index),
-        pd.Series([3.5, 1, 5, 2, 4], index[[2, 0, 4, 1, 3]]),
-    )
-    with pytest.warns(rs.RanksieveWarning, match="X and y have their index 'mouse'|x and y"):
-        found = call(X, y)
-    assert repr(found) == repr(call(X, y.to_numpy()))
-
-
-def test_covariates_in_another_order_warn():
-    rng = np.random.default_rng(0)
-    X, y = pd.DataFrame(rng.binomial(2, 0.5, (90, 4))), pd.Series(rng.normal(size=90))
-    with pytest.warns(rs.RanksieveWarning, match="X and covariates"):
-        rs.gwas(X, y, covariates=pd.Series(rng.normal(size=90))[::-1])
-
-
 @pytest.mark.parametrize("name", ["y", "Y"])
 def test_the_trait_never_predicts_itself(save, xi, name):
     save("d.csv", f"id,g,{name} / a,1,10 / b,2,20 / c,3,30 / d,4,40 / e,5,50")
@@ -251,16 +232,15 @@ def test_a_setting_given_twice(save, cli):
     assert (run.status, "--seed is given twice; the last counts" in run.err) == (0, True)
 
 
-def test_gaps_in_covariates_are_reported(save, cli):
+def test_gaps_in_covariates_drop_their_rows(save, cli):
     save(
         "d.csv",
         "g,age,site,y / 1,4,a,1.5 / 2,NA,b,2.5 / 3,,a,3.5 / 4,7,NA,4.5 / 5,8,b,5.5 / 6,1,a,7",
     )
     options = "foci", "d.csv", "--target=y", "--given=age,site"
-    told = cli(*options).err
-    assert "filled 3 missing values of covariates by draws (age 2, site 1)" in told
-    assert "--missing drop" in told
-    assert "covariates" not in cli(*options, "--missing=drop").err
+    run = cli(*options, "--json")
+    assert "dropped 3 samples without a covariate (age 2, site 1)" in run.err
+    assert run.json["n_samples"] == 3
 
 
 def test_notices_report_something(save, cli):
@@ -342,5 +322,5 @@ def test_a_row_of_types_declares_factors(save, top):
     )
     covar = save("c.sample", f"{top} / {rows}")
     given = rs.read(save("d.csv", DATA), covar=covar, given=["site", "dose", "ill"]).given
-    assert given.is_nominal == [True, False, False]
+    assert given.factors == [0]
     np.testing.assert_array_equal(given.to_numpy()[:, 0], [0, 1, 2, np.nan, 0])

@@ -126,4 +126,4 @@ def test_a_long_chromosome_name(save, every_format):
 
 def test_cells_up_to_the_limit_are_read(save):
     save("t.csv", f"g,exons,y\n1,{'1;' * (limits.LONGEST_CELL // 2)},2\n3,x,4\n", exact=True)
-    np.testing.assert_array_equal(rs.read("t.csv", target="y").to_numpy(), [[1], [3]])
+    np.testing.assert_array_equal(rs.read("t.csv", target="y").to_numpy(), [[1, 0], [3, 1]])

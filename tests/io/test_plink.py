@@ -56,7 +56,8 @@ def test_phenotypes_are_joined_by_id_as_text(tmp_path, caplog, content, keys):
     (tmp_path / "p.txt").write_text(content)
     np.testing.assert_array_equal(rs.read(path, pheno=tmp_path / "p.txt").y, [0, np.nan, np.nan, 2])
     assert f"joined 3 samples on {keys}; 1 only in set.fam, 1 only in p.txt" in caplog.text
-    assert "-9 is missing (1 found); 0 is a value" in caplog.text
+    assert "-9 is missing (1 found)" in caplog.text
+    assert "0 is a value" in caplog.text
 
 
 def test_a_file_without_ids_joins_by_row_order(tmp_path, caplog):

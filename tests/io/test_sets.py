@@ -37,7 +37,7 @@ def test_forms_of_a_bim(x, every_format, data, form):
     found = rs.read(data)
     np.testing.assert_array_equal(found.to_numpy(), x)
     np.testing.assert_array_equal(found.y, every_format[2])
-    assert (found.names[1], found.loci.positions[1], found.loci.counted_alleles[1]) == (
+    assert (found.names[1], found.variants.positions[1], found.variants.counted_alleles[1]) == (
         "rs1",
         1010,
         "A1",

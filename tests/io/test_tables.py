@@ -117,8 +117,10 @@ def test_id_column_overrides(read):
     assert (data.names, data.sample_ids) == (["a"], ["007", "7"])
 
 
-def test_text_columns_are_skipped_with_a_notice(read, caplog):
-    data = read('site,a,note,y\nx,1,"one, two",None\nx,2,"line\nbreak",b\nz,3,5" nail,NA\n')
+def test_text_columns_are_read_unless_left_out(read, caplog):
+    content = 'site,a,note,y\nx,1,"one, two",None\nx,2,"line\nbreak",b\nz,3,5" nail,NA\n'
+    assert read(content).type_of(2).levels == ('5" nail', "line break", "one, two")
+    data = read(content, text=False)
     assert data.names == ["a"]
     assert data.y.tolist() == ["None", "b", None]
     assert "skipped 2 text columns: site, note" in caplog.text
@@ -173,7 +175,7 @@ def test_a_later_row_can_settle_the_mark(read, monkeypatch):
         (CLEAN.replace("s3", '"s3'), r"line 4: a quote opens"),
         (CLEAN.replace(",y,", ",y2,"), r"no column 'y'; did you mean 'y2'"),
         (CLEAN.replace(",b\n", ",y\n"), r"several columns named 'y'"),
-        ("site,y\na,1\na,2\n", r"no numeric columns"),
+        ("id,y\na,1\nb,2\n", r"no columns to select from"),
         ("a;b;y\n0.5;1,5;2,5\n0.7;2,5;3,5\n", r"line 2, column 'a': '0.5' has another decimal"),
         ("a,y\n", r"no rows"),
         ("\n\n", r"is empty"),

@@ -130,7 +130,7 @@ def test_random_tables_read_back(
     content = io.StringIO()
     csv.writer(content, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(rows)
     save("t.txt", compress(content.getvalue().replace("\n", ending).encode(encoding)))
-    data = rs.read("t.txt", target="y", transpose=transpose)
+    data = rs.read("t.txt", target="y", transpose=transpose, text=False)
     assert (data.names, data.sample_ids) == (["gène", "b"], ids)
     np.testing.assert_array_equal(data.to_numpy(), values)
 

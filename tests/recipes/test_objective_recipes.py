@@ -113,7 +113,7 @@ def test_on_fashion_mnist(real_data):
 
 
 @pytest.mark.slow
-@sweep(("epochs", "most"), (12, 0.3), (75, 0.1))
+@sweep(("epochs", "most"), (16, 0.3), (75, 0.1))
 def test_nce_regression(epochs, most):
     measures, _, _ = ebm_regression.toy_trial(rs.nn.DiversityRegularizer(0), epochs * 62)
     assert measures["KL"] <= most

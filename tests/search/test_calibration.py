@@ -8,9 +8,10 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve import _core
+from ranksieve.stats.codec import CODEC
 from ranksieve.stats.features import Points
 from ranksieve.stats.permutations import Permutations, alike_rows
-from ranksieve.stats.problem import make_problem
+from ranksieve.stats.problem import formula_problem
 from support import reference, shapes, sweep
 from support.strategies import seeds
 
@@ -22,7 +23,7 @@ def test_permuted_scores_match_brute_force(isa, kind, seed, n, n_base, y_kind):
     rng, nominal = np.random.default_rng(seed), y_kind == "nominal"
     base, y = shapes.columns(rng, kind, n, n_base), shapes.response(rng, y_kind, n)
     x = np.column_stack([shapes.columns(rng, kind, n, 3), rng.permutation(np.arange(n) % 3)])
-    problem = make_problem(x, y, base, role="X", y_type=shapes.y_type(y_kind), standardize="scale")
+    problem = formula_problem(CODEC, x, y, base, y_type=shapes.y_type(y_kind), standardize="scale")
     ranks = np.array([rng.permutation(problem.response.ranks) for _ in range(17)])
     expected = np.nanmax(
         [reference.step_scores(base, x[:, 1:], r, "scale", nominal) for r in ranks], axis=1
@@ -59,7 +60,7 @@ def test_rows_are_permuted_within_cells_or_leaves():
     sizes = np.bincount(alike_rows(Points(rng.normal(size=(3, 1001)), np.ones(3))))
     assert set(sizes) <= {0, 4, 5, 6, 7}
     base, y = rng.integers(0, 3, (200, 2)), rng.normal(size=200)
-    problem = make_problem(y, y, base, role="X", y_type="auto")
+    problem = formula_problem(CODEC, y, y, base, y_type="auto")
     cells = base @ [3, 1]
     for ranks in Permutations.draw(problem, problem.given, 5).ranks:
         assert (ranks != problem.response.ranks).any()

@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ranksieve as rs
+from ranksieve.stats.codec import CODEC
+from ranksieve.stats.problem import formula_problem
 from support import reference, shapes, sweep
 from support.strategies import seeds
 
@@ -132,14 +134,15 @@ def test_missingness_is_not_a_signal():
 
 @pytest.mark.parametrize("share", [0.3, 0.95])
 def test_draws_follow_the_observed_values_and_the_seed(share):
-    from ranksieve.stats.problem import make_problem
 
     rng = np.random.default_rng(0)
     x = rng.choice([1.5, 4, 9], 20_000, p=[0.2, 0.3, 0.5])
     x[holes := rng.random(len(x)) < share] = np.nan
-    rules = {"role": "X", "y_type": "auto", "ties": "mean", "missing": "draw"}
+    rules = {"y_type": "auto", "ties": "mean", "missing": "draw"}
     first, again, other = (
-        make_problem(x, np.arange(len(x)), random_state=seed, **rules).features.points().columns[0]
+        formula_problem(CODEC, x, np.arange(len(x)), random_state=seed, **rules)
+        .features.points()
+        .columns[0]
         for seed in (0, 0, 1)
     )
     np.testing.assert_array_equal(first, again)

@@ -64,13 +64,12 @@ def test_ranks_ignore_a_monotone_change():
     np.testing.assert_allclose(found.scores, expected.scores, atol=1e-9)
 
 
-def test_a_gap_that_predicts(caplog):
+def test_a_gap_that_predicts():
     rng = np.random.default_rng(0)
     x, is_missing = rng.normal(size=(600, 10)), rng.random((600, 10)) < 0.3
     y, x[is_missing] = 2 * is_missing[:, 4] + x[:, 2] + rng.normal(size=600) / 2, np.nan
-    assert 4 not in rs.foci(x, y, **SETTINGS).indices
-    assert "being missing predicts y in x4," in caplog.text
-    found = rs.foci(x, y, missing="indicator", **SETTINGS)
+    assert 4 not in rs.foci(x, y, missing="draw", **SETTINGS).indices
+    found = rs.foci(x, y, **SETTINGS)
     assert (sorted(found.indices), found.n_filled) == ([2, 4], 0)
     x[5, 1] = np.inf
     with pytest.raises(rs.InputError, match="column 1 of X is infinite in row 5"):

@@ -86,7 +86,7 @@ def test_bad_values_of_k(k):
         ({"neighbors": 3, "ties": "random"}, "needs one response and one uncentred neighbour"),
         ({"centered": "yes"}, "centered must be True or False"),
         ({"y": {"a": np.arange(40), "b": np.ones(40)}}, "the response 'b' is constant"),
-        ({"y": {"a": np.arange(40), "b": np.arange(39)}}, "unequal lengths"),
+        ({"y": {"a": np.arange(40), "b": np.arange(39)}}, "40 rows but y has 39"),
         ({"neighbors": 9, "memory": 1000}, "with 9 neighbours, need at least"),
     ],
 )

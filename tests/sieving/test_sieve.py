@@ -194,7 +194,7 @@ def test_limits(table, monkeypatch, caplog):
     [
         ({"y": np.ones(N)}, "y is constant"),
         ({"y": np.where(np.arange(N) < 5, np.arange(N), np.nan)}, "needs 8 rows.* has 5 samples"),
-        ({"y": np.arange(N).astype(str)}, "900 classes"),
+        ({"y": [f"c{k}" for k in range(N)]}, "900 classes"),
         ({"y": np.arange(5.0)}, "lengths must be equal"),
         ({"groups": np.ones(N)}, "groups has 1 group,"),
         ({"groups": np.where(np.arange(N) == 3, np.nan, np.arange(N))}, "no label in row 3"),

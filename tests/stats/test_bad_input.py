@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 import ranksieve as rs
@@ -22,13 +21,13 @@ def with_value(array, place, value):
         (with_value(X, (7, 18), np.inf), Y, {}, "column 18 .* infinite in row 7"),
         (X, with_value(Y, 3, -np.inf), {}, "y is infinite in row 3"),
         (X[:1], Y[:1], {}, "at least 2 rows"),
-        (X[:0], Y[:0], {}, "at least 2 rows"),
+        (X[:0], Y[:0], {}, "is empty: it has 0 samples"),
         (X, Y * np.nan, {"missing": "draw"}, "only 0 of 40"),
         (X[:, :0], Y, {}, "no columns"),
         (X[:, :, None], Y, {}, "vector or a matrix"),
         (X, X[:, :, None], {}, "y must be a vector"),
         (X + 0j, Y, {}, "real numbers"),
-        (X.astype(str), Y, {}, "holds text"),
+        (with_value(X.astype(str), (4, 2), "<1"), Y, {}, "column 2 .* row 4: '<1' is not a number"),
         ([[1, 2], [3]], [1, 2], {}, "unequal lengths"),
         ("data.csv", Y, {}, "ranksieve.read"),
         (with_value(X, (2, 5), np.nan), Y, {"missing": "error"}, "column 5 .* missing .* row 2"),
@@ -51,7 +50,7 @@ def test_shared_checks(function, x, y, settings, message):
     [
         ({"y": np.ones(40)}, "y is constant"),
         ({"given": X[:5]}, "given has 5 rows"),
-        ({"given": with_value(X, (1, 2), np.inf)}, "column 2 of given is infinite"),
+        ({"given": with_value(X, (1, 2), np.inf)}, "the covariate 'x2' is infinite in row 1"),
         ({"standardize": "zscore"}, "standardize must be one of"),
         ({"max_features": 0}, "max_features"),
         ({"max_features": 2.5}, "max_features"),
@@ -92,7 +91,6 @@ def test_coefficients_do_not_fill_unasked(function):
         function(with_value(X, (0, 0), np.nan), Y)
 
 
-@pytest.mark.parametrize("function", [rs.xi, rs.codec])
-def test_a_text_column_is_named(function):
-    with pytest.raises(rs.InputError, match="column 'site'"):
-        function(pd.DataFrame({"a": Y, "site": "x"}), Y)
+def test_codec_gives_a_factor_an_indicator_for_each_level():
+    codes = np.arange(40) % 4
+    assert rs.codec(np.array([*"abcd"])[codes], Y) == rs.codec(np.eye(4)[codes], Y)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import ranksieve as rs
 from ranksieve import _core
-from ranksieve.stats.problem import make_problem
+from ranksieve.stats.codec import CODEC
+from ranksieve.stats.problem import formula_problem
 from ranksieve.stats.step import Question, scan
 from support import reference, shapes
 from support.strategies import seeds
@@ -17,9 +18,7 @@ ROUTES = list(_core.Algorithm.__members__)[1:]
 
 def step(base, x, y, route, k, centered, list_length=0, y_type="auto", width=0, **options):
     """The scores, each permutation's best, and how many columns took the route."""
-    problem = make_problem(
-        x, y, base, role="X", y_type=y_type, standardize="scale", takes_several=True
-    )
+    problem = formula_problem(CODEC, x, y, base, y_type=y_type, standardize="scale")
     p, route, points = x.shape[1], _core.Algorithm.__members__[route], problem.given
     first, *further = (response.kernel for response in problem.responses)
     options |= {"neighbors": k, "centered": centered, "further_responses": further}
@@ -126,5 +125,5 @@ def test_the_route_that_is_planned(base, candidates, p, k, route):
     rng = np.random.default_rng(0)
     covariates = base and shapes.columns(rng, base, 1000, 2)
     x, y = shapes.columns(rng, candidates, 1000, p), rng.normal(size=1000)
-    problem = make_problem(x, y, covariates, role="X", y_type="auto", standardize="scale")
+    problem = formula_problem(CODEC, x, y, covariates, y_type="auto", standardize="scale")
     assert scan(problem.with_neighbors(k, None), Question(problem.given), 2).routes == {route: p}

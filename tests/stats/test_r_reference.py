@@ -25,10 +25,12 @@ def test_xi(isa, target):
 
 
 def test_xi_null_deviation(target):
-    from ranksieve.stats.response import Response
+    from ranksieve.stats.response import RankedResponse
     from ranksieve.stats.xi_law import xi_null_sd
 
-    assert_close(xi_null_sd(Response.of(FRAME[target], False)), EXPECTED[target]["xi_null_sd"])
+    assert_close(
+        xi_null_sd(RankedResponse.of(FRAME[target], False)), EXPECTED[target]["xi_null_sd"]
+    )
 
 
 def test_xi_p_values(target):

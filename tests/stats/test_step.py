@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranksieve import _core
-from ranksieve.stats.problem import make_problem
+from ranksieve.stats.codec import CODEC
+from ranksieve.stats.problem import formula_problem
 from support import reference, shapes
 from support.strategies import seeds
 
@@ -14,11 +15,11 @@ ALGORITHMS = list(_core.Algorithm.__members__)
 
 
 def step_scores(base, x, y, algorithm, list_length=0, standardize="scale", y_type="auto", width=0):
-    problem = make_problem(
+    problem = formula_problem(
+        CODEC,
         x,
         y,
         base,
-        role="X",
         y_type=y_type,
         ties="mean",
         missing="draw",

@@ -12,6 +12,7 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve.io.positions import starts_of
 from ranksieve.recipes import cis_power
 from support import DATA
 from support import reference_study as reference
@@ -240,3 +241,10 @@ def test_the_first_formats(tmp_path, caplog):
     stored = pd.read_parquet(DATA / "cis_format_1.parquet")
     for study in (resumed, stored_study()):
         pd.testing.assert_frame_equal(study.tests[stored.columns], stored, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text", ["650000", "650,000", "650.000", "650\xa0000", "6.5e5", "650000.0"]
+)
+def test_positions_as_people_write_them(text):
+    assert starts_of({"a": (1, text)}, ["a"])["a"].position == 650_000

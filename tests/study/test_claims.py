@@ -162,14 +162,14 @@ def test_odds_ratios_are_within_their_errors():
 
 
 @pytest.mark.parametrize("is_binary", [False, True])
-@pytest.mark.parametrize("value", [9999999999, 50_000, -9999])
+@pytest.mark.parametrize("value", [1234567890, 50_000, -12_345])
 def test_a_stray_covariate(caplog, is_binary, value):
     rng, x = cohort(7, 2000, 40)
     age = rng.normal(55, 8, 2000)
     y = rng.normal(size=2000) + (age - 55) / 20 + 0.3 * x[:, 0]
     y, age[0] = np.r_[1, y[1:] > 1] if is_binary else y, value
     if value > 1e9:
-        with pytest.raises(rs.InputError, match="9999999999 in row 0, far beyond"):
+        with pytest.raises(rs.InputError, match="1234567890 in row 0, far beyond"):
             rs.gwas(x, y, covariates=age)
         return
     found = rs.gwas(x, y, covariates=age).log10_p("p_value")

@@ -13,6 +13,7 @@ from scipy.stats import norm
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve.data.views import RowSubset
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.options import Execution
 from ranksieve.recipes import gwas_relatives
@@ -345,7 +346,7 @@ def test_a_kinship_from_other_people_in_another_order(sibs, tmp_path, solver, ca
     expected = sibs.study(
         sibs.x[rows],
         y[rows],
-        covariates=sibs.data.given.of_rows(rows),
+        covariates=RowSubset(sibs.data.given, rows),
         chromosomes=CHROMOSOMES,
         loci=False,
     )

@@ -199,7 +199,9 @@ def test_two_tags_of_an_untyped_cause(gap, is_reported):
     rng = np.random.default_rng(0)
     first, second = rng.random((2, 2, 4000)) < 0.5
     source = as_source(np.column_stack([first.sum(axis=0), second.sum(axis=0)]), "X")
-    source.variants = Variants.of(chromosome=["1", "1"], position=np.array([1, 1 + gap]))
+    source = source.with_schema(
+        variants=Variants.of(chromosome=["1", "1"], position=np.array([1, 1 + gap]))
+    )
     y = (first & second).sum(axis=0) + rng.normal(size=4000)
     assert len(rs.gwas(source, y, pairs=True).pairs) == is_reported
 

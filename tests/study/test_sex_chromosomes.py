@@ -85,14 +85,14 @@ def test_each_chromosome_against_least_squares(genome):
 @pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
 @inflated
 def test_each_chromosome_against_plink2(genome):
-    # Without those of unknown sex, whom --freq counts on X though --glm doesn't test them.
+    # Versions of plink2 differ in what they do with people of unknown sex, so those are left out.
     Path("known").write_text("".join(f"f{i} i{i}\n" for i in range(960)))
-    common = "plink2 --bfile set --pheno p.txt --covar c.txt --glm hide-covar omit-ref firth --freq"
-    for name, options in (("all", ""), ("known", "--keep known")):
-        subprocess.run(f"{common} {options} --out {name}".split(), check=True, capture_output=True)
-    data = genome.data
-    studies = rs.gwas(data, data.traits, covariates=data.given, loci=False)
-    ours, theirs = studies["y"].scan, pd.read_csv("all.y.glm.linear", sep="\t")
+    files = "--bfile set --pheno p.txt --covar c.txt --keep known --out known"
+    command = f"plink2 {files} --glm hide-covar omit-ref firth cols=+a1freq --freq"
+    subprocess.run(command.split(), check=True, capture_output=True)
+    data = rs.read("set", pheno="p.txt", covar="c.txt", keep="known")
+    studies = rs.gwas(data, data.traits, loci=False)
+    ours, theirs = studies["y"].scan, pd.read_csv("known.y.glm.linear", sep="\t")
     is_whole, is_on_x = np.arange(20) % 4 < 2, ours["chromosome"] == "X"
     assert ours["n"].tolist() == theirs["OBS_CT"].tolist()
     for key, their_key in (("beta", "BETA"), ("standard_error", "SE")):
@@ -100,7 +100,7 @@ def test_each_chromosome_against_plink2(genome):
         assert (abs(ours[key] - theirs[their_key]) < 0.1 * theirs["SE"]).all()
     frequencies = theirs["A1_FREQ"].mask(is_on_x, pd.read_csv("known.afreq", sep="\t")["ALT_FREQS"])
     np.testing.assert_allclose(ours["effect_allele_frequency"], frequencies, rtol=2e-6)
-    ours, theirs = studies["case"].scan, pd.read_csv("all.case.glm.firth", sep="\t")
+    ours, theirs = studies["case"].scan, pd.read_csv("known.case.glm.firth", sep="\t")
     assert (abs(ours["beta"] - np.log(theirs["OR"])) < 0.15 * theirs["LOG(OR)_SE"]).all()
 
 

@@ -84,7 +84,7 @@ def test_what_e0ff724_pickled():
         assert study.loci[["name", "index"]].values.tolist() == [["v1", 1]]
     assert files_of(saved["study"])[0].splitlines()[1].startswith(saved["scan"].splitlines()[1])
     np.testing.assert_array_equal(data.to_numpy(), problem["X"][:, 1:8])
-    assert (data.loci.positions[0], data.loci.counted_alleles[0]) == (2, "C")
+    assert (data.variants.positions[0], data.variants.counted_alleles[0]) == (2, "C")
     assert saved["foci"].to_frame()[["chromosome", "position"]].values.tolist() == [["1", 2]]
 
 

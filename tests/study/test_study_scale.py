@@ -135,6 +135,7 @@ def small_problem():
         "X": x,
         "y": x[:, 1] + np.arange(200) * 37 % 101 / 32,
         "covariates": np.arange(200.0) % 7,
+        "numeric": "covariates",
     }
 
 

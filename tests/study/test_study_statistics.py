@@ -14,6 +14,7 @@ from scipy import stats
 import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.data.memory import as_source
+from ranksieve.data.schema import Storage
 from ranksieve.genotypes.block import Genotypes, packed_calls
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.tables import tsv_rows
@@ -159,9 +160,11 @@ def test_the_kernel_s_sums(isa, seed, n, p, n_columns, uncertain):
 def test_16_bit_dosages_give_the_tests_of_their_values(isa):
     x, y, covariates, _ = example("normal", "dosages")
     matrix = as_source(np.rint(x * 16384) / 16384, "X")
-    matrix.variants = Variants.of(chromosome=["1"] * x.shape[1], position=np.arange(x.shape[1]))
+    matrix = matrix.with_schema(
+        variants=Variants.of(chromosome=["1"] * x.shape[1], position=np.arange(x.shape[1]))
+    )
     expected = rs.gwas(matrix, y, covariates=covariates, mac=0, loci=False).scan
-    matrix.dosage_steps = 16384
+    matrix.storage = Storage(dosage_steps=16384)
     found = rs.gwas(matrix, y, covariates=covariates, mac=0, loci=False).scan
     pd.testing.assert_frame_equal(found, expected, rtol=1e-8)
 

@@ -17,4 +17,10 @@ def small_cohort():
     x[~is_male, 245:] = 0
     y = (x[:, 1] - 0.8) * (0.7 + x[:, 130]) + rng.normal(size=120) / 2
     chromosomes = np.repeat(["1", "2", "X", "Y"], [120, 120, 5, 5])
-    return {"X": x, "y": y, "chromosomes": chromosomes, "covariates": {"age": np.arange(120) % 7}}
+    return {
+        "X": x,
+        "y": y,
+        "chromosomes": chromosomes,
+        "covariates": {"age": np.arange(120) % 7},
+        "numeric": "age",
+    }

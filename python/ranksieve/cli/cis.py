@@ -13,12 +13,10 @@ from ranksieve.cli.inputs import read_input
 from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
-from ranksieve.data.prepare import Cohort
 from ranksieve.execution.cluster import connected
-from ranksieve.execution.options import Execution
 from ranksieve.reporting.files import check_apart, write_atomically
 from ranksieve.reporting.tables import aligned_table
-from ranksieve.study.cis.cis import CisSettings, run_cis, starts_for
+from ranksieve.study.cis.cis import cis
 from ranksieve.study.cis.result import DISCOVERED_BELOW, CisStudy
 
 _MOST_SHOWN = 20
@@ -35,7 +33,7 @@ def cis_command(
         float, Option(help="Base pairs to either side of a trait's start.", metavar="BP")
     ] = 1_000_000,
     target: options.Traits = None,
-    given: options.Covariates = None,
+    given: options.CovariateNames = None,
     rint: options.Rint = False,
     min_hwe: options.MinHwe = None,
     as_json: options.Json = False,
@@ -46,7 +44,6 @@ def cis_command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Test molecular traits, such as expression, against the variants near each."""
-    settings = CisSettings.checked(window, subset.filters(min_hwe), rint)
     if inputs.pheno is None:
         raise InputError("name the file of molecular traits with --pheno")
     log = options.log_of(out)
@@ -56,11 +53,20 @@ def cis_command(
     with transcript(log):
         data = read_input(inputs, target, given, subset)
         check_apart(outputs, [*sources, *data.paths])
-        traits, cohort = data.traits, Cohort(data, data.given, "the data")
-        starts = starts_for(traits, positions, inputs.encoding)
         with connected(workers, scheduler) as client:
-            execution = Execution.checked(threads, memory, checkpoint, client, sys.stderr.isatty())
-            study = run_cis(cohort, traits, starts, settings, execution)
+            study = cis(
+                data,
+                positions=positions,
+                window=window,  # type: ignore[arg-type]
+                rint=rint,
+                **subset.study_filters,
+                min_hwe=min_hwe,
+                n_threads=threads,
+                progress=sys.stderr.isatty(),
+                memory=memory,
+                checkpoint=checkpoint,
+                client=client,
+            )
         problems: list[str] = []
         attempt(problems, write_atomically, table, study.traits_tsv())
         attempt(problems, study.save_tests, tests)

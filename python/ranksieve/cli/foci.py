@@ -10,7 +10,7 @@ from typer import Option
 from ranksieve._checks import counted, listing, look_up, notice, printable
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
-from ranksieve.cli.output import Outcome, notice_missing
+from ranksieve.cli.output import Outcome, notice_of_draws
 from ranksieve.cli.saving import deliver
 from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.cluster import connected
@@ -25,7 +25,6 @@ def foci_command(
     subset: options.Subset,
     given: options.Given = None,
     groups: options.Groups = None,
-    text: Annotated[bool, Option("--text", help="Use columns of text and dates too.")] = False,
     neighbors: Annotated[
         str, Option(help="Per row: a number, or auto, which finds weaker effects.", metavar="K")
     ] = "1",
@@ -55,7 +54,7 @@ def foci_command(
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
     common = replace(common, exclude=[*(common.exclude or ()), *filter(None, [groups])])
     with (
-        opened(common, given, subset, checkpoint, text) as data,
+        opened(common, given, subset, checkpoint) as data,
         connected(workers, scheduler) as client,
     ):
         y = data.traits if len(data.targets) > 1 else data.y
@@ -64,8 +63,7 @@ def foci_command(
         result = foci(
             data,
             y,
-            given=data.given,
-            groups=groups and data.column(groups),
+            groups=groups and data.column(groups, as_labels=True),
             neighbors=int(neighbors) if re.fullmatch(r"-?\d{1,12}", neighbors) else neighbors,
             centered=centered,
             prune=prune,
@@ -85,8 +83,7 @@ def foci_command(
             client=client,
             device=device,
         )
-    n_left_out = 0 if data.kept is None else int((~data.kept).sum())
-    notice_missing(result.n_dropped - n_left_out, result.n_filled, common.seed)
+    notice_of_draws(result.n_filled, common.seed)
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
     if alpha is None and stop:

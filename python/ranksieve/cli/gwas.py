@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -12,19 +11,17 @@ from typer import Option
 from ranksieve._checks import InputError, printable
 from ranksieve._devices import accelerator
 from ranksieve._extras import require
+from ranksieve._runtime import thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
 from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
 from ranksieve.cli.study_files import StudyFiles
-from ranksieve.data.covariates import with_environments
-from ranksieve.data.prepare import Cohort
 from ranksieve.execution.cluster import connected
-from ranksieve.execution.options import Execution
 from ranksieve.reporting.files import check_apart
-from ranksieve.study.gwas import checked_settings, run_study
-from ranksieve.study.kinship.relatives import checked_relatives, null_model_path
+from ranksieve.study.gwas import gwas
+from ranksieve.study.kinship.relatives import null_model_path
 from ranksieve.study.result import SUMMARY_KEYS, Study
 from ranksieve.study.ssf import require_places_and_alleles
 
@@ -39,7 +36,7 @@ def gwas_command(
         str, options.output("Files are named PREFIX.TRAIT.scan.tsv, and so on.", "PREFIX")
     ],
     target: options.Traits = None,
-    given: options.Covariates = None,
+    given: options.CovariateNames = None,
     interact: Annotated[
         list[str] | None, options.about_input("Environments to test for interactions.", "A,B")
     ] = None,
@@ -82,10 +79,6 @@ def gwas_command(
     device: options.Device = "cpu",
 ) -> None:
     """Run an association study: summary statistics, loci and plots for each trait."""
-    filters = subset.filters(min_hwe)
-    settings = checked_settings(
-        threshold, loci, partners, filters, inputs.y_type, rint, region, options.names_in(condition)
-    )
     if plot:
         require("matplotlib")
     if accelerator(device) is not None and (workers or scheduler):
@@ -100,28 +93,35 @@ def gwas_command(
         data = read_input(inputs, target, given, subset, interact)
         if ssf:
             require_places_and_alleles(data.variants)
-        mixed = checked_relatives(
-            relatives, kinship_from or None, null_model, checkpoint, inputs.autosomes
-        )
-        cohort, environments = with_environments(
-            Cohort(data, data.given, "the data"), data.environments
-        )
-        traits, settings = (
-            data.traits,
-            replace(settings, relatives=mixed, environments=environments, pairs=pairs),
-        )
+        traits = data.traits
         files = StudyFiles(log.with_suffix(""), traits)
         check_apart([*others, *files], [*sources, *data.paths])
-        problems: list[str] = []
+        failures, problems, n_threads = list[str](), list[str](), thread_count(threads)
         with connected(workers, scheduler) as client:
-            execution = Execution.checked(
-                threads, memory, checkpoint, client, sys.stderr.isatty(), device
+            studies = gwas(
+                data,
+                traits,
+                condition=options.names_in(condition),
+                rint=rint,
+                region=region,
+                **subset.study_filters,
+                min_hwe=min_hwe,
+                relatives=relatives,
+                kinship_from=kinship_from or None,
+                null_model=null_model,
+                threshold=threshold,
+                loci=loci,
+                partners=partners,
+                pairs=pairs,
+                on_scan=lambda study: attempt(problems, files.save_scan, study, n_threads),
+                on_failure=failures.append,
+                n_threads=threads,
+                progress=sys.stderr.isatty(),
+                memory=memory,
+                checkpoint=checkpoint,
+                client=client,
+                device=device,
             )
-
-            def save_scan(study: Study) -> None:
-                attempt(problems, files.save_scan, study, execution.n_threads)
-
-            studies, failures = run_study(cohort, traits, settings, execution, save_scan)
         files.notice_of_earlier(name for name in traits if name not in studies)
         for study in studies.values():
             if loci:
@@ -129,7 +129,7 @@ def gwas_command(
             if study.pair_threshold is not None:
                 attempt(problems, files.save_pairs, study)
             if ssf:
-                attempt(problems, files.save_ssf, study, assembly, execution.n_threads)
+                attempt(problems, files.save_ssf, study, assembly, n_threads)
             if plot:
                 attempt(problems, files.save_plot, study)
         if studies:

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ranksieve._checks import InputError, check_choice
 from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
-from ranksieve.data.prepare import Cohort
-from ranksieve.data.responses import Y_TYPES, response_columns
+from ranksieve.data.memory import as_column
+from ranksieve.data.responses import Y_TYPES, named_columns
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
@@ -46,6 +48,9 @@ def read_input(
         interact=names_in(interact),
         y_type=inputs.y_type,
         text=text,
+        sheet=inputs.sheet,
+        missing_values=names_in(inputs.missing_value) or None,
+        numeric=names_in(subset.numeric),
         covar=subset.covar or (),
         categorical=names_in(subset.categorical),
         keep=subset.keep,
@@ -61,12 +66,11 @@ def opened(
     given: list[str] | None = None,
     subset: Subset | None = None,
     checkpoint: Path | None = None,
-    text: bool = False,
 ) -> Iterator[Dataset]:
     """The data, in a context where errors about its values name the file."""
     subset = subset or Subset()
     check_destinations(options, subset.paths, checkpoint)
-    data = read_input(options, options.target, given, subset, text=text)
+    data = read_input(options, options.target, given, subset, text=options.text)
     check_destinations(options, data.paths, checkpoint)
     try:
         yield data
@@ -80,7 +84,8 @@ def filtered(data: Dataset, y: Any, subset: Subset, threads: int | None, memory:
     """With the variants that pass the filters, among the samples that have y."""
     if (filters := Filters.checked(subset.maf, subset.mac, subset.max_missing)) == Filters():
         return data
-    responses = (column.values for column in response_columns(y, "auto", True))
-    is_in = Cohort(data, None, "X").having(responses)
+    is_in = np.ones(data.n_samples, bool) if data.kept is None else data.kept.copy()
+    for values in named_columns(y)[0].values():
+        is_in &= ~np.isnan(as_column(values, "y").values)
     with executing(Execution.checked(threads, memory, progress=sys.stderr.isatty())) as executor:
         return data.where(passing(data, is_in, filters, executor))

@@ -46,7 +46,7 @@ def diffoci_command(
         device=device,
     )
     with opened(common, given) as data:
-        selector = ranksieve.DifFOCISelector(**settings).fit(data, data.y, given=data.given)
+        selector = ranksieve.DifFOCISelector(**settings).fit(data, data.y)
     outcome = _outcome(data, selector, selector.weights_, "The score is the column's weight.")
     if selector.weight_decay == "auto":
         footer = f"{outcome.footer} The weight decay chosen was {selector.weight_decay_:g}."
@@ -142,8 +142,10 @@ def concrete_command(
         learning_rate=learning_rate,
         device=device,
     )
-    with opened(common) as data:
-        y = data.y if common.target or common.pheno else None
+    is_supervised = bool(common.target or common.pheno)
+    # Only numbers can be rebuilt.
+    with opened(replace(common, text=common.text and is_supervised)) as data:
+        y = data.y if is_supervised else None
         selector = ranksieve.ConcreteSelector(n_features, **settings).fit(data, y)
     footer = f"The score is the choice's probability after {selector.convergence_.steps:,} steps."
     if refine:

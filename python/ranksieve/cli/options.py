@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ranksieve._checks import InputError
-from ranksieve.genotypes.filters import Filters
 
 
 def about_input(help: str, metavar: str, *names: str, panel: str = "Input") -> object:
@@ -44,7 +43,7 @@ class Input:
     data: Annotated[
         list[Path],
         Argument(
-            help="A table, Parquet, .npy, PLINK set, VCF, BGEN or .h5ad; or several, side by side.",
+            help="A table, workbook, Parquet, .npy, PLINK set, VCF, BGEN or .h5ad; or several.",
             metavar="DATA...",
         ),
     ]
@@ -57,6 +56,10 @@ class Input:
         None
     )
     encoding: Annotated[str | None, about_input("Of text files, as in cp1250.", "NAME")] = None
+    sheet: Annotated[str | None, about_input("A workbook's sheet.", "NAME")] = None
+    missing_value: Annotated[
+        list[str] | None, about_input("A number that means missing, or none.", "V")
+    ] = None
     transpose: Annotated[bool, flag("--transpose", "The features are in rows.")] = False
     dosages: Annotated[bool, flag("--dosages", "Read dosages, not genotype calls.")] = False
     layer: Annotated[str | None, about_input("An .h5ad's layer, or raw.", "NAME")] = None
@@ -80,9 +83,13 @@ class Common(Input):
         list[str] | None,
         about_input("The response; several for foci. A PLINK set has its own.", "NAME"),
     ] = None
+    text: Annotated[
+        bool, Option(help="Use columns of text and dates too.", rich_help_panel="Input")
+    ] = True
     missing: Annotated[
-        str, about_input("draw (from the column), drop, error, or foci's indicator.", "RULE")
-    ] = "draw"
+        str,
+        about_input("auto, indicator (a level), draw (from the column), drop or error.", "RULE"),
+    ] = "auto"
     seed: Annotated[int, Option(help="Seeds every random draw.", metavar="S")] = 0
     threads: Threads = None
     as_json: Json = False
@@ -98,6 +105,9 @@ class Subset:
     categorical: Annotated[
         list[str] | None, about_input("Numbers that are class codes.", "A,B")
     ] = None
+    numeric: Annotated[
+        list[str] | None, about_input("Covariates of a few whole values that are no codes.", "A,B")
+    ] = None
     keep: Annotated[Path | None, _filter("Use only these samples.", "FILE")] = None
     remove: Annotated[Path | None, _filter("Leave these samples out.", "FILE")] = None
     extract: Annotated[Path | None, _filter("Use only these variants.", "FILE")] = None
@@ -112,15 +122,17 @@ class Subset:
     def paths(self) -> list[Path]:
         return [*(self.covar or ()), *filter(None, (self.keep, self.remove, self.extract))]
 
-    def filters(self, min_hwe: float | None) -> Filters:
-        """As a study takes them."""
-        return Filters.checked(
-            self.maf, 20 if self.mac is None else self.mac, self.max_missing, min_hwe
-        )
+    @property
+    def study_filters(self) -> dict[str, Any]:
+        """The filters on variants, as arguments of `gwas` and `cis`."""
+        mac = 20 if self.mac is None else self.mac
+        return {"maf": self.maf, "mac": mac, "max_missing": self.max_missing}
 
 
 Traits = Annotated[list[str] | None, about_input("The traits. By default, all in --pheno.", "A,B")]
-Covariates = Annotated[list[str] | None, about_input("Covariates, as in age,sex,PC1-PC10.", "A,B")]
+CovariateNames = Annotated[
+    list[str] | None, about_input("Covariates, as in age,sex,PC1-PC10.", "A,B")
+]
 Rint = Annotated[bool, flag("--rint", "Rank-normalise quantitative traits.")]
 MinHwe = Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")]
 Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]

@@ -49,8 +49,6 @@ class Outcome:
         return "\n\n".join(part for part in (heading, self.table or body, self.footer) if part)
 
 
-def notice_missing(n_dropped: int, n_filled: int, seed: int) -> None:
-    if n_dropped:
-        notice(f"dropped {counted(n_dropped, 'row')} with missing values")
+def notice_of_draws(n_filled: int, seed: int) -> None:
     if n_filled:
         notice(f"filled {counted(n_filled, 'missing value')} by draws with seed {seed}")

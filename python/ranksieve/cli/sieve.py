@@ -4,17 +4,13 @@ import sys
 from dataclasses import replace
 from typing import Annotated
 
-import numpy as np
 from typer import Option
 
-from ranksieve._checks import InputError, check_choice
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.saving import deliver
 from ranksieve.data.responses import warn_of_class_codes
-from ranksieve.io.dataset import Dataset
-from ranksieve.io.features import Features
 from ranksieve.sieving.result import SieveResult
 from ranksieve.sieving.search import STOP_REASONS
 from ranksieve.sieving.sieve import sieve
@@ -39,22 +35,19 @@ def sieve_command(
     memory: options.Memory = None,
 ) -> None:
     """Select all the features that matter, and their pairs, at a set false discovery rate."""
-    check_choice("--missing", common.missing, ("draw", "drop", "error"))
     about_rows = [name for name in (groups, weights) if name]
     common = replace(common, exclude=[*(common.exclude or ()), *about_rows])
-    with opened(common, given, subset, text=True) as data:
+    with opened(common, given, subset) as data:
         warn_of_class_codes(data.y, "ordered" if data.has_ordered_y else common.y_type)
         data = filtered(data, data.y, subset, common.threads, memory)
-        if common.missing != "draw":
-            _keep_complete_rows(data, may_drop=common.missing == "drop")
         result = sieve(
             data,
             data.y,
-            given=data.given,
+            missing=common.missing,
             alpha=alpha,
             control=control,
             pairs=pairs,
-            groups=groups and data.column(groups),
+            groups=groups and data.column(groups, as_labels=True),
             sample_weight=weights and data.column(weights),
             y_type=common.y_type,
             max_features=max_features,
@@ -64,20 +57,6 @@ def sieve_command(
             device=device,
         )
     deliver(outcome_of(result), data, common)
-
-
-def _keep_complete_rows(data: Dataset, may_drop: bool) -> None:
-    features, rows = Features.of(data), np.arange(data.n_samples, dtype=np.int32)
-    kept = np.ones(len(rows), bool) if data.kept is None else data.kept.copy()
-    for span in data.spans(widened=True):
-        is_missing = np.isnan(features.values(np.arange(span.start, span.stop), rows)) & kept
-        for column, row in np.argwhere(is_missing)[: not may_drop].tolist():
-            place = f"{data.label_of_column(span.start + column)}, {data.label_of_row(row)}"
-            raise InputError(
-                f"{place}: the value is missing; without --missing, the sieve uses that"
-            )
-        kept &= ~is_missing.any(axis=0)
-    data.kept = kept
 
 
 def outcome_of(result: SieveResult) -> Outcome:

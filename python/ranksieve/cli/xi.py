@@ -1,19 +1,21 @@
 """ranksieve xi"""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 
 from ranksieve._runtime import thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome, notice_missing
+from ranksieve.cli.output import Outcome, notice_of_draws
 from ranksieve.cli.saving import deliver
+from ranksieve.data.prepare import prepare
 from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.progress import Progress, reporting
 from ranksieve.search.budget import within_budget
 from ranksieve.stats.problem import make_problem
-from ranksieve.stats.xi import xi_scores
+from ranksieve.stats.xi import XI, xi_scores
 from ranksieve.stats.xi_law import xi_p_values
 
 
@@ -26,16 +28,10 @@ def xi_command(
     """Score every column on its own with Chatterjee's xi, best first."""
     with opened(common) as dataset:
         warn_of_class_codes(dataset.y, "ordered" if dataset.has_ordered_y else common.y_type)
-        problem = make_problem(
-            dataset,
-            dataset.y,
-            role="X",
-            y_type=common.y_type,
-            ties=ties,
-            missing=common.missing,
-            random_state=common.seed,
-            drops_missing_y=True,
-        )
+        method = replace(XI, x_role="X", is_formula=False)
+        missing = "draw" if common.missing == "auto" else common.missing
+        prepared = prepare(method, dataset, dataset.y, missing=missing)
+        problem = make_problem(prepared, ties=ties, random_state=common.seed)
         problem.require_varying_y()
         problem, plan = within_budget(problem, memory, thread_count(common.threads))
         with reporting(sys.stderr.isatty()) as report:
@@ -43,7 +39,7 @@ def xi_command(
                 problem, plan.n_threads, lambda done: report(Progress(1, done, dataset.n_features))
             )
     scores = found.scores
-    notice_missing(problem.n_dropped, found.n_filled, common.seed)
+    notice_of_draws(found.n_filled, common.seed)
     best = np.argsort(-scores, kind="stable")[:max_features]
     p_values = xi_p_values(scores[best], found.traces[best], problem.response)
     entries = [

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve._arrow import from_texts
 from ranksieve._types import Array, Floats, Mask
 from ranksieve.data import strings as arrow
-from ranksieve.data.integers import EXACT_IN_FLOAT64
+from ranksieve.data.column import EXACT_IN_FLOAT64
 from ranksieve.data.words import MISSING, MISSING_AMONG_NUMBERS
 
 OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = r" '\x{a0}\x{202f}"
 
 
-class Kind(IntEnum):
+class CellKind(IntEnum):
     NUMBER = 0
     SHOWS_MARK = 1  # under the point, 0.25
     UNCLEAR = 2  # under the point, 1,234
@@ -27,7 +28,7 @@ class Kind(IntEnum):
 
 
 #: The kinds whose text must be kept.
-WORDY = slice(Kind.UNCLEAR, Kind.ABSENT)
+WORDY = slice(CellKind.UNCLEAR, CellKind.ABSENT)
 
 
 def _number(mark: str) -> str:
@@ -40,33 +41,42 @@ def parse(cells: Any, mark: str, is_doubtful: Mask, is_id: Mask) -> tuple[Floats
     """Values, with NaN where there is none, and kinds. Plain numbers are not asked their mark."""
     is_plain, is_padded = arrow.look_plain(cells)
     values = arrow.parsed(cells, mark, is_plain & ~(is_doubtful | is_id | is_padded))
-    kinds = is_id * np.uint8(Kind.WORD)
+    kinds = is_id * np.uint8(CellKind.WORD)
     places = np.flatnonzero(np.isnan(values) & ~is_id)
     values[places], kinds[places] = parse_carefully(arrow.take(cells, places), mark)
     places = np.flatnonzero(
         is_padded | (values >= EXACT_IN_FLOAT64) | (values <= -EXACT_IN_FLOAT64)
     )
-    kinds[places[kinds[places] == Kind.NUMBER]] = Kind.INEXACT
-    kinds[places[np.isinf(values[places])]] = Kind.INFINITE
+    kinds[places[kinds[places] == CellKind.NUMBER]] = CellKind.INEXACT
+    kinds[places[np.isinf(values[places])]] = CellKind.INFINITE
     return values, kinds
 
 
 def parse_carefully(cells: Any, mark: str) -> tuple[Floats, Array]:
-    values, kinds = np.full(len(cells), np.nan), np.full(len(cells), Kind.MISSING, np.uint8)
+    values, kinds = np.full(len(cells), np.nan), np.full(len(cells), CellKind.MISSING, np.uint8)
     other, places = OTHER_MARK[mark], np.flatnonzero(~arrow.is_among(cells, MISSING))
     cells = arrow.take(cells, places)
-    kinds[places] = np.where(arrow.is_among(cells, MISSING_AMONG_NUMBERS), Kind.ABSENT, Kind.WORD)
+    kinds[places] = np.where(
+        arrow.is_among(cells, MISSING_AMONG_NUMBERS), CellKind.ABSENT, CellKind.WORD
+    )
     is_number = arrow.matches(cells, f"{_number(mark)}|{_number(other)}")
     if is_number.any():
         cells, places = arrow.where(cells, is_number), places[is_number]
         fits, fits_other = (arrow.matches(cells, _number(each)) for each in (mark, other))
         cases = [~fits, ~fits_other, arrow.matches(cells, f"[{other}]")]
-        kinds[places] = np.select(cases, [Kind.FOREIGN, Kind.SHOWS_MARK, Kind.UNCLEAR], Kind.NUMBER)
+        kinds[places] = np.select(
+            cases, [CellKind.FOREIGN, CellKind.SHOWS_MARK, CellKind.UNCLEAR], CellKind.NUMBER
+        )
         spellings = {f"[{other}{_SPACERS}]": "", "\u2212": "-", "(?i)true": "1", "(?i)false": "0"}
         plain = arrow.replaced(arrow.where(cells, fits), spellings)
         values[places[fits]] = arrow.parsed(plain, mark, fits[fits])
-        kinds[places[fits & np.isnan(values[places])]] = Kind.WORD
+        kinds[places[fits & np.isnan(values[places])]] = CellKind.WORD
     return values, kinds
+
+
+def parse_texts(texts: list[str], mark: str) -> tuple[Floats, Array]:
+    """Return the values and kinds of a list of cells."""
+    return parse_carefully(from_texts(texts), mark)
 
 
 def shows_mark(cells: Any, mark: str) -> Mask:

@@ -1,149 +1,177 @@
-"""Vectors that may hold numbers, text or categories, as responses and covariates do."""
+"""One column as numbers, with the type that says what those numbers stand for."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Number, Real
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from numbers import Integral, Real
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
-from ranksieve._checks import InputError, is_instance, warn
-from ranksieve._types import Array, Floats, Rows
-from ranksieve.data.integers import as_floats
-from ranksieve.data.memory import ArraySource, as_array, as_real_array, as_source
-from ranksieve.data.source import ColumnSource
+from ranksieve._types import Array, Floats, Indices, Mask, Rows
 
-#: Each level of a factor becomes a column.
-MOST_LEVELS = 1000
+EXACT_IN_FLOAT64 = 2**53
+
+
+class Kind(StrEnum):
+    """What a column holds."""
+
+    NUMBER = "number"
+    #: Seconds since 1970.
+    DATE = "date"
+    #: The code of a level, where the levels have no order.
+    FACTOR = "factor"
+    #: The code of a level, where the input says that the levels are ordered.
+    ORDINAL = "ordinal"
+    #: A name for each row. `prepare` makes it constant, so that no method can use it.
+    IDENTIFIER = "identifier"
 
 
 @dataclass(frozen=True)
-class Coded:
-    """Numbers, with NaN for missing. They index `classes` if the input had no order."""
+class ColumnType:
+    """A column's kind and, if its values are codes, the level that each stands for."""
+
+    kind: Kind = Kind.NUMBER
+    levels: tuple[Any, ...] = ()
+
+    @property
+    def is_factor(self) -> bool:
+        return self.kind == Kind.FACTOR
+
+
+NUMBERS, DATES = ColumnType(), ColumnType(Kind.DATE)
+
+
+class Label(str):
+    """Text that is known to name a class, even where it looks like a number or a date."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A value for each row, as float64 with NaN for missing."""
 
     values: Floats
-    classes: list[Any] | None = None
+    type: ColumnType = NUMBERS
 
-    def labels(self, levels: Floats) -> list[str]:
-        """Some of the values, as the user wrote them."""
-        items = levels.tolist() if self.classes is None else [self.classes[int(k)] for k in levels]
-        return [f"{item:.15g}" if isinstance(item, Real) else str(item) for item in items]
+    @property
+    def is_factor(self) -> bool:
+        return self.type.is_factor
 
+    def labels(self, values: Floats) -> list[str]:
+        """Spell some of the column's values for a message or a result."""
+        items = [self.type.levels[int(k)] for k in values] if self.is_factor else values.tolist()
+        return list(map(label_of, items))
 
-def code_vector(data: Any, role: str) -> Coded:
-    for library in ("pandas", "polars"):
-        if is_instance(data, library, "DataFrame") and data.shape[1] == 1:
-            data = data[data.columns[0]]
-    if is_instance(data, "polars", "Series"):
-        data = data.to_physical() if str(data.dtype).startswith("Enum") else data
-        if data.dtype.is_integer() and data.null_count():  # NumPy would round them to floats
-            data = np.array(data.to_list(), dtype=object)
-    elif is_instance(getattr(data, "dtype", None), "pandas", "CategoricalDtype"):
-        categorical = getattr(data, "array", data)
-        codes = np.where(categorical.codes < 0, np.nan, categorical.codes)
-        return Coded(codes, None if categorical.ordered else list(categorical.categories))
-    elif hasattr(data, "isna") and not isinstance(getattr(data, "dtype", None), np.dtype):
-        data = data.to_numpy(dtype=object, na_value=None)
+    def of_rows(self, rows: Rows | Indices) -> "Column":
+        return replace(self, values=self.values[rows])
 
-    values = as_array(data, role)
-    if values.dtype.kind == "U" and isinstance(data, list | tuple):
-        values = np.array(data, dtype=object)  # NumPy would turn a NaN among text into "nan"
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim != 1:
-        raise InputError(f"{role} must be a vector; got shape {values.shape}")
-    if values.dtype.kind in "OSUT":
-        items = [None if _is_missing(item) else item for item in values.tolist()]
-        if not all(isinstance(item, Number | np.bool_ | None) for item in items):
-            return _code_labels(items)
-        values = np.array(items, dtype=object)
-    return Coded(as_floats(as_real_array(values, role)))
+    def as_factor(self) -> "Column":
+        """Return the column with each distinct value as a level."""
+        if self.type.levels:
+            return replace(self, type=replace(self.type, kind=Kind.FACTOR))
+        is_known = ~np.isnan(self.values)
+        distinct = np.unique(self.values[is_known])
+        codes = np.where(is_known, np.searchsorted(distinct, self.values), np.nan)
+        levels = Column(distinct, self.type).to_array()
+        spelled = np.datetime_as_string(levels, "auto") if self.type == DATES else levels
+        return Column(codes, ColumnType(Kind.FACTOR, tuple(spelled.tolist())))
 
+    def as_ordinal(self) -> "Column":
+        """Return a column of numbers as ordered levels."""
+        factor = self.as_factor()
+        return replace(factor, type=replace(factor.type, kind=Kind.ORDINAL))
 
-def named_columns(y: Any) -> tuple[Mapping[str, Any], bool]:
-    """The traits or responses by name, and whether y is a collection of them."""
-    if is_instance(y, "pandas", "DataFrame") or is_instance(y, "polars", "DataFrame"):
-        if len(set(map(str, y.columns))) < y.shape[1]:
-            raise InputError("y has two columns of the same name")
-        y = {name: y[name] for name in y.columns}
-    elif not isinstance(y, Mapping):
-        values = as_array(y, "y")
-        if values.ndim != 2 or values.shape[1] == 1:
-            name = getattr(y, "name", None)
-            return {name if name and isinstance(name, str) else "y": y}, False
-        y = {f"y{k}": column for k, column in enumerate(values.T)}
-    if not y:
-        raise InputError("y has no traits")
-    return y, True
+    def to_array(self) -> Array:
+        """Return the column as users see it: floats, datetime64, or labels and None."""
+        if self.type == DATES:
+            is_missing = np.isnan(self.values)
+            times = np.rint(np.nan_to_num(self.values) * 1e6).astype("datetime64[us]")
+            return np.where(is_missing, np.datetime64("NaT", "us"), times)
+        if not self.is_factor:
+            return self.values
+        labels = np.array([*(Label(label_of(level)) for level in self.type.levels), None], object)
+        return np.asarray(labels[np.nan_to_num(self.values, nan=-1).astype(int)])
 
 
-def _is_missing(item: Any) -> bool:
-    return item is None or type(item).__name__ == "NAType" or bool(item != item)
-
-
-def _code_labels(items: list[Any]) -> Coded:
-    # An accented letter has two spellings in Unicode, and a Mac's differs from the rest's.
-    spelled = {
-        text: normalize("NFC", text) for text in {str(item) for item in items if item is not None}
-    }
-    classes = sorted(set(spelled.values()))
-    place_of = {label: float(code) for code, label in enumerate(classes)}
-    code_of = {text: place_of[label] for text, label in spelled.items()}
-    codes = [np.nan if item is None else code_of[str(item)] for item in items]
-    return Coded(np.array(codes), classes)
-
-
-def warn_of_near_twins(name: str, labels: Sequence[object]) -> None:
-    """Labels that differ only in case, width or a closing dot are more often a slip than not."""
-    first_of: dict[str, object] = {}
-    for label in labels:
-        first = first_of.setdefault(normalize("NFKC", str(label)).casefold().strip(" ."), label)
-        if first != label:
-            warn(
-                f"{name} has both {first!r} and {label!r}; if they are one class, spell them alike"
-            )
-            return
-
-
-class Covariates(ArraySource):
-    """Covariates as numbers, where a text column holds its class codes."""
-
-    def __init__(self, columns: dict[str, Coded]) -> None:
-        super().__init__(np.column_stack([c.values for c in columns.values()]), list(columns))
-        self.columns = columns
-        self.is_nominal = [column.classes is not None for column in columns.values()]
-
-    def of_rows(self, rows: Rows) -> "Covariates":
-        return Covariates({k: Coded(v.values[rows], v.classes) for k, v in self.columns.items()})
-
-
-def as_covariates(data: Any, role: str = "given") -> ColumnSource:
-    """Like `as_source`, but text and unordered categories are allowed."""
-    if is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "DataFrame"):
-        if len(set(data.columns)) < data.shape[1]:
-            raise InputError(f"{role} has two columns of the same name")
-        if data.shape[1]:
-            return Covariates({str(name): code_vector(data[name], role) for name in data.columns})
-    elif isinstance(data, Mapping) and data:
-        columns = {str(name): code_vector(values, role) for name, values in data.items()}
-        if len({len(column.values) for column in columns.values()}) > 1:
-            raise InputError(f"{role} has columns of unequal lengths")
-        return Covariates(columns)
-    elif isinstance(data, ColumnSource) or hasattr(data, "tocsc"):
-        return as_source(data, role)
-    elif as_array(data, role).ndim == 1:
-        return Covariates({role: code_vector(data, role)})
-    return as_source(data, role)
-
-
-def one_hot(codes: Floats) -> Array:
-    """A row of indicators for each class among `codes`."""
-    return np.asarray(np.unique(codes)[:, None] == codes, dtype=np.float64)
+def label_of(level: Any) -> str:
+    """Spell a level, with no decimals on a whole number."""
+    return f"{level:.15g}" if isinstance(level, Real) else str(level)
 
 
 def labels_of(values: Array) -> Array:
-    """Numbers as text, with None for missing."""
+    """Turn an array from `Column.to_array` into labels, with None for missing."""
     if values.dtype == object:
         return values
-    return np.array([None if v != v else f"{v:.15g}" for v in values.tolist()], dtype=object)
+    items = values.tolist()
+    return np.array([None if v is None or v != v else Label(label_of(v)) for v in items], object)
+
+
+def one_hot(codes: Floats) -> Array:
+    """Return a row of indicators for each class among `codes`."""
+    return np.asarray(np.unique(codes)[:, None] == codes, dtype=np.float64)
+
+
+def has_large_integers(values: Array) -> bool:
+    """Tell whether float64 could fail to keep some of these values apart."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8 or np.ma.count(values) == 0:
+        return False
+    return max(int(values.max()), -int(values.min())) > EXACT_IN_FLOAT64
+
+
+def exact_floats(integers: Array, is_present: Mask | None = None) -> Floats:
+    """Convert a vector of integers, or of Python's, to floats in the same order.
+
+    Where converting would round, the least is subtracted first, which changes no statistic. Values
+    that still meet are moved apart by the least step.
+    """
+    present = np.ones(len(integers), bool) if is_present is None else is_present
+    levels, level_of = np.unique(integers[present], return_inverse=True)
+    exact = levels.astype(object)
+    rounded = levels.astype(np.float64)
+    if (rounded.astype(object) != exact).any():
+        steps = np.arange(len(levels))
+        # Floats that aren't negative are ordered as their bits are.
+        bits = (exact - exact[0]).astype(np.float64).view(np.int64)
+        rounded = (np.maximum.accumulate(bits - steps) + steps).view(np.float64)
+    values = np.full(len(integers), np.nan)
+    values[present] = rounded[level_of]
+    return values
+
+
+def as_floats(values: Array) -> Floats:
+    """Convert a vector or matrix, perhaps masked, to float64 with NaN for missing."""
+    floats = np.asarray(np.ma.filled(values.astype(np.float64), np.nan))
+    if has_large_integers(values):
+        columns = values.reshape(len(values), -1).T
+        out = floats.reshape(len(values), -1).T
+        for k in np.flatnonzero((np.abs(out) >= EXACT_IN_FLOAT64).any(axis=1)):
+            out[k] = exact_floats(np.ma.getdata(columns[k]), ~np.ma.getmaskarray(columns[k]))
+    return floats
+
+
+def unrounded(values: Array, items_of: Callable[[int], list[Any]]) -> Array:
+    """Return a matrix of floats, with any column that was made from large integers made again."""
+    if values.dtype != np.float64:
+        return values
+    is_large = np.fmax.reduce(np.abs(values), axis=0, initial=0) >= EXACT_IN_FLOAT64
+    values = values.copy() if is_large.any() else values
+    for k in np.flatnonzero(is_large).tolist():
+        items = np.array(items_of(k), dtype=object)
+        is_present = ~np.isnan(values[:, k])
+        if all(isinstance(item, Integral) for item in items[is_present]):
+            values[:, k] = exact_floats(items, is_present)
+    return values
+
+
+def unrounded_texts(values: Floats, texts_of: Callable[[], list[str]]) -> Floats:
+    """Return a parsed column, made again if it holds integers that parsing may have rounded."""
+    is_present = ~np.isnan(values)
+    if not EXACT_IN_FLOAT64 <= np.abs(values[is_present]).max(initial=0) < 1e300:
+        return values
+    try:
+        texts = np.where(is_present, np.array(texts_of(), object), "0")
+        return exact_floats(np.array(list(map(int, texts)), object), is_present)
+    except ValueError:
+        return values

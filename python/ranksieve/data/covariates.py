@@ -1,178 +1,131 @@
-"""Covariates: who has them, and the columns that they become."""
+"""Covariates: gathering them by name, who has them all, and which of them are factors."""
 
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
-from ranksieve._types import Floats, Mask, Rows
-from ranksieve.data.column import Coded, Covariates, as_covariates, warn_of_near_twins
-from ranksieve.data.prepare import Cohort
+from ranksieve._types import Mask
+from ranksieve.data.column import Column, Kind
+from ranksieve.data.memory import as_array, as_source, as_variable, is_frame
 from ranksieve.data.source import ColumnSource
 
+#: Of the covariates' columns, where each level of a factor counts as one.
 MOST_COLUMNS = 1000
-#: Needed beyond the covariates: for a constant, the variant, its heterozygotes and the error.
-SPARE_PEOPLE = 4
-# From one value's distance to the median to the next one's, among so many values or more.
-_NOTABLE_JUMP, _REFUSED_JUMP, _FEWEST_JUDGED = 100, 10_000, 20
+#: Whole numbers with so many levels are codes, as of sites; and so many dates name batches.
+_CODE_LEVELS, _BATCH_DATES = range(3, 11), range(3, 101)
+# Values that repeat less than this are measurements, however few they are.
+_ROWS_PER_LEVEL = 3
 
 
-def with_covariates(kept: Mask, covariates: Covariates) -> Mask:
-    """The kept samples that have every covariate."""
-    lacking = {name: kept & np.isnan(coded.values) for name, coded in covariates.columns.items()}
+def columns_by_name(data: Any, role: str) -> dict[str, Column]:
+    """Type covariates in any form. A vector takes its own name, or else that of its argument."""
+    if data is None:
+        return {}
+    if is_frame(data):
+        if len(set(map(str, data.columns))) < data.shape[1]:
+            raise InputError(f"{role} has two columns of the same name")
+        data = {name: data[name] for name in data.columns}
+    if isinstance(data, Mapping):
+        _require_few(len(data))
+        columns = {str(k): as_variable(v, f"{str(k)!r} of {role}") for k, v in data.items()}
+        if len({len(column.values) for column in columns.values()}) > 1:
+            raise InputError(f"{role} has columns of unequal lengths")
+        return columns
+    is_matrix = isinstance(data, ColumnSource) or hasattr(data, "tocsc") or hasattr(data, "obs")
+    if not is_matrix and as_array(data, role).ndim == 1:
+        name = getattr(data, "name", None)
+        return {name if name and isinstance(name, str) else role: as_variable(data, role)}
+    source = as_source(data, role)
+    _require_few(source.n_features)
+    if not source.n_features:
+        return {}
+    values = source.to_numpy().T
+    return {source.name_of(k): Column(each, source.type_of(k)) for k, each in enumerate(values)}
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(
+            f"there are {count:,} covariates, and the limit is {MOST_COLUMNS:,}; leave some out, "
+            "or name those to use with --given"
+        )
+
+
+def joined(first: Mapping[str, Column], second: Mapping[str, Column]) -> dict[str, Column]:
+    """Return two sets of covariates as one. A name in both must have the same values in both."""
+    for name in first.keys() & second.keys():
+        if not is_same(first[name], second[name]):
+            raise InputError(
+                f"the covariates are given twice, with other values for {name!r}; rename one"
+            )
+    return {**first, **{name: each for name, each in second.items() if name not in first}}
+
+
+def is_same(first: Column, second: Column) -> bool:
+    return first is second or np.array_equal(first.values, second.values, equal_nan=True)
+
+
+def having_covariates(is_in: Mask, covariates: Mapping[str, Column]) -> Mask:
+    """Return those of these samples that have every covariate. A notice counts the others."""
+    lacking = {name: is_in & np.isnan(column.values) for name, column in covariates.items()}
+    counts = {name: int(mask.sum()) for name, mask in lacking.items() if mask.any()}
+    if not counts:
+        return is_in
     is_lacking = np.any(list(lacking.values()), axis=0)
-    if not is_lacking.any():
-        return kept
-    counts = sorted(
-        ((int(mask.sum()), name) for name, mask in lacking.items()), key=lambda x: -x[0]
-    )
-    which = listing([f"{name} {count:,}" for count, name in counts if count], 4)
-    if (is_lacking == kept).all():
+    worst_first = sorted(counts, key=lambda name: -counts[name])
+    which = listing([f"{name} {counts[name]:,}" for name in worst_first], 4)
+    if (is_lacking == is_in).all():
         raise InputError(f"no sample has every covariate (missing: {which}); leave some out")
     notice(f"dropped {counted(int(is_lacking.sum()), 'sample')} without a covariate ({which})")
-    return np.asarray(kept & ~is_lacking)
+    return np.asarray(is_in & ~is_lacking)
 
 
-def by_name(source: ColumnSource) -> Covariates:
-    if source.n_features > MOST_COLUMNS:
-        raise _too_many(source.n_features, source.n_samples, "")
-    if isinstance(source, Covariates):
-        return source
-    return Covariates({source.name_of(k): Coded(v) for k, v in enumerate(source.to_numpy().T)})
+def are_codes(column: Column, is_in: Mask) -> bool:
+    """Tell whether a covariate's values only name groups, which a line would not adjust for."""
+    if column.is_factor:
+        return False
+    values = column.values[is_in]
+    if len(np.unique(values[: 4 * _BATCH_DATES.stop])) >= _BATCH_DATES.stop:
+        return column.type.kind == Kind.ORDINAL  # spares a long column its sort
+    levels = np.unique(values)
+    if column.type.kind == Kind.ORDINAL:
+        return len(levels) > 2
+    if len(values) < _ROWS_PER_LEVEL * len(levels):
+        return False
+    if column.type.kind == Kind.DATE:
+        return len(levels) in _BATCH_DATES
+    return len(levels) in _CODE_LEVELS and not (levels % 1).any()
 
 
-def checked_covariates(cohort: Cohort) -> Covariates | None:
-    """For a regression."""
-    if cohort.covariates is None:
-        return None
-    source, is_in = by_name(cohort.covariates), cohort.having()
-    for name, coded in source.columns.items():
-        warn_of_near_twins(name, coded.classes or ())
-        if np.isinf(coded.values).any():
-            row = source.label_of_row(int(np.isinf(coded.values).argmax()))
-            raise InputError(f"the covariate {name!r} is infinite in {row}")
-        if coded.classes is None:
-            _check_for_strays(name, np.where(is_in, coded.values, np.nan), source)
-    return source
-
-
-def with_its_covariates(cohort: Cohort) -> tuple[Mask, Covariates | None]:
-    """Return the people who have every covariate, and those, which a notice lists."""
-    is_in, covariates = cohort.having(), checked_covariates(cohort)
-    if covariates:
-        is_in = with_covariates(is_in, covariates)
-        names = [f"{k} (factor)" if v.classes else k for k, v in covariates.columns.items()]
-        notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
-    return is_in, covariates
-
-
-def _check_for_strays(name: str, values: Floats, source: ColumnSource) -> None:
-    """A few values far beyond all the others leave a regression nothing of the rest."""
-    known = values[~np.isnan(values)]
-    if len(known) < _FEWEST_JUDGED or np.ptp(known / 2) == 0:
-        return
-    centre = np.partition(known, len(known) // 2)[len(known) // 2]
-    distances = np.sort(np.abs(known[known != centre] / 2 - centre / 2))
-    distances = distances[(len(distances) - 1) // 2 :]
-    jumps = distances[:-1] / distances[1:]
-    if not len(jumps) or jumps.min() * _NOTABLE_JUMP > 1:
-        return
-    row = int(np.nanargmax(np.abs(values / 2 - centre / 2)))
-    fact = (
-        f"the covariate {name!r} is {values[row]:.12g} in {source.label_of_row(row)}, far beyond "
-        "its other values. If that stands for a missing value, write NA"
-    )
-    if jumps.min() * _REFUSED_JUMP < 1:
-        raise InputError(f"{fact}; otherwise transform the covariate, or leave that sample out")
-    notice(fact)
-
-
-def in_pure_levels(covariates: Covariates, rows: Rows, y: Floats) -> tuple[Mask, list[str]]:
-    """Who is in a level, of a factor or an indicator, in which y is constant; and those levels."""
-    is_pure, labels = np.zeros(len(rows), bool), list[str]()
-    while not is_pure.all():
-        rest, n_known = np.flatnonzero(~is_pure), len(labels)
-        for name, coded in covariates.columns.items():
-            values = coded.values[rows[rest]]
-            if coded.classes is None and not np.isin(values, (values.min(), values.max())).all():
-                continue
-            levels, codes = np.unique(values, return_inverse=True)
-            is_constant = np.bincount(codes, y[rest]) % np.bincount(codes) == 0
-            is_pure[rest] |= is_constant[codes]
-            labels += [f"{name}={label}" for label in coded.labels(levels[is_constant])]
-        if len(labels) == n_known:
-            break
-    return is_pure, labels
-
-
-def count_columns(covariates: Covariates | None, rows: Rows) -> int:
-    """The columns that the covariates take among these people. Refuses more than they can bear."""
-    widths = {
-        name: 1 if coded.classes is None else len(np.unique(coded.values[rows])) - 1
-        for name, coded in (covariates.columns if covariates else {}).items()
-    }
-    total = sum(widths.values())
-    if total > min(MOST_COLUMNS, len(rows) - SPARE_PEOPLE):
-        widest = max(widths, key=widths.__getitem__, default="")
-        levels = f" ({widest!r} is a factor of {widths[widest] + 1:,} levels)"
-        raise _too_many(total, len(rows), levels if widths[widest] > 1 else "")
-    return total
-
-
-def _too_many(n_columns: int, n_people: int, detail: str) -> InputError:
-    most = min(MOST_COLUMNS, n_people - SPARE_PEOPLE)
-    return InputError(
-        f"there are {n_columns:,} covariates{detail}, but {n_people:,} people allow at most "
-        f"{max(most, 0):,}; leave some out, or name those to use with --given"
-    )
-
-
-def design_matrix(covariates: Covariates, rows: Rows) -> tuple[list[str], Floats]:
-    """Each covariate's column or, for a factor, an indicator of each level but the first."""
-    names, columns = [], []
-    for name, coded in covariates.columns.items():
-        values = coded.values[rows]
-        if coded.classes is None or values.min() == values.max():
-            names.append(name)
-            # Scaling first keeps squares of any magnitude within float64.
-            columns.append((values - values[0]) / (np.ptp(values) or 1))
-            continue
-        for level in np.unique(values)[1:]:
-            names.append(f"{name}={coded.classes[int(level)]}")
-            columns.append(values == level)
-    return names, np.array(columns, dtype=float)
-
-
-def rows_of(mask: Mask) -> Rows:
-    return np.flatnonzero(mask).astype(np.int32)
-
-
-def with_environments(cohort: Cohort, interact: Any) -> tuple[Cohort, tuple[str, ...]]:
-    """The environments' names, and the cohort with them among its covariates."""
-    names = [interact] if isinstance(interact, str) else () if interact is None else interact
-    are_names = isinstance(names, list | tuple) and all(isinstance(each, str) for each in names)
-    if are_names and not names:
-        return cohort, ()
-    known = by_name(cohort.covariates).columns if cohort.covariates else {}
-    if not are_names:
-        own_name = getattr(interact, "name", None)
-        added = by_name(
-            as_covariates(interact, own_name if isinstance(own_name, str) else "interact")
-        )
-        cohort.require_length("interact", added.n_samples, cohort.role, cohort.source.n_samples)
-        for name in known.keys() & added.columns.keys():
-            if not np.array_equal(known[name].values, added.columns[name].values, equal_nan=True):
-                raise InputError(f"interact and covariates have other values for {name!r}")
-        names, known = list(added.columns), known | added.columns
-        cohort = replace(cohort, covariates=Covariates(known))
-    for name in names:
-        if name not in known:
-            given = listing([*known]) or "none"
-            raise InputError(f"the environment {name!r} is not among the covariates ({given})")
-        if (n_levels := len(known[name].classes or ())) > 2:
+def with_factors(
+    covariates: Mapping[str, Column], is_in: Mask, numeric: Collection[str]
+) -> tuple[dict[str, Column], list[str]]:
+    """Return the covariates with their codes as factors, but for `numeric`; and which those are."""
+    for name in numeric:
+        if name not in covariates or covariates[name].is_factor:
+            numbers = listing([k for k, each in covariates.items() if not each.is_factor]) or "none"
             raise InputError(
-                f"the environment {name!r} is a factor of {n_levels:,} levels, and needs to be a "
-                "number or have two; give a column of 0 and 1 for each level of interest"
+                f"--numeric (numeric=) names {name!r}, which is not among the covariates that "
+                f"hold numbers ({numbers})"
             )
-    return cohort, tuple(dict.fromkeys(names))
+    codes = [k for k, each in covariates.items() if k not in numeric and are_codes(each, is_in)]
+    if codes:
+        notice(
+            f"took {listing(codes)} for the codes of groups, each a level of a factor; --numeric "
+            f"{codes[0]} (numeric=) fits a number"
+        )
+    return {k: each.as_factor() if k in codes else each for k, each in covariates.items()}, codes
+
+
+def require_few_levels(covariates: Mapping[str, Column], is_in: Mask, role: str) -> None:
+    """Refuse factors of more levels than can be adjusted for in full."""
+    factors = {name: each.values[is_in] for name, each in covariates.items() if each.is_factor}
+    n_levels = {name: len(np.unique(codes)) for name, codes in factors.items()}
+    if sum(n_levels.values()) > MOST_COLUMNS:
+        name = max(n_levels, key=n_levels.__getitem__)
+        raise InputError(
+            f"{name!r} of {role} is a factor of {n_levels[name]:,} levels, and the limit is "
+            f"{MOST_COLUMNS:,} over all factors; merge levels, leave it out, or give it as groups"
+        )

@@ -1,25 +1,38 @@
-"""Column sources over what is already in memory. None copies or widens a matrix whole."""
+"""Sources and columns over what users hold in memory. None copies or widens a matrix whole."""
 
-from collections.abc import Callable
-from numbers import Integral
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError, is_instance
-from ranksieve._types import Array
-from ranksieve.data.integers import EXACT_IN_FLOAT64, as_floats, exact_floats
+from ranksieve._types import Array, Floats
+from ranksieve.data.column import NUMBERS, Column, as_floats, unrounded
+from ranksieve.data.dates import from_times
+from ranksieve.data.schema import Schema, Storage
 from ranksieve.data.source import ColumnSource
+from ranksieve.data.typer import (
+    Origin,
+    cell_text,
+    factorised,
+    typed_categories,
+    typed_cells,
+    with_codes_as_classes,
+)
+from ranksieve.data.views import overlaid
 
-_REAL_KINDS = "biuf"
+_REAL_KINDS, _TEXT_KINDS, _TIME_KINDS = "biuf", "OSUT", "Mm"
 
 
 class ArraySource(ColumnSource):
+    """A NumPy matrix of real numbers."""
+
     def __init__(self, values: Array, names: list[str] | None = None) -> None:
-        self.values, self.names = values, names
+        self.values, self.schema = values, Schema(names)
         self.n_samples, self.n_features = values.shape
-        self.bytes_per_value = 8 if np.ma.isMaskedArray(values) else values.itemsize
+        self.storage = Storage(8 if np.ma.isMaskedArray(values) else values.itemsize)
 
     def read(self, span: slice) -> Array:
         block = self.values[:, span]
@@ -27,26 +40,32 @@ class ArraySource(ColumnSource):
 
 
 class SparseSource(ColumnSource):
+    """A SciPy sparse matrix, of which only a block at a time is made dense."""
+
     def __init__(self, matrix: Any) -> None:
         self.matrix = matrix.tocsc()
         self.n_samples, self.n_features = matrix.shape
-        self.bytes_per_value = matrix.dtype.itemsize
+        self.storage = Storage(matrix.dtype.itemsize)
 
     def read(self, span: slice) -> Array:
         return np.asarray(self.matrix[:, span].toarray(order="F"))
 
-    def shard(self, span: slice) -> ColumnSource:
-        shard = SparseSource(self.matrix[:, span])
-        shard.names = [self.name_of(column) for column in range(span.start, span.stop)]
-        return shard
+    def extremes(self, span: slice) -> tuple[Floats, Floats, bool]:
+        part = self.matrix[:, span].astype(float)
+        has_missing = bool(np.isnan(part.data).any())
+        least, greatest = part.nanmin(axis=0), part.nanmax(axis=0)
+        return least.toarray().ravel(), greatest.toarray().ravel(), has_missing
+
+    def detached(self, span: slice) -> ColumnSource:
+        return SparseSource(self.matrix[:, span])
 
 
 class PandasSource(ColumnSource):
-    def __init__(self, frame: Any, role: str) -> None:
-        self.frame, self.names = frame, [str(name) for name in frame.columns]
+    """A pandas frame of numbers."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.schema = frame, Schema([str(name) for name in frame.columns])
         self.n_samples, self.n_features = frame.shape
-        for name, dtype in frame.dtypes.items():
-            _require_numbers(dtype.kind in _REAL_KINDS, role, name, dtype)
 
     def read(self, span: slice) -> Array:
         part = self.frame.iloc[:, span]
@@ -54,97 +73,191 @@ class PandasSource(ColumnSource):
         if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
             return np.asarray(part.to_numpy())
         values = part.to_numpy(dtype=np.float64, na_value=np.nan)
-        return _unrounded(values, lambda k: part.iloc[:, k].tolist())
+        return unrounded(values, lambda k: part.iloc[:, k].tolist())
 
 
 class PolarsSource(ColumnSource):
-    def __init__(self, frame: Any, role: str) -> None:
-        self.frame, self.names = frame, list(frame.columns)
+    """A polars frame of numbers."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.schema = frame, Schema(list(frame.columns))
         self.n_samples, self.n_features = frame.shape
-        for name, dtype in frame.schema.items():
-            _require_numbers(dtype.is_numeric() or str(dtype) == "Boolean", role, name, dtype)
 
     def read(self, span: slice) -> Array:
         part = self.frame[:, span]
         is_plain = len(set(part.dtypes)) == 1 and part.dtypes[0].is_integer()
         values = np.asarray((part if is_plain else part.cast(float)).to_numpy())
-        return _unrounded(values, lambda k: part[:, k].to_list())
+        return unrounded(values, lambda k: part[:, k].to_list())
 
 
-def _unrounded(values: Array, items_of: Callable[[int], list[Any]]) -> Array:
-    """A matrix of floats, with any column that was made from large integers made again."""
-    if values.dtype != np.float64:
-        return values
-    is_large = np.fmax.reduce(np.abs(values), axis=0, initial=0) >= EXACT_IN_FLOAT64
-    values = values.copy() if is_large.any() else values
-    for k in np.flatnonzero(is_large).tolist():
-        items, is_present = np.array(items_of(k), dtype=object), ~np.isnan(values[:, k])
-        if all(isinstance(item, Integral) for item in items[is_present]):
-            values[:, k] = exact_floats(items, is_present)
-    return values
+class Covariates(ArraySource):
+    """Covariates by name, as a matrix in which a factor holds the codes of its levels."""
+
+    def __init__(self, columns: Mapping[str, Column]) -> None:
+        super().__init__(np.column_stack([column.values for column in columns.values()]))
+        self.columns = dict(columns)
+        types = {k: column.type for k, column in enumerate(columns.values())}
+        self.schema = Schema(list(columns), types)
 
 
-def _require_numbers(is_numeric: bool, role: str, name: object, dtype: object) -> None:
-    if not is_numeric:
-        raise InputError(
-            f"column {name!r} of {role} holds {dtype}, not numbers; drop it or code it as numbers"
-        )
+def is_frame(data: Any) -> bool:
+    return is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "DataFrame")
+
+
+def is_series(data: Any) -> bool:
+    return is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series")
+
+
+def other_than_numbers(frame: Any) -> dict[int, Any]:
+    """Return the columns of a pandas or polars frame that it doesn't hold as real numbers."""
+    dtypes = enumerate(frame.dtypes)
+    if is_instance(frame, "pandas", "DataFrame"):
+        return {k: frame.iloc[:, k] for k, dtype in dtypes if dtype.kind not in _REAL_KINDS}
+    return {k: frame[:, k] for k, t in dtypes if not t.is_numeric() and str(t) != "Boolean"}
 
 
 def as_source(data: Any, role: str = "X") -> ColumnSource:
-    """A source over any matrix that we accept. A vector becomes one column."""
+    """Return a source over any matrix that we take, with its columns typed. A vector is one."""
     if isinstance(data, ColumnSource):
         return data
     if isinstance(data, str | PathLike):
         raise InputError(f"{role} is a path; open the file with ranksieve.read first")
     if is_instance(data, "anndata", "AnnData"):
-        source = as_source(data.X, role)
-        source.names, source.sample_ids = list(data.var_names), list(data.obs_names)
-        return source
-    for library, frame_source in (("pandas", PandasSource), ("polars", PolarsSource)):
-        if is_instance(data, library, "Series"):
-            return frame_source(data.to_frame(), role)
-        if is_instance(data, library, "DataFrame"):
-            return frame_source(data, role)
+        labels = {"names": list(data.var_names), "sample_ids": list(data.obs_names)}
+        return as_source(data.X, role).with_schema(**labels)
+    if is_series(data) or is_frame(data):
+        return _frame_source(data.to_frame() if is_series(data) else data, role)
     if hasattr(data, "tocsc"):
         _require_real(data.dtype, role)
         return SparseSource(data if data.ndim == 2 else data.reshape(-1, 1))
-
-    values = as_real_array(data, role)
+    values = _numbers_if_possible(as_array(data, role))
     if values.ndim not in (1, 2):
         raise InputError(f"{role} must be a vector or a matrix; got shape {values.shape}")
-    return ArraySource(values[:, None] if values.ndim == 1 else values)
+    matrix = values[:, None] if values.ndim == 1 else values
+    if matrix.dtype.kind in _REAL_KINDS:
+        return ArraySource(matrix)
+    blank = ArraySource(np.broadcast_to(False, matrix.shape))
+    return _with_typed(blank, dict(enumerate(matrix.T)), role)
+
+
+def _frame_source(frame: Any, role: str) -> ColumnSource:
+    others = other_than_numbers(frame)
+    # Until the typed columns are laid over them, these stand as columns of booleans.
+    if is_instance(frame, "polars", "DataFrame"):
+        numbers = frame.with_columns(column.is_null() for column in others.values())
+        return _with_typed(PolarsSource(numbers), others, role)
+    numbers = frame.copy(deep=False) if others else frame
+    for k in others:
+        numbers.isetitem(k, np.zeros(len(frame), bool))
+    return _with_typed(PandasSource(numbers), others, role)
+
+
+def _with_typed(source: ColumnSource, columns: dict[int, Any], role: str) -> ColumnSource:
+    def typed() -> Iterator[tuple[int, Column]]:
+        for k, cells in columns.items():
+            yield k, as_column(cells, f"{source.label_of_column(k)} of {role}")
+
+    return overlaid(source, typed())
+
+
+def as_column(data: Any, role: str, as_labels: bool = False) -> Column:
+    """Type a vector of any kind. With `as_labels`, its text names classes, whatever it spells."""
+    if isinstance(data, Column):
+        return data
+    if is_frame(data) and data.shape[1] == 1:
+        data = data[data.columns[0]]
+    origin = Origin(role)
+    if is_instance(getattr(data, "dtype", None), "pandas", "CategoricalDtype"):
+        held = getattr(data, "array", data)
+        return typed_categories(list(held.categories), held.codes, held.ordered, origin)
+    if is_instance(data, "polars", "Series") and str(data.dtype).startswith("Enum"):
+        codes = data.to_physical().cast(int).fill_null(-1).to_numpy()
+        return typed_categories(data.dtype.categories.to_list(), codes, True, origin)
+    values = _numbers_if_possible(_as_vector(data, role))
+    if values.dtype.kind in _TIME_KINDS:
+        return from_times(values, role)
+    if values.dtype.kind in _TEXT_KINDS:
+        return typed_cells(values.tolist(), origin, as_labels)
+    _require_real(values.dtype, role)
+    return Column(as_floats(values))
+
+
+def as_variable(data: Any, role: str, as_labels: bool = False) -> Column:
+    """Type a response or a covariate. A few whole numbers given as text name classes there."""
+    column = as_column(data, role, as_labels)
+    is_numeric = getattr(getattr(data, "dtype", None), "kind", "O") in _REAL_KINDS
+    if is_numeric or column.type != NUMBERS or isinstance(data, Column):
+        return column
+    return with_codes_as_classes(column, _as_vector(data, role).tolist())
+
+
+def as_group_codes(data: Any, role: str) -> Floats:
+    """Number the rows' groups. These are IDs, so any difference in spelling counts."""
+    if is_frame(data) and data.shape[1] == 1:
+        data = data[data.columns[0]]
+    cells = _numbers_if_possible(_as_vector(data, role))
+    if cells.dtype.kind not in _TEXT_KINDS:
+        return as_column(cells, role).values
+    distinct, places = factorised(cells.tolist(), role)
+    texts = np.array(list(map(cell_text, distinct)))
+    codes = np.unique(texts, return_inverse=True)[1]
+    return np.asarray(np.where(texts == "", np.nan, codes)[places])
+
+
+def _as_vector(data: Any, role: str) -> Array:
+    """Convert to one dimension, without the rounding or respelling that NumPy alone would do."""
+    if is_instance(data, "polars", "Series"):
+        is_rounded = data.dtype.is_integer() and data.null_count()
+        data = np.array(data.to_list(), dtype=object) if is_rounded else data.to_numpy()
+    elif is_instance(getattr(data, "dtype", None), "pandas", "DatetimeTZDtype"):
+        data = np.asarray(data, "datetime64[us]")
+    elif hasattr(data, "isna") and not isinstance(getattr(data, "dtype", None), np.dtype):
+        data = data.to_numpy(dtype=object, na_value=None)
+    values = as_array(data, role)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(f"{role} must be a vector; got shape {values.shape}")
+    return values
 
 
 def as_array(data: Any, role: str) -> Array:
-    """An array of any type, sharing memory with `data` where it can."""
+    """Return an array of any type, which shares memory with `data` where it can."""
     if is_instance(data, "torch", "Tensor"):
         if data.device.type != "cpu":
             raise InputError(f"{role} is on {data.device}; move it to the CPU")
         is_numpy_type = "bfloat16" not in str(data.dtype)
         return np.asarray((data if is_numpy_type else data.float()).detach())
     try:
-        return data if np.ma.isMaskedArray(data) else np.asarray(data)
+        values = data if np.ma.isMaskedArray(data) else np.asarray(data)
     except ValueError as error:
         raise InputError(f"{role} has rows of unequal lengths") from error
+    # NumPy would spell the numbers beside text, and a NaN as "nan".
+    is_respelled = values.dtype.kind == "U" and isinstance(data, list | tuple)
+    return np.array(data, dtype=object) if is_respelled else values
 
 
 def as_real_array(data: Any, role: str) -> Array:
-    values = as_array(data, role)
-    if values.dtype == object and not any(isinstance(v, str | bytes) for v in values.flat):
-        try:
+    """Return an array of real numbers, for what takes neither text nor dates."""
+    values = _numbers_if_possible(as_array(data, role))
+    _require_real(values.dtype, role)
+    return values
+
+
+def _numbers_if_possible(values: Array) -> Array:
+    """Convert an array of objects to floats, if all of them are numbers or None."""
+    never_numbers = str | bytes | np.datetime64 | np.timedelta64
+    if values.dtype == object and not any(isinstance(v, never_numbers) for v in values.flat):
+        with suppress(TypeError, ValueError, OverflowError):
             columns = values.reshape(len(values), -1) if values.ndim and values.size else values
             floats = columns.astype(np.float64)
             if floats.ndim == 2:
-                floats = _unrounded(floats, lambda k: columns[:, k].tolist())
+                floats = unrounded(floats, lambda k: columns[:, k].tolist())
             return floats.reshape(values.shape)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{role} must hold real numbers: {error}") from error
-    _require_real(values.dtype, role)
     return values
 
 
 def _require_real(dtype: np.dtype[Any], role: str) -> None:
     if dtype.kind not in _REAL_KINDS:
-        found = "text" if dtype.kind in "OSUT" else dtype
+        found = "text or other objects" if dtype.kind in _TEXT_KINDS else dtype
         raise InputError(f"{role} must hold real numbers, but holds {found}")

@@ -1,83 +1,347 @@
-"""Who is in an analysis."""
+"""`prepare`: the one way from a caller's arguments to the rows and columns that a method uses."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, notice
-from ranksieve._types import Floats, Mask
-from ranksieve.data.column import as_covariates
-from ranksieve.data.memory import as_source
-from ranksieve.data.pairing import warn_of_row_order
-from ranksieve.data.source import ColumnSource
+from ranksieve._checks import InputError, check_choice, counted, listing, notice
+from ranksieve._types import Floats, Indices, Mask, Rows
+from ranksieve.data import covariates as covariate_rules
+from ranksieve.data.column import NUMBERS, Column, ColumnType, Kind
+from ranksieve.data.memory import Covariates, as_column, as_group_codes, as_source
+from ranksieve.data.missing import (
+    Survey,
+    checked_missing_values,
+    column_without_codes,
+    missing_by_block,
+    surveyed,
+)
+from ranksieve.data.pairing import Pairing, require_length
+from ranksieve.data.responses import MOST_RESPONSES, Response, Responses
+from ranksieve.data.schema import MissingValues
+from ranksieve.data.source import BLOCK_BYTES, ColumnSource, rows_of
+from ranksieve.data.views import ColumnSubset, overlaid
+from ranksieve.data.words import NEARLY_UNIQUE, is_likely_id_name
 
-# What PLINK, EIGENSTRAT and BLUPF90 write for a missing call, and their like.
-_MISSING_CODES = (-1, -9, -99, -999, 5, 9)
-_VALUES_EXAMINED = 1 << 19
+#: What may become of a missing feature value. "auto" is "indicator", or on genotypes "draw".
+MISSING_RULES = ("auto", "indicator", "draw", "drop", "error")
+FEWEST_GROUPS = 10
+# Fewer values than this may all differ by chance.
+_FEWEST_IDENTIFIERS = 20
+# A pass holds several blocks, and what is made of them.
+_BLOCKS_IN_A_BUDGET = 8
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """Features and covariates of the same samples. `role` names the features in messages."""
+class Method:
+    """What a method can take, and what its messages call its arguments."""
 
+    name: str
+    #: "joint" responses share their rows. A study takes each "separate" one among its own people.
+    responses: Literal["none", "one", "joint", "separate"] = "one"
+    x_role: str = "X"
+    #: None if it can't adjust for covariates.
+    covariates_role: str | None = "given"
+    #: Whether it takes columns of text and of dates.
+    takes_text: bool = True
+    #: Whether it is a formula, such as xi, which takes the numbers of an array as they are.
+    is_formula: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A method's input, typed and paired. Each part has all the stored rows, but for `groups`."""
+
+    method: Method
     source: ColumnSource
-    covariates: ColumnSource | None
-    role: str
+    #: The rows in use. With separate responses, each also leaves out those that lack it.
+    is_in: Mask
+    traits: Responses
+    #: The traits, unless they are separate.
+    responses: tuple[Response, ...]
+    covariates: Covariates | None
+    #: The covariates that were given as numbers and are taken as factors.
+    inferred_factors: Sequence[str]
+    environments: tuple[str, ...]
+    #: For each row in use, its group's number from 0.
+    groups: Indices | None
+    weights: Floats | None
+    #: One of `MISSING_RULES`, with "auto" worked out.
+    missing: str
+    #: The features' numbers that stand for a missing value, each with the columns where it does.
+    codes: Mapping[float, Mask]
 
-    @classmethod
-    def of(
-        cls,
-        x: Any,
-        y: Any,
-        covariates: Any,
-        role: str,
-        covariates_role: str,
-        source: ColumnSource | None = None,
-    ) -> "Cohort":
-        """`source` is x as columns, if it has been made already."""
-        warn_of_row_order(**{role: x, "y": y, covariates_role: covariates})
-        given = None if covariates is None else as_covariates(covariates, covariates_role)
-        cohort = cls(
-            source or as_source(x, role), given if given and given.n_features else None, role
-        )
-        if given is not None:
-            cohort.require_length(covariates_role, given.n_samples, role, cohort.source.n_samples)
-        return cohort
+    @property
+    def rows(self) -> Rows:
+        return rows_of(self.is_in)
 
-    @staticmethod
-    def require_length(name: str, length: int, other: str, expected: int) -> None:
-        if length != expected:
+
+def prepare(
+    method: Method,
+    X: Any,
+    y: Any = None,
+    covariates: Any = None,
+    groups: Any = None,
+    weights: Any = None,
+    *,
+    y_type: str = "auto",
+    missing: str = "auto",
+    missing_values: Any = None,
+    numeric: str | Sequence[str] = (),
+    environments: Any = None,
+    memory: int | None = None,
+) -> Prepared:
+    """Type, pair and check a method's arguments, and add to them what `read` was given.
+
+    `memory` is the budget in bytes, for the one pass that looks at the features.
+    """
+    check_choice("missing", missing, MISSING_RULES)
+    source = as_source(X, method.x_role)
+    roles, n_samples = source.schema.roles, source.n_samples
+    rule = checked_missing_values(missing_values)
+    rule = roles.missing_values if rule is None else rule
+    rule = () if rule is None and method.is_formula else rule
+    if 0 in source.shape:
+        shape = f"{counted(n_samples, 'sample')} and {source.n_features or 'no'} columns"
+        raise InputError(f"{method.x_role} is empty: it has {shape}")
+
+    # Pair the other arguments' rows with X's, and type them.
+    paired = Pairing(X, method.x_role)
+    y_type = roles.y_type if y_type == "auto" else y_type
+    traits = Responses(paired(y, "y"), y_type, rule, method.x_role, n_samples)
+    responses = _responses(method, traits)
+    columns, environment_names = _covariates(method, source, covariates, environments, paired, rule)
+    weight_values = _weights(paired(weights, "sample_weight"), method, n_samples)
+
+    # Choose the rows.
+    is_in = np.ones(n_samples, bool) if source.kept is None else source.kept.copy()
+    is_in = _having_responses(is_in, responses, must_have=method.is_formula and missing == "error")
+    if method.is_formula and missing == "error" and columns:
+        _require_complete(Covariates(columns), is_in, method.covariates_role or "")
+    is_in = covariate_rules.having_covariates(is_in, columns)
+    if weight_values is not None:
+        is_in &= weight_values > 0
+
+    # Settle what the features and the covariates are among those rows.
+    source = _without_identifiers(source, is_in, by_name=not method.is_formula)
+    _require_usable(source, method)
+    survey = _survey(source, method, rule, memory)
+    is_in = _having_features(survey, is_in, missing, method)
+    _require_finite(columns, is_in, source)
+    kept_numeric = [*([numeric] if isinstance(numeric, str) else numeric), *roles.numeric]
+    kept_numeric += [name for name in environment_names if not columns[name].is_factor]
+    inferred: list[str] = []
+    if not method.is_formula:
+        columns, inferred = covariate_rules.with_factors(columns, is_in, kept_numeric)
+    if method.responses != "separate":
+        covariate_rules.require_few_levels(columns, is_in, method.covariates_role or "")
+
+    if missing == "auto":
+        missing = "indicator" if survey.has_missing and not survey.are_genotypes else "draw"
+    return Prepared(
+        method,
+        survey.source,
+        is_in,
+        traits,
+        responses,
+        Covariates(columns).with_schema(sample_ids=source.sample_ids) if columns else None,
+        inferred,
+        environment_names,
+        None if groups is None else group_numbers(paired(groups, "groups"), method.x_role, is_in),
+        weight_values,
+        missing,
+        survey.codes,
+    )
+
+
+def _responses(method: Method, traits: Responses) -> tuple[Response, ...]:
+    if not traits and method.responses != "none":
+        raise InputError(f"{method.name} requires y to be passed, but the target y is None")
+    if method.responses in ("none", "separate"):
+        return ()
+    if method.responses == "one" and len(traits) > 1:
+        raise InputError(f"y must be a vector; got {len(traits):,} columns")
+    if len(traits) > MOST_RESPONSES:
+        raise InputError(f"y has {len(traits):,} columns, and one search takes {MOST_RESPONSES:,}")
+    return tuple(Response.of(traits[name], traits.y_type, traits.role_of(name)) for name in traits)
+
+
+def _covariates(
+    method: Method,
+    source: ColumnSource,
+    covariates: Any,
+    environments: Any,
+    paired: Pairing,
+    rule: MissingValues,
+) -> tuple[dict[str, Column], tuple[str, ...]]:
+    """Return all the covariates, from `read` and from the caller, and which are environments."""
+    roles, role = source.schema.roles, method.covariates_role
+    if role is None:
+        if roles.covariates:
             raise InputError(
-                f"{name} has {counted(length, 'row')} but {other} has {expected:,}; "
-                "their lengths must be equal"
+                f"{method.name} can't adjust for the covariates that the data was read with "
+                f"({listing([*roles.covariates])}); read it without them, or use the sieve or FOCI"
             )
+        return {}, ()
 
-    def having(self, responses: Iterable[Floats] = ()) -> Mask:
-        """The samples that the user's filters keep, and that have each of these responses."""
-        n, kept = self.source.n_samples, self.source.kept
-        is_in = np.ones(n, bool) if kept is None else kept.copy()
-        for values in responses:
-            self.require_length(self.role, n, "y", len(values))
-            is_in &= ~np.isnan(values)
-        return is_in
+    def typed(data: Any, role: str) -> dict[str, Column]:
+        columns = covariate_rules.columns_by_name(paired(data, role), role)
+        for column in columns.values():
+            require_length(role, len(column.values), method.x_role, source.n_samples)
+        return {
+            name: column_without_codes(column, f"the covariate {name!r}", rule)
+            for name, column in columns.items()
+        }
 
-    def notice_of_missing_codes(self) -> None:
-        """As far as the first columns show."""
-        source = self.source
-        if source.encoding != "values" or source.dosage_steps or source.n_features < 2:
-            return
-        first = source.to_numpy(slice(0, 1))
-        if not np.isin(first[first == first], (0, 1, 2, *_MISSING_CODES)).all():
-            return
-        width = min(max(_VALUES_EXAMINED // source.n_samples, 2), source.n_features)
-        values = source.to_numpy(slice(0, width))
-        others = np.unique(
-            values[(values != 0) & (values != 1) & (values != 2) & (values == values)]
+    # The caller may pass again what `read` was given, even under other names.
+    own = {
+        name: column
+        for name, column in typed(covariates, role).items()
+        if not any(covariate_rules.is_same(column, known) for known in roles.covariates.values())
+    }
+    columns = covariate_rules.joined(roles.covariates, own)
+    if method.responses != "separate":
+        return columns, ()
+
+    names = [environments] if isinstance(environments, str) else environments
+    if names is not None and not _are_names(names):
+        added = typed(environments, "interact")
+        names, columns = list(added), covariate_rules.joined(columns, added)
+    names = tuple(dict.fromkeys([*roles.environments, *(names or ())]))
+    for name in names:
+        _require_environment(name, columns)
+    return columns, names
+
+
+def _are_names(items: Any) -> bool:
+    return isinstance(items, list | tuple) and all(isinstance(item, str) for item in items)
+
+
+def _require_environment(name: str, covariates: dict[str, Column]) -> None:
+    if name not in covariates:
+        given = listing([*covariates]) or "none"
+        raise InputError(f"the environment {name!r} is not among the covariates ({given})")
+    if covariates[name].is_factor and (n_levels := len(covariates[name].type.levels)) > 2:
+        raise InputError(
+            f"the environment {name!r} is a factor of {n_levels:,} levels, and needs to be a "
+            "number or have two; give a column of 0 and 1 for each level of interest"
         )
-        if len(others) == 1 and others[0] in _MISSING_CODES and (values == 2).any():
-            notice(
-                f"{self.role} holds 0, 1, 2 and {others[0]:g}, which is taken as a value. If it "
-                "stands for a missing call, that can give false findings: write NA (NaN) for it"
+
+
+def _require_finite(covariates: dict[str, Column], is_in: Mask, source: ColumnSource) -> None:
+    for name, column in covariates.items():
+        if (is_infinite := np.isinf(column.values) & is_in).any():
+            row = source.label_of_row(int(is_infinite.argmax()))
+            raise InputError(f"the covariate {name!r} is infinite in {row}")
+
+
+def _weights(data: Any, method: Method, n_samples: int) -> Floats | None:
+    if data is None:
+        return None
+    column = as_column(data, "sample_weight")
+    require_length("sample_weight", len(column.values), method.x_role, n_samples)
+    if column.type != NUMBERS or not (np.isfinite(column.values) & (column.values >= 0)).all():
+        raise InputError("sample_weight must hold finite numbers, none of them negative or missing")
+    return column.values
+
+
+def group_numbers(data: Any, x_role: str, is_in: Mask) -> Indices:
+    """Number the groups of the rows in use, from 0."""
+    codes = as_group_codes(data, "groups")
+    require_length("groups", len(codes), x_role, len(is_in))
+    if (is_missing := np.isnan(codes) & is_in).any():
+        raise InputError(f"groups has no label in row {is_missing.argmax()}")
+    labels, numbers = np.unique(codes[is_in], return_inverse=True)
+    if len(labels) < FEWEST_GROUPS:
+        raise InputError(
+            f"groups has {counted(len(labels), 'group')}, and the evidence is that between groups, "
+            f"which takes at least {FEWEST_GROUPS}; give a few batches or sites as covariates"
+        )
+    return np.asarray(numbers, np.int64)
+
+
+def _having_responses(is_in: Mask, responses: Sequence[Response], must_have: bool) -> Mask:
+    is_lacking = np.zeros_like(is_in)
+    for response in responses:
+        is_lacking |= is_in & np.isnan(response.values)
+    if not is_lacking.any():
+        return is_in
+    if must_have:
+        raise InputError(
+            f"y is missing (NaN) in row {is_lacking.argmax()}; set missing to 'drop' to leave "
+            "it out"
+        )
+    notice(f"dropped {counted(int(is_lacking.sum()), 'row')} without a value of y")
+    return is_in & ~is_lacking
+
+
+def _without_identifiers(source: ColumnSource, is_in: Mask, by_name: bool) -> ColumnSource:
+    """Blank out text that hardly repeats and, if `by_name`, whole numbers named like an ID."""
+    names = source.names or () if by_name and not source.variants else ()
+    named = (k for k, name in enumerate(names) if is_likely_id_name(name))
+    judged = {*source.factors, *(k for k in named if source.type_of(k) == NUMBERS)}
+
+    def is_identifier(column: int) -> bool:
+        values = ColumnSubset(source, np.array([column])).to_numpy()[is_in, 0]
+        values = values[np.isfinite(values)]
+        is_unique = len(np.unique(values)) >= NEARLY_UNIQUE * len(values)
+        return len(values) >= _FEWEST_IDENTIFIERS and is_unique and not (values % 1).any()
+
+    if source.storage.holds_genotypes or not (found := list(filter(is_identifier, sorted(judged)))):
+        return source
+    shown = listing(list(map(source.name_of, found)))
+    notice(f"skipped {counted(len(found), 'identifier column')}: {shown}")
+    blank = Column(np.zeros(source.n_samples), ColumnType(Kind.IDENTIFIER))
+    return overlaid(source, ((column, blank) for column in found))
+
+
+def _require_usable(source: ColumnSource, method: Method) -> None:
+    for column, each in sorted(source.schema.types.items()) if not method.takes_text else ():
+        if each.kind in (Kind.FACTOR, Kind.DATE):
+            found = "dates" if each.kind == Kind.DATE else f"text ({listing(each.levels, 3)})"
+            raise InputError(
+                f"{source.label_of_column(column)} of {method.x_role} holds {found}, and "
+                f"{method.name} takes only numbers; leave it out (--exclude), or code it as numbers"
             )
+
+
+def _survey(
+    source: ColumnSource, method: Method, rule: MissingValues, memory: int | None
+) -> Survey:
+    if method.is_formula and not rule:
+        return Survey(source, has_missing=True, are_genotypes=False)
+    block_bytes = min(BLOCK_BYTES, memory // _BLOCKS_IN_A_BUDGET + 1) if memory else BLOCK_BYTES
+    expects_calls = method.responses == "separate"
+    return surveyed(source, method.x_role, rule, block_bytes, expects_calls)
+
+
+def _having_features(survey: Survey, is_in: Mask, missing: str, method: Method) -> Mask:
+    """Apply the rules for a missing feature value that decide about its row."""
+    # A formula's kernel finds a missing value by itself, in the one pass that it makes.
+    if survey.has_missing and missing == "error" and not method.is_formula:
+        _require_complete(survey.source, is_in, method.x_role)
+    if not survey.has_missing or missing != "drop":
+        return is_in
+    is_incomplete = np.zeros_like(is_in)
+    for _, is_missing in missing_by_block(survey.source, is_in):
+        is_incomplete |= is_missing.any(axis=1)
+    if is_incomplete.any():
+        notice(f"dropped {counted(int(is_incomplete.sum()), 'row')} with missing values")
+    return is_in & ~is_incomplete
+
+
+def _require_complete(source: ColumnSource, is_in: Mask, role: str) -> None:
+    for span, is_missing in missing_by_block(source, is_in):
+        if is_missing.any():
+            column, row = np.argwhere(is_missing.T)[0].tolist()
+            raise missing_value_error(source, span.start + column, row, role)
+
+
+def missing_value_error(source: ColumnSource, column: int, row: int, role: str) -> InputError:
+    """Return the refusal of a missing value, under `missing="error"`."""
+    return InputError(
+        f"{source.label_of_column(column)} of {role} is missing (NaN) in "
+        f"{source.label_of_row(row)}; set missing to 'drop' to leave such rows out"
+    )

@@ -5,7 +5,8 @@ import numpy as np
 from ranksieve._checks import counted, warn
 from ranksieve._runtime import in_threads
 from ranksieve._types import Array, Rows
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.block import could_be_genotypes
 from ranksieve.genotypes.chromosomes import Linkage
 
@@ -42,12 +43,14 @@ def _sampled_calls(source: ColumnSource, rows: Rows, n_threads: int) -> Array | 
     if len(columns) < _LEAST_VARIANTS:
         return None
     # Decoding is slow for all but a .bed, so there the look is kept small beside the job.
-    count = _VARIANTS if source.encoding == "bed" else max(len(columns) // 20, _VARIANTS // 2)
+    count = (
+        _VARIANTS if source.storage.encoding == "bed" else max(len(columns) // 20, _VARIANTS // 2)
+    )
     subset = ColumnSubset(source, columns[:: -(-len(columns) // min(count, _VARIANTS))])
 
     def common_calls(span: slice) -> Array | None:
-        if subset.dosage_steps and (rounded := subset.rounded(span, 1)) is not None:
-            values = rounded[:, rows] / np.float32(subset.dosage_steps)
+        if subset.storage.dosage_steps and (rounded := subset.rounded(span, 1)) is not None:
+            values = rounded[:, rows] / np.float32(subset.storage.dosage_steps)
             values[values > 2] = np.nan
         else:
             values = subset.to_numpy(span, rows).T.astype(np.float32)
@@ -62,7 +65,9 @@ def _sampled_calls(source: ColumnSource, rows: Rows, n_threads: int) -> Array | 
         return np.asarray(values[is_genotype & is_common & (n_called > 0.9 * len(rows))])
 
     parts = []
-    for part in in_threads(common_calls, subset.spans(4 << 20), n_threads if source.reopens else 1):
+    for part in in_threads(
+        common_calls, subset.spans(4 << 20), n_threads if source.storage.reopens else 1
+    ):
         if part is None:
             return None
         parts.append(part)

@@ -1,5 +1,6 @@
 """Responses as numbers, and whether their order means anything."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,71 +9,109 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, listing, notice, warn
 from ranksieve._types import Floats
-from ranksieve.data.column import Coded, code_vector, named_columns
+from ranksieve.data.column import NUMBERS, Column
+from ranksieve.data.memory import as_array, as_column, as_variable, is_frame
+from ranksieve.data.missing import column_without_codes
+from ranksieve.data.pairing import require_length
+from ranksieve.data.schema import MissingValues
 
 Y_TYPES = ("auto", "ordered", "nominal")
 MOST_RESPONSES = 10_000
 
 
-@dataclass(frozen=True)
-class ResponseColumn:
-    """A response before its rows are chosen."""
+def named_columns(y: Any) -> tuple[Mapping[str, Any], bool]:
+    """Return the traits or responses by name, and whether y is a collection of them."""
+    if is_frame(y):
+        if len(set(map(str, y.columns))) < y.shape[1]:
+            raise InputError("y has two columns of the same name")
+        y = {name: y[name] for name in y.columns}
+    elif not isinstance(y, Mapping):
+        values = as_array(y, "y")
+        if values.ndim != 2 or values.shape[1] == 1:
+            name = getattr(y, "name", None)
+            return {name if name and isinstance(name, str) else "y": y}, False
+        y = {f"y{k}": column for k, column in enumerate(values.T)}
+    if not y:
+        raise InputError("y has no traits")
+    return y, True
 
-    name: str
+
+class Responses(Mapping[str, Column]):
+    """y's columns by name. Each is typed when it is asked for, so a bad one costs no other."""
+
+    def __init__(
+        self, y: Any, y_type: str, rule: MissingValues, x_role: str, n_samples: int
+    ) -> None:
+        self.given, self.is_several = ({}, False) if y is None else named_columns(y)
+        self.y_type = check_choice("y_type", y_type, Y_TYPES)
+        self._key_of = {str(key): key for key in self.given}
+        self._rule, self._x_role, self._n_samples = rule, x_role, n_samples
+
+    def role_of(self, name: str) -> str:
+        """Return what messages call a response."""
+        return f"the response {name!r}" if len(self) > 1 else "y"
+
+    def __getitem__(self, name: str) -> Column:
+        role, data = self.role_of(name), self.given[self._key_of[name]]
+        is_nominal = self.y_type == "nominal"
+        column = as_variable(data, role, as_labels=is_nominal)
+        require_length(self._x_role, self._n_samples, "y", len(column.values))
+        if is_nominal and self._rule is None:
+            return column  # any number may name a class
+        return column_without_codes(column, role, self._rule)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._key_of)
+
+    def __len__(self) -> int:
+        return len(self._key_of)
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """A response for all the stored rows."""
+
+    #: What messages call it.
+    role: str
+    column: Column
+    #: In their order, if it is ordered; else the codes of its classes.
     values: Floats
     nominal: bool
-    coded: Coded
+
+    @classmethod
+    def of(cls, column: Column, y_type: str, role: str) -> "Response":
+        check_choice("y_type", y_type, Y_TYPES)
+        if np.isinf(column.values).any():
+            raise InputError(f"{role} is infinite in row {np.isinf(column.values).argmax()}")
+        if column.is_factor and y_type == "ordered":
+            return cls(role, column, _in_order(column, role), False)
+        return cls(role, column, column.values, y_type == "nominal" or column.is_factor)
 
 
-def response_columns(y: Any, y_type: str, takes_several: bool) -> list[ResponseColumn]:
-    named, is_several = named_columns(y) if takes_several else ({"y": y}, False)
-    if len(named) > MOST_RESPONSES:
-        raise InputError(f"y has {len(named):,} columns, and one search takes {MOST_RESPONSES:,}")
-    columns = []
-    for key, data in named.items():
-        name = f"the response {key!r}" if is_several and len(named) > 1 else "y"
-        coded = code_vector(data, name)
-        columns.append(ResponseColumn(name, *as_numbers(coded, y_type, name), coded))
-    if len({len(column.values) for column in columns}) > 1:
-        raise InputError("y has columns of unequal lengths")
-    return columns
-
-
-def response_values(y: Any, y_type: str) -> tuple[Floats, bool]:
-    """y as numbers, with NaN for missing, and whether it is nominal."""
-    return as_numbers(code_vector(y, "y"), y_type, "y")
-
-
-def as_numbers(coded: Coded, y_type: str, name: str) -> tuple[Floats, bool]:
-    check_choice("y_type", y_type, Y_TYPES)
-    values, classes = coded.values, coded.classes
-    if np.isinf(values).any():
-        raise InputError(f"{name} is infinite in row {np.isinf(values).argmax()}")
-    if classes is None or y_type != "ordered":
-        return values, y_type == "nominal" or classes is not None
-    if all(isinstance(label, Real) for label in classes):
-        return np.append(classes, np.nan)[np.nan_to_num(values, nan=-1).astype(int)], False
-    if len(classes) > 2:
+def _in_order(factor: Column, role: str) -> Floats:
+    """Return the values of a factor that the user says is ordered."""
+    levels = factor.type.levels
+    if all(isinstance(level, Real) or str(level).isdecimal() for level in levels):
+        numbers = np.array([*map(float, levels), np.nan])
+        return np.asarray(numbers[np.nan_to_num(factor.values, nan=-1).astype(int)])
+    if len(levels) > 2:
         raise InputError(
-            f"{name} holds text ({listing(classes)}), whose order is unknown; "
+            f"{role} holds text ({listing(levels)}), whose order is unknown; "
             "code it as numbers or as an ordered categorical, or treat it as nominal"
         )
-    notice(f"ordered {name} as {' < '.join(map(str, classes))}")
-    return values, False
+    notice(f"ordered {role} as {' < '.join(map(str, levels))}")
+    return factor.values
 
 
 def warn_of_class_codes(y: Any, y_type: str) -> None:
-    """Class codes are ranked like any numbers unless they are declared nominal."""
-    for column in named_columns(y)[0].values():
-        _warn_of_class_codes(column, y_type)
-
-
-def _warn_of_class_codes(y: Any, y_type: str) -> None:
-    values, nominal = response_values(y, y_type)
-    levels = np.unique(values[~np.isnan(values)])
-    is_declared = y_type != "auto" or nominal or hasattr(getattr(y, "dtype", None), "categories")
-    if not is_declared and 3 <= len(levels) <= 20 and not (levels % 1).any():
-        warn(
-            f"y has {len(levels)} whole-number levels and is treated as ordered; if they are "
-            "class codes, use y_type='nominal' (--y-type nominal)"
-        )
+    """Warn that class codes are ranked like any numbers, unless they are declared nominal."""
+    for data in named_columns(y)[0].values() if y_type == "auto" else ():
+        if as_array(data, "y").dtype.kind not in "iuf":
+            continue
+        column = as_column(data, "y")
+        levels = np.unique(column.values[np.isfinite(column.values)])
+        if column.type == NUMBERS and 3 <= len(levels) <= 20 and not (levels % 1).any():
+            warn(
+                f"y has {len(levels)} whole-number levels and is treated as ordered; if they are "
+                "class codes, use y_type='nominal' (--y-type nominal)"
+            )

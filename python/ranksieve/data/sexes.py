@@ -6,7 +6,7 @@ import numpy as np
 
 from ranksieve._checks import notice
 from ranksieve._types import Array
-from ranksieve.data.column import Coded
+from ranksieve.data.column import Column
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.genotypes.variants import Variants
 
@@ -15,7 +15,7 @@ CODE_OF = dict.fromkeys(("1", "m", "male"), MALE) | dict.fromkeys(("2", "f", "fe
 NAMES_FOR_SEX = ("sex", "gender")
 
 
-def sexes_in(name: str, column: Coded) -> Array | None:
+def sexes_in(name: str, column: Column) -> Array | None:
     """None where the coding is unclear, as 0 and 1 are."""
     levels, level_of = np.unique(np.nan_to_num(column.values, nan=-1), return_inverse=True)
     labels = ["" if level < 0 else column.labels(np.array([level]))[0].lower() for level in levels]

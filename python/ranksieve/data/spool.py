@@ -12,7 +12,8 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.data.source import ColumnSource, ColumnSubset, side_by_side
+from ranksieve.data.schema import Storage
+from ranksieve.data.source import ColumnSource
 
 _KEPT_IN_MEMORY = 32 << 20
 # Reading a column costs a read from each batch, so small ones are joined.
@@ -141,9 +142,7 @@ class SpooledMatrix:
 
 
 class SpooledSource(ColumnSource):
-    """Its samples are the matrix's rows or, if `transposed`, its columns."""
-
-    reads_ahead = True
+    """A spooled matrix whose samples are its rows or, if `transposed`, its columns."""
 
     def __init__(self, matrix: SpooledMatrix, transposed: bool = False) -> None:
         matrix.flush()
@@ -152,7 +151,7 @@ class SpooledSource(ColumnSource):
         self.corrected: dict[int, Floats] = {}
         shape = matrix.n_rows, matrix.n_columns
         self.n_samples, self.n_features = shape[::-1] if transposed else shape
-        self.bytes_per_value = matrix.dtype.itemsize
+        self.storage = Storage(matrix.dtype.itemsize, reads_ahead=True)
 
     def read(self, span: slice) -> Array:
         samples = slice(0, self.n_samples)
@@ -165,25 +164,3 @@ class SpooledSource(ColumnSource):
         ):
             block[:, column - span.start] = self.corrected[column]
         return block
-
-
-class Gathered(ColumnSource):
-    """Some columns of a source, read once and kept as stored, to be read again and again."""
-
-    def __init__(self, source: ColumnSource, columns: Indices, block_bytes: int, spool: Spool):
-        subset = ColumnSubset(source, columns)
-        self._stored_like(subset)
-        self.n_features, self.names, self.variants = len(columns), subset.names, subset.variants
-        self.reads_ahead = self.reopens = False
-        self._spool = spool
-        self._places = [
-            (spool.put(column), 0, len(column), column.dtype)
-            for span in subset.spans(block_bytes)
-            for column in subset.read(span).T
-        ]
-
-    def read(self, span: slice) -> Array:
-        return self.take(np.arange(span.start, span.stop))
-
-    def take(self, columns: Indices) -> Array:
-        return side_by_side([self._spool.get(*self._places[c])[:, None] for c in columns.tolist()])

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve.data.source import ColumnSource, ColumnSubset, Held
+from ranksieve.data.source import ColumnSource, Held
+from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.budget import Needs, Plan, budget_bytes, fit_budget, least_bytes
 from ranksieve.execution.checkpoints import claimed
 from ranksieve.execution.cluster import Cluster
@@ -51,7 +52,7 @@ class Executor:
         stored = np.empty((len(first), source.n_features), first.dtype, "F")
         for span in source.spans(block_bytes):
             stored[:, span] = source.read(span)
-        return Held(source, stored)
+        return Held(stored, like=source)
 
     def map_blocks(
         self, work: Work, source: ColumnSource, plan: Plan, keys: Sequence[str] = (), step: int = 0

@@ -3,7 +3,10 @@
 import math
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ranksieve._checks import InputError, check_count
@@ -48,13 +51,36 @@ def parse_size(size: int | str) -> int:
 
 
 def budget_bytes(memory: Size) -> int:
-    if memory is None:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return parse_size(memory)
+    """Return the budget that was given, or else all the memory that this process may use."""
+    if memory is not None:
+        return parse_size(memory)
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *_cgroup_limits()])
+
+
+@cache
+def _cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """Return the memory limits that a container or a job scheduler has set on this process."""
+    limits = []
+    with suppress(OSError):  # only Linux has them
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers == "":
+                mount, name = "sys/fs/cgroup", "memory.max"
+            elif "memory" in controllers.split(","):
+                mount, name = "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+            else:
+                continue
+            # A group is bound by those above it too, as a job's step is by the job.
+            own = Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with suppress(OSError, ValueError):  # "max" is no limit
+                    limits.append(int((root / mount / folder / name).read_text()))
+    return limits
 
 
 def least_bytes(source: ColumnSource, needs: Needs, n_threads: int = 1) -> float:
-    column = source.bytes_per_value * source.n_samples + needs.per_column
+    column = source.storage.bytes_per_value * source.n_samples + needs.per_column
     blocks = BLOCKS_AT_ONCE * column * min(source.n_features, TILE_WIDTH // 4)
     return needs.shared + n_threads * (needs.per_thread + blocks)
 
@@ -64,12 +90,14 @@ def fit_budget(source: ColumnSource, needs: Needs, memory: Size, n_threads: int)
     budget, least = budget_bytes(memory), least_bytes(source, needs)
     if budget < least:
         found = (
-            f"this machine has {budget / 1e6:,.0f}MB" if memory is None else f"memory is {memory}"
+            f"this machine, or this job's share of it, has {budget / 1e6:,.0f}MB"
+            if memory is None
+            else f"memory is {memory}"
         )
         raise InputError(f"{needs.job} need at least {math.ceil(least / 1e6):,}MB, but {found}")
     n_threads = min(n_threads, int((budget - needs.shared) / (least - needs.shared)))
     room = (budget - needs.shared - n_threads * needs.per_thread) / BLOCKS_AT_ONCE
-    column = source.bytes_per_value * source.n_samples
+    column = source.storage.bytes_per_value * source.n_samples
     wanted = max(BLOCK_BYTES, n_threads * TILE_WIDTH * column)
     block_bytes = int(min(room, wanted) * column / (column + needs.per_column))
     return Plan(block_bytes, n_threads, needs.per_column)

@@ -46,12 +46,12 @@ class Cluster:
             source.n_features,
         )
         width = min(max(TILE_WIDTH, -(-end // n_shards)), _MAX_RESULT_BYTES / max(per_column, 1))
-        if not source.reopens:
-            width = min(width, _MAX_SHARD_BYTES / (source.bytes_per_value * source.n_samples))
+        if not source.storage.reopens:
+            width = min(
+                width, _MAX_SHARD_BYTES / (source.storage.bytes_per_value * source.n_samples)
+            )
         for first in range(0, end, width := max(1, int(width))):
-            shard = source.shard(span := slice(first, min(first + width, end)))
-            shard.variants = source.variants and source.variants[span]
-            yield first, self._send(shard)
+            yield first, self._send(source.shard(slice(first, min(first + width, end))))
 
     def run(
         self, work: Any, source: ColumnSource, start: int, plan: Plan

@@ -25,6 +25,11 @@ class Execution:
     #: A torch device, or None for the CPU.
     device: Any = None
 
+    @property
+    def budget(self) -> int:
+        """The memory budget in bytes."""
+        return budget_bytes(self.memory)
+
     @classmethod
     def checked(
         cls,

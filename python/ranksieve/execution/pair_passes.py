@@ -10,8 +10,10 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.schema import Storage
+from ranksieve.data.source import ColumnSource
 from ranksieve.data.spool import Spool
+from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Needs, Plan
 
@@ -53,9 +55,8 @@ class Planes(ColumnSource):
     n_features: int = 0
     _spool: Spool = field(default_factory=partial(Spool, _HELD_BYTES))
 
-    encoding = "bed"
     # Workers get them all with the work, so a shard needs only to say which it has.
-    bytes_per_value = 0.25
+    storage = Storage(0.25, "bed")
 
     def __post_init__(self) -> None:
         self.n_samples, self._length = len(self.rows), self.screen().row_length

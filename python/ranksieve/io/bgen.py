@@ -11,6 +11,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, notice
 from ranksieve._types import Array, Indices
+from ranksieve.data.schema import Schema, Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.variants import UNSTATED
 from ranksieve.io.bgen_file import BgenFile
@@ -24,16 +25,14 @@ from ranksieve.io.sites import Sites
 class BgenSource(ColumnSource):
     """Each value is the expected copies of the variant's first allele. Haploids count twice."""
 
-    reads_ahead = reopens = True
-    bytes_per_value = 4
-    # A multiple of 255 holds 8-bit probabilities exactly.
-    dosage_steps = 255 * 128
+    # A multiple of 255 steps holds 8-bit probabilities exactly.
+    storage = Storage(4, dosage_steps=255 * 128, reads_ahead=True, reopens=True)
 
     def __init__(self, path: Path, sites: Sites) -> None:
         self.path, self.stamp = path.absolute(), Stamp(path)
         with self._opened() as bgen:
             self.n_samples, self.n_features = bgen.n_samples, bgen.n_variants
-            self.sample_ids, offsets, end = bgen.sample_ids(), array("q"), bgen.first_offset
+            sample_ids, offsets, end = bgen.sample_ids(), array("q"), bgen.first_offset
             for _ in range(self.n_features):
                 name, chromosome, position, (first, *others), n_bytes = bgen.site(end)
                 sites.add(name, chromosome, position, first, ",".join(others))
@@ -44,7 +43,8 @@ class BgenSource(ColumnSource):
                     f"its header lists {self.n_features:,} variants, which don't fill it"
                 )
             self.offsets = np.array(offsets)
-            self.names, self.variants = sites.names, sites.table(self._stated_ploidy(bgen, sites))
+            variants = sites.table(self._stated_ploidy(bgen, sites))
+        self.schema = Schema(sites.names, variants=variants, sample_ids=sample_ids)
 
     @contextmanager
     def _opened(self) -> Iterator[BgenFile]:
@@ -110,7 +110,7 @@ def _with_samples(path: Path, source: BgenSource, options: ReadOptions) -> Conte
     sample = options.sample or path.with_suffix(".sample")
     if not (options.sample or sample.exists()):
         return Contents(path, source, Samples(path, source.n_samples, source.sample_ids))
-    table = read_sample(sample, options.encoding)
+    table = read_sample(sample, options)
     listed, embedded = table.samples, source.sample_ids
     if listed.count != source.n_samples:
         raise InputError(

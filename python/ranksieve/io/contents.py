@@ -11,7 +11,11 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array, Indices
-from ranksieve.data.source import ColumnSource, Concatenated
+from ranksieve.data.column import Column
+from ranksieve.data.memory import as_column
+from ranksieve.data.schema import MissingValues
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import Concatenated
 from ranksieve.io.ids import Standing
 from ranksieve.io.samples import Samples
 
@@ -31,8 +35,10 @@ class ReadOptions:
     dosages: bool = False
     layer: str | None = None
     sample: Path | None = None
+    sheet: str | None = None
     #: Whether a table's columns of text are features too.
-    text: bool = False
+    text: bool = True
+    missing_values: MissingValues = None
     #: For a joined table: what numbers its columns if it has no header, and the data's samples.
     unnamed: str | None = None
     known_ids: Sequence[str] = ()
@@ -86,7 +92,7 @@ class Contents:
         return self.variable_names()
 
     def values(self, column: int, as_labels: bool = False) -> Array:
-        """The column at this place in `names`: float64, or objects if it holds text."""
+        """Return the column at this place in `names`: floats, datetime64, or labels as objects."""
         span, block = self._last_read
         if not span.start <= column < span.stop:
             # Many traits are asked for in turn, and a block takes little longer to read than one.
@@ -98,6 +104,10 @@ class Contents:
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "_last_read"}
 
+    def column(self, column: int) -> Column:
+        """Return one of the `text_columns`, typed."""
+        return as_column(self.values(column), f"{self.path}, column {column}")
+
     def is_ordered(self, column: int) -> bool:
         """Whether the file says that the column's values are ordered classes."""
         return False
@@ -107,7 +117,7 @@ class Contents:
         return np.flatnonzero(~np.isin(np.arange(self.source.n_features), taken))
 
     def text_columns(self) -> list[int]:
-        """The source's columns whose `values` may be labels, or ordered classes."""
+        """The source's columns whose `values` may differ from what the source itself reads."""
         return []
 
     def own_phenotype(self) -> Array | None:
@@ -128,7 +138,6 @@ class Contents:
 
     def named_by(self, naming: Naming) -> "Contents":
         self.samples, self.standing = naming.samples, Standing.STATED
-        self.source.sample_ids = naming.samples.iids
         return self
 
     def settle(self) -> None:
@@ -163,7 +172,7 @@ class Several(Contents):
     def __init__(self, files: list[Contents]) -> None:
         first = files[0]
         for file in files[1:]:
-            if file.source.encoding != first.source.encoding:
+            if file.source.storage.encoding != first.source.storage.encoding:
                 raise InputError(
                     f"{first.path} and {file.path} differ in format; convert them to one"
                 )
@@ -198,6 +207,10 @@ class Several(Contents):
             return first.values(column - starts[-1] + first.source.n_features, as_labels)
         part = int(np.searchsorted(starts, column, side="right")) - 1
         return self.files[part].values(column - int(starts[part]), as_labels)
+
+    def column(self, column: int) -> Column:
+        part = int(np.searchsorted(self.joined.starts, column, side="right")) - 1
+        return self.files[part].column(column - int(self.joined.starts[part]))
 
     def candidates(self, taken: Indices) -> Indices:
         pairs = zip(self.files, self.joined.starts, strict=False)

@@ -1,8 +1,7 @@
 """Opening a file, and giving its columns their roles."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -13,13 +12,14 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Array, Indices, Mask
-from ranksieve.data.column import Covariates, code_vector, labels_of
-from ranksieve.data.covariates import with_covariates
-from ranksieve.data.sexes import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
-from ranksieve.data.source import ColumnSubset
-from ranksieve.genotypes.chromosomes import Linkage
+from ranksieve.data.column import Column, labels_of
+from ranksieve.data.covariates import having_covariates
+from ranksieve.data.memory import Covariates, as_column
+from ranksieve.data.missing import checked_missing_values
+from ranksieve.data.schema import Roles
+from ranksieve.data.views import ColumnSubset, overlaid
 from ranksieve.io.contents import ReadOptions, Several
-from ranksieve.io.formats import open_data
+from ranksieve.io.formats import is_workbook, open_data
 from ranksieve.io.joining import join_tables
 from ranksieve.io.samples import Samples
 from ranksieve.io.sites import notice_of_places
@@ -54,15 +54,18 @@ def read(
     min_info: float | None = None,
     autosomes: int | None = None,
     interact: Sequence[str] = (),
-    text: bool = False,
+    text: bool = True,
+    sheet: str | None = None,
+    missing_values: Any = None,
+    numeric: Sequence[str] = (),
 ) -> "Dataset":
-    """Open a file as a lazy matrix for `foci`, `xi` and `gwas`.
+    """Open a file as a lazy matrix that every method takes as X, with the roles given here.
 
     Parameters
     ----------
     path
-        A text table, Parquet, .npy, PLINK .bed or .pgen (or the set's prefix), VCF, BCF, BGEN or
-        .h5ad. Several files of the same samples act as one matrix.
+        A text table, a workbook, Parquet, .npy, PLINK .bed or .pgen (or the set's prefix), VCF,
+        BCF, BGEN or .h5ad. Several files of the same samples act as one matrix.
     target
         The column that becomes `.y`. By default a PLINK set's own phenotype, or the only column of
         `pheno`. Several become `.traits`.
@@ -70,7 +73,7 @@ def read(
         The columns that become `.given`, and those to leave out. `given` takes ranges such as
         "PC1-PC10", and a PLINK set's "sex".
     pheno
-        A table or .h5ad of phenotypes and covariates, joined by sample ID. In it, -9 is missing.
+        A table or .h5ad of phenotypes and covariates, joined by sample ID.
     id_column
         The column of sample IDs, if it is not recognised as one.
     decimal : {".", ",", None}
@@ -103,7 +106,14 @@ def read(
     interact
         Columns that join `.given` whatever else does, and whose names become `.environments`.
     text
-        Keep a table's columns of text and dates as features. `sieve` and `foci` can use them.
+        Whether a table's columns of text and dates are features too.
+    sheet
+        A workbook's sheet, if several hold data.
+    missing_values : number, list of numbers or "none", optional
+        The numbers that stand for a missing value. By default, a code such as -999 where it lies
+        far from a column's other values, and -9 in `pheno` and `covar` unless it lies among them.
+    numeric
+        Covariates that stay numbers, though they have only 3 to 10 whole values.
     """
     targets, given, exclude = _as_names(target), _as_names(given), _as_names(exclude)
     paths = _as_paths(path)
@@ -118,11 +128,17 @@ def read(
         id_column,
         decimal,
         encoding,
+        missing_values=checked_missing_values(missing_values),
     )
     options = replace(shared, transpose=transpose, dosages=dosages, layer=layer, text=text)
     options = replace(options, sample=None if sample is None else Path(sample).expanduser())
     if str(pheno).lower().endswith(".h5ad") and paths[0].suffix.lower() != ".h5ad":
         options, shared = replace(options, layer=None), replace(shared, layer=layer)
+    tables = [*_as_paths(pheno if isinstance(pheno, str | PathLike) else None), *_as_paths(covar)]
+    if any(map(is_workbook, tables)) and not is_workbook(paths[0]):
+        shared = replace(shared, sheet=sheet)
+    else:
+        options = replace(options, sheet=sheet)
     if min_info is not None:
         check_number("min_info", min_info, at_least=0, at_most=1)
     if autosomes is not None:
@@ -134,9 +150,6 @@ def read(
     variables = join_tables(
         data, None if pheno is None else Path(pheno).expanduser(), _as_paths(covar), shared
     )
-    if (source := variables.data.source).variants is not None:
-        source.variants = source.variants.placed(autosomes) if autosomes else source.variants
-        notice_of_places(data.path, source.variants, are_autosomes_given=bool(autosomes))
     targets, given = variables.expanded(targets), variables.expanded(given)
     factors, exclude = (
         variables.expanded(_as_names(categorical)),
@@ -153,17 +166,21 @@ def read(
         variables.require(name)
     covariates = variables.covariate_names(given, factors, {*targets, *exclude})
     covariates += [name for name in environments if name not in covariates]
-    dataset = Dataset(
-        variables, _Roles(targets, covariates, factors, exclude, y_type, environments)
-    )
+    numeric = variables.expanded(_as_names(numeric))
+    roles = Roles({}, environments, numeric, y_type, shared.missing_values, autosomes)
+    dataset = Dataset(variables, _Roles(targets, covariates, factors, exclude, y_type), roles)
     keep_file, remove_file, extract_file = (
         None if each is None else TextFile(Path(each).expanduser(), shared.encoding)
         for each in (keep, remove, extract)
     )
-    dataset._choose(keep_file, remove_file, extract_file, chromosomes)
-    if min_info is not None:
-        dataset._narrow(well_imputed(dataset, min_info))
-    return dataset
+    kept = chosen_samples(dataset.samples, keep_file, remove_file)
+    kept = having_covariates(kept, dataset.schema.roles.covariates)
+    dataset = dataset.with_schema(kept=None if kept.all() else kept)
+    if extract is not None or chromosomes is not None:
+        dataset = dataset._narrowed(
+            chosen_variants(dataset, dataset.path, extract_file, chromosomes)
+        )
+    return dataset if min_info is None else dataset._narrowed(well_imputed(dataset, min_info))
 
 
 def _as_names(names: str | Sequence[str] | None) -> list[str]:
@@ -179,12 +196,13 @@ def _as_paths(paths: FilePath | Sequence[FilePath] | None) -> list[Path]:
 
 @dataclass(frozen=True)
 class _Roles:
+    """The columns that the user gave a role, as the files spell them."""
+
     targets: list[str]
     covariates: list[str]
     factors: list[str]
     excluded: list[str]
     y_type: str
-    environments: Sequence[str] = ()
 
     @property
     def not_traits(self) -> set[str]:
@@ -192,7 +210,7 @@ class _Roles:
 
 
 class Dataset(ColumnSubset):
-    """A file's candidate columns, which `foci` and `gwas` take as X.
+    """A file's candidate columns, which every method takes as X. A factor holds its codes.
 
     Attributes
     ----------
@@ -201,96 +219,76 @@ class Dataset(ColumnSubset):
     traits : mapping
         The targets by name or, if none was named, every phenotype that isn't a covariate.
     given : matrix or None
-        The covariates, in a form that `foci` and `gwas` take.
+        The covariates. Methods use them without being passed them.
     kept : ndarray of bool, or None
         The samples that passed the filters. Searches and studies leave the others out.
     variants : table or None
         Of genotypes: their `chromosomes`, `positions` and `ploidy`, and all as an Arrow `table`.
+    schema
+        All that is known of the columns and rows. Its `types` has the factors and dates.
     names, sample_ids, shape
     """
 
-    def __init__(self, variables: Variables, roles: _Roles) -> None:
+    def __init__(self, variables: Variables, named: _Roles, roles: Roles) -> None:
         data = variables.data
         self.path = data.path
         self.paths = [data.path, data.samples.path, *(t.table.path for t in variables.tables)]
-        self._variables, self._roles = variables, roles
-        traits = roles.targets or variables.default_traits(roles.not_traits)
-        taken = {*variables.twins_of_traits(traits), *roles.not_traits}
+        self._variables, self._roles = variables, named
+
+        # The candidates are the columns without a role. Those that hold text get their types.
+        traits = named.targets or variables.default_traits(named.not_traits)
+        taken = {*variables.twins_of_traits(traits), *named.not_traits}
         names = data.names()[: data.source.n_features]
         columns = data.candidates(np.flatnonzero([name in taken for name in names]))
         if len(columns) == 0:
-            raise InputError(f"{self.path} has no numeric columns to select from")
-        super().__init__(data.source, columns)
-        self.input_indices = columns if data.source.variants else None
-        self.given = None
-        if roles.covariates:
-            self.given = Covariates(
-                {name: code_vector(self._covariate(name), name) for name in roles.covariates}
-            )
-            self.given.sample_ids = self.sample_ids
+            raise InputError(f"{self.path} has no columns to select from")
+        with_text = np.intersect1d(columns, np.array(data.text_columns(), int)).tolist()
+        source = overlaid(data.source, ((k, data.column(k)) for k in with_text))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_files" in state:
-            target, given, y_type = (state.pop(key) for key in ("_target", "_given", "_y_type"))
-            state["_roles"] = _Roles([] if target is None else [target], given, [], [], y_type)
-            state["_variables"] = Variables(state.pop("_files").data, None, [])
-        super().__setstate__(state)
+        if variants := source.variants:
+            variants = variants.placed(roles.autosomes) if roles.autosomes else variants
+            notice_of_places(data.path, variants, are_autosomes_given=bool(roles.autosomes))
+        covariates = {name: self._covariate(name) for name in named.covariates}
+        whole = source.with_schema(
+            variants=variants,
+            input_indices=np.arange(source.n_features) if variants else None,
+            sample_ids=data.samples.iids,
+            line_numbers=data.samples.line_numbers,
+            sexes=variables.sexes(variants),
+            roles=replace(roles, covariates=covariates),
+        )
+        super().__init__(whole, columns)
 
-    @cached_property
-    def sexes(self) -> Array | None:  # type: ignore[override]
-        """From the genotype file's samples, or else their ploidy, or else a joined table."""
-        data, variants = self._variables.data, self.source.variants
-        if variants is None or not variants.are(Linkage.X, Linkage.Y, Linkage.Z, Linkage.W).any():
-            return None
-        with suppress(InputError):  # a file may give nobody's
-            if (stated := data.sex()) is not None:
-                return np.nan_to_num(stated).astype(np.uint8)
-        found = sexes_by_ploidy(variants, data.haploid_votes, self.n_samples)
-        for joined in self._variables.tables:
-            for name in joined.variable_names():
-                if found is None and name.casefold() in NAMES_FOR_SEX:
-                    found = sexes_in(name, code_vector(joined.values(name, True), name))
-        return found
-
-    def _covariate(self, name: str) -> Array:
+    def _covariate(self, name: str) -> Column:
         is_factor = name in self._roles.factors
         values = self._variables.covariate(name, as_labels=is_factor)
-        return labels_of(values) if is_factor else values
+        column = as_column(labels_of(values) if is_factor else values, name)
+        is_ordinal = not is_factor and self._variables.is_ordered(name)
+        return column.as_ordinal() if is_ordinal else column
 
-    def _choose(
-        self,
-        keep: TextFile | None,
-        remove: TextFile | None,
-        extract: TextFile | None,
-        chromosomes: str | None,
-    ) -> None:
-        data = self._variables.data
-        kept = chosen_samples(data.samples, keep, remove)
-        if self._variables.covars and self.given:
-            kept = with_covariates(kept, self.given)
-        self.kept = None if kept.all() else kept
-        if extract is not None or chromosomes is not None:
-            self._narrow(chosen_variants(data, self.columns, extract, chromosomes))
+    def _narrowed(self, places: Indices) -> "Dataset":
+        schema = self.schema
+        if schema.input_indices is None:
+            schema = replace(schema, input_indices=np.arange(self.n_features))
+        narrowed = copy.copy(self)
+        narrowed.columns, narrowed.n_features = self.columns[places], len(places)
+        narrowed.schema = schema.of_columns(places)
+        return narrowed
 
-    def _narrow(self, places: Indices) -> None:
-        self.input_indices = places if self.input_indices is None else self.input_indices[places]
-        ColumnSubset.__init__(self, self.source, self.columns[places])
+    @property
+    def given(self) -> Covariates | None:
+        covariates = self.schema.roles.covariates
+        return (
+            Covariates(covariates).with_schema(sample_ids=self.sample_ids) if covariates else None
+        )
 
-    def column(self, name: str) -> Array:
-        """A column of any of the files, by name."""
-        return self._variables.covariate(self._variables.spelled(name))
-
-    def text_columns(self) -> Iterator[tuple[int, Array]]:
-        """The columns that the file doesn't hold as numbers, each with its values."""
-        data = self._variables.data
-        for k in np.flatnonzero(np.isin(self.columns, data.text_columns())).tolist():
-            yield k, data.values(int(self.columns[k]))
+    def column(self, name: str, as_labels: bool = False) -> Array:
+        """Return a column of any of the files by name; with `as_labels`, as names of classes."""
+        return self._variables.covariate(self._variables.spelled(name), as_labels)
 
     def where(self, passes: Mask) -> "Dataset":
         """The same data, with only these of its columns."""
-        narrowed = copy.copy(self)
-        narrowed._narrow(np.flatnonzero(passes))
-        return narrowed
+        return self._narrowed(np.flatnonzero(passes))
 
     @property
     def samples(self) -> Samples:
@@ -304,7 +302,7 @@ class Dataset(ColumnSubset):
     @property
     def environments(self) -> list[str]:
         """The names of `interact`, as the files spell them."""
-        return list(self._roles.environments)
+        return list(self.schema.roles.environments)
 
     @cached_property
     def y(self) -> Array:
@@ -340,10 +338,6 @@ class Dataset(ColumnSubset):
         return InputError(
             f"{self.path}: name the response with --target, or give a phenotype file with --pheno"
         )
-
-    def label_of_row(self, row: int) -> str:
-        lines = self._variables.data.samples.line_numbers
-        return super().label_of_row(row) if self.sample_ids or not lines else f"line {lines[row]}"
 
     def __repr__(self) -> str:
         return f"<Dataset {self.path}: {self.n_samples:,} samples x {self.n_features:,} features>"

@@ -20,6 +20,9 @@ class _Format:
 
 _TABLE = _Format(("",), "plink_tables", "read_table", ("transpose",))
 _PARQUET = _Format((".parquet", ".pq"), "parquet", "ParquetTable")
+_WORKBOOK = _Format(
+    (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook", "read_workbook", ("transpose", "sheet")
+)
 _CLS = _Format((".cls",), "cls", "read_cls")
 _H5AD = _Format((".h5ad",), "h5ad", "H5ad", ("layer",))
 _FORMATS = (
@@ -29,6 +32,7 @@ _FORMATS = (
     _Format((".bgen",), "bgen", "read_bgen", ("dosages", "sample")),
     _H5AD,
     _PARQUET,
+    _WORKBOOK,
     _Format((".npy",), "npy", "read_npy", ("transpose",)),
     _TABLE,
 )
@@ -58,16 +62,22 @@ def open_data(path: Path, options: ReadOptions) -> Contents:
     kind = _PARQUET if path.is_dir() else next(f for f in _FORMATS if name.endswith(f.endings))
     if name.endswith(".bed") and first_bytes(path, 1) == b"#":
         kind = _TABLE  # intervals, as tensorQTL's phenotypes are
-    for option in ("transpose", "dosages", "layer", "sample"):
+    for option in ("transpose", "dosages", "layer", "sample", "sheet"):
         if getattr(options, option) and option not in kind.options:
             raise InputError(f"{path}: --{option} doesn't apply to this format")
     return _open(path, kind, options)
 
 
+def is_workbook(path: Path) -> bool:
+    return path.name.lower().endswith(_WORKBOOK.endings)
+
+
 def open_table(path: Path, options: ReadOptions) -> Contents:
     """Phenotypes or covariates."""
     kinds = (
-        kind for kind in (_PARQUET, _CLS, _H5AD, _TABLE) if path.name.lower().endswith(kind.endings)
+        kind
+        for kind in (_PARQUET, _CLS, _H5AD, _WORKBOOK, _TABLE)
+        if path.name.lower().endswith(kind.endings)
     )
     return _open(path, _PARQUET if path.is_dir() else next(kinds), options)
 

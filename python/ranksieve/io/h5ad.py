@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,17 @@ import numpy as np
 from ranksieve._checks import InputError, listing
 from ranksieve._extras import require
 from ranksieve._types import Array
-from ranksieve.data.column import code_vector, labels_of
-from ranksieve.data.memory import as_source
+from ranksieve.data.column import Column, ColumnType, Kind, labels_of
+from ranksieve.data.memory import as_column, as_source, as_variable
+from ranksieve.data.schema import Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.spool import Spool
+from ranksieve.data.typer import are_declared_levels
+from ranksieve.data.words import is_likely_id_name
 from ranksieve.io.contents import Annotated, Naming, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.hdf5_probe import survives
-from ranksieve.io.ids import Standing, is_likely_id_name
+from ranksieve.io.ids import Standing
 from ranksieve.io.samples import Samples
 
 _VALUES_PER_BATCH = 1 << 22
@@ -27,7 +31,6 @@ _VALUES_PER_BATCH = 1 << 22
 class H5adSource(ColumnSource):
     """A dense or CSC matrix is read in place. A CSR one is first rewritten by columns, sparsely."""
 
-    reads_ahead = reopens = True
     stamp: Stamp | None = None
 
     def __init__(self, path: Path, key: str, element: Any) -> None:
@@ -43,11 +46,12 @@ class H5adSource(ColumnSource):
             or self.dtype.kind not in "biuf"
         ):
             raise InputError(f"{path}: {key} holds {self.layout} of {self.dtype}, not real numbers")
-        self.bytes_per_value = self.dtype.itemsize * (1 if is_dense else 2)
+        size = self.dtype.itemsize * (1 if is_dense else 2)
+        self.storage = Storage(size, reads_ahead=True, reopens=True)
         self._by_columns: tuple[Spool, list[tuple[int, Array, int, int]]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_by_columns": None}
+        return super().__getstate__() | {"_by_columns": None}
 
     def read(self, span: slice) -> Array:
         with (
@@ -157,7 +161,9 @@ class H5ad(Annotated):
                     f"{len(var):,}"
                 )
             ids = obs.get(options.id_column, obs.index)
-            source.names, source.sample_ids = list(map(str, var.index)), list(map(str, ids))
+            source = source.with_schema(
+                names=list(map(str, var.index)), sample_ids=list(map(str, ids))
+            )
             self.annotations = {str(name): _as_array(obs[name]) for name in obs}
             self.ordered = frozenset(str(k) for k in obs if getattr(obs[k].dtype, "ordered", False))
         super().__init__(path, source, Samples(path, source.n_samples, source.sample_ids))
@@ -165,6 +171,13 @@ class H5ad(Annotated):
             is_numbered = source.sample_ids == list(map(str, range(source.n_samples)))
             self.standing = Standing.ROW_NUMBERS if is_numbered else Standing.LIKELY
         self.named = options.named
+
+    def values(self, column: int, as_labels: bool = False) -> Array:
+        values = super().values(column)
+        if values.dtype != object:
+            return values
+        name = list(self.annotations)[column - self.source.n_features]
+        return as_variable(values, f"{self.path}, {name!r}", as_labels).to_array()
 
     def trait_names(self) -> list[str]:
         return self.names()[: self.source.n_features]
@@ -191,8 +204,15 @@ def _chosen(path: Path, layer: str | None, matrices: dict[str | None, Any]) -> A
 
 
 def _as_array(column: Any) -> Array:
-    coded = code_vector(column, "obs")
-    if coded.classes is None:
-        return coded.values
-    labels = np.array([*map(str, coded.classes), None], dtype=object)
-    return np.asarray(labels[np.nan_to_num(coded.values, nan=-1).astype(int)])
+    """Return a column of obs, whose text is typed only if it is used."""
+    if isinstance(getattr(column.dtype, "ordered", None), bool):
+        typed = Column(np.where(column.cat.codes < 0, np.nan, column.cat.codes))
+        if column.dtype.ordered:
+            return typed.values
+        levels = column.dtype.categories
+        if not are_declared_levels(list(levels)):
+            return np.asarray(column.to_numpy(dtype=object, na_value=None))
+        return replace(typed, type=ColumnType(Kind.FACTOR, tuple(levels))).to_array()
+    if column.dtype.kind in "biuf":
+        return as_column(column, "obs").values
+    return np.asarray(column.to_numpy(dtype=object, na_value=None))

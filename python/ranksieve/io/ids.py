@@ -1,19 +1,11 @@
 """Which of a table's columns hold its sample IDs, as far as the table alone can say."""
 
 import itertools
-import re
 from collections.abc import Callable
 from enum import IntEnum
 
-from ranksieve.data.words import is_number, is_word
-
-_ID_NAME = re.compile(r"|#?(iid|id|id_1|sample|sample[ ._-]?(id|name))|unnamed: 0", re.IGNORECASE)
-_LIKELY_NAME = re.compile(
-    r"(?i:(f\.)?eid|.*[ ._-]e?id|(subj(ect)?|patient|participant|person|ind(iv(idual)?)?)(id)?)"
-    r"|.*[a-z]I[Dd]"
-)
-# Text with this share of distinct values is an ID column with a repeat, not a category.
-NEARLY_UNIQUE = 0.9
+from ranksieve.data.typer import holds_values
+from ranksieve.data.words import NEARLY_UNIQUE, is_id_name, is_number, is_word
 
 
 class Standing(IntEnum):
@@ -28,19 +20,9 @@ class Standing(IntEnum):
     STATED = 5
 
 
-def is_id_name(name: str) -> bool:
-    return _ID_NAME.fullmatch(name) is not None
-
-
 def is_index_name(name: str) -> bool:
     """What pandas writes for an index that has no name."""
     return name in ("", "Unnamed: 0", "__index_level_0__")
-
-
-def is_likely_id_name(name: str) -> bool:
-    return (
-        bool(name) and len(name) < 100 and (is_id_name(name) or bool(_LIKELY_NAME.fullmatch(name)))
-    )
 
 
 def plink_ids(header: list[str]) -> list[int]:
@@ -63,9 +45,7 @@ def named_ids(header: list[str], id_column: str | None, named: set[str]) -> list
         alike = [k for k, name in enumerate(header) if name.casefold() == id_column.casefold()]
         if id_column in header or len(alike) == 1:
             return [header.index(id_column)] if id_column in header else alike
-    found = (
-        name for name in filter(_ID_NAME.fullmatch, header) if name and name.casefold() not in named
-    )
+    found = (name for name in filter(is_id_name, header) if name and name.casefold() not in named)
     return plink_ids(header) or [header.index(name) for name in itertools.islice(found, 1)]
 
 
@@ -86,7 +66,10 @@ def _looks_like_ids(texts: list[str]) -> bool:
         return False
     if all(map(str.isdecimal, texts)):
         return any(len(text) > 1 and text[0] == "0" for text in texts)
-    if all(map(is_word, texts[:: len(texts) // 100 + 1])) and len(texts) > 100:
+    sample = texts[:: len(texts) // 100 + 1]
+    if holds_values(sample):
+        return False
+    if all(map(is_word, sample)) and len(texts) > 100:
         return True
     numbers, n_words = list(filter(is_number, texts)), sum(map(is_word, texts))
     # One word among whole numbers is more likely a slip in a numeric column than an ID.

@@ -27,6 +27,11 @@ def join_tables(
         if lender is not data:
             table = identified(lender, table)[1]
         table.settle()
-        joined[path] = Joined(table, join(lender.samples, table.samples))
+        joined[path] = Joined(table, join(lender.samples, table.samples), options.missing_values)
         lender = table if lender.samples.iids is None else lender
-    return Variables(data, joined[pheno] if pheno else None, [joined[path] for path in covars])
+    return Variables(
+        data,
+        joined[pheno] if pheno else None,
+        [joined[path] for path in covars],
+        options.missing_values,
+    )

@@ -7,7 +7,8 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Mask
-from ranksieve.io.ids import is_likely_id_name, plink_ids, starts_with_fid
+from ranksieve.data.words import is_likely_id_name
+from ranksieve.io.ids import plink_ids, starts_with_fid
 from ranksieve.io.samples import Samples, matching_keys
 from ranksieve.io.tables.layout import split_lines
 from ranksieve.io.text import TextFile

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ranksieve._checks import InputError, notice
-from ranksieve.data.words import is_word
+from ranksieve.data.words import NEARLY_UNIQUE, is_word
 from ranksieve.io.contents import Contents, Naming
-from ranksieve.io.ids import NEARLY_UNIQUE, Standing
+from ranksieve.io.ids import Standing
 from ranksieve.io.samples import Samples
 
 

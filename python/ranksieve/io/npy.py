@@ -6,6 +6,7 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array
+from ranksieve.data.schema import Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
@@ -15,7 +16,6 @@ _MAPPED_AT_ONCE = 32 << 20
 
 
 class NpySource(ColumnSource):
-    reads_ahead = reopens = True
     stamp: Stamp | None = None
 
     def __init__(self, path: Path, transposed: bool) -> None:
@@ -26,7 +26,7 @@ class NpySource(ColumnSource):
                 f"{path} must hold a matrix of numbers; got {matrix.dtype}, {matrix.shape}"
             )
         self.n_samples, self.n_features = matrix.shape
-        self.bytes_per_value = matrix.itemsize
+        self.storage = Storage(matrix.itemsize, reads_ahead=True, reopens=True)
 
     def _map(self) -> Array:
         with reading(self.path, "a .npy file"):

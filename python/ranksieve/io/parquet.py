@@ -10,11 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ranksieve import _stored
 from ranksieve._checks import InputError
 from ranksieve._types import Array
-from ranksieve.data.column import labels_of
-from ranksieve.data.integers import as_floats
+from ranksieve.data.column import Column, as_floats, labels_of
+from ranksieve.data.schema import Schema, Storage
 from ranksieve.data.source import ColumnSource
+from ranksieve.data.typer import (
+    Origin,
+    are_declared_levels,
+    cell_text,
+    typed_cells,
+    with_codes_as_classes,
+)
 from ranksieve.io.contents import Naming, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.ids import Standing
@@ -65,7 +73,7 @@ class _Part:
         return columns
 
 
-def _parts(path: Path) -> list[_Part]:
+def parts_of(path: Path) -> list[_Part]:
     if not path.is_dir():
         return [_Part(path)]
     files = [
@@ -84,13 +92,13 @@ def _parts(path: Path) -> list[_Part]:
 
 
 class ParquetSource(ColumnSource):
-    reads_ahead = reopens = True
     # Arrow holds a copy of a block while we fill ours.
-    bytes_per_value = 16
+    storage = Storage(16, reads_ahead=True, reopens=True)
 
     def __init__(self, path: Path) -> None:
-        self.path, self.parts = path.absolute(), _parts(path)
-        self.names = self.fields = self.parts[0].names
+        self.path, self.parts = path.absolute(), parts_of(path)
+        self.fields = self.parts[0].names
+        self.schema = Schema(self.fields)
         self.n_samples = sum(part.metadata.num_rows for part in self.parts)
         self.n_features = len(self.fields)
         if len(set(self.fields)) < len(self.fields):
@@ -98,11 +106,6 @@ class ParquetSource(ColumnSource):
         if self.n_samples <= 0 or not self.fields:
             raise InputError(f"{path} is empty")
         self.columns(slice(0, 1))  # the count of rows is checked before anything is sized by it
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "parts" not in state:  # pickled by version 0.1.0
-            self.parts = _parts(self.path)
 
     def columns(self, span: slice) -> list[tuple[Any, ...]]:
         """Each as a chunked array per part, since the parts' types may differ."""
@@ -151,8 +154,7 @@ class ParquetTable(Tabular):
             self._take_ids(self._naming(index[-2:], Standing.LIKELY))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        older = {"header": state["table"].fields, "is_ordered_by_name": {}}  # for version 0.1.0
-        vars(self).update(older | state)
+        vars(self).update(_stored.parquet_table_state(state))
 
     def _counters(self) -> Iterator[Naming]:
         """pandas stores a RangeIndex as its bounds alone."""
@@ -198,7 +200,22 @@ class ParquetTable(Tabular):
         labels = self._labels(column)
         if self.is_ordered(column) and not as_labels:
             return self._ranks(column, labels)
-        return np.array(labels, dtype=object)
+        return with_codes_as_classes(self._typed(column, labels, as_labels), labels).to_array()
+
+    def column(self, column: int) -> Column:
+        if self.is_text[column] and not self.is_ordered(column):
+            return self._typed(column, self._labels(column), as_labels=False)
+        typed = super().column(column)
+        return typed.as_ordinal() if self.is_ordered(column) else typed
+
+    def _typed(self, column: int, labels: list[str | None], as_labels: bool) -> Column:
+        name = self.header[column]
+        is_categorical = name in self.is_ordered_by_name
+        as_labels |= is_categorical and are_declared_levels([*filter(None, set(labels))])
+        origin = Origin(
+            f"{self.path}, column {name!r}", is_file=True, mark=self.options.decimal or "."
+        )
+        return typed_cells(labels, origin, as_labels)
 
     def _ranks(self, column: int, labels: list[str | None]) -> Array:
         chunks = [
@@ -220,7 +237,5 @@ class ParquetTable(Tabular):
 
 
 def _as_text(item: object) -> str:
-    """pandas turns whole numbers into floats where one is missing."""
-    if isinstance(item, bytes):
-        return item.decode(errors="backslashreplace")
-    return f"{item:.0f}" if isinstance(item, float) and item.is_integer() else str(item)
+    """Spell a cell. pandas turns whole numbers into floats where one is missing."""
+    return f"{item:.0f}" if isinstance(item, float) and item.is_integer() else cell_text(item)

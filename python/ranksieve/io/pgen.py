@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ranksieve import _core
 from ranksieve._checks import notice
 from ranksieve._extras import require
 from ranksieve._types import Array, Indices
+from ranksieve.data.schema import Schema, Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, member, reading, unchanged
@@ -29,21 +31,21 @@ _VARIANTS_EXAMINED, _VALUES_IN_CACHE = 32, 1 << 16
 class PgenSource(ColumnSource):
     """Each value counts the copies of any allele but the reference."""
 
-    reads_ahead = reopens = True
     stamp: Stamp | None = None
     allele_offsets = None
 
     def __init__(self, path: Path, n_samples: int, options: ReadOptions) -> None:
         self.path, self.n_samples, self.stamp = path.absolute(), n_samples, Stamp(path)
-        self.encoding, self.bytes_per_value = ("values", 4) if options.dosages else ("calls", 1)
-        self.dosage_steps = _DOSAGE_STEPS if options.dosages else 0
+        in_place = partial(Storage, reads_ahead=True, reopens=True)
+        dosages = in_place(4, dosage_steps=_DOSAGE_STEPS)
+        self.storage = dosages if options.dosages else in_place(1, "calls")
         pvar = member(path.with_suffix(""), ".pvar", ".pvar.zst", ".bim", ".bim.zst")
         file = TextFile(pvar, options.encoding)
         if next(file.lines(), (0, ""))[1].startswith("#"):
             self._read_pvar(pvar)
         else:
-            self.names, self.variants = read_bim(file)
-            self.n_features = len(self.names)
+            names, variants = read_bim(file)
+            self.schema, self.n_features = Schema(names, variants=variants), len(names)
         self.read(slice(self.n_features - 1, self.n_features))  # a truncated file fails here
 
     def _read_pvar(self, pvar: Path) -> None:
@@ -62,13 +64,13 @@ class PgenSource(ColumnSource):
             self.allele_offsets = (
                 reader.get_allele_idx_offsets().copy() if is_multiallelic else None
             )
-        self.names, self.variants = sites.names, sites.table()
+        self.schema = Schema(sites.names, variants=sites.table())
 
     def read(self, span: slice) -> Array:
         return self.take(np.arange(span.start, span.stop))
 
     def take(self, columns: Indices) -> Array:
-        return self._decoded(columns, is_calls=self.encoding == "calls")
+        return self._decoded(columns, is_calls=self.storage.encoding == "calls")
 
     def has_dosages(self) -> bool:
         """As far as a sample of the variants shows."""
@@ -115,7 +117,7 @@ class PgenSource(ColumnSource):
 
 
 def read_pgen(path: Path, options: ReadOptions) -> Contents:
-    psam = read_psam(member(path.with_suffix(""), ".psam", ".fam"), options.encoding)
+    psam = read_psam(member(path.with_suffix(""), ".psam", ".fam"), options)
     source = PgenSource(path, psam.samples.count, options)
     if not options.dosages and source.has_dosages():
         notice(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, clipped, counted
 from ranksieve._types import Array, Floats, Indices
+from ranksieve.data.schema import MissingValues, Schema, Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.words import MISSING, is_number
 from ranksieve.genotypes.variants import Variants
@@ -25,13 +26,12 @@ _MAGIC = b"\x6c\x1b\x01"
 class BedSource(ColumnSource):
     """Each value counts the copies of the variant's first allele."""
 
-    bytes_per_value = 1
-    encoding = "bed"
-    reads_ahead = reopens = True
+    storage = Storage(1, "bed", reads_ahead=True, reopens=True)
     stamp: Stamp | None = None
 
-    def __init__(self, path: Path, n_samples: int, names: list[str]) -> None:
-        self.path, self.names, self.stamp = path.absolute(), names, Stamp(path)
+    def __init__(self, path: Path, n_samples: int, variants: Variants, names: list[str]) -> None:
+        self.path, self.stamp = path.absolute(), Stamp(path)
+        self.schema = Schema(names, variants=variants)
         self.n_samples, self.n_features = n_samples, len(names)
         self.column_bytes = (n_samples + 3) // 4
         magic = first_bytes(path, len(_MAGIC))
@@ -66,6 +66,7 @@ class BedSource(ColumnSource):
 
 class PlinkSet(Contents):
     sexes: Sequence[str] = ()
+    missing_values: MissingValues = None
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         first_bytes(path, 1)  # a missing .bed is named before its companions are
@@ -73,12 +74,12 @@ class PlinkSet(Contents):
         fam = TextFile(member(prefix, ".fam"), options.encoding)
         lines, (fids, iids, self.sexes, self.phenotypes) = read_fields(fam, 6, (0, 1, 4, 5))
         names, variants = read_bim(TextFile(member(prefix, ".bim", ".bim.zst"), options.encoding))
-        source = BedSource(path, len(iids), names)
+        source = BedSource(path, len(iids), variants, names)
         super().__init__(path, source, Samples(fam.path, len(iids), iids, fids, lines))
-        source.sample_ids, source.variants = iids, variants
+        self.missing_values = options.missing_values
 
     def own_phenotype(self) -> Array:
-        return fam_phenotype(self.samples, self.phenotypes)
+        return fam_phenotype(self.samples, self.phenotypes, self.missing_values)
 
     def own_phenotype_names(self) -> list[str]:
         return ["PHENO1"]
@@ -120,7 +121,7 @@ def _position(path: Path, line: int, text: str) -> int:
     return int(value)
 
 
-def fam_phenotype(samples: Samples, texts: list[str]) -> Floats:
+def fam_phenotype(samples: Samples, texts: list[str], rule: MissingValues) -> Floats:
     values = np.full(len(texts), np.nan)
     for row, text in enumerate(texts):
         try:
@@ -131,4 +132,4 @@ def fam_phenotype(samples: Samples, texts: list[str]) -> Floats:
                 f"{samples.path}, line {line}: the phenotype {clipped(text)!r} is not a number; "
                 "correct it, or give a phenotype file with --pheno"
             ) from None
-    return coded_phenotype(samples.path, values, "the phenotype")
+    return coded_phenotype(samples.path, values, "the phenotype", rule)

@@ -8,9 +8,8 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve._types import Array
 from ranksieve.data.source import ColumnSource
-from ranksieve.data.words import is_word
+from ranksieve.data.words import is_id_name, is_word
 from ranksieve.io.contents import Annotated, ReadOptions
-from ranksieve.io.ids import is_id_name
 from ranksieve.io.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.tables.dialects import PEDIGREE, Dialect, dialect_of
 from ranksieve.io.tables.layout import Layout, find_layout, over_numbers
@@ -42,7 +41,9 @@ class Pedigree(Table):
         values = super().values(column, as_labels=True)
         if values.dtype == object:
             return np.array([None if v in ("NONE", "-9") else v for v in values], dtype=object)
-        return coded_phenotype(self.path, values, repr(self.header[column]))
+        return coded_phenotype(
+            self.path, values, repr(self.header[column]), self.options.missing_values
+        )
 
 
 class Psam(Pedigree):
@@ -70,7 +71,7 @@ class Described(Annotated):
 
     def __init__(self, path: Path, source: ColumnSource, table: Pedigree) -> None:
         super().__init__(path, source, table.samples)
-        self.table, source.sample_ids = table, table.samples.iids
+        self.table = table
         self.annotations = dict.fromkeys(table.variable_names(), np.empty(0))
 
     def values(self, column: int, as_labels: bool = False) -> Array:
@@ -95,25 +96,29 @@ def _with_ids(table: Pedigree) -> Pedigree:
     return table
 
 
-def read_sample(path: Path, encoding: str | None) -> Pedigree:
-    file = TextFile(path, encoding)
+def read_sample(path: Path, options: ReadOptions) -> Pedigree:
+    file = TextFile(path, options.encoding)
     layout = find_layout(file)
     if len(layout.header) == 1 and layout.first_rows[:1] == [["0"]]:  # qctool's lone column of IDs
         layout = replace(layout, first_line=layout.first_line + 1)
-    return _with_ids(Sample(file, layout, ReadOptions()))
+    return _with_ids(Sample(file, layout, ReadOptions(missing_values=options.missing_values)))
 
 
-def read_psam(path: Path, encoding: str | None) -> Pedigree:
-    file = TextFile(path, encoding)
+def read_psam(path: Path, options: ReadOptions) -> Pedigree:
+    file = TextFile(path, options.encoding)
     layout = find_layout(file)
     if _lacks_names(layout, set()):
         layout = _numbered(layout, _FAM if len(layout.header) > 4 else _FAM[:2], "PHENO")
-    return _with_ids(Psam(file, layout, ReadOptions()))
+    return _with_ids(Psam(file, layout, ReadOptions(missing_values=options.missing_values)))
 
 
 def read_table(path: Path, options: ReadOptions) -> Table:
-    file = TextFile(path, options.encoding)
-    layout = find_layout(file)
+    return table_in(TextFile(path, options.encoding), options)
+
+
+def table_in(file: TextFile, options: ReadOptions) -> Table:
+    """Read the table that some text holds, with PLINK's conventions where they apply."""
+    path, layout = file.path, find_layout(file)
     if options.unnamed and _holds_only_values(file, layout, options):
         layout = _numbered(layout, [], options.unnamed)
     elif options.unnamed and _lacks_names(layout, options.named):

@@ -6,14 +6,15 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.data.source import ColumnSource, ColumnSubset, Concatenated
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset, Concatenated
 from ranksieve.genotypes.quality import info_score, ploidy_by_person
 
 _BLOCK_BYTES = 16 << 20
 
 
 def imputation_quality(data: ColumnSubset, rows: Indices) -> Floats:
-    if data.encoding != "values" or data.variants is None:
+    if data.storage.encoding != "values" or data.variants is None:
         raise InputError("--min-info needs a BGEN, or the dosages of a .pgen or VCF (--dosages)")
     sexes, qualities = None if data.sexes is None else data.sexes[rows], []
     moments = _moments(data.source, data.columns)

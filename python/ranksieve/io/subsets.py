@@ -1,12 +1,13 @@
 """Choosing samples and variants by list and by chromosome, and saying what that leaves out."""
 
+from pathlib import Path
+
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._types import Indices, Mask
-from ranksieve.data.source import ColumnSubset
+from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.places import on_chromosomes
-from ranksieve.io.contents import Contents
 from ranksieve.io.lists import listed_samples, listed_variants
 from ranksieve.io.quality import imputation_quality
 from ranksieve.io.samples import Samples
@@ -39,27 +40,27 @@ def chosen_samples(samples: Samples, keep: TextFile | None, remove: TextFile | N
 
 
 def chosen_variants(
-    data: Contents, columns: Indices, extract: TextFile | None, chromosomes: str | None
+    data: ColumnSubset, path: Path, extract: TextFile | None, chromosomes: str | None
 ) -> Indices:
-    """The places in `columns` of those that pass."""
-    places, variants = np.arange(len(columns)), data.source.variants
+    """Return the columns that pass."""
+    places, variants = np.arange(data.n_features), data.variants
     if chromosomes is not None:
         if variants is None:
-            raise InputError(f"{data.path} gives no chromosomes, so --chr doesn't apply")
-        is_on = on_chromosomes(variants, chromosomes)[columns]
+            raise InputError(f"{path} gives no chromosomes, so --chr doesn't apply")
+        is_on = on_chromosomes(data.unfiltered.variants or variants, chromosomes)[data.columns]
         if not is_on.any():
             raise InputError(
-                f"{data.path} has no variant on chromosome {chromosomes}; it has "
+                f"{path} has no variant on chromosome {chromosomes}; it has "
                 + listing(variants.coded[0] or ["0"], 25)
             )
         places = _narrowed(places, is_on, f"on chromosome {chromosomes}")
     if extract is not None:
-        listed, names = listed_variants(extract), data.names()
-        is_listed = np.array([names[column] in listed for column in columns[places].tolist()])
+        listed = listed_variants(extract)
+        is_listed = np.array([data.name_of(column) in listed for column in places.tolist()])
         if not is_listed.any():
-            shown = listing([names[column] for column in columns[places[:3]]])
+            shown = listing([data.name_of(column) for column in places[:3]])
             raise InputError(
-                f"{extract.path} lists none of the variants of {data.path}, such as {shown}"
+                f"{extract.path} lists none of the variants of {path}, such as {shown}"
             )
         places = _narrowed(places, is_listed, f"in {extract.path}")
     return places

@@ -7,16 +7,9 @@ import numpy as np
 
 from ranksieve._checks import counted, listing, notice
 from ranksieve._types import Indices, Mask
+from ranksieve.data.words import NEARLY_UNIQUE, is_likely_id_name
 from ranksieve.io.contents import Contents, Naming, ReadOptions
-from ranksieve.io.ids import (
-    NEARLY_UNIQUE,
-    Standing,
-    guess_ids,
-    is_index_name,
-    is_likely_id_name,
-    named_ids,
-    starts_with_fid,
-)
+from ranksieve.io.ids import Standing, guess_ids, is_index_name, named_ids, starts_with_fid
 from ranksieve.io.samples import Samples
 
 # Of a wide table, the columns at either end that could be IDs under any name.
@@ -61,7 +54,6 @@ class Tabular(Contents, ABC):
             naming.standing,
             naming.columns,
         )
-        self.source.sample_ids = naming.samples.iids
         self.not_features.update(naming.columns)
 
     def named_by(self, naming: Naming) -> Contents:

@@ -20,7 +20,7 @@ _UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 _REMEDY = "correct it, or name its encoding with --encoding"
 _NOT_TEXT = (
     "is not a text table in UTF-8, UTF-16 or Windows-1252, nor any other format that ranksieve "
-    "reads; save a workbook or zip archive as CSV, or name the encoding with --encoding"
+    "reads; unpack a zip archive, end a workbook's name in .xlsx, or give its --encoding"
 )
 
 
@@ -30,6 +30,11 @@ def lines_of(number: int, text: str) -> Iterator[Numbered]:
 
 
 class TextFile:
+    """Lines of text, read a block at a time."""
+
+    #: Of its fields, if that needs no finding out.
+    separator: str | None = None
+
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         first_bytes(path, 1)
         self.path, self.stamp = path, Stamp(path)

@@ -1,7 +1,6 @@
 """Finding a trait or a covariate by name, in the data or in the tables that are joined to it."""
 
 import difflib
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,13 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Array, Indices
-from ranksieve.data.column import labels_of
+from ranksieve.data.column import label_of, labels_of
+from ranksieve.data.memory import as_column
+from ranksieve.data.missing import without_codes
+from ranksieve.data.schema import MissingValues
+from ranksieve.data.sexes import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
+from ranksieve.genotypes.chromosomes import Linkage
+from ranksieve.genotypes.variants import Variants
 from ranksieve.io.contents import Contents
 
 # PLINK writes these beside the IDs.
@@ -32,6 +37,7 @@ class Joined:
 
     table: Contents
     rows: Indices
+    missing_values: MissingValues = None
 
     @cached_property
     def names(self) -> set[str]:
@@ -52,17 +58,24 @@ class Joined:
             if column is None
             else self.table.values(column, as_labels)
         )
-        is_text = values.dtype == object
-        missing = None if is_text else np.nan
-        if is_text and (self.table.is_from_plink2 or self.table.samples.fids):
-            values[values == "NONE"] = None  # PLINK 2's missing category
-        is_code = values == ("-9" if is_text else -9)
-        values[is_code] = missing
-        is_doubtful = not is_text and _could_be_plink_coded(values)
-        if is_code.any() or is_doubtful:
-            found = f"-9 is missing ({is_code.sum():,} found); " if is_code.any() else ""
-            notice(f"{self.table.path}: in {name!r}, {found}0 is a value{is_doubtful * _IN_PLINK}")
-        return np.asarray(np.append(values, np.array([missing]))[self.rows])
+        if values.dtype == object:
+            has_none = self.table.is_from_plink2 or self.table.samples.fids
+            words = ["NONE"] if has_none else []  # PLINK 2's missing category
+            words += ["-9"] if self.missing_values is None else []
+            values[np.array([value in words for value in values], bool)] = None
+        where = f"{self.table.path}, {name!r}"
+        values = _without_codes(values, where, self.missing_values, is_plink=True)
+        if values.dtype == float and _could_be_plink_coded(values):
+            notice(f"{self.table.path}: in {name!r}, 0 is a value{_IN_PLINK}")
+        return np.asarray(np.append(values, np.array([None], values.dtype))[self.rows])
+
+
+def _without_codes(values: Array, name: str, rule: MissingValues, is_plink: bool = False) -> Array:
+    """Return a file's column of any type with its codes as missing."""
+    if values.dtype == object:
+        words = [label_of(code) for code in rule or ()]
+        return np.where([value in words for value in values], None, values) if words else values  # type: ignore[call-overload]
+    return without_codes(values, name, rule, is_plink) if values.dtype == float else values
 
 
 def _could_be_plink_coded(values: Array) -> bool:
@@ -83,7 +96,18 @@ def _column(file: Contents, name: str, as_labels: bool) -> Array:
 
 
 class Variables:
-    def __init__(self, data: Contents, pheno: Joined | None, covars: list[Joined]) -> None:
+    """The data, with the tables that are joined to it."""
+
+    missing_values: MissingValues = None
+
+    def __init__(
+        self,
+        data: Contents,
+        pheno: Joined | None,
+        covars: list[Joined],
+        missing_values: MissingValues = None,
+    ) -> None:
+        self.missing_values = missing_values
         self.data, self.pheno, self.covars = data, pheno, covars
         self.tables = [*([pheno] if pheno else []), *covars]
         self._files = [*(joined.table for joined in self.tables), data]
@@ -113,8 +137,9 @@ class Variables:
         return name
 
     def is_ordered(self, name: str) -> bool:
-        files = (file for file in self._files if name in file.names())
-        return any(file.is_ordered(file.names().index(name)) for file in itertools.islice(files, 1))
+        tables = [joined.table for joined in self.tables if name in joined.names]
+        file = tables[0] if tables else self.data
+        return self.has(name) and file.is_ordered(file.names().index(name))
 
     def require(self, name: str) -> None:
         if self.has(name):
@@ -152,7 +177,27 @@ class Variables:
         for joined in tables:
             if name in joined.names:
                 return joined.values(name, as_labels)
-        return _column(self.data, name, as_labels)
+        values = _column(self.data, name, as_labels)
+        if as_labels and self.missing_values is None:
+            return values  # any number may name a class
+        return _without_codes(values, f"{self.data.path}, {name!r}", self.missing_values)
+
+    def sexes(self, variants: Variants | None) -> Array | None:
+        """Return each sample's sex, if there is a sex chromosome.
+
+        It comes from the genotype file's samples, or else their ploidy, or else a joined table.
+        """
+        if variants is None or not variants.are(Linkage.X, Linkage.Y, Linkage.Z, Linkage.W).any():
+            return None
+        with suppress(InputError):  # a file may give nobody's
+            if (stated := self.data.sex()) is not None:
+                return np.nan_to_num(stated).astype(np.uint8)
+        found = sexes_by_ploidy(variants, self.data.haploid_votes, self.data.samples.count)
+        for joined in self.tables:
+            for name in joined.variable_names():
+                if found is None and name.casefold() in NAMES_FOR_SEX:
+                    found = sexes_in(name, as_column(joined.values(name, True), name))
+        return found
 
     def expanded(self, names: Sequence[str]) -> list[str]:
         """The names, with lists and ranges such as age,PC1-PC10 written out."""

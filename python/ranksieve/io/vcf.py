@@ -3,6 +3,7 @@
 import itertools
 import re
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from ranksieve._checks import InputError, clipped, notice
 from ranksieve._extras import require
 from ranksieve._types import Array
+from ranksieve.data.schema import Schema
 from ranksieve.data.spool import SpooledMatrix, SpooledSource
 from ranksieve.genotypes.variants import SOME_HAPLOID, UNSTATED
 from ranksieve.io.contents import Contents, ReadOptions
@@ -71,9 +73,9 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
         raise InputError(f"{path} has no GT field; --dosages reads DS, HDS or GP")
 
     source = SpooledSource(matrix, transposed=True)
-    source.names, source.sample_ids = sites.names, samples.iids
-    source.variants = sites.table(np.frombuffer(stated, np.uint8))
-    source.encoding, source.dosage_steps = ("values", _DOSAGE_STEPS) if dosages else ("calls", 0)
+    source.schema = Schema(sites.names, variants=sites.table(np.frombuffer(stated, np.uint8)))
+    form: dict[str, Any] = {"dosage_steps": _DOSAGE_STEPS} if dosages else {"encoding": "calls"}
+    source.storage = replace(source.storage, **form)
     contents = Contents(path, source, samples)
     contents.haploid_votes = sites.haploid_votes
     return contents

@@ -1,5 +1,6 @@
 """The hard coefficient: of all columns jointly, and of each beside the covariates."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
 from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
 from ranksieve.ops._value_checks import on_finite_values, warn_if
+from ranksieve.stats.codec import CODEC
 from ranksieve.stats.codec import codec as codec_array
 from ranksieve.stats.neighborhood import Neighborhood
-from ranksieve.stats.problem import SCALINGS, SCORE_TOLERANCE, make_problem
+from ranksieve.stats.problem import SCALINGS, SCORE_TOLERANCE, formula_problem
 from ranksieve.stats.step import Question, scan
 
 
@@ -102,8 +104,8 @@ def _cpu_scores(
     k: int,
     centered: bool | None,
 ) -> None:
-    problem = make_problem(
-        x, y, given, role="candidates", y_type=y_type, standardize=standardize, takes_several=True
+    problem = formula_problem(
+        replace(CODEC, x_role="candidates"), x, y, given, y_type=y_type, standardize=standardize
     ).with_neighbors(k or "auto", centered)
     scores = scan(problem, Question(problem.given), torch.get_num_threads()).scores
     if problem.has_constant_y:

@@ -10,7 +10,8 @@ import ranksieve as rs
 from ranksieve._types import Floats
 from ranksieve.recipes._report import Results, Seeds, run
 from ranksieve.search.significance import tail_estimate
-from ranksieve.stats.problem import make_problem
+from ranksieve.stats.codec import CODEC
+from ranksieve.stats.problem import formula_problem
 from ranksieve.stats.step import Question, scan
 
 
@@ -64,8 +65,8 @@ def tail(seeds: int, n: int = 300, p: int = 200) -> Results:
         kinds["genotypes"] = rng.binomial(2, rng.uniform(0.1, 0.5, p), (n, p)).astype(float)
         for kind, x in kinds.items():
             for k in (1, "auto"):
-                problem = make_problem(
-                    x, rng.normal(size=n), role="X", y_type="auto", standardize="scale"
+                problem = formula_problem(
+                    CODEC, x, rng.normal(size=n), y_type="auto", standardize="scale"
                 )
                 problem = problem.with_neighbors(k, None)
                 best = scan(problem, Question(problem.given, (), range(10_099)), 1).permuted_gains

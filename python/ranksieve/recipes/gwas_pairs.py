@@ -29,10 +29,10 @@ def _common(rng: np.random.Generator, calls: Array, count: int) -> Indices:
 
 
 def _study(calls: Array, columns: Indices, y: Any, cohort: simulate.People) -> Any:
-    source, chromosomes = as_source(calls[:, columns], "X"), simulate.chromosomes_of(calls.shape[1])
-    source.names = list(map(str, columns))
-    source.variants = Variants.of(
-        chromosome=chromosomes[columns].astype(str), position=SPACING * (1 + columns)
+    chromosomes = simulate.chromosomes_of(calls.shape[1])[columns].astype(str)
+    variants = Variants.of(chromosome=chromosomes, position=SPACING * (1 + columns))
+    source = as_source(calls[:, columns]).with_schema(
+        names=list(map(str, columns)), variants=variants
     )
     return rs.gwas(source, y, covariates=cohort.covariates, pairs=True)
 

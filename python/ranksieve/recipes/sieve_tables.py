@@ -17,13 +17,13 @@ from typer import Option
 import ranksieve as rs
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.io.features import Features
+from ranksieve.data.memory import as_source
 from ranksieve.recipes._report import Results, run, without_notices
 
 
 def _as_numbers(x: Any) -> Floats:
     """For the selectors that need that: a level is its code, and a gap the column's median."""
-    values = Features.of(x).values(np.arange(x.shape[1]), np.arange(len(x), dtype=np.int32)).T
+    values = as_source(x).to_numpy()
     return np.asarray(
         np.where(np.isnan(values), np.nan_to_num(np.nanmedian(values, axis=0)), values)
     )
@@ -76,9 +76,11 @@ def _score(x: Any, y: Array, own: Indices, held: Indices) -> float:
     """R^2, or the area under the ROC curve."""
     if not x.shape[1]:
         return 0.5 * (y.dtype == bool)
-    features = Features.of(x)
-    values = features.values(np.arange(x.shape[1]), np.arange(len(x), dtype=np.int32)).T
-    are_factors = [0 < len(features.classes(k) or ()) < 255 for k in range(x.shape[1])]
+    source = as_source(x)
+    values = source.to_numpy()
+    are_factors = [
+        k in source.factors and len(source.type_of(k).levels) < 255 for k in range(x.shape[1])
+    ]
     options = {"categorical_features": are_factors, "random_state": 0}
     if y.dtype == bool:
         model = ensemble.HistGradientBoostingClassifier(**options).fit(values[own], y[own])

@@ -35,7 +35,7 @@ def repeated_rows(problem: Problem) -> list[list[int]]:
     start, width = 0, 4
     while len(rows) and start < source.n_features:
         # Hashing takes several float64 temporaries, for the suspects alone.
-        column_bytes = source.bytes_per_value * source.n_samples + 40 * len(rows)
+        column_bytes = source.storage.bytes_per_value * source.n_samples + 40 * len(rows)
         width = min(4 * width, max(1, int((features.block_bytes or BLOCK_BYTES) / column_bytes)))
         span = slice(start, min(start + width, source.n_features))
         hashes = _fold(hashes, source.to_numpy(span, rows))

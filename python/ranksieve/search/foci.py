@@ -1,5 +1,6 @@
 """FOCI: checking the request, and setting up the search."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -7,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._types import Seed
-from ranksieve.data.memory import as_source
+from ranksieve.data.prepare import Method, prepare
+from ranksieve.data.recoding import Recoded
 from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
-from ranksieve.io.features import Features as Table
 from ranksieve.search.budget import within_budget
-from ranksieve.search.cautions import notice_of_telling_gaps, warn_of_subjects
+from ranksieve.search.cautions import warn_of_subjects
 from ranksieve.search.checkpoint import Checkpoint
 from ranksieve.search.device import DeviceScorer
 from ranksieve.search.duplicates import warn_of_duplicates
@@ -26,9 +28,12 @@ from ranksieve.search.passes import score_step
 from ranksieve.search.request import Rules
 from ranksieve.search.result import FOCIResult, result_of
 from ranksieve.search.review import class_gains, pruned
+from ranksieve.stats.features import Points
 from ranksieve.stats.permutations import MAX_DISCRETE_LEVELS
-from ranksieve.stats.problem import MISSING, SCALINGS, Problem, make_problem
-from ranksieve.stats.recoding import Recoded, recoded
+from ranksieve.stats.problem import SCALINGS, Problem, make_problem
+from ranksieve.stats.rank import rank
+
+FOCI = Method("foci", "joint")
 
 
 def foci(
@@ -46,7 +51,9 @@ def foci(
     prune: bool = False,
     standardize: str | None = "scale",
     ties: str = "mean",
-    missing: str = "draw",
+    missing: str = "auto",
+    missing_values: Any = None,
+    numeric: str | Sequence[str] = (),
     y_type: str = "auto",
     n_threads: int | None = None,
     random_state: Seed = 0,
@@ -64,12 +71,13 @@ def foci(
     ----------
     X : matrix, shape (n, p)
         An array or memmap, a pandas or polars frame, a SciPy sparse matrix, a CPU tensor, an
-        AnnData, or what `read` returns. It is never changed. A frame may hold text and categories.
+        AnnData, or what `read` returns. It is never changed. It may hold text and dates.
     y : array_like, shape (n,) or (n, m)
         Numbers, booleans, text or categories. Rows where it is missing are dropped. For several
         responses, as a matrix, frame or mapping, T is the mean of theirs.
     given : array_like, shape (n,) or (n, d), optional
-        Covariates, in the model from the start. Text columns are one-hot coded.
+        Covariates, in the model from the start, beside those that `read` was given. Text, and whole
+        numbers of 3 to 10 levels, are factors. Rows that lack one are dropped.
     groups : array_like, shape (n,), optional
         A label for each row, where rows are not independent, as with repeated subjects. One row
         is drawn from each group. `sieve` uses them all.
@@ -93,8 +101,14 @@ def foci(
         Scale each column by its standard deviation or its range, replace it by its ranks, or not.
     ties : {"mean", "random"}
         Average over equally near neighbours exactly, or draw one as the paper does.
-    missing : {"draw", "drop", "error", "indicator"}
-        Fill a missing value by a draw from its column, drop its row, raise, or make it a level.
+    missing : {"auto", "indicator", "draw", "drop", "error"}
+        Make a missing feature value a level, fill it by a draw from its column, drop its row, or
+        raise. "auto" is a level, but a draw on genotypes, whose gaps follow y only by artefact.
+    missing_values : number, list of numbers or "none", optional
+        The numbers that stand for a missing value. By default, a code such as -999 where it lies
+        far from a column's other values.
+    numeric : str or list of str
+        Covariates that stay numbers, though they have only a few whole values.
     y_type : {"auto", "ordered", "nominal"}
         "auto" takes text and unordered categories as nominal, and the rest as ordered.
     n_threads : int, optional
@@ -124,26 +138,36 @@ def foci(
     if alpha is not None and ties == "random":
         raise InputError("alpha needs ties='mean'")
     check_choice("standardize", standardize, (*SCALINGS, "rank"))
-    check_choice("missing", missing, (*MISSING, "indicator"))
-    table = Table(as_source(X, "X"), {}) if isinstance(X, np.ndarray) else Table.of(X)
-    problem = make_problem(
+    prepared = prepare(
+        FOCI,
         X,
         y,
         given,
-        role="X",
+        groups,
         y_type=y_type,
-        ties=ties,
-        missing="draw" if missing == "indicator" else missing,
-        random_state=random_state,
-        standardize="scale" if standardize == "rank" else standardize,
-        drops_missing_y=True,
-        takes_several=True,
-        source=Recoded(table) if table.coded else table.source,
-        groups=groups,
-    ).with_neighbors(neighbors, centered)
-    if table.coded or standardize == "rank" or missing == "indicator":
-        problem = recoded(problem, table, standardize, missing)
+        missing=missing,
+        missing_values=missing_values,
+        numeric=numeric,
+        memory=execution.budget,
+    )
+    scaling = "scale" if standardize == "rank" else standardize
+    problem = make_problem(prepared, ties=ties, random_state=random_state, standardize=scaling)
+    problem = problem.with_neighbors(neighbors, centered)
+    marks_missing = prepared.missing == "indicator"
+    if prepared.source.schema.types or standardize == "rank" or marks_missing:
+        problem = _recoded(problem, standardize, marks_missing)
     return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution)
+
+
+def _recoded(problem: Problem, standardize: str | None, marks_missing: bool) -> Problem:
+    features, given = problem.features, problem.given
+    rows = np.arange(features.n_samples, dtype=np.int32) if features.rows is None else features.rows
+    source = Recoded(features.source, rows, standardize, marks_missing)
+    if standardize == "rank" and given:
+        ranks = np.ascontiguousarray(rank(given.columns, "average", 1))
+        given = Points(ranks, 1 / ranks.std(axis=1))
+    features = replace(features, source=source, scaling=_core.Scaling.none)
+    return replace(problem, features=features, given=given)
 
 
 def _run(problem: Problem, rules: Rules, execution: Execution) -> FOCIResult:
@@ -173,8 +197,6 @@ def _run(problem: Problem, rules: Rules, execution: Execution) -> FOCIResult:
             "(--no-stop): the fit is perfect, so no score can rank the rest. More neighbors make "
             "a perfect fit harder to reach"
         )
-    if steps.n_filled:
-        notice_of_telling_gaps(problem)
     if not has_duplicates:
         warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks

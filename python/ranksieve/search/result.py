@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve import _stored
 from ranksieve._types import Floats, Indices
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.figures import new_figure
@@ -70,13 +71,16 @@ class FOCIResult:
     n_dropped: int
     n_skipped: int
     n_filled: int
-    loci: Variants | None = field(default=None, repr=False)
+    variants: Variants | None = field(default=None, repr=False)
     p_estimates: Floats | None = None
     neighbors: int = 1
     centered: bool = False
     pruned: tuple[str, ...] = ()
     classes: tuple[str, ...] = field(default=(), repr=False)
     class_gains: Floats | None = field(default=None, repr=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_stored.foci_result_state(state))
 
     def _extras(self) -> dict[str, list[Any]]:
         """The columns that only some results have."""
@@ -120,17 +124,17 @@ class FOCIResult:
 
         steps = pd.RangeIndex(1, len(self.indices) + 1, name="step")
         frame = pd.DataFrame(self.records(), index=steps, columns=self.record_keys)
-        if self.loci is None:
+        if self.variants is None:
             return frame
-        loci = self.loci[self.indices]
-        return frame.assign(chromosome=loci.chromosomes, position=loci.positions)
+        variants = self.variants[self.indices]
+        return frame.assign(chromosome=variants.chromosomes, position=variants.positions)
 
     def plot(self) -> Any:
         """A matplotlib figure of the score path, beside a Manhattan plot of the marginal scores."""
         figure, ((path, manhattan),) = new_figure(1, 2, (13, 4.2), width_ratios=(1, 2.4))
         draw_path(path, self.names, self.scores, self.p_values)
         draw_manhattan(
-            manhattan, self.marginal_scores, self.indices.tolist(), self.names, self.loci
+            manhattan, self.marginal_scores, self.indices.tolist(), self.names, self.variants
         )
         manhattan.set(title="Each column at the first step, with those selected in red", ylabel="T")
         return figure
@@ -176,7 +180,7 @@ def result_of(
         n_dropped=problem.n_dropped,
         n_skipped=int(np.isnan(steps.marginal_scores).sum()),
         n_filled=steps.n_filled,
-        loci=source.variants,
+        variants=source.variants,
         p_estimates=np.array([pick.p_estimate for pick in kept], float) if is_tested else None,
         neighbors=problem.neighborhood.k,
         centered=problem.neighborhood.centered,

@@ -8,7 +8,7 @@ from ranksieve._types import Floats
 from ranksieve.search.loop import Pick
 from ranksieve.stats.features import Points
 from ranksieve.stats.problem import SCORE_TOLERANCE, Problem
-from ranksieve.stats.response import Response
+from ranksieve.stats.response import RankedResponse
 
 MOST_CLASSES = 100
 _CLASSES_AT_ONCE = 16
@@ -58,7 +58,9 @@ def class_gains(problem: Problem, picks: list[Pick], n_threads: int) -> Floats |
     scores = np.zeros((len(path), len(levels)))
     for first in range(0, len(levels), _CLASSES_AT_ONCE):
         part = slice(first, first + _CLASSES_AT_ONCE)
-        ranks = np.array([Response.of(y.ranks == level, False).ranks for level in levels[part]])
+        ranks = np.array(
+            [RankedResponse.of(y.ranks == level, False).ranks for level in levels[part]]
+        )
         for row, points in zip(scores, path, strict=True):
             if points:
                 row[part] = points.scores(ranks, [False], problem.neighborhood, n_threads)

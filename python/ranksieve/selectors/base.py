@@ -9,8 +9,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._types import Floats, Indices, Mask
+from ranksieve.data.column import Column
+from ranksieve.data.memory import is_frame, other_than_numbers
 from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 
 
 class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -24,6 +27,23 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             order = np.argsort(-scores, kind="stable")
             self.support_[order[~self.support_[order]][: least - len(indices)]] = True
 
+    def transform(self, X: Any) -> Any:
+        """Reduce X to the selected columns, each in its own type.
+
+        Numbers alone give an array or a sparse matrix. A table with text, categories or dates gives
+        a frame, and an AnnData gives an AnnData.
+        """
+        is_ours = isinstance(X, ColumnSource) or is_instance(X, "anndata", "AnnData")
+        is_mixed = is_frame(X) and (_has_other_types(X) or not _has_sklearn_names(X))
+        if not (is_ours or is_mixed):
+            selected = super().transform(X)
+            return X[:, self.get_support()] if np.ma.isMaskedArray(X) else selected
+        columns = self.get_support(indices=True)
+        check_features(self, X, reset=False)
+        if isinstance(X, ColumnSource):
+            return _in_memory(ColumnSubset(X, columns))
+        return X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns.tolist()]
+
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
         return self.support_
@@ -31,25 +51,66 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = getattr(self, "missing", "error") != "error"
+        tags.input_tags.allow_nan = getattr(self, "missing", "auto") != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def checked_features(estimator: BaseEstimator, X: Any) -> Any:
-    """Record X's width and names on the estimator, and return it as a matrix."""
-    if isinstance(X, ColumnSource) or is_instance(X, "anndata", "AnnData"):
-        estimator.n_features_in_ = X.shape[1]
-        vars(estimator).pop("feature_names_in_", None)
-        return X
-    # A frame goes through as it is: converting it would widen all its columns at once.
-    return validate_data(
-        estimator,
-        X,
-        skip_check_array=hasattr(X, "columns"),
-        accept_sparse=True,
-        ensure_all_finite=False,
+def _has_other_types(frame: Any) -> bool:
+    """Tell whether a frame has columns that an array of numbers would not keep as they are."""
+    is_nullable = hasattr(frame, "iloc") and not all(isinstance(t, np.dtype) for t in frame.dtypes)
+    return is_nullable or bool(other_than_numbers(frame))
+
+
+def _has_sklearn_names(frame: Any) -> bool:
+    """Tell whether scikit-learn takes a frame's column names: all are text, or none is."""
+    return len({isinstance(name, str) for name in frame.columns}) < 2
+
+
+def _in_memory(source: ColumnSource) -> Any:
+    """Return a source as an array or, if it has factors or dates, as a frame."""
+    values = source.to_numpy() if source.n_features else np.empty(source.shape)
+    if not source.unfiltered.schema.types:
+        return values
+    import pandas as pd
+
+    frame = pd.DataFrame(
+        values, source.sample_ids, list(map(source.name_of, range(source.n_features)))
     )
+    for k, column_type in source.schema.types.items():
+        if column_type.levels:
+            codes = np.nan_to_num(values[:, k], nan=-1).astype(int)
+            is_ordered = not column_type.is_factor
+            frame.isetitem(k, pd.Categorical.from_codes(codes, column_type.levels, is_ordered))
+        else:
+            frame.isetitem(k, Column(values[:, k], column_type).to_array())
+    return frame
+
+
+def check_features(estimator: BaseEstimator, X: Any, reset: bool = True) -> None:
+    """Record X's width and names on the estimator or, unless `reset`, check them."""
+    if isinstance(X, ColumnSource) or is_instance(X, "anndata", "AnnData"):
+        names = X.names if isinstance(X, ColumnSource) else X.var_names
+        X = _without_rows(names, X.shape[1])
+    elif is_frame(X) and not _has_sklearn_names(X):
+        X = _without_rows(X.columns, X.shape[1])
+    elif not is_frame(X) and not is_instance(X, "torch", "Tensor"):
+        validate_data(
+            estimator, X, reset=reset, dtype=None, accept_sparse=True, ensure_all_finite=False
+        )
+        return
+    # Converting a frame would widen all its columns at once.
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def _without_rows(names: Any, n_features: int) -> Any:
+    """Return a stand-in from which scikit-learn reads a table's width and names."""
+    import pandas as pd
+
+    empty = np.empty((0, n_features))
+    if names is None or len(set(texts := list(map(str, names)))) < n_features:
+        return empty
+    return pd.DataFrame(empty, columns=texts)
 
 
 def check_target(estimator: BaseEstimator, y: Any, y_type: str) -> None:

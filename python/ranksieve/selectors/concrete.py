@@ -1,12 +1,13 @@
 """The concrete autoencoder as a selector."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
+from ranksieve import _stored
 from ranksieve._checks import (
     InputError,
     check_choice,
@@ -17,12 +18,15 @@ from ranksieve._checks import (
     warn,
 )
 from ranksieve._types import Array, Indices, Seed
+from ranksieve.data.memory import as_source
+from ranksieve.data.views import WithoutCodes
 from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.nn.concrete import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.nn.layers import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.selectors.base import Selector
 from ranksieve.selectors.exchanges import exchanged, nonlinear_part
+from ranksieve.selectors.inputs import input_values
 from ranksieve.selectors.tasks import Task
 from ranksieve.selectors.training_data import TrainingData, check_training, training_data
 
@@ -81,7 +85,7 @@ class ConcreteSelector(Selector):
     n_exchanged_ : int
         How many of the selected columns came from `refine`.
     decoder_ : torch.nn.Module
-        Refitted on the selected columns, standardised.
+        Refitted on the selected columns, standardised. Of a factor it takes one level's indicator.
     """
 
     refine = False  # for pickles from before it was a parameter
@@ -101,7 +105,7 @@ class ConcreteSelector(Selector):
         end_temperature: float = 0.1,
         entropy_penalty: float = 0.0,
         tol: float | None = 0.99,
-        missing: str = "draw",
+        missing: str = "auto",
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
@@ -155,7 +159,7 @@ class ConcreteSelector(Selector):
                     f"can't select {k} columns: X has {self.n_features_in_} feature(s)"
                 )
             self._task = task = data.task() if supervised else data.reconstruction(self.loss)
-            n_choices = min(k, len(data.columns))
+            n_choices = min(k, len(np.unique(data.columns)))
             model = ConcreteAutoencoder(
                 len(data.columns),
                 n_choices,
@@ -168,9 +172,9 @@ class ConcreteSelector(Selector):
                 model.to(self.device), data.x.to(self.device), task.to(self.device), report
             )
             model.cpu()
-            trained = model.selector.indices()
+            trained = _of_distinct_columns(model.selector, data.columns)
             self._refit(model.decoder, data.x[:, trained], task)
-            chosen = self._refined(data.x, trained, task) if self.refine else trained
+            chosen = self._refined(data, trained, task) if self.refine else trained
             self.n_exchanged_ = int(torch.isin(chosen, trained, invert=True).sum())
             if not torch.equal(chosen, trained):
                 self._refit(model.decoder.train().requires_grad_(), data.x[:, chosen], task)
@@ -203,11 +207,12 @@ class ConcreteSelector(Selector):
         self.loss_curve_ = train(optimizer, loss_of, len(x), self.steps, self.batch_size, is_done)
         self.convergence_ = _report_on(layer, tol, len(self.loss_curve_))
 
-    def _refined(self, x: torch.Tensor, chosen: torch.Tensor, task: Task) -> torch.Tensor:
+    def _refined(self, data: TrainingData, chosen: torch.Tensor, task: Task) -> torch.Tensor:
+        x, owners = data.x, torch.tensor(data.columns)
         if isinstance(self.decoder_, torch.nn.Linear):
-            return exchanged(x, task.as_matrix(), chosen)
+            return exchanged(x, task.as_matrix(), chosen, owners=owners)
         part, costs = nonlinear_part(lambda rows: task.expected(self.decoder_(rows)), x[:, chosen])
-        return exchanged(x, task.as_matrix() - part, chosen, costs)
+        return exchanged(x, task.as_matrix() - part, chosen, costs, owners)
 
     def _keep(
         self, model: ConcreteAutoencoder, chosen: Indices, data: TrainingData, k: int
@@ -219,7 +224,12 @@ class ConcreteSelector(Selector):
         self.probabilities_ = np.zeros(self.n_features_in_)
         probabilities = model.selector.logits.detach().softmax(1).numpy()
         self.probabilities_[columns] = probabilities[np.arange(len(chosen)), chosen]
-        self._places = np.searchsorted(self.get_support(indices=True), columns)
+        places = np.searchsorted(self.get_support(indices=True), columns).tolist()
+        # These are the inputs of what `transform` gives, and not of X.
+        self._inputs = [
+            replace(data.inputs[k], column=p) for k, p in zip(chosen, places, strict=True)
+        ]
+        self._codes = {code: applies[self.support_] for code, applies in data.codes.items()}
         self._mean, self._weights = data.mean[chosen], data.weights[chosen]
 
     def _refit(self, decoder: torch.nn.Module, x: torch.Tensor, task: Task) -> None:
@@ -242,20 +252,34 @@ class ConcreteSelector(Selector):
             )
         self.decoder_ = decoder.eval().requires_grad_(False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_stored.network_state(state))
+
     def reconstruct(self, selected: Any) -> Array:
         """From the selected columns alone, as `transform` gives them: X, or if supervised, y.
 
         A nominal y comes back as probabilities, for the classes in sorted order.
         """
         check_is_fitted(self)
-        selected = check_array(selected)
+        selected = as_source(selected, "selected")
         if selected.shape[1] != self.support_.sum():
             raise InputError(
                 f"reconstruct takes the {self.support_.sum()} selected columns; got "
                 f"{selected.shape[1]}"
             )
-        standardised = (selected[:, self._places] - self._mean) * self._weights
+        values = input_values(WithoutCodes(selected, self._codes), self._inputs, "selected")
+        standardised = np.nan_to_num((values - self._mean) * self._weights)
         return self._task.decode(self.decoder_(torch.tensor(standardised, dtype=torch.float32)))
+
+
+def _of_distinct_columns(layer: ConcreteLayer, owners: Indices) -> torch.Tensor:
+    """Return each choice's input. One whose column is taken gets its best input of another."""
+    chosen = layer.indices()
+    for slot in range(len(chosen)):
+        if owners[chosen[slot]] in owners[chosen[:slot].numpy()]:
+            is_taken = torch.tensor(np.isin(owners, owners[chosen.numpy()]))
+            chosen[slot] = layer.logits[slot].detach().masked_fill(is_taken, -np.inf).argmax()
+    return chosen
 
 
 def _report_on(layer: ConcreteLayer, tol: float, steps: int) -> Convergence:

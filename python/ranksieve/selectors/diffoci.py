@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, check_choice, check_count, check_number, seed_from
 from ranksieve._types import Array, Floats, Indices, Seed
 from ranksieve.execution.progress import Progress, Report, reporting
@@ -37,9 +38,17 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
     _USUAL_DECAY: float
 
     def _fit_map(
-        self, X: Any, y: Any, given: Any, missing: str, make_map: Callable[[int], torch.nn.Module]
+        self,
+        X: Any,
+        y: Any,
+        given: Any,
+        missing: str,
+        make_map: Callable[[Indices], torch.nn.Module],
     ) -> tuple[TrainingData, Indices, Any, list[Any]]:
-        """The data, the places in it of the columns that f takes, the trained f, and its path."""
+        """Return the data, the places of the inputs that f takes, the trained f, and its path.
+
+        `make_map` gets the column of X that each of those inputs comes from.
+        """
         check_training(self)
         if isinstance(self.weight_decay, str):
             check_choice("weight_decay", self.weight_decay, ("auto",))
@@ -47,7 +56,14 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
             check_number("weight_decay", self.weight_decay, at_least=0)
         seed = seed_from(self.random_state)
         data = training_data(
-            self, X, y, y_type=self.y_type, missing=missing, seed=seed, given=given
+            self,
+            X,
+            y,
+            y_type=self.y_type,
+            missing=missing,
+            seed=seed,
+            given=given,
+            takes_covariates=True,
         )
 
         is_sensitive = np.isin(data.columns, self._sensitive_indices(data))
@@ -98,7 +114,7 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
                     self.loss_curve_ += losses
 
             search = PathSearch(
-                lambda: make_map(len(inputs)).to(self.device),
+                lambda: make_map(data.columns[inputs]).to(self.device),
                 advance,
                 lambda model, rows: torch.cat([self._features(model, x[rows]), held[rows]], 1),
                 data.y if data.nominal else data.problem.response.ranks,
@@ -146,8 +162,17 @@ class _DifFOCI(BaseEstimator):  # type: ignore[misc]
 
 
 class _ColumnWeights(torch.nn.Module):
-    def __init__(self, n_columns: int) -> None:
+    """A weight for each column, which its inputs share."""
+
+    def __init__(self, owners: Indices) -> None:
         super().__init__()
+        self.columns, places, counts = np.unique(owners, return_inverse=True, return_counts=True)
+        n_columns = len(self.columns)
+        self.places: torch.Tensor
+        self.register_buffer("places", torch.tensor(places))
+        # A column's inputs together have variance 1, however many they are.
+        self.shares: torch.Tensor
+        self.register_buffer("shares", torch.tensor(counts[places] ** -0.5).float())
         self.theta = torch.nn.Parameter(1 + 0.1 * torch.randn(n_columns))
         # Ranks the columns whose weights have died by how long they lasted.
         self.lifetime: torch.Tensor
@@ -155,7 +180,7 @@ class _ColumnWeights(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         self.lifetime += self.theta.detach().abs()
-        return x * self.theta
+        return x * (self.theta[self.places] * self.shares)
 
     def sizes(self) -> Floats:
         return self.theta.detach().abs().cpu().double().numpy()
@@ -211,7 +236,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         learning_rate: float = 0.05,
         weight_decay: float | str = 0.02,
         batch_size: int | None = 1024,
-        missing: str = "draw",
+        missing: str = "auto",
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
@@ -241,22 +266,22 @@ class DifFOCISelector(Selector, _DifFOCI):
                 check_count(name, getattr(self, name))
         if self.max_features and self.n_features:
             raise InputError("give max_features or n_features, not both")
-        data, inputs, model, along = self._fit_map(X, y, given, self.missing, self._new_weights)
+        data, _, model, along = self._fit_map(X, y, given, self.missing, self._new_weights)
         sizes = np.zeros((1 + len(along), self.n_features_in_))
-        sizes[:, data.columns[inputs]] = [each.sizes() for each in (model, *along)]
+        sizes[:, model.columns] = [each.sizes() for each in (model, *along)]
         self.weights_, self._names = sizes[0], data.problem.features.source.names
         if along:
             self.path_ = replace(self.path_, weights=sizes[1:])
-        self._set_support(data.columns[inputs[self._kept(model)]])
+        self._set_support(model.columns[self._kept(model)])
         return self
 
-    def _new_weights(self, n_columns: int) -> _ColumnWeights:
-        if (self.n_features or 0) > n_columns:
+    def _new_weights(self, owners: Indices) -> _ColumnWeights:
+        if (self.n_features or 0) > (n_columns := len(np.unique(owners))):
             raise InputError(
                 f"can't select {self.n_features} columns: X has {n_columns} feature(s) that vary "
                 "and are not sensitive"
             )
-        return _ColumnWeights(n_columns)
+        return _ColumnWeights(owners)
 
     def _kept(self, model: _ColumnWeights) -> Indices:
         large = np.where(model.sizes() > self.threshold, model.sizes(), 0)
@@ -264,7 +289,9 @@ class DifFOCISelector(Selector, _DifFOCI):
         return order[: self.n_features or np.count_nonzero(large)][: self.max_features]
 
     def _features(self, model: Any, x: torch.Tensor) -> torch.Tensor:
-        return x[:, self._kept(model)]
+        places = model.places.cpu().numpy()
+        kept = np.flatnonzero(np.isin(places, self._kept(model)))
+        return torch.as_tensor(x * model.shares)[:, kept]
 
     def plot(self) -> Any:
         """Draw the weights and the held-out error along the path; return the matplotlib figure."""
@@ -303,7 +330,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
     Attributes
     ----------
     network_ : torch.nn.Module
-        Takes the standardised `columns_`.
+        Takes the standardised `columns_`. A factor's column is there for each of its indicators.
     weight_decay_, path_
         As in `DifFOCISelector`.
     """
@@ -346,12 +373,15 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         widths = [check_count("hidden", width) for width in self.hidden]
         self._n_features_out = check_count("n_components", self.n_components)
         data, inputs, network, _ = self._fit_map(
-            X, y, given, "error", lambda p: mlp([p, *widths, self._n_features_out])
+            X, y, given, "auto", lambda owners: mlp([len(owners), *widths, self._n_features_out])
         )
         # In float64, a row's features don't depend on which rows come with it.
-        self.network_, self.columns_ = network.double(), data.columns[inputs]
-        self.mean_, self.scale_ = data.mean[inputs], 1 / data.weights[inputs]
+        self.network_ = network.double()
+        data.keep_inputs(self, inputs)
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_stored.network_state(state))
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -366,5 +396,5 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags

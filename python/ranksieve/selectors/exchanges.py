@@ -12,11 +12,18 @@ _RIDGE, _LEAST_GAIN = 1e-8, 1e-6
 _MOST_PROBED_ROWS = 2000
 
 
-def exchanged(x: Tensor, targets: Tensor, chosen: Tensor, costs: Tensor | None = None) -> Tensor:
+def exchanged(
+    x: Tensor,
+    targets: Tensor,
+    chosen: Tensor,
+    costs: Tensor | None = None,
+    owners: Tensor | None = None,
+) -> Tensor:
     """Replace each chosen column in turn by the one that most lowers the linear residual.
 
     `x` is standardised. `costs` is what else giving up each first choice would add to the
-    residual's mean square. No matrix is formed that is larger than x or the targets.
+    residual's mean square. No matrix is formed that is larger than x or the targets. Inputs with
+    the same `owners` are of one column of the table, so only one of them is chosen.
     """
     x, targets, chosen = x.double(), targets.double() - targets.mean(0), chosen.clone()
     if targets.shape[1] > len(targets):
@@ -43,6 +50,9 @@ def exchanged(x: Tensor, targets: Tensor, chosen: Tensor, costs: Tensor | None =
         ) / (left + to_columns.square() + 100 * _RIDGE * sizes)
         to_beat = gains[chosen[slot]] + costs[slot] + least_gain
         gains[chosen] = -np.inf
+        if owners is not None:
+            others = torch.cat([chosen[:slot], chosen[slot + 1 :]])
+            gains[torch.isin(owners, owners[others])] = -np.inf
         n_unchanged += 1
         if gains.max() > to_beat:
             chosen[slot], costs[slot], n_unchanged = gains.argmax(), 0, 0

@@ -5,7 +5,7 @@ from typing import Any, Self
 from ranksieve._types import Floats, Seed
 from ranksieve.execution.progress import Report
 from ranksieve.search.foci import foci
-from ranksieve.selectors.base import Selector, check_target, checked_features, checked_least
+from ranksieve.selectors.base import Selector, check_features, check_target, checked_least
 
 
 class FOCISelector(Selector):
@@ -52,7 +52,7 @@ class FOCISelector(Selector):
         n_permutations: int | None = None,
         standardize: str | None = "scale",
         ties: str = "mean",
-        missing: str = "draw",
+        missing: str = "auto",
         y_type: str = "auto",
         n_threads: int | None = None,
         random_state: Seed = 0,
@@ -80,7 +80,8 @@ class FOCISelector(Selector):
 
     def fit(self, X: Any, y: Any = None, *, given: Any = None, groups: Any = None) -> Self:
         """Run the search, with `given` as covariates and `groups` as in `foci`."""
-        X, options = checked_features(self, X), self.get_params(deep=False)
+        check_features(self, X)
+        options = self.get_params(deep=False)
         check_target(self, y, self.y_type)
         least = checked_least(options.pop("min_features"), self.max_features)
         self.result_ = foci(X, y, given=given, groups=groups, **options)

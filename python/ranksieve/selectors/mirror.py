@@ -79,7 +79,7 @@ class MirrorSelector(Selector):
     groups_ : ndarray
         With `groups`, each column's label.
     sensitivities_ : ndarray, shape (n_splits, 2, n_outputs, p)
-        Each network's mean input gradient.
+        Each network's mean input gradient. A factor has that of its strongest level.
     """
 
     # For pickles from before these were parameters.
@@ -100,7 +100,7 @@ class MirrorSelector(Selector):
         steps: int = 300,
         learning_rate: float = 0.05,
         batch_size: int | None = 128,
-        missing: str = "draw",
+        missing: str = "auto",
         y_type: str = "auto",
         random_state: Seed = 0,
         progress: Report | bool | None = None,
@@ -170,22 +170,25 @@ class MirrorSelector(Selector):
             transform = whitening(data.x)
             found = self._sensitivities(data.x @ transform, data.task(), report) @ transform.numpy()
         else:
-            if not self.confirm:
-                warn_if_correlated(data.x)
+            if not self.confirm:  # a factor's own indicators may be correlated
+                warn_if_correlated(data.x[:, np.unique(data.columns, return_index=True)[1]])
             found = self._sensitivities(data.x, data.task(), report)
         self.sensitivities_ = data.spread(found)
-        first, second = self.sensitivities_[:, 0], self.sensitivities_[:, 1]
+        first, second = found[:, 0], found[:, 1]
+        agreements = data.summed((first * second).sum(axis=1))
         if first.shape[1] > 1:
-            return np.asarray((first * second).sum(axis=1))
-        sizes = _PSI[self.psi](abs(first), abs(second))
-        return np.asarray(np.sign(first) * np.sign(second) * sizes)[:, 0]
+            return agreements
+        # A column's sensitivity is a vector, with an entry for each of its inputs.
+        sizes = (np.sqrt(data.summed(half[:, 0].astype(float) ** 2)) for half in (first, second))
+        return np.asarray(np.sign(agreements) * _PSI[self.psi](*sizes))
 
     def _of_groups(self, data: TrainingData, report: Report) -> tuple[Floats, Indices]:
         """Each split's statistic for every group, and each column's group as a number."""
         if isinstance(self.groups, str):
             check_choice("groups", self.groups, ("auto",))
             firsts = np.arange(self.n_features_in_)
-            firsts[data.columns] = data.columns[correlated_groups(data.x)]
+            columns, leading = np.unique(data.columns, return_index=True)
+            firsts[columns] = columns[correlated_groups(data.x[:, leading])]
             self.groups_ = np.unique(firsts, return_inverse=True)[1]
         else:
             self.groups_ = self._given_groups()

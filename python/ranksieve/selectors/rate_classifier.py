@@ -9,9 +9,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ranksieve import metrics
+from ranksieve import _stored, metrics
 from ranksieve._checks import InputError, check_count, check_number, listing, seed_from, warn
 from ranksieve._types import Array, Floats, Seed
+from ranksieve.data.memory import as_column
+from ranksieve.data.pairing import Pairing
 from ranksieve.nn.layers import mlp
 from ranksieve.nn.rate_losses import FNRAtFPRLoss, PrecisionAtRecallLoss
 from ranksieve.nn.training import seeded, train
@@ -92,9 +94,10 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if self.recall is None
             else PrecisionAtRecallLoss(self.recall, gather="local")
         )
-        seed, labels = seed_from(self.random_state), self._labels(y)
-        data = training_data(self, X, labels, y_type="nominal", missing="error", seed=seed)
-        self.columns_, self.mean_, self.scale_ = data.columns, data.mean, 1 / data.weights
+        seed, labels = seed_from(self.random_state), self._labels(Pairing(X, "X")(y, "y"))
+        data = training_data(self, X, labels, y_type="nominal", missing="auto", seed=seed)
+        data.keep_inputs(self, slice(None))
+        labels = data.y.astype(bool)
 
         with seeded(seed, self.device):
             is_held = self._validation_rows(labels)
@@ -118,10 +121,18 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return 0.05 if self.fpr is None else self.fpr
 
     def _labels(self, y: Any) -> Array:
-        y = None if y is None else column_or_1d(y, warn=True)
+        """Set the classes. Return 1 for the one to find, 0 for the other and NaN for missing."""
         check_target(self, y, "nominal")
-        check_classification_targets(y)
-        self.classes_ = np.unique(y)
+        given = column_or_1d(y, warn=True)
+        column = as_column(given, "y", as_labels=True)
+        is_known = ~np.isnan(column.values)
+        if column.is_factor:
+            levels = [str(level) for level in column.type.levels]
+            known = np.array(levels, given.dtype)[column.values[is_known].astype(int)]
+        else:
+            known = given[is_known] if given.dtype != object else column.values[is_known]
+        check_classification_targets(known)
+        self.classes_ = np.unique(known)
         classes = self.classes_.tolist()
         if len(classes) != 2:
             raise InputError(
@@ -131,7 +142,9 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.pos_label is not None and self.pos_label not in classes:
             raise InputError(f"pos_label is {self.pos_label!r}, but the classes are {classes}")
         self._positive = 1 if self.pos_label is None else classes.index(self.pos_label)
-        return np.asarray(y == self.classes_[self._positive])
+        labels = np.full(len(given), np.nan)
+        labels[is_known] = known == self.classes_[self._positive]
+        return labels
 
     def _validation_rows(self, labels: Array) -> Array:
         is_held = np.zeros(len(labels), bool)
@@ -177,6 +190,9 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "precision": float(labels[found].mean()) if found.any() else np.nan,
         }
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_stored.network_state(state))
+
     def decision_function(self, X: Any) -> Floats:
         """The score less the threshold, signed so that above 0 means `classes_[1]`."""
         check_is_fitted(self)
@@ -190,5 +206,6 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.classifier_tags.multi_class = True, False
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_class = False
         return tags

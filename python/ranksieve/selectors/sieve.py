@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from ranksieve.execution.progress import Report
-from ranksieve.selectors.base import Selector, check_target, checked_features, checked_least
+from ranksieve.selectors.base import Selector, check_features, check_target, checked_least
 from ranksieve.sieving.sieve import sieve
 
 
@@ -68,7 +68,8 @@ class SieveSelector(Selector):
     ) -> Self:
         """Run the sieve. `weights` are its `sample_weight`, which are relative: under that name,
         scikit-learn would take them for repeats of a row."""
-        X, options = checked_features(self, X), self.get_params(deep=False)
+        check_features(self, X)
+        options = self.get_params(deep=False)
         check_target(self, y, self.y_type)
         least = checked_least(options.pop("min_features"), self.max_features)
         self.result_ = sieve(X, y, given=given, groups=groups, sample_weight=weights, **options)

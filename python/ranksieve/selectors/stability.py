@@ -1,6 +1,7 @@
 """Stability selection (Meinshausen and Buehlmann, 2010) around another selector."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -13,16 +14,17 @@ from ranksieve._checks import (
     RanksieveWarning,
     check_count,
     check_number,
+    listing,
     seed_from,
     warn,
 )
 from ranksieve._types import Mask, Rows, Seed
-from ranksieve.data.covariates import rows_of
-from ranksieve.data.groups import group_numbers
-from ranksieve.data.memory import as_source
-from ranksieve.data.pairing import warn_of_row_order
-from ranksieve.data.source import ColumnSource
-from ranksieve.selectors.base import Selector, checked_features
+from ranksieve.data.memory import as_source, is_frame
+from ranksieve.data.pairing import Pairing
+from ranksieve.data.prepare import group_numbers
+from ranksieve.data.source import ColumnSource, rows_of
+from ranksieve.data.views import RowSubset
+from ranksieve.selectors.base import Selector, check_features
 
 
 class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
@@ -74,16 +76,25 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         threshold = check_number("threshold", self.threshold, above=0, at_most=1)
         if not hasattr(self.selector, "get_support"):
             raise InputError(f"selector must have get_support; got {self.selector!r}")
-        warn_of_row_order(X=X, y=y, given=given)
-        X = checked_features(self, X)
-        n = X.shape[0]
-        arguments = {"X": X, "y": y} | {
-            k: v for k, v in (("given", given), ("groups", groups)) if v is not None
-        }
+        check_features(self, X)
+        paired, is_ours = Pairing(X, "X"), isinstance(self.selector, Selector)
+        # Our selectors get the table typed once, so that all subsamples see the same columns.
+        table = as_source(X) if is_ours or hasattr(X, "obs_names") else X
+        arguments = {"X": table if is_ours else _for_other_selectors(table), "y": paired(y, "y")}
+        for name, value in (("given", given), ("groups", groups)):
+            arguments |= {} if value is None else {name: paired(value, name)}
+        n = np.shape(table)[0] if hasattr(table, "shape") else len(np.asarray(table))
         arguments = {name: _indexable(name, value, n) for name, value in arguments.items()}
-        units = np.arange(n, dtype=np.int32)
-        units = units if groups is None else group_numbers(groups, n, units).astype(np.int32)
-        n = n if groups is None else int(units.max()) + 1
+        kept = table.kept if isinstance(table, ColumnSource) else None
+        is_in = np.ones(n, bool) if kept is None else kept
+        # The units that are drawn are rows or groups. A row that is left out belongs to none.
+        units = np.full(n, -1)
+        units[is_in] = (
+            np.arange(is_in.sum())
+            if groups is None
+            else group_numbers(arguments["groups"], "X", is_in)
+        )
+        n = int(units.max()) + 1
         if int(fraction * n) < 2:
             raise InputError(f"a fraction {fraction:g} of {n} sample(s) is fewer than 2 rows")
 
@@ -110,18 +121,28 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         return tags
 
 
+def _for_other_selectors(table: Any) -> Any:
+    """Return a table in a form that scikit-learn's selectors take."""
+    if not isinstance(table, ColumnSource):
+        return table
+    if table.schema.roles.covariates or table.factors:
+        names = [*table.schema.roles.covariates, *map(table.name_of, table.factors)]
+        raise InputError(
+            f"only ranksieve's selectors take the covariates and text columns of X "
+            f"({listing(names)}); read it without them"
+        )
+    return table.to_numpy()
+
+
 def _indexable(name: str, value: Any, n: int) -> Any:
+    """Return an argument in a form from which `_take` can take rows."""
     if value is None:
         return None
+    if isinstance(value, Mapping):
+        return {key: _indexable(name, value[key], n) for key in value}
     if hasattr(value, "tocsr"):
         value = value.tocsr()
-    elif hasattr(value, "obs_names"):
-        value = as_source(value)
-    elif (
-        not hasattr(value, "dtype")
-        and not hasattr(value, "columns")
-        and not isinstance(value, ColumnSource | list)
-    ):
+    elif not (hasattr(value, "dtype") or is_frame(value) or isinstance(value, ColumnSource | list)):
         value = np.asarray(value)
     if (n_rows := len(value) if isinstance(value, list) else value.shape[0]) != n:
         raise InputError(f"X has {n:,} rows but {name} has {n_rows:,}; their lengths must be equal")
@@ -129,9 +150,13 @@ def _indexable(name: str, value: Any, n: int) -> Any:
 
 
 def _take(value: Any, rows: Rows) -> Any:
+    """Return some rows. They are paired already, so their labels are left behind."""
+    if isinstance(value, dict):
+        return {key: _take(part, rows) for key, part in value.items()}
     if isinstance(value, ColumnSource):
-        return value.of_rows(rows)
-    return None if value is None else _safe_indexing(value, rows)
+        return RowSubset(value, rows).with_schema(sample_ids=None)
+    taken = None if value is None else _safe_indexing(value, rows)
+    return taken.reset_index(drop=True) if hasattr(taken, "reset_index") else taken  # type: ignore[union-attr]
 
 
 def _fit_subsample(

@@ -1,43 +1,71 @@
 """Checked, complete and standardised data for the estimators that train a network."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_count, check_number
-from ranksieve._types import Floats, Indices
-from ranksieve.data.responses import response_values
-from ranksieve.selectors.base import check_target, checked_features
+from ranksieve._types import Floats, Indices, Mask
+from ranksieve.data.memory import ArraySource, as_source
+from ranksieve.data.prepare import Method, Prepared, prepare
+from ranksieve.data.views import WithoutCodes
+from ranksieve.selectors.base import check_features, check_target
+from ranksieve.selectors.inputs import Input, input_values, inputs_of, owners_of
 from ranksieve.selectors.tasks import Task
+from ranksieve.stats.features import Features
 from ranksieve.stats.problem import Problem, make_problem
 
 
 @dataclass(frozen=True)
 class TrainingData:
     problem: Problem
-    #: The columns that vary, each with mean 0 and variance 1.
+    #: The inputs that vary, each with mean 0 and variance 1.
     x: Tensor
-    #: Their indices in the input, and what was taken from and then multiplied into them.
+    inputs: list[Input]
+    #: Each one's column in X, and what was taken from and then multiplied into it.
     columns: Indices
     mean: Floats
     weights: Floats
     #: As given, or class codes from 0 if nominal.
     y: Floats
+    #: As `Prepared.codes`.
+    codes: Mapping[float, Mask]
 
     @property
     def nominal(self) -> bool:
         return self.problem.response.nominal
 
-    def spread(self, per_column: Floats) -> Floats:
-        """Values for the varying columns, along the last axis, with 0 for the others."""
-        values = np.zeros((*per_column.shape[:-1], self.problem.features.source.n_features))
-        values[..., self.columns] = per_column
+    @property
+    def is_value(self) -> Mask:
+        """Which inputs are a column's value, and no indicator."""
+        return np.array([each.is_value for each in self.inputs])
+
+    def spread(self, per_input: Floats) -> Floats:
+        """Turn the last axis from inputs into columns, each of which takes its largest input's."""
+        values = np.zeros((*per_input.shape[:-1], self.problem.features.source.n_features))
+        sizes = np.abs(per_input).reshape(-1, len(self.columns)).sum(axis=0)
+        largest_first = np.argsort(-sizes, kind="stable")
+        columns, firsts = np.unique(self.columns[largest_first], return_index=True)
+        values[..., columns] = per_input[..., largest_first[firsts]]
         return values
+
+    def summed(self, per_input: Floats) -> Floats:
+        """Turn the last axis from inputs into columns, by adding up each column's inputs."""
+        values = np.zeros((*per_input.shape[:-1], self.problem.features.source.n_features))
+        np.add.at(values.T, self.columns, per_input.T)
+        return values
+
+    def keep_inputs(self, estimator: Any, places: Indices | slice) -> None:
+        """Record on an estimator what `standardised` needs to make these inputs of new rows."""
+        estimator.columns_ = self.columns[places]
+        estimator.mean_, estimator.scale_ = self.mean[places], 1 / self.weights[places]
+        estimator._inputs = [self.inputs[k] for k in np.arange(len(self.inputs))[places]]
+        estimator._codes = self.codes
 
     def task(self) -> Task:
         return Task.of_response(self.y, self.nominal)
@@ -60,10 +88,16 @@ def check_training(estimator: Any) -> None:
 
 
 def standardised(estimator: Any, X: Any) -> Tensor:
-    """New rows, by the estimator's `columns_`, `mean_` and `scale_`."""
-    x = validate_data(estimator, X, reset=False, accept_sparse="csc")[:, estimator.columns_]
-    x = x.toarray() if hasattr(x, "toarray") else x
-    return torch.from_numpy((x - estimator.mean_) / estimator.scale_)
+    """Return the inputs of new rows, as `keep_inputs` recorded them. A missing one is its mean."""
+    check_features(estimator, X, reset=False)
+    source = as_source(X)
+    source = WithoutCodes(source, estimator._codes) if estimator._codes else source
+    values = input_values(source, estimator._inputs)
+    if np.isinf(values).any():
+        row, place = np.argwhere(np.isinf(values))[0].tolist()
+        column = source.label_of_column(int(estimator.columns_[place]))
+        raise InputError(f"{column} of X is infinite in {source.label_of_row(row)}")
+    return torch.from_numpy(np.nan_to_num((values - estimator.mean_) / estimator.scale_))
 
 
 def training_data(
@@ -75,46 +109,62 @@ def training_data(
     missing: str,
     seed: int,
     given: Any = None,
+    takes_covariates: bool = False,
     supervised: bool = True,
 ) -> TrainingData:
-    """Unless `supervised`, y is ignored."""
-    X = checked_features(estimator, X)
+    """Prepare an estimator's arguments. Unless `supervised`, y is ignored and X is rebuilt."""
+    check_features(estimator, X)
+    name, role = type(estimator).__name__, "given" if takes_covariates else None
     if supervised:
         check_target(estimator, y, y_type)
+        method = Method(name, covariates_role=role)
     else:
-        y, y_type = np.zeros(X.shape[0]), "ordered"
-    problem = make_problem(
-        X,
-        y,
-        given,
-        role="X",
-        y_type=y_type,
-        missing=missing,
-        random_state=seed,
-        standardize="scale",
-        drops_missing_y=True,
-    )
-    if supervised:
-        problem.require_varying_y()
+        # X is rebuilt in its own units, which text has none of; and no gap can tell of y.
+        method = Method(f"{name} without y", "none", covariates_role=role, takes_text=False)
+        y, missing = None, "draw" if missing in ("auto", "indicator") else missing
+    prepared = prepare(method, X, y, given, y_type=y_type, missing=missing)
+    problem = make_problem(prepared, random_state=seed, standardize="scale")
+    problem.require_varying_y()
 
-    features, parts, columns, means, weights = problem.features, [], [], [], []
+    # Factors and missing values become indicators, and then all inputs are standardised.
+    features, inputs = _as_inputs(problem.features, prepared)
+    parts, varying, means, weights = [], [], [], []
     for span in features.source.spans(widened=True):
         points, usable, _ = features.filled(span)
         mean = points.columns.mean(axis=1)
-        parts.append(
-            ((points.columns - mean[:, None]) * points.weights[:, None]).astype(np.float32)
-        )
-        columns.append(span.start + np.flatnonzero(usable))
+        centred = points.columns - mean[:, None]
+        parts.append((centred * points.weights[:, None]).astype(np.float32))
+        varying += (span.start + np.flatnonzero(usable)).tolist()
         means.append(mean)
         weights.append(points.weights)
-    x = torch.from_numpy(np.ascontiguousarray(np.concatenate(parts).T))
-    if x.shape[1] == 0:
+    if not varying:
         raise InputError("every column of X is constant or empty")
+    x = torch.from_numpy(np.ascontiguousarray(np.concatenate(parts).T))
 
-    values, nominal = response_values(y, y_type)
-    values = values if features.rows is None else values[features.rows]
-    if nominal:
-        values = np.unique(values, return_inverse=True)[1].astype(np.float64)
-    kept, mean, weight = np.concatenate(columns), np.concatenate(means), np.concatenate(weights)
+    values = np.zeros(len(x))
+    for response in prepared.responses:
+        values = response.values[prepared.is_in]
+        if response.nominal:
+            values = np.unique(values, return_inverse=True)[1].astype(np.float64)
     estimator.n_samples_ = len(x)
-    return TrainingData(problem, x, kept, mean, weight, values)
+    inputs = [inputs[k] for k in varying]
+    scaling = np.concatenate(means), np.concatenate(weights)
+    return TrainingData(problem, x, inputs, owners_of(inputs), *scaling, values, prepared.codes)
+
+
+def _as_inputs(features: Features, prepared: Prepared) -> tuple[Features, list[Input]]:
+    """Return the features with a column for each input, and those inputs."""
+    source, marks_missing = prepared.source, prepared.missing == "indicator"
+    if not (source.factors or marks_missing):
+        return features, list(map(Input, range(source.n_features)))
+    if not (inputs := inputs_of(source, prepared.rows, marks_missing)):
+        raise InputError("every column of X is constant or empty")
+    values = input_values(source, inputs)
+    for column in values.T if marks_missing else ():
+        known = column[prepared.is_in & np.isfinite(column)]
+        column[np.isnan(column)] = (
+            np.clip(known.mean(), known.min(), known.max()) if len(known) else 0
+        )
+    names = [source.name_of(each.column) for each in inputs]
+    expanded = ArraySource(values).with_schema(names=names, sample_ids=source.sample_ids)
+    return replace(features, source=expanded), inputs

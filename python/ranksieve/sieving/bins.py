@@ -10,11 +10,12 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats, Rows
+from ranksieve.data.schema import Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.spool import Spool
+from ranksieve.data.views import values_of
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
-from ranksieve.io.features import Features
 from ranksieve.sieving.bases import MOST_LEVELS, N_TESTED, pooled_levels, rank_functions
 
 #: A number's bin is its rank's, of 255, and the last bin is for missing. A factor's is its level.
@@ -50,13 +51,15 @@ def _mixes(products: Floats) -> Floats:
 
 
 class Bins(ColumnSource):
-    bytes_per_value = 1
+    """The bins of every column, with their functions' sums of squares."""
 
-    def __init__(self, features: Features, rows: Rows, executor: Executor, plan: Plan) -> None:
-        self.n_samples, self.n_features = len(rows), features.source.n_features
+    storage = Storage(1)
+
+    def __init__(self, source: ColumnSource, rows: Rows, executor: Executor, plan: Plan) -> None:
+        self.n_samples, self.n_features = len(rows), source.n_features
         self._executor, self._plan, self._spool = executor, plan, Spool(HELD_BYTES)
-        self.factors = np.array([k for k in features.coded if features.classes(k) is not None], int)
-        for _, bins in executor.map_blocks(partial(_binned, features, rows), features.source, plan):
+        self.factor_columns = np.array(source.factors, int)
+        for _, bins in executor.map_blocks(partial(_binned, rows), source, plan):
             self._spool.put(bins)
         ones = np.ones((1, len(rows)))
         products = self._sums(ones, _PRODUCTS)[:, :, 0].reshape(-1, *2 * [N_TESTED + 2])
@@ -65,7 +68,7 @@ class Bins(ColumnSource):
         self._counts = self._level_sums(ones)[:, :, 0]
         #: By column: how many functions it has, which is 0 for a constant.
         self.df = self.mixes.any(axis=2).sum(axis=1)
-        self.df[self.factors] = np.count_nonzero(self._counts, axis=1) - 1
+        self.df[self.factor_columns] = np.count_nonzero(self._counts, axis=1) - 1
 
     def read(self, span: slice) -> Array:
         n, count = self.n_samples, span.stop - span.start
@@ -79,7 +82,7 @@ class Bins(ColumnSource):
     def _level_sums(self, channels: Floats) -> Floats:
         parts = [
             sums_of(self.read(slice(k, k + 1)).T, channels, np.eye(256, MOST_LEVELS), 1)
-            for k in self.factors.tolist()
+            for k in self.factor_columns.tolist()
         ]
         return np.concatenate([np.empty((0, MOST_LEVELS, len(channels))), *parts])
 
@@ -102,8 +105,8 @@ class Bins(ColumnSource):
         )
         first = normal_deviates(squares[:, 0], n_channels)
         z = np.maximum(first, normal_deviates(squares.sum(axis=1), self.df * n_channels))
-        z[self.factors] = normal_deviates(
-            of_factors.sum(axis=1), self.df[self.factors] * n_channels
+        z[self.factor_columns] = normal_deviates(
+            of_factors.sum(axis=1), self.df[self.factor_columns] * n_channels
         )
         return np.where(self.df > 0, z, -np.inf)
 
@@ -157,16 +160,16 @@ def _block_sums(
 
 
 def _binned(
-    features: Features, rows: Rows, source: ColumnSource, first: int, plan: Plan
+    rows: Rows, source: ColumnSource, first: int, plan: Plan
 ) -> Iterator[tuple[slice, Array]]:
     for span in source.spans(min(plan.block_bytes // 2, HELD_BYTES), widened=True):
         columns = np.arange(span.start, span.stop)
-        values = features.values(columns, rows)
+        values = values_of(source, columns, rows)
         n_known, is_missing = np.full((len(values), 1), len(rows)), None
         factors = [
             (k, pooled_levels(values[k]))
             for k, c in enumerate(columns)
-            if features.classes(c) is not None
+            if source.type_of(c).is_factor
         ]
         if not (is_finite := np.isfinite(values)).all():
             for column in columns[np.isinf(values).any(axis=1)][:1].tolist():

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ranksieve._runtime import one_blas_thread
 from ranksieve._types import Array, Floats, Indices
+from ranksieve.data.prepare import prepare
+from ranksieve.data.views import values_of
 from ranksieve.sieving.bases import Basis
 from ranksieve.sieving.model import Model
-from ranksieve.sieving.problem import Problem
+from ranksieve.sieving.problem import SIEVE, Problem
 from ranksieve.sieving.sieve import sieve
 
 
@@ -20,10 +23,8 @@ def confirmed(
     A pick that holds one of the sieve's own columns has passed. The others are tested given each
     other and the sieve's terms, which stand for any cause that was not picked.
     """
-    from threadpoolctl import threadpool_limits
-
-    problem = Problem.of(x, y, None, None, None, y_type)
-    found = sieve(x, y, alpha=alpha, y_type=y_type)
+    problem = Problem.of(prepare(SIEVE, x, y, y_type=y_type, missing_values="none"))
+    found = sieve(x, y, alpha=alpha, y_type=y_type, missing_values="none")
     passed = [unit for unit, columns in picks.items() if np.isin(columns, found.indices).any()]
     doubtful = {unit: _basis(problem, picks[unit]) for unit in picks.keys() - set(passed)}
     own = {column: problem.basis(column) for column in found.indices.tolist()}
@@ -32,7 +33,7 @@ def confirmed(
     # Where rows are few for so many columns, each gets a line alone.
     n_columns = sum(map(len, [*parts.values(), *(b.tested for b in doubtful.values())]))
     width = slice(1 if 3 * n_columns > len(y) else None)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         while doubtful:
             model = Model(problem.sample, problem.responses)
             for key, columns in parts.items():
@@ -57,5 +58,5 @@ def _basis(problem: Problem, columns: Indices) -> Basis:
     """A group's is that of its first principal component."""
     if len(columns) == 1:
         return problem.basis(int(columns[0]))
-    values = problem.features.values(columns, problem.rows)
+    values = values_of(problem.source, columns, problem.rows)
     return Basis(np.linalg.eigh(values @ values.T)[1][:, -1] @ values)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Floats, Indices
+from ranksieve.data.schema import Storage
 from ranksieve.data.source import ColumnSource, Held
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
@@ -60,7 +61,7 @@ class PairScan:
             FUNCTIONS @ mixes[:, :, 1:].swapaxes(1, 2) + mixes[:, None, :, 0], np.float32
         )
         packed = np.empty((len(columns), (bins.n_samples + 3) // 4), np.uint8)
-        for k, is_factor in enumerate(np.isin(columns, bins.factors)):
+        for k, is_factor in enumerate(np.isin(columns, bins.factor_columns)):
             counts = np.bincount(self._bins[k], minlength=256)
             classes = (
                 np.minimum(np.arange(256), 2).astype(np.int8) if is_factor else _classes(counts)
@@ -68,8 +69,8 @@ class PairScan:
             packed[k] = packed_calls(classes.take(self._bins[k])[None])
             if is_factor:
                 self._functions[k] = _level_functions(counts)
-        self._classes: ColumnSource = Held(bins, packed.T)
-        self._classes.encoding = "bed"
+        self._classes: ColumnSource = Held(packed.T, like=bins)
+        self._classes.storage = Storage(1, "bed")
         log_p = math.log(
             min(max(_SCREENED_BELOW, _FEWEST_SCREENED / math.comb(len(columns), 2)), 0.99)
         )

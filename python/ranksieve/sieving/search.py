@@ -62,10 +62,10 @@ class Search:
         """`require_room` refuses a model of more columns than the budget holds."""
         self.problem, self.rules, self._executor, self._plan = problem, rules, executor, plan
         self.bins, self._require_room = (
-            Bins(problem.features, problem.rows, executor, plan),
+            Bins(problem.source, problem.rows, executor, plan),
             require_room,
         )
-        self.bins.df[problem.skipped], self.n_threads = 0, plan.n_threads
+        self.n_threads = plan.n_threads
         self.basis = lru_cache(MOST_CACHED)(problem.basis)
         self.n_candidates = {
             size: math.comb(int((self.bins.df > 0).sum()), size) for size in (1, 2)
@@ -211,7 +211,7 @@ class Search:
     def _precedence(self, found: Found) -> tuple[object, ...]:
         """Among equals, by what the columns are and not by where."""
         sizes = sorted(float(f"{np.nanmax(self.basis(c).values):.9g}") for c in found.term)
-        names = self.problem.features.source.names
+        names = self.problem.source.names
         return float(f"{found.log_p:.8g}"), sizes, names and sorted(names[c] for c in found.term)
 
     def tests(self, fit: Fit, terms: Sequence[Term]) -> list[float]:

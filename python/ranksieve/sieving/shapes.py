@@ -1,11 +1,13 @@
 """What the final model makes of each selected column and pair, as small arrays to draw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ranksieve._types import Floats, Indices
+from ranksieve.data.column import DATES
 from ranksieve.reporting.shape_plots import Axis, Shape, Surface
 from ranksieve.sieving.bases import N_IN_PAIRS, Basis
 from ranksieve.sieving.search import Search, columns_in
@@ -40,10 +42,10 @@ class Shapes:
 
     def _axis(self, column: int, count: int) -> tuple[Axis, Indices]:
         """With a row for each point: at even quantiles, or one of each level. Missing is last."""
-        features, basis = self.search.problem.features, self.search.basis(column)
-        name, values = features.source.name_of(column), basis.values
-        if (classes := features.classes(column)) is not None:
-            return _levels(name, basis, classes)
+        source, basis = self.search.problem.source, self.search.basis(column)
+        name, values = source.name_of(column), basis.values
+        if (column_type := source.type_of(column)).is_factor:
+            return _levels(name, basis, column_type.levels)
         order = np.argsort(values, kind="stable")
         n_known = np.count_nonzero(values == values)
         rows = order[((np.arange(count) + 0.5) * n_known / count).astype(int)]
@@ -54,10 +56,10 @@ class Shapes:
             else rows[np.unique(values[rows], return_index=True)[1]]
         )
         points: Floats = values[rows := np.r_[rows, order[n_known:][:1]]]
-        return Axis(name, points, is_date=column in features.dates), rows
+        return Axis(name, points, is_date=column_type == DATES), rows
 
 
-def _levels(name: str, basis: Basis, classes: list[Any]) -> tuple[Axis, Indices]:
+def _levels(name: str, basis: Basis, classes: Sequence[Any]) -> tuple[Axis, Indices]:
     assert basis.levels is not None
     rows, labels = np.unique(basis.levels, return_index=True)[1][:_MOST_LEVELS], []
     for row in rows:

@@ -1,13 +1,16 @@
 """The sieve: all the columns that matter, and their pairs."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, check_count, check_flag, check_number, warn
+from ranksieve._runtime import one_blas_thread
 from ranksieve._types import Floats
+from ranksieve.data.prepare import prepare
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.budget import Needs, Size
 from ranksieve.execution.options import Execution
@@ -17,7 +20,7 @@ from ranksieve.sieving.bases import N_TESTED
 from ranksieve.sieving.bins import HELD_BYTES
 from ranksieve.sieving.model import Model
 from ranksieve.sieving.pair_scan import MOST_PAIRED, MOST_SHORTLISTED
-from ranksieve.sieving.problem import Problem, Rules
+from ranksieve.sieving.problem import SIEVE, Problem, Rules
 from ranksieve.sieving.result import SieveResult
 from ranksieve.sieving.review import Review
 from ranksieve.sieving.search import AT_ONCE, MOST_CACHED, Search, columns_in
@@ -38,6 +41,9 @@ def sieve(
     groups: Any = None,
     sample_weight: Any = None,
     y_type: str = "auto",
+    missing: str = "auto",
+    missing_values: Any = None,
+    numeric: str | Sequence[str] = (),
     max_features: int | None = None,
     n_threads: int | None = None,
     memory: Size = None,
@@ -51,12 +57,11 @@ def sieve(
     Parameters
     ----------
     X : matrix, shape (n, p)
-        Anything that `foci` takes. A frame may also hold text, categories, booleans and dates.
-        Missing values stay, and may carry signal.
+        Anything that `foci` takes.
     y : array_like, shape (n,)
         Numbers, booleans, text or categories. Rows where it is missing are dropped.
     given : array_like, shape (n,) or (n, d), optional
-        Covariates, which are in the model from the start.
+        Covariates, as in `foci`.
     alpha : float
         The error rate.
     control : {"fdr", "fwer"}
@@ -69,6 +74,10 @@ def sieve(
         Relative weights, as in a survey. A weight of 2 is not the evidence of two rows.
     y_type : {"auto", "ordered", "nominal"}
         "auto" takes text and unordered categories for classes.
+    missing : {"auto", "drop", "error"}
+        Keep a missing feature value, since it may carry signal; drop its row; or raise.
+    missing_values, numeric
+        As in `foci`.
     max_features : int, optional
     n_threads, memory, progress
         As in `foci`. None changes a bit of the result.
@@ -89,8 +98,6 @@ def sieve(
     >>> sieve(X, y, alpha=0.01).terms
     [(4,), (10, 20)]
     """
-    from threadpoolctl import threadpool_limits
-
     rules = Rules(
         check_number("alpha", alpha, above=0, below=1),
         check_choice("control", control, ("fdr", "fwer")),
@@ -98,10 +105,22 @@ def sieve(
         math.inf if max_features is None else check_count("max_features", max_features),
     )
     execution = Execution.checked(n_threads, memory, progress=progress, device=device)
-    problem = Problem.of(X, y, given, groups, sample_weight, y_type)
-    source = problem.features.source
-    # A threaded BLAS rounds differently for each thread count.
-    with threadpool_limits(1, "blas"), executing(execution) as executor:
+    prepared = prepare(
+        SIEVE,
+        X,
+        y,
+        given,
+        groups,
+        sample_weight,
+        y_type=y_type,
+        missing=missing,
+        missing_values=missing_values,
+        numeric=numeric,
+        memory=execution.budget,
+    )
+    problem = Problem.of(prepared)
+    source = problem.source
+    with one_blas_thread(), executing(execution) as executor:
         # Blocks leave the model most of what is spare.
         needs = _needs(problem, rules, 0)
         plan = executor.plan(
@@ -128,7 +147,7 @@ def sieve(
 def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float = 0) -> Needs:
     n, p, n_responses = (
         len(problem.rows),
-        problem.features.source.n_features,
+        problem.source.n_features,
         len(problem.responses),
     )
     # The model, with a copy of its last part, and the cached bases.
@@ -150,7 +169,7 @@ def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float =
 
 def _result(search: Search, stop_reason: str) -> SieveResult:
     problem, selected = search.problem, columns_in(search.found)
-    source, classes = problem.features.source, problem.classes
+    source, classes = problem.source, problem.classes
     scores = _core.log_two_sided(np.maximum(search.deviates, 0)) / -math.log(10)
     for found in reversed(search.found):
         scores[list(found.term)] = found.log_p / -math.log(10)
@@ -200,11 +219,11 @@ def _near_copies(search: Search, selected: list[int]) -> list[list[int]]:
         bases = [search.basis(column) for column in selected[first : first + 4]]
         products, of_factors = bins.products(np.array([basis.tested[0] for basis in bases]))
         r: Floats = np.abs(products[:, 0]) / math.sqrt(bins.n_samples)
-        r[bins.factors] = 0
+        r[bins.factor_columns] = 0
         for k, (column, basis) in enumerate(zip(selected[first:], bases, strict=False)):
             near = np.argsort(-r[:, k], kind="stable")[: np.count_nonzero(r[:, k] >= _NEAR_COPY)]
             if basis.levels is not None:
-                alike = bins.factors[of_factors[:, k] > 0.999 * bins.n_samples].tolist()
+                alike = bins.factor_columns[of_factors[:, k] > 0.999 * bins.n_samples].tolist()
                 near = np.array(
                     [c for c in alike if _same_levels(basis.levels, search.basis(c).levels)], int
                 )

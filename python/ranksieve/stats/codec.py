@@ -1,12 +1,21 @@
 """Azadkia and Chatterjee's coefficient of conditional dependence."""
 
 import math
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ranksieve._checks import warn
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
-from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
+from ranksieve.data.column import Column
+from ranksieve.data.covariates import require_few_levels
+from ranksieve.data.prepare import Method
+from ranksieve.stats.features import Points
+from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, formula_problem
+
+CODEC = Method("codec", "joint", x_role="x", is_formula=True)
 
 
 def codec(
@@ -46,22 +55,32 @@ def codec(
     >>> round(codec([0, 2, 1, 0, 0, 0], [1, 2, 3, 4, 5, 6], given=[0, 1, 3, 7, 12, 20]), 10)
     0.1
     """
-    problem = make_problem(
+    problem = formula_problem(
+        CODEC,
         x,
         y,
         given,
-        role="x",
         y_type=y_type,
         ties=ties,
         missing=missing,
         random_state=random_state,
-        takes_several=True,
     ).with_neighbors(neighbors, centered)
     return conditional_score(problem, thread_count(n_threads))
 
 
+def joint_points(problem: Problem) -> Points:
+    """Return the covariates with all the columns of x, a factor as its levels' indicators."""
+    source = problem.features.source
+    factors = {
+        source.name_of(k): Column(source.to_numpy(slice(k, k + 1))[:, 0], source.type_of(k))
+        for k in source.factors
+    }
+    require_few_levels(factors, np.ones(source.n_samples, bool), "x")
+    return problem.given + replace(problem.features, spreads_factors=True).points()
+
+
 def conditional_score(problem: Problem, n_threads: int) -> float:
-    joint = problem.given + problem.features.points()
+    joint = joint_points(problem)
     if problem.has_constant_y:
         warn("y is constant, so codec is undefined")
         return math.nan

@@ -8,14 +8,13 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Mask, Rows
-from ranksieve.data.column import MOST_LEVELS, Covariates, one_hot
+from ranksieve.data.column import one_hot
 from ranksieve.data.memory import ArraySource
-from ranksieve.data.source import ColumnSource
+from ranksieve.data.prepare import missing_value_error
+from ranksieve.data.source import ColumnSource, columns_of
 from ranksieve.stats.neighborhood import Neighborhood
 
 _Status = _core.ColumnStatus
-# Small, since rows are screened for missing values before any memory budget applies.
-_SCREENED_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,8 @@ class Features:
     seed: int
     key_offset: int = 0
     block_bytes: int | None = None
+    #: Whether `points` gives a factor an indicator for each level, and not its one column.
+    spreads_factors: bool = False
 
     @property
     def n_samples(self) -> int:
@@ -83,23 +84,22 @@ class Features:
         place = f"{self.source.label_of_column(column)} of {self.role}"
         values = self.source.to_numpy(slice(column, column + 1), self.rows)[:, 0]
         if np.isinf(values).any():
+            row_label = self.source.label_of_row(self._first_row(np.isinf(values)))
             raise InputError(
-                f"{place} is infinite in {self._first_row(np.isinf(values))}; "
+                f"{place} is infinite in {row_label}; "
                 "replace infinities with finite or missing values"
             )
         if self.missing == "error" and np.isnan(values).any():
-            raise InputError(
-                f"{place} is missing (NaN) in {self._first_row(np.isnan(values))}; "
-                "set missing to 'draw' to fill such values, or to 'drop' to leave their rows out"
-            )
+            row = self._first_row(np.isnan(values))
+            raise missing_value_error(self.source, column, row, self.role)
         raise InputError(
             f"{place} runs from {np.nanmin(values):g} to {np.nanmax(values):g}, "
             "so its distances don't fit float64; rescale it"
         )
 
-    def _first_row(self, mask: Mask) -> str:
+    def _first_row(self, mask: Mask) -> int:
         first = int(mask.argmax())
-        return self.source.label_of_row(first if self.rows is None else int(self.rows[first]))
+        return first if self.rows is None else int(self.rows[first])
 
     def filled(self, span: slice) -> tuple[Points, Mask, Rows]:
         """The columns that vary, filled; which those are; and how many values each was missing."""
@@ -115,23 +115,12 @@ class Features:
         """The filled columns (all, by default), with nominal ones one-hot coded."""
         span = span or slice(0, self.source.n_features)
         filled, usable, _ = self.filled(span)
-        if not isinstance(self.source, Covariates):
+        is_factor = np.isin(columns_of(span), self.source.factors if self.spreads_factors else [])
+        if not is_factor.any():
             return filled
         # Classes are filled before they are spread out, so that each row is in exactly one.
-        nominal = np.array(self.source.is_nominal[span])[usable]
+        nominal = is_factor[usable]
         points = Points(filled.columns[~nominal], filled.weights[~nominal])
-        levels = {
-            self.source.name_of(span.start + int(k)): len(np.unique(codes))
-            for k, codes in zip(
-                np.flatnonzero(usable)[nominal], filled.columns[nominal], strict=True
-            )
-        }
-        if sum(levels.values()) > MOST_LEVELS:
-            name = max(levels, key=levels.__getitem__)
-            raise InputError(
-                f"{name!r} of {self.role} is a factor of {levels[name]:,} levels, and the limit is "
-                f"{MOST_LEVELS:,} over all factors; merge levels, or leave it out"
-            )
         for codes in filled.columns[nominal]:
             points += replace(self, source=ArraySource(one_hot(codes).T), rows=None).points()
         return points
@@ -140,13 +129,3 @@ class Features:
 def count_filled(n_missing: Rows, scores: Floats) -> int:
     """The values drawn for some columns. A column without a score was skipped, not filled."""
     return int(n_missing[~np.isnan(scores)].sum(dtype=np.int64))
-
-
-def incomplete_rows(sources: list[ColumnSource], is_used: Mask) -> Mask:
-    """Rows with a missing value. An empty column is skipped later, so it costs no rows."""
-    incomplete = np.zeros_like(is_used)
-    for source in sources:
-        for span in source.spans(_SCREENED_BYTES, widened=True):
-            is_missing = np.isnan(source.to_numpy(span))
-            incomplete |= is_missing[:, ~is_missing[is_used].all(axis=0)].any(axis=1)
-    return incomplete

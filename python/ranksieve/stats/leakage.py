@@ -6,8 +6,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_count, is_instance, seed_from
 from ranksieve._types import Seed
-from ranksieve.data.memory import as_real_array
-from ranksieve.data.responses import response_values
+from ranksieve.data.memory import as_real_array, as_variable
+from ranksieve.data.responses import Response
 
 
 def leakage(
@@ -40,7 +40,9 @@ def leakage(
         value.detach().cpu() if is_instance(value, "torch", "Tensor") else value
         for value in (features, groups)
     )
-    x, (y, nominal) = as_real_array(features, "features"), response_values(groups, y_type)
+    x = as_real_array(features, "features")
+    response = Response.of(as_variable(groups, "y", y_type == "nominal"), y_type, "y")
+    y, nominal = response.values, response.nominal
     if x.ndim == 0 or len(x) != len(y) or x.size == 0:
         raise InputError(f"features have shape {x.shape}, but groups has {len(y)} rows")
     x, y = x.reshape(len(x), -1)[~np.isnan(y)], y[~np.isnan(y)]

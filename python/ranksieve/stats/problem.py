@@ -6,18 +6,14 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import InputError, check_choice, counted, listing, look_up, notice, seed_from
-from ranksieve._types import Seed
-from ranksieve.data.covariates import rows_of
-from ranksieve.data.groups import one_of_each_group
-from ranksieve.data.prepare import Cohort
-from ranksieve.data.responses import response_columns
-from ranksieve.data.source import ColumnSource
-from ranksieve.stats.features import Features, Points, incomplete_rows
+from ranksieve._checks import InputError, check_choice, counted, look_up, seed_from
+from ranksieve._types import Indices, Mask, Seed
+from ranksieve.data.prepare import Method, Prepared, prepare
+from ranksieve.data.source import rows_of
+from ranksieve.stats.features import Features, Points
 from ranksieve.stats.neighborhood import Neighborhood
-from ranksieve.stats.response import Response
+from ranksieve.stats.response import RankedResponse
 
-MISSING = ("draw", "drop", "error")
 SCALINGS = {
     "scale": _core.Scaling.deviation,
     "bounded": _core.Scaling.range,
@@ -26,15 +22,12 @@ SCALINGS = {
 #: Scores closer than this are equal.
 SCORE_TOLERANCE = 1e-12
 
-# Covariates draw their missing values under keys that no candidate has.
-_GIVEN_KEYS = -(2**40)
-
 
 @dataclass(frozen=True)
 class Problem:
     features: Features
     given: Points
-    responses: tuple[Response, ...]
+    responses: tuple[RankedResponse, ...]
     ties: _core.Ties
     #: The columns of the whole matrix, of which `features` may be a shard.
     n_candidates: int
@@ -45,7 +38,7 @@ class Problem:
     n_undrawn: int = 0
 
     @property
-    def response(self) -> Response:
+    def response(self) -> RankedResponse:
         return self.responses[0]
 
     @property
@@ -92,78 +85,61 @@ class Problem:
 
 
 def make_problem(
+    prepared: Prepared,
+    *,
+    ties: str = "mean",
+    random_state: Seed = 0,
+    standardize: str | None = None,
+) -> Problem:
+    """Derive what every coefficient and search needs from the prepared input."""
+    kernel_ties = look_up("ties", ties, _core.Ties.__members__)
+    scaling = look_up("standardize", standardize, SCALINGS)
+    seed, source, is_used = seed_from(random_state), prepared.source, prepared.is_in
+    if source.n_samples < 2:
+        raise InputError(f"at least 2 rows are needed; got {counted(source.n_samples, 'sample')}")
+    if (n_usable := int(is_used.sum())) < 2:
+        lacking = "are complete; set missing to 'draw'"
+        lacking = lacking if prepared.missing == "drop" else "have a value of y"
+        raise InputError(
+            f"at least 2 rows are needed, but only {n_usable} of {source.n_samples:,} {lacking}"
+        )
+    if prepared.groups is not None:
+        is_used = _one_of_each_group(prepared.groups, is_used, seed)
+
+    rows = None if is_used.all() else rows_of(is_used)
+    missing = "draw" if prepared.missing == "indicator" else prepared.missing
+    features = Features(source, prepared.method.x_role, rows, missing, scaling, seed)
+    covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
+    if prepared.covariates:
+        given = replace(features, source=prepared.covariates, role="given", spreads_factors=True)
+        covariates = given.points()
+    responses = tuple(RankedResponse.among(each, is_used) for each in prepared.responses)
+    n_undrawn = n_usable - features.n_samples
+    return Problem(
+        features, covariates, responses, kernel_ties, source.n_features, n_undrawn=n_undrawn
+    )
+
+
+def _one_of_each_group(groups: Indices, is_used: Mask, seed: int) -> Mask:
+    """Draw one row of each group, which leaves independent rows."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    firsts = np.unique(groups[order], return_index=True)[1]
+    return np.isin(np.arange(len(is_used)), rows_of(is_used)[order[firsts]])
+
+
+def formula_problem(
+    method: Method,
     x: Any,
     y: Any,
     given: Any = None,
     *,
-    role: str,
-    y_type: str,
-    ties: str = "mean",
+    y_type: str = "auto",
     missing: str = "error",
-    random_state: Seed = 0,
+    ties: str = "mean",
     standardize: str | None = None,
-    drops_missing_y: bool = False,
-    takes_several: bool = False,
-    source: ColumnSource | None = None,
-    groups: Any = None,
+    random_state: Seed = 0,
 ) -> Problem:
-    """Check the arguments that every coefficient and search shares.
-
-    `source` is x as columns, if it has been made already.
-    """
-    kernel_ties = look_up("ties", ties, _core.Ties.__members__)
-    scaling = look_up("standardize", standardize, SCALINGS)
-    check_choice("missing", missing, MISSING)
-    seed = seed_from(random_state)
-
-    cohort = Cohort.of(x, y, given, role, "given", source)
-    source, columns = cohort.source, response_columns(y, y_type, takes_several)
-    is_used = cohort.having(column.values for column in columns)
-    if source.n_samples < 2:
-        raise InputError(f"at least 2 rows are needed; got {counted(source.n_samples, 'sample')}")
-    if source.n_features == 0:
-        raise InputError(f"{role} has no columns")
-    if drops_missing_y:
-        cohort.notice_of_missing_codes()
-    elif missing == "error" and (lacks := np.isnan([c.values for c in columns]).any(axis=0)).any():
-        raise InputError(
-            f"y is missing (NaN) in row {lacks.argmax()}; set missing to 'drop' to leave it out"
-        )
-    if missing == "drop":
-        is_used &= ~incomplete_rows([source, *filter(None, [cohort.covariates])], is_used)
-    if is_used.sum() < 2:
-        raise InputError(
-            f"at least 2 rows are needed, but only {is_used.sum()} of {source.n_samples:,} "
-            + ("are complete; set missing to 'draw'" if missing == "drop" else "have a value of y")
-        )
-
-    n_usable = int(is_used.sum())
-    if groups is not None:
-        is_used = one_of_each_group(groups, is_used, seed)
-    rows = None if is_used.all() else rows_of(is_used)
-    features = Features(source, role, rows, missing, scaling, seed)
-    covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
-    if cohort.covariates:
-        given = replace(features, source=cohort.covariates, role="given", key_offset=_GIVEN_KEYS)
-        covariates = given.points()
-        _notice_of_gaps(given)
-    responses = tuple(Response.among(column, is_used) for column in columns)
-    return Problem(
-        features,
-        covariates,
-        responses,
-        kernel_ties,
-        source.n_features,
-        n_undrawn=n_usable - features.n_samples,
-    )
-
-
-def _notice_of_gaps(given: Features) -> None:
-    """A drawn value doesn't adjust for the true one, whose effect other columns can then take."""
-    counts = np.isnan(given.source.to_numpy(rows=given.rows)).sum(axis=0).tolist()
-    if gaps := [f"{given.source.name_of(k)} {count:,}" for k, count in enumerate(counts) if count]:
-        notice(
-            f"filled {counted(sum(counts), 'missing value')} of covariates by draws "
-            f"({listing(gaps)}), which adjusts less and can give false hits; missing='drop' "
-            "(--missing drop) leaves those rows out"
-        )
+    """Prepare the arguments of xi, CODEC or their tests."""
+    check_choice("missing", missing, ("draw", "drop", "error"))
+    prepared = prepare(method, x, y, given, y_type=y_type, missing=missing)
+    return make_problem(prepared, ties=ties, random_state=random_state, standardize=standardize)

@@ -9,12 +9,12 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Mask, Rows
-from ranksieve.data.responses import ResponseColumn
+from ranksieve.data.responses import Response
 from ranksieve.stats.rank import rank
 
 
 @dataclass(frozen=True)
-class Response:
+class RankedResponse:
     ranks: Rows
     nominal: bool
     #: For messages.
@@ -23,7 +23,7 @@ class Response:
     classes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, values: Array, nominal: bool) -> "Response":
+    def of(cls, values: Array, nominal: bool) -> "RankedResponse":
         response = cls(rank(values).astype(np.int32), nominal)
         if nominal and len(values) > 2 and np.bincount(response.ranks).max() == 1:
             raise InputError(
@@ -32,10 +32,10 @@ class Response:
         return response
 
     @classmethod
-    def among(cls, column: ResponseColumn, rows: Mask) -> "Response":
-        values = column.values[rows]
-        classes = column.coded.labels(np.unique(values)) if column.nominal else []
-        return replace(cls.of(values, column.nominal), name=column.name, classes=tuple(classes))
+    def among(cls, response: Response, rows: Mask) -> "RankedResponse":
+        values = response.values[rows]
+        classes = response.column.labels(np.unique(values)) if response.nominal else []
+        return replace(cls.of(values, response.nominal), name=response.role, classes=tuple(classes))
 
     @cached_property
     def kernel(self) -> _core.Response:

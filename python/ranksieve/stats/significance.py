@@ -9,10 +9,10 @@ import numpy as np
 from ranksieve._checks import check_count
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
-from ranksieve.stats.codec import conditional_score
+from ranksieve.stats.codec import CODEC, conditional_score, joint_points
 from ranksieve.stats.permutations import Permutations, p_value
-from ranksieve.stats.problem import make_problem
-from ranksieve.stats.xi import shaped_like_columns, xi_scores
+from ranksieve.stats.problem import formula_problem
+from ranksieve.stats.xi import XI, shaped_like_columns, xi_scores
 from ranksieve.stats.xi_law import xi_p_values
 
 _MAX_PERMUTED_RANKS = 1 << 24
@@ -38,9 +38,7 @@ def xi_test(
     The p-value is asymptotic, and allows for ties in x and in y. Give `n_permutations` for an
     exact one. The other arguments are those of `xi`.
     """
-    problem = make_problem(
-        x, y, role="x", y_type=y_type, missing=missing, random_state=random_state
-    )
+    problem = formula_problem(XI, x, y, y_type=y_type, missing=missing, random_state=random_state)
     count = 0 if n_permutations is None else check_count("n_permutations", n_permutations)
     found = xi_scores(replace(problem, n_permutations=count), thread_count(n_threads))
     if count:
@@ -69,21 +67,20 @@ def codec_test(
     are those of `codec`.
     """
     count, threads = check_count("n_permutations", n_permutations), thread_count(n_threads)
-    problem = make_problem(
+    problem = formula_problem(
+        CODEC,
         x,
         y,
         given,
-        role="x",
         y_type=y_type,
         missing=missing,
         random_state=random_state,
-        takes_several=True,
     ).with_neighbors(neighbors, centered)
     statistic = conditional_score(problem, threads)
     if math.isnan(statistic):
         return Significance(statistic, math.nan)
 
-    joint, gains = problem.given + problem.features.points(), []
+    joint, gains = joint_points(problem), []
     at_once = max(16, _MAX_PERMUTED_RANKS // (problem.features.n_samples * len(problem.responses)))
     for done in range(0, count, at_once):
         permutations = Permutations.draw(problem, problem.given, min(at_once, count - done), done)

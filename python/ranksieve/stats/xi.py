@@ -10,8 +10,11 @@ from ranksieve import _core
 from ranksieve._checks import warn
 from ranksieve._runtime import thread_count
 from ranksieve._types import Floats, Seed
+from ranksieve.data.prepare import Method
 from ranksieve.stats.features import count_filled
-from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, make_problem
+from ranksieve.stats.problem import SCORE_TOLERANCE, Problem, formula_problem
+
+XI = Method("xi", x_role="x", covariates_role=None, is_formula=True)
 
 
 def xi(
@@ -44,8 +47,8 @@ def xi(
     >>> round(xi(range(10), range(10)), 4)
     0.7273
     """
-    problem = make_problem(
-        x, y, role="x", y_type=y_type, ties=ties, missing=missing, random_state=random_state
+    problem = formula_problem(
+        XI, x, y, y_type=y_type, ties=ties, missing=missing, random_state=random_state
     )
     return shaped_like_columns(x, xi_scores(problem, thread_count(n_threads)).scores)
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Floats
-from ranksieve.stats.response import Response
+from ranksieve.stats.response import RankedResponse
 
 _MOST_LEVELS, _MOST_EIGENVALUES = 128, 24
 # Past this many degrees of freedom the law is normal.
 _MOST_DF = 1e6
 
 
-def xi_null_sd(y: Response) -> float:
+def xi_null_sd(y: RankedResponse) -> float:
     """xi's asymptotic standard deviation under independence, allowing for ties in y."""
     n = len(y.ranks)
     if y.nominal:
@@ -36,7 +36,7 @@ def xi_null_sd(y: Response) -> float:
     return math.sqrt(max(a - 2 * b + c**2, 0) / n) / (y.kernel.null_loss / n**2)
 
 
-def _eigenvalues(y: Response) -> Floats:
+def _eigenvalues(y: RankedResponse) -> Floats:
     """The largest of the centred pair values', over y's levels."""
     n, (levels, counts) = len(y.ranks), np.unique(y.ranks.astype(float), return_counts=True)
     if len(levels) > _MOST_LEVELS and y.nominal:
@@ -53,7 +53,7 @@ def _eigenvalues(y: Response) -> Floats:
     return np.asarray(found[found > 1e-9 * found[-1]], dtype=float)
 
 
-def xi_p_values(scores: Floats, traces: Floats, y: Response) -> Floats:
+def xi_p_values(scores: Floats, traces: Floats, y: RankedResponse) -> Floats:
     """One-sided, and never 0. `traces` has the kernel's two per column, or NaN without ties."""
     if y.is_constant:
         return np.full_like(scores, np.nan)

@@ -5,7 +5,6 @@ import numpy as np
 from ranksieve._checks import counted, notice
 from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.chromosomes import Linkage
-from ranksieve.io.dataset import Dataset
 from ranksieve.study.scan_table import ScanTable
 from ranksieve.study.traits import Trait
 
@@ -36,7 +35,7 @@ def notice_of_heavy_tails(trait: Trait, table: ScanTable) -> None:
 def is_part_of_a_genome(source: ColumnSource) -> bool:
     if source.variants is None:
         return False
-    if isinstance(source, Dataset) and 2 * source.n_features < source.source.n_features:
+    if 2 * source.n_features < source.unfiltered.n_features:
         return True
     names, codes = source.variants.coded
     autosomes = [

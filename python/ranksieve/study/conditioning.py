@@ -10,7 +10,6 @@ from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Array, Mask
 from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.chromosomes import Linkage
-from ranksieve.io.dataset import Dataset
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel
 from ranksieve.study.working_set import as_covariates
@@ -25,7 +24,7 @@ class Conditions:
                 f"--condition names {len(names):,} variants; the limit is {MOST_VARIANTS}"
             )
         # The filters on variants don't apply to these.
-        source = source.source if isinstance(source, Dataset) else source
+        source = source.unfiltered
         self.names, self._is_placed = names, source.variants is not None
         columns = _columns_named(source, names) if names else []
         #: A row for each, over all the stored samples.

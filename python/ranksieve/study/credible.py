@@ -14,7 +14,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Indices
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.places import Places
 from ranksieve.study.columns import FIELDS, OMNIBUS
 from ranksieve.study.loci import CLAIMED_BELOW, Locus

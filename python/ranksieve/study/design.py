@@ -8,8 +8,8 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Rows
-from ranksieve.data.covariates import SPARE_PEOPLE, design_matrix
 from ranksieve.study.basis import extended, orthonormal
+from ranksieve.study.covariates import SPARE_PEOPLE, design_matrix
 from ranksieve.study.strata import Stratum
 
 

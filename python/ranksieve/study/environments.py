@@ -11,11 +11,11 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Indices
-from ranksieve.data.covariates import SPARE_PEOPLE
 from ranksieve.data.source import ColumnSource
 from ranksieve.execution.budget import Plan
 from ranksieve.study.basis import adjusted
 from ranksieve.study.columns import HIT_BELOW, environment_columns
+from ranksieve.study.covariates import SPARE_PEOPLE
 from ranksieve.study.design import Design
 from ranksieve.study.loci import CLAIMED_BELOW, Locus
 from ranksieve.study.models.logistic import fit_class

@@ -9,7 +9,8 @@ import numpy as np
 
 from ranksieve._checks import counted, notice, warn
 from ranksieve._types import Floats, Indices
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.execution.checkpoints import digest

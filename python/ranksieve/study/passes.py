@@ -121,7 +121,7 @@ class Job:
 
             sum_on_device = DeviceSums(kernel, source.n_samples, plan.device, plan.n_threads)
             # The sums share the block's room.
-            column = source.bytes_per_value * source.n_samples
+            column = source.storage.bytes_per_value * source.n_samples
             block_bytes = math.ceil(
                 block_bytes * column / (column + sum_on_device.bytes_per_column)
             )
@@ -168,10 +168,12 @@ class Load(NamedTuple):
 def needs_of(source: ColumnSource, loads: Sequence[Load]) -> Needs:
     (n, p), (held, n_scores, n_rows) = source.shape, np.sum(loads, axis=0).tolist()
     # Any but calls are widened, up to 16 columns or 16 MB at a time.
-    loader = 0 if source.encoding != "values" else 32 * n + max(8 * n, min(128 * n, 16 << 20))
+    loader = (
+        0 if source.storage.encoding != "values" else 32 * n + max(8 * n, min(128 * n, 16 << 20))
+    )
     # As in csrc/scores/variant_sums.h: the variants that a thread sums at once.
     lanes, per_lane = min(max(n // 16, 8), 256, p), 4096 + 40 * n_scores
-    per_lane += (n // 2 + 32 * n_scores) * (source.encoding == "values")
+    per_lane += (n // 2 + 32 * n_scores) * (source.storage.encoding == "values")
     return Needs(
         f"{n:,} samples and {p:,} variants",
         shared=held + 4 * n * n_scores + 32 * p + SPOOLED_IN_MEMORY,

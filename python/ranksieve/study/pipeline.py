@@ -13,9 +13,9 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._runtime import in_threads
-from ranksieve.data.covariates import rows_of, with_its_covariates
-from ranksieve.data.prepare import Cohort
+from ranksieve.data.prepare import Prepared
 from ranksieve.data.relatedness import warn_of_relatives
+from ranksieve.data.source import rows_of
 from ranksieve.data.spool import Spool
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import BLOCKS_AT_ONCE
@@ -31,6 +31,7 @@ from ranksieve.study.cautions import (
 from ranksieve.study.checkpoint import open_journal
 from ranksieve.study.columns import side_columns
 from ranksieve.study.conditioning import Conditions
+from ranksieve.study.covariates import checked_covariates
 from ranksieve.study.environments import require_room_for_products
 from ranksieve.study.findings import Findings, Scanned
 from ranksieve.study.inflation import Inflation, checked_inflation, reaches_past_linkage
@@ -69,26 +70,23 @@ class Settings:
     loci: bool
     partners: bool
     filters: Filters
-    y_type: str
     relatives: Relatives | None = None
     rint: bool = False
     region: Region | None = None
     condition: tuple[str, ...] = ()
-    environments: tuple[str, ...] = ()
     pairs: bool = False
 
 
 class Pipeline:
     """A trait that can't be studied moves to `failures`, and the others go on."""
 
-    def __init__(
-        self, cohort: Cohort, ys: Mapping[str, Any], settings: Settings, executor: Executor
-    ) -> None:
-        self.source, self.settings, self.executor = cohort.source, settings, executor
+    def __init__(self, prepared: Prepared, settings: Settings, executor: Executor) -> None:
+        self.source, self.settings, self.executor = prepared.source, settings, executor
+        self.prepared = prepared
         self.failures: dict[str, InputError] = {}
         self.studies: dict[str, Study] = {}
         self.kinships = settings.relatives and Kinships(settings.relatives, self.source, executor)
-        is_in, covariates = with_its_covariates(cohort)
+        is_in, covariates = prepared.is_in, checked_covariates(prepared)
         self.conditions = Conditions(self.source, settings.condition)
         # A saved null model is of its own people, so with one they all stay.
         is_in = (
@@ -103,9 +101,9 @@ class Pipeline:
             self.strata = strata[:1] + [each for each in strata[1:] if len(each.columns)]
         #: By name: the trait in each stratum that can be tested, the first of which has everybody.
         self.traits: dict[str, list[Trait]] = {}
-        for key in ys:
-            with self._guarding(name := str(key)):
-                self.traits[name] = [trait := self._trait(name, ys[key], cohort)]
+        for name in prepared.traits:
+            with self._guarding(name):
+                self.traits[name] = [trait := self._trait(name)]
                 for stratum in self.strata[1:]:
                     with self._guarding(name, stratum.name):
                         self.traits[name].append(trait.within(stratum))
@@ -121,14 +119,15 @@ class Pipeline:
     def _is_wide(self) -> bool:
         return self.settings.region is None and reaches_past_linkage(self.source.variants)
 
-    def _trait(self, name: str, y: Any, cohort: Cohort) -> Trait:
-        trait = make_trait(name, y, self.settings.y_type, cohort, self.strata[0])
+    def _trait(self, name: str) -> Trait:
+        traits, environments = self.prepared.traits, self.prepared.environments
+        trait = make_trait(name, traits[name], traits.y_type, self.strata[0])
         if self.settings.rint and not trait.classes:
             trait = rank_normalised(trait)
         notice(f"{name}: {trait.describe()}{'; rank-normalised' * (trait.raw is not None)}")
         if trait.kind != "nominal":
-            trait = replace(trait, environments=self.settings.environments)
-        elif self.settings.environments:
+            trait = replace(trait, environments=environments)
+        elif environments:
             notice(f"{name} is nominal, so it is not tested with the environments")
         return trait.without_pure_levels()
 
@@ -251,7 +250,11 @@ class Pipeline:
         kinds = np.array([len(trait.classes) for trait in traits])
         return {
             "y": digest(kinds, *(part for trait in traits for part in (trait.rows, trait.values))),
-            "covariates": digest(covariates, np.array(covariates.is_nominal)) if covariates else "",
+            "covariates": digest(
+                covariates, np.array([c.is_factor for c in covariates.columns.values()])
+            )
+            if covariates
+            else "",
         } | (self.kinships.digest if self.kinships else {})
 
     def _batches(self) -> Iterator[dict[str, Load]]:

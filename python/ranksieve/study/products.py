@@ -16,9 +16,9 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._types import Floats, Mask
-from ranksieve.data.covariates import SPARE_PEOPLE
 from ranksieve.stats.chi_square import log_chi_square_tail
 from ranksieve.study.basis import adjusted, extended, orthonormal, whitening
+from ranksieve.study.covariates import SPARE_PEOPLE
 from ranksieve.study.models.linear import TIED_SHARE, Ranked
 from ranksieve.study.models.logistic import fit_class
 from ranksieve.study.traits import Trait

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.schema import Schema
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.budget import Plan
 from ranksieve.study.columns import HIT_BELOW, OMNIBUS, TESTS, rows_named
 from ranksieve.study.inflation import Inflation
@@ -20,7 +22,8 @@ class _WithGaps(ColumnSource):
     """Variants with some further people's calls missing."""
 
     def __init__(self, source: ColumnSource, gaps: Rows) -> None:
-        self.source, self.gaps, self.names = source, gaps, source.names
+        # Without the variants, since its values are on the diploid scale already.
+        self.source, self.gaps, self.schema = source, gaps, Schema(source.names)
         self.n_samples, self.n_features = source.shape
 
     def read(self, span: slice) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ranksieve._checks import InputError, counted, notice
 from ranksieve._types import Floats, Indices, Mask
-from ranksieve.data.covariates import rows_of
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource, rows_of
+from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
 from ranksieve.genotypes.filters import Filters, Verdict

@@ -8,9 +8,11 @@ import numpy as np
 
 from ranksieve._checks import counted, notice
 from ranksieve._types import Array, Indices, Mask
-from ranksieve.data.column import Coded, Covariates
+from ranksieve.data.column import Column
+from ranksieve.data.memory import Covariates
 from ranksieve.data.sexes import FEMALE, MALE, NAMES_FOR_SEX, sexes_in
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.chromosomes import Linkage
 
 _VARIANTS_EXAMINED = 64
@@ -52,9 +54,9 @@ def _sex_linked(source: ColumnSource, everybody: Stratum, adjusts: bool) -> Iter
     if source.variants is None or not source.variants.are(*kinds).any():
         return
     sexes = source.sexes
-    for name, coded in everybody.covariates.columns.items() if everybody.covariates else ():
+    for name, column in everybody.covariates.columns.items() if everybody.covariates else ():
         if sexes is None and name.casefold() in NAMES_FOR_SEX:
-            sexes = sexes_in(name, coded)
+            sexes = sexes_in(name, column)
     for kind in kinds:
         if len(columns := np.flatnonzero(source.variants.are(kind))):
             stratum = replace(everybody, name=kind.name, columns=columns)
@@ -95,7 +97,7 @@ def _with_sex(stratum: Stratum, sexes: Array | None, adjusts: bool) -> Stratum:
         coding += "; sex is a covariate there"
         name = "sex (on its chromosome)" if "sex" in given else "sex"
         stratum = replace(
-            stratum, covariates=Covariates(given | {name: Coded(sexes.astype(float))})
+            stratum, covariates=Covariates(given | {name: Column(sexes.astype(float))})
         )
     notice(
         coding + f"; left out there {counted(n_unknown, 'sample')} of unknown sex" * (n_unknown > 0)

@@ -1,16 +1,15 @@
 """Telling what kind of trait a column is, and who has it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Floats, Rows
-from ranksieve.data.column import code_vector, warn_of_near_twins
-from ranksieve.data.covariates import SPARE_PEOPLE, count_columns, in_pure_levels, rows_of
-from ranksieve.data.prepare import Cohort
-from ranksieve.data.responses import as_numbers
+from ranksieve.data.column import Column
+from ranksieve.data.responses import Response
+from ranksieve.data.source import rows_of
+from ranksieve.study.covariates import SPARE_PEOPLE, count_columns, in_pure_levels
 from ranksieve.study.strata import Stratum
 
 MOST_CLASSES = 50
@@ -117,9 +116,9 @@ class Trait:
         return f"{self.kind}, {people}{classes if self.classes else ''}{lacking}"
 
 
-def make_trait(name: str, y: Any, y_type: str, cohort: Cohort, stratum: Stratum) -> Trait:
-    coded, is_eligible = code_vector(y, "y"), stratum.is_eligible
-    rows = rows_of(is_eligible & cohort.having([coded.values]))
+def make_trait(name: str, column: Column, y_type: str, stratum: Stratum) -> Trait:
+    is_eligible = stratum.is_eligible
+    rows = rows_of(is_eligible & ~np.isnan(column.values))
 
     def trait(kind: str, values: Floats, classes: list[str]) -> Trait:
         n_covariates = count_columns(stratum.covariates, rows)
@@ -130,22 +129,21 @@ def make_trait(name: str, y: Any, y_type: str, cohort: Cohort, stratum: Stratum)
             f"it has a value for only {len(rows)} of the {is_eligible.sum():,} people in the "
             f"study, and needs at least {SPARE_PEOPLE}"
         )
-    levels = np.unique(coded.values[rows])
+    levels = np.unique(column.values[rows])
     if np.isinf(levels).any():
-        raise InputError(f"it is infinite in row {np.isinf(coded.values).argmax()}")
-    is_nominal = y_type == "nominal" or (coded.classes is not None and y_type != "ordered")
+        raise InputError(f"it is infinite in row {np.isinf(column.values).argmax()}")
+    is_nominal = y_type == "nominal" or (column.is_factor and y_type != "ordered")
     if len(levels) > 2 and not is_nominal:
-        return trait("quantitative", as_numbers(coded, y_type, "y")[0][rows], [])
+        return trait("quantitative", Response.of(column, y_type, "y").values[rows], [])
     if len(levels) > MOST_CLASSES:
         raise InputError(
             f"it has {len(levels):,} classes, and a nominal trait may have {MOST_CLASSES}; "
             "if it holds no trait, name the traits with --target"
         )
-    classes = coded.labels(levels)
-    codes = np.searchsorted(levels, coded.values[rows]).astype(float)
+    classes = column.labels(levels)
+    codes = np.searchsorted(levels, column.values[rows]).astype(float)
     if len(levels) == 1:
         raise InputError(f"it is constant: all {len(rows):,} people have {classes[0]}")
-    warn_of_near_twins(name, classes)
     if len(levels) > 2:
         return trait("nominal", codes, classes)
     if _first_is_the_case(*classes):

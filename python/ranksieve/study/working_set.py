@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ranksieve._types import Floats, Indices, Mask, Rows
-from ranksieve.data.source import ColumnSource, ColumnSubset
-from ranksieve.data.spool import Gathered, Spool
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.spool import Spool
+from ranksieve.data.views import ColumnSubset, Gathered
 from ranksieve.execution.budget import Plan
 from ranksieve.genotypes.block import could_be_genotypes
 from ranksieve.genotypes.variants import Variants

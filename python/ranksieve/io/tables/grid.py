@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve._runtime import read_ahead
 from ranksieve._types import Array, Mask
 from ranksieve.data import strings as arrow
-from ranksieve.data.cells import OTHER_MARK, WORDY, Kind, parse, shows_mark
-from ranksieve.data.read_ahead import read_ahead
+from ranksieve.data.cells import OTHER_MARK, WORDY, CellKind, parse, shows_mark
 from ranksieve.data.spool import SpooledMatrix, SpooledTexts
 from ranksieve.io.tables.dialects import COUNTERS, SUMMARIES
 from ranksieve.io.tables.rows import Batch
@@ -29,12 +29,12 @@ class Plan:
 
 
 def is_text(counts: Array) -> Mask:
-    return np.asarray(counts[Kind.WORD] > counts[: Kind.WORD].sum(axis=0))
+    return np.asarray(counts[CellKind.WORD] > counts[: CellKind.WORD].sum(axis=0))
 
 
 def _count_by_column(kinds: Array) -> Array:
-    counts = np.zeros((len(Kind), kinds.shape[1]), np.int32)
-    for kind in Kind:
+    counts = np.zeros((len(CellKind), kinds.shape[1]), np.int32)
+    for kind in CellKind:
         if (found := kinds == kind.value).any():
             counts[kind] = found.sum(axis=0, dtype=np.int32)
     return counts
@@ -45,7 +45,10 @@ class Grid:
         self.plan, columns = plan, np.arange(len(plan.header))
         self.numbers = SpooledMatrix(len(plan.samples or columns), np.float64)
         self.column_texts, self.row_texts = SpooledTexts(), SpooledTexts()
-        self.by_column, self._by_row = np.zeros((len(Kind), len(columns)), np.int32), list[Array]()
+        self.by_column, self._by_row = (
+            np.zeros((len(CellKind), len(columns)), np.int32),
+            list[Array](),
+        )
         self.is_held, self.is_id = np.isin(columns, plan.held), np.isin(columns, plan.ids)
         self.has_say = ~np.isin(columns, plan.ignored)
         self.lines, self.n_counters, self.summary_line, n_summaries = list[int](), 0, 0, 0
@@ -71,10 +74,10 @@ class Grid:
 
     def _add(self, cells: Any) -> None:
         starts, mark = np.arange(0, len(cells), len(self.is_id)), self.plan.mark
-        has_words = self.by_column[WORDY].sum(axis=0) > self.by_column[Kind.NUMBER] / 100
+        has_words = self.by_column[WORDY].sum(axis=0) > self.by_column[CellKind.NUMBER] / 100
         values, kinds = parse(cells, mark, *np.tile([has_words, self.is_id], len(starts)))
         if not self.votes()[mark]:
-            kinds[(kinds == Kind.NUMBER.value) & shows_mark(cells, mark)] = Kind.SHOWS_MARK
+            kinds[(kinds == CellKind.NUMBER.value) & shows_mark(cells, mark)] = CellKind.SHOWS_MARK
         values, kinds = values.reshape(len(starts), -1), kinds.reshape(len(starts), -1)
         self.by_column += _count_by_column(kinds)
         if columns := self.plan.samples:
@@ -93,8 +96,10 @@ class Grid:
     def votes(self) -> dict[str, int]:
         """How many numeric columns show each decimal mark. A sample may have a few words."""
         counts, mark = self.by_column, self.plan.mark
-        has_say = self.has_say & ~(is_text(counts) if self.plan.samples else counts[Kind.WORD] > 0)
-        shown = np.count_nonzero(counts[[Kind.SHOWS_MARK, Kind.FOREIGN]] * has_say, axis=1)
+        has_say = self.has_say & ~(
+            is_text(counts) if self.plan.samples else counts[CellKind.WORD] > 0
+        )
+        shown = np.count_nonzero(counts[[CellKind.SHOWS_MARK, CellKind.FOREIGN]] * has_say, axis=1)
         return {mark: shown[0], OTHER_MARK[mark]: shown[1]}
 
 
@@ -104,7 +109,10 @@ def parsed(
     """By the plan that the first batch suggests, and again if the whole file proves that wrong."""
 
     def refined(grid: Grid) -> Plan:
-        is_numeric, has_numbers = ~is_text(grid.by_column), grid.by_column[: Kind.WORD].sum(axis=0)
+        is_numeric, has_numbers = (
+            ~is_text(grid.by_column),
+            grid.by_column[: CellKind.WORD].sum(axis=0),
+        )
         named = ((k, plan.header[k]) for k in plan.samples or ())
         samples = [
             k for k, n in named if n in known_ids or (is_numeric[k] and (n or has_numbers[k]))

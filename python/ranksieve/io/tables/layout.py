@@ -80,7 +80,7 @@ def unclosed_quote(path: Path, line: int, where: str = "") -> InputError:
 
 def find_layout(file: TextFile) -> Layout:
     lines = _first_lines(file)
-    separator = _find_separator(file.path, lines)
+    separator = file.separator or _find_separator(file.path, lines)
     rows, open_line = split_lines(file.path, lines, separator)
     rows = [(n, row) for n, fields in rows if any(row := list(map(str.strip, fields)))]
     if open_line and len(rows) < 2:

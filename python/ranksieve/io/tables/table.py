@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from ranksieve._arrow import from_texts
 from ranksieve._checks import InputError, clipped, counted, listing, notice
-from ranksieve._types import Array, Indices
-from ranksieve.data.cells import OTHER_MARK, WORDY, Kind, parse_carefully
-from ranksieve.data.column import labels_of
-from ranksieve.data.integers import exact_from_texts
+from ranksieve._types import Array, Mask
+from ranksieve.data.cells import OTHER_MARK, WORDY, CellKind
+from ranksieve.data.column import Column, labels_of, unrounded_texts
+from ranksieve.data.schema import Schema
 from ranksieve.data.spool import SpooledSource
-from ranksieve.data.words import MISSING, is_number
+from ranksieve.data.typer import Origin, typed_cells
+from ranksieve.data.words import is_number
 from ranksieve.io.contents import Contents, Naming, ReadOptions
 from ranksieve.io.ids import Standing, named_ids
 from ranksieve.io.samples import Samples
@@ -24,14 +24,6 @@ from ranksieve.io.tables.layout import Layout, require_no_units
 from ranksieve.io.tables.rows import batches
 from ranksieve.io.tabular import Tabular
 from ranksieve.io.text import TextFile
-
-_FAULTS = {
-    Kind.WORD: "{!r} is not a number, though most of the column is; correct it, write NA, or "
-    "--exclude the column",
-    Kind.FOREIGN: "{!r} has another decimal mark than the rest of the file; use one throughout",
-    Kind.INFINITE: "the value is infinite; correct it or write NA",
-    Kind.UNCLEAR: "{} is ambiguous; name the decimal mark with --decimal , or --decimal .",
-}
 
 
 class Table(Tabular):
@@ -48,15 +40,18 @@ class Table(Tabular):
             self.header, self.not_features = grid.column_texts.get(grid.plan.ids[0]), set()
             self.annotations = range(dialect.n_annotation_rows)
             self._take_ids(self._in_header([header[k] for k in grid.plan.samples], Standing.STATED))
-            source.variants = variants_in_text([grid.column_texts.get(k) for k in dialect.loci_at])
+            variants = variants_in_text([grid.column_texts.get(k) for k in dialect.loci_at])
         else:
-            empty = np.flatnonzero(~grid.counts[: Kind.ABSENT].any(axis=0)).tolist()
+            empty = np.flatnonzero(~grid.counts[: CellKind.ABSENT].any(axis=0)).tolist()
             self.header, self.not_features = header, {k for k in empty if not header[k]}
             self.annotations, self.lines = range(dialect.n_annotations), grid.lines
             self._find_ids()
-        source.names = self.header
-        for k in np.flatnonzero(grid.counts[Kind.INEXACT] * ~self.is_text).tolist():
-            source.corrected |= exact_from_texts(k, super().values(k), partial(self.texts, k))
+            variants = None
+        source.schema = Schema(self.header, variants=variants)
+        for k in np.flatnonzero(grid.counts[CellKind.INEXACT] * ~self.is_text).tolist():
+            parsed_values = super().values(k)
+            exact = unrounded_texts(parsed_values, partial(self.texts, k))
+            source.corrected |= {} if exact is parsed_values else {k: exact}
         vars(self).pop("_last_read", None)  # from before those corrections
 
     def _parse(self, layout: Layout) -> None:
@@ -149,11 +144,8 @@ class Table(Tabular):
     def values(self, column: int, as_labels: bool = False) -> Array:
         if column in self.id_columns[self.samples.fids is not None :][:1]:
             raise InputError(f"{self.path}: column {self.header[column]!r} holds sample IDs")
-        if self.is_text[column] or (as_labels and self.grid.counts[Kind.WORD, column]):
-            texts = self.texts(column)
-            label_of = {text: text for text in set(texts).difference(MISSING)}
-            return np.array(list(map(label_of.get, texts)), dtype=object)
-        self._require_numbers(np.array([column]))
+        if self._need_the_typer(slice(column, column + 1)).any():
+            return self._typed(column, as_labels).to_array()
         values = super().values(column)
         is_declared = column in self.layout.factors and not self.grid.plan.samples
         # Two classes are the same as numbers, and keep their order that way.
@@ -161,22 +153,39 @@ class Table(Tabular):
             return labels_of(np.where(values == -9, np.nan, values))
         return values
 
-    def candidates(self, taken: Indices) -> Indices:
-        columns = super().candidates(taken)
-        self._require_numbers(columns[~self.is_text[columns]])
-        return columns
+    def text_columns(self) -> list[int]:
+        return np.flatnonzero(self._need_the_typer(slice(None))).tolist()
 
-    def _require_numbers(self, columns: Indices) -> None:
-        plan, votes, has = self.grid.plan, self.grid.votes(), self.grid.counts[:, columns] > 0
+    def column(self, column: int) -> Column:
+        return self._typed(column)
+
+    def _need_the_typer(self, columns: slice) -> Mask:
+        """Tell which columns hold more than the plain numbers that the first pass has parsed."""
+        has = self.grid.counts[:, columns] > 0
+        is_odd = has[[CellKind.WORD, CellKind.FOREIGN, CellKind.INFINITE]].any(axis=0)
+        is_unclear = has[CellKind.UNCLEAR] & ~has[CellKind.SHOWS_MARK]
+        return np.asarray(is_odd | (is_unclear & (not self._origin.is_mark_certain)))
+
+    @cached_property
+    def _origin(self) -> Origin:
+        """What the whole file says of its decimal mark."""
+        mark, votes, is_given = self.grid.plan.mark, self.grid.votes(), bool(self.options.decimal)
         # 1,234 or 1.234 takes the mark of its own column, or else that of all the others.
-        is_agreed = votes[plan.mark] and not votes[OTHER_MARK[plan.mark]]
-        is_known = self.options.decimal or (is_agreed and plan.mark != self.layout.separator)
-        has[Kind.UNCLEAR] &= ~has[Kind.SHOWS_MARK] & (not is_known)
-        for kind, fault in _FAULTS.items():
-            for column in columns[has[kind]][:1].tolist():
-                texts = self.texts(column)
-                values, kinds = parse_carefully(from_texts(texts), plan.mark)
-                row = int(np.argmax(np.isinf(values) if kind == Kind.INFINITE else kinds == kind))
-                line, field = (column, plan.samples[row]) if plan.samples else (row, column)
-                place = f"line {self.grid.lines[line]}, column {clipped(plan.header[field])!r}"
-                raise InputError(f"{self.path}, {place}: {fault.format(clipped(texts[row]))}")
+        is_agreed = votes[mark] and not votes[OTHER_MARK[mark]] and mark != self.layout.separator
+        is_shown = is_given or any(votes.values())
+        return Origin("", None, True, mark, is_shown, is_given or bool(is_agreed))
+
+    def _typed(self, column: int, as_labels: bool = False) -> Column:
+        plan = self.grid.plan
+
+        def place(row: int) -> str:
+            line, field = (column, plan.samples[row]) if plan.samples else (row, column)
+            return (
+                f"{self.path}, line {self.grid.lines[line]}, column {clipped(plan.header[field])!r}"
+            )
+
+        name = f"{self.path}, column {clipped(self.header[column])!r}"
+        as_labels = as_labels and self.grid.counts[CellKind.WORD, column] > 0
+        return typed_cells(
+            self.texts(column), replace(self._origin, name=name, place=place), as_labels
+        )

@@ -1,7 +1,7 @@
 """Molecular traits in windows: checking the request, and running its passes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_flag, counted, listing, notice
+from ranksieve._runtime import one_blas_thread
 from ranksieve._types import Floats
-from ranksieve.data.column import code_vector, named_columns
-from ranksieve.data.covariates import rows_of, with_its_covariates
-from ranksieve.data.prepare import Cohort
+from ranksieve.data.prepare import Prepared, prepare
 from ranksieve.data.relatedness import warn_of_relatives
+from ranksieve.data.source import ColumnSource, rows_of
 from ranksieve.execution.blocks import Executor, executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
@@ -23,14 +23,17 @@ from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
 from ranksieve.io.positions import Start, read_starts, starts_of
+from ranksieve.io.tabular import Tabular
 from ranksieve.io.variables import Traits
 from ranksieve.study.cis.result import CisStudy
 from ranksieve.study.cis.scan import CisScan
 from ranksieve.study.cis.windows import FARTHEST, Windows, places_of_starts
-from ranksieve.study.gwas import placed
+from ranksieve.study.covariates import checked_covariates
+from ranksieve.study.gwas import GWAS, placed
 from ranksieve.study.strata import strata_of
 
 CHECKPOINT_FORMAT = 1
+CIS = replace(GWAS, name="cis")
 
 
 def cis(
@@ -39,6 +42,8 @@ def cis(
     positions: Any = None,
     *,
     covariates: Any = None,
+    numeric: str | Sequence[str] = (),
+    missing_values: Any = None,
     window: int = 1_000_000,
     chromosomes: Any = None,
     variant_positions: Any = None,
@@ -64,8 +69,7 @@ def cis(
     X : matrix, shape (n, p)
         Genotypes, as in `gwas`.
     y : frame or mapping of numeric traits, with a row for each of X's, optional
-        By default the traits of an X that `read` opened with `pheno`. Its covariates are then the
-        default too.
+        By default the traits of an X that `read` opened with `pheno`.
     positions : path, frame or mapping, optional
         Each trait's chromosome and start, as in `{"APOE": ("19", 44_905_796)}`. By default those
         in the phenotype BED that y comes from.
@@ -73,7 +77,7 @@ def cis(
         A trait's variants lie within this many base pairs of its start.
     chromosomes, variant_positions : array_like, shape (p,), optional
         For an X that doesn't say where its variants lie.
-    covariates, autosomes, rint, maf, mac, max_missing, min_hwe
+    covariates, numeric, missing_values, autosomes, rint, maf, mac, max_missing, min_hwe
         As in `gwas`.
     n_threads, progress, memory, checkpoint, client
         As in `gwas`. None changes a bit of the result.
@@ -98,12 +102,19 @@ def cis(
     if y is None:
         if not hasattr(X, "traits"):
             raise InputError("give the traits as y, or open X with read(..., pheno=FILE)")
-        y, covariates = X.traits, X.given if covariates is None else covariates
-    cohort, traits = Cohort.of(X, y, covariates, "X", "covariates"), named_columns(y)[0]
-    cohort = replace(
-        cohort, source=placed(cohort.source, chromosomes, autosomes, variant_positions)
+        y = X.traits
+    prepared = prepare(
+        CIS,
+        X,
+        y,
+        covariates,
+        missing_values=missing_values,
+        numeric=numeric,
+        memory=execution.budget,
     )
-    return run_cis(cohort, traits, starts_for(traits, positions), settings, execution)
+    source = placed(prepared.source, chromosomes, autosomes, variant_positions)
+    starts = _starts_for(prepared.traits.given, positions)
+    return _run(replace(prepared, source=source), starts, settings, execution)
 
 
 @dataclass(frozen=True)
@@ -120,12 +131,11 @@ class CisSettings:
         )
 
 
-def starts_for(
-    traits: Mapping[str, Any], positions: Any, encoding: str | None = None
-) -> dict[str, Start]:
+def _starts_for(traits: Mapping[str, Any], positions: Any) -> dict[str, Start]:
     names = list(map(str, traits))
+    pheno = traits.variables.pheno if isinstance(traits, Traits) else None
+    encoding = pheno.table.options.encoding if pheno and isinstance(pheno.table, Tabular) else None
     if positions is None:
-        pheno = traits.variables.pheno if isinstance(traits, Traits) else None
         if pheno is None or pheno.table.source.variants is None:
             raise InputError(
                 f"{pheno.table.path if pheno else 'y'} doesn't say where its traits lie; give a "
@@ -137,29 +147,23 @@ def starts_for(
     return starts_of(positions, names)
 
 
-def run_cis(
-    cohort: Cohort,
-    traits: Mapping[str, Any],
-    starts: Mapping[str, Start],
-    settings: CisSettings,
-    execution: Execution,
+def _run(
+    prepared: Prepared, starts: Mapping[str, Start], settings: CisSettings, execution: Execution
 ) -> CisStudy:
-    from threadpoolctl import threadpool_limits
-
-    source, names = cohort.source, list(map(str, traits))
+    source, names = prepared.source, list(prepared.traits)
     if (
         (variants := source.variants) is None
         or "chromosome" not in variants
         or not (variants.positions > 0).any()
     ):
         raise InputError(
-            f"{cohort.role} doesn't say where its variants lie; use a genotype file, or give "
+            "the data doesn't say where its variants lie; use a genotype file, or give "
             "chromosomes= and variant_positions="
         )
-    cohort.notice_of_missing_codes()
     own = [starts.get(name) for name in names]
-    places, (is_in, covariates) = places_of_starts(own, variants), with_its_covariates(cohort)
-    values, reasons = _values_of(traits, starts, cohort)
+    places = places_of_starts(own, variants)
+    is_in, covariates = prepared.is_in, checked_covariates(prepared)
+    values, reasons = _values_of(prepared, starts)
     scans = [
         CisScan(stratum, windows, values, settings.filters, settings.rint)
         for stratum in strata_of(source, is_in, covariates)
@@ -172,11 +176,11 @@ def run_cis(
             f"{listing([*dict.fromkeys(s.chromosome for s in starts.values())]) or 'none'}"
         )
     study = CisStudy(names, np.array([s.position if s else 0 for s in own]), source.described())
-    with threadpool_limits(1, "blas"), executing(execution, "variants") as executor:
+    with one_blas_thread(), executing(execution, "variants") as executor:
         executor.beside = values.nbytes
         plans = [executor.plan(source, scan.needs(source)) for scan in scans]
         if execution.checkpoint:
-            _open_journal(execution.checkpoint, executor, cohort, scans, settings)
+            _open_journal(execution.checkpoint, executor, source, scans, settings)
         people = rows_of(is_in & ~np.isnan(values).all(axis=0))
         warn_of_relatives(source, people, "leave one of each pair out with --remove")
         for scan, plan in zip(scans, plans, strict=True):
@@ -187,37 +191,42 @@ def run_cis(
     return study
 
 
-def _values_of(
-    traits: Mapping[str, Any], starts: Mapping[str, Start], cohort: Cohort
-) -> tuple[Floats, dict[int, str]]:
-    """A row for each trait, and why some have none."""
-    values, reasons = np.full((len(traits), cohort.source.n_samples), np.nan), {}
-    for k, key in enumerate(traits):
-        if str(key) not in starts:
+def _values_of(prepared: Prepared, starts: Mapping[str, Start]) -> tuple[Floats, dict[int, str]]:
+    """Return a row for each trait, and why some have none."""
+    values = np.full((len(prepared.traits), prepared.source.n_samples), np.nan)
+    reasons = {}
+    for k, name in enumerate(prepared.traits):
+        if name not in starts:
             reasons[k] = "there is no position"
-            continue
-        coded = code_vector(traits[key], f"the trait {key!r}")
-        cohort.require_length(cohort.role, values.shape[1], "y", len(coded.values))
-        if coded.classes is not None or np.isinf(coded.values).any():
+        elif (column := prepared.traits[name]).is_factor or np.isinf(column.values).any():
             reasons[k] = "some values are text or infinite"
         else:
-            values[k] = coded.values
+            values[k] = column.values
     return values, reasons
 
 
 def _open_journal(
-    path: Path, executor: Executor, cohort: Cohort, scans: list[CisScan], settings: CisSettings
+    path: Path,
+    executor: Executor,
+    source: ColumnSource,
+    scans: list[CisScan],
+    settings: CisSettings,
 ) -> None:
     def digests() -> dict[str, str]:
-        strata, variants = [scan.stratum for scan in scans], cohort.source.variants
+        strata, variants = [scan.stratum for scan in scans], source.variants
         assert variants is not None
         people = [a for s in strata for a in (s.is_eligible, s.is_male) if a is not None]
-        given = [a for s in strata if (c := s.covariates) for a in (c, np.array(c.is_nominal))]
+        given = [
+            a
+            for s in strata
+            if (c := s.covariates)
+            for a in (c, np.array([each.is_factor for each in c.columns.values()]))
+        ]
         return {
             "a trait": digest(scans[0].values),
             "a position": digest(*(a for scan in scans for a in vars(scan.windows).values())),
             "a covariate, a sex or a ploidy": digest(*people, *given, variants.ploidy),
-            "X": hasher(cohort.source).hexdigest(),
+            "X": hasher(source).hexdigest(),
         }
 
     file = CheckpointFile(path, "cis", CHECKPOINT_FORMAT)

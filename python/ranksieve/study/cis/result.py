@@ -14,8 +14,8 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._arrow import from_numbers, from_texts
 from ranksieve._checks import counted
+from ranksieve._runtime import read_ahead
 from ranksieve._types import Floats, Indices
-from ranksieve.data.read_ahead import read_ahead
 from ranksieve.data.spool import Spool
 from ranksieve.genotypes.variants import Variants
 from ranksieve.reporting.files import check_writable, replacing

@@ -9,13 +9,13 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve._runtime import in_threads
 from ranksieve._types import Floats
-from ranksieve.data.covariates import SPARE_PEOPLE, count_columns, rows_of
-from ranksieve.data.source import ColumnSource
+from ranksieve.data.source import ColumnSource, rows_of
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.genotypes.block import Genotypes
 from ranksieve.genotypes.filters import Filters, Verdict
 from ranksieve.study.cis.windows import Windows
 from ranksieve.study.columns import FIELDS, rows_named
+from ranksieve.study.covariates import SPARE_PEOPLE, count_columns
 from ranksieve.study.models.fitting import (
     fit_null_model,
     fitting_bytes,
@@ -72,7 +72,7 @@ class CisScan:
     def __call__(
         self, source: ColumnSource, first: int, plan: Plan
     ) -> Iterator[tuple[slice, list[Floats]]]:
-        widest = self.windows.block_width * source.bytes_per_value * source.n_samples
+        widest = self.windows.block_width * source.storage.bytes_per_value * source.n_samples
         spans = source.spans(int(min(plan.block_bytes / plan.n_threads, widest)) + 1)
         blocks = self._blocks(source, spans, first)
         return in_threads(partial(self._test, source, first), blocks, plan.n_threads)

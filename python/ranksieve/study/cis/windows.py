@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._types import Array, Indices
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.schema import Schema
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.chromosomes import Linkage, bare
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.positions import Start
@@ -81,9 +83,8 @@ class Windows:
 class _Reordered(ColumnSubset):
     """Columns in any order."""
 
-    @property
-    def _is_whole(self) -> bool:
-        return False
+    def _sliced_schema(self) -> Schema:
+        return self.source.schema.of_columns(self.columns)
 
     def read(self, span: slice) -> Array:
         return self.take(np.arange(span.start, span.stop))
@@ -95,6 +96,6 @@ class _Reordered(ColumnSubset):
     def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
         return False
 
-    def shard(self, span: slice) -> ColumnSource:
+    def detached(self, span: slice) -> ColumnSource:
         rising, places = np.unique(self.columns[span], return_inverse=True)
-        return _Reordered(ColumnSubset(self.source, rising).shard(slice(0, len(rising))), places)
+        return _Reordered(ColumnSubset(self.source, rising).detached(slice(0, len(rising))), places)

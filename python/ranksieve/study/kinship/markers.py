@@ -7,8 +7,10 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, notice
 from ranksieve._types import Array, Floats, Indices, Rows
-from ranksieve.data.source import ColumnSource, ColumnSubset
+from ranksieve.data.schema import Storage
+from ranksieve.data.source import ColumnSource
 from ranksieve.data.spool import Spool
+from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.block import could_be_genotypes, packed_calls
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.genotypes.variants import Variants
@@ -31,7 +33,7 @@ def _folds_of(variants: Variants | None, fold_by_name: dict[str, int], columns: 
 class Packed(ColumnSource):
     """Some people's calls, or their dosages rounded, as a .bed holds them."""
 
-    encoding, bytes_per_value = "bed", 0.25
+    storage = Storage(0.25, "bed")
 
     def __init__(self, source: ColumnSource, rows: Rows) -> None:
         self.n_samples, self.n_features = len(rows), source.n_features
@@ -122,7 +124,7 @@ def choose_markers(source: ColumnSource, rows: Rows, most: int | None, n_threads
 
 def _packed(source: ColumnSource, rows: Rows) -> tuple[ColumnSource, Rows]:
     """A .bed is read in place, unless most of its people would be read for nothing."""
-    if source.encoding == "bed" and 2 * len(rows) > source.n_samples:
+    if source.storage.encoding == "bed" and 2 * len(rows) > source.n_samples:
         return source, rows
     return Packed(source, rows), np.arange(len(rows), dtype=np.int32)
 
@@ -136,7 +138,7 @@ def _count(packed: ColumnSource, rows: Rows, n_threads: int) -> Array:
 
 def _whole_input(source: ColumnSource) -> Variants | None:
     """The variants before the user's filters."""
-    return (isinstance(source, ColumnSubset) and source.source.variants) or source.variants
+    return source.unfiltered.variants or source.variants
 
 
 def _candidates(source: ColumnSource) -> Indices:

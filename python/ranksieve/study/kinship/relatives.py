@@ -11,7 +11,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._types import Indices, Mask
-from ranksieve.data.memory import as_source
+from ranksieve.data.prepare import Method, prepare
 from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.checkpoints import digest
@@ -30,6 +30,7 @@ from ranksieve.study.traits import Trait
 _FEWEST_THINNED, _MOST_THINNED = 20_000, 100_000
 # The solvers take at most this share of the memory that one trait's pass leaves.
 _SOLVERS_SHARE = 0.7
+_GRM = Method("a kinship", "none", x_role="kinship_from", takes_text=False)
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def checked_relatives(
         return None
     paths = kinship_from if isinstance(kinship_from, list | tuple) else [kinship_from]
     if all(isinstance(path, str | PathLike) for path in paths):
-        kinship_from = read(paths, autosomes=autosomes)
-    source = None if kinship_from is None else as_source(kinship_from, "kinship_from")
+        kinship_from = read(paths, autosomes=autosomes, text=False)
+    source = None if kinship_from is None else prepare(_GRM, kinship_from).source
     return Relatives(source, null_model_path(null_model, checkpoint))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, counted
 from ranksieve._types import Floats
-from ranksieve.data.column import Covariates
-from ranksieve.data.covariates import in_pure_levels
+from ranksieve.data.memory import Covariates
 from ranksieve.study.basis import WIDE, adjusted_among_called, orthonormal
 from ranksieve.study.columns import FIELDS
+from ranksieve.study.covariates import in_pure_levels
 from ranksieve.study.design import Design
 from ranksieve.study.models.protocol import NullModel, Residual
 from ranksieve.study.traits import Trait
@@ -192,14 +192,14 @@ def _separator(move: Floats, trait: Trait, covariates: Covariates) -> str:
     """The covariate, or the level of one, that best matches the direction of separation."""
     best, culprit = -1.0, ""
     move = move - move.mean()
-    for name, coded in covariates.columns.items():
-        values = coded.values[trait.rows]
-        if coded.classes is None:
+    for name, column in covariates.columns.items():
+        values = column.values[trait.rows]
+        if not column.is_factor:
             candidates = iter([(name, values)])
         else:
             levels = np.unique(values).astype(int)
-            candidates = ((f"{name}={coded.classes[k]}", values == k) for k in levels)
-        for label, column in candidates:
-            if (deviation := column.std()) and (match := abs(move @ column) / deviation) > best:
+            candidates = ((f"{name}={column.type.levels[k]}", values == k) for k in levels)
+        for label, each in candidates:
+            if (deviation := each.std()) and (match := abs(move @ each) / deviation) > best:
                 best, culprit = match, label
     return culprit

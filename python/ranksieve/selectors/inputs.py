@@ -1,0 +1,97 @@
+"""A table's columns as a network's inputs: numbers, and indicators of levels and of missing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, listing
+from ranksieve._types import Floats, Indices, Rows
+from ranksieve.data.column import label_of
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.typer import are_alleles, level_key
+from ranksieve.data.views import values_of
+from ranksieve.data.words import PLACEHOLDERS
+
+# A rarer level has no input of its own, nor has any past the most.
+_LEAST_IN_A_LEVEL, _MOST_LEVELS = 5, 64
+
+
+@dataclass(frozen=True)
+class Input:
+    """One number that a network gets from a column."""
+
+    column: int
+    #: It is the column's value, unless it indicates a level or a missing value.
+    level: str | None = None
+    marks_missing: bool = False
+
+    @property
+    def is_value(self) -> bool:
+        return self.level is None and not self.marks_missing
+
+
+def inputs_of(source: ColumnSource, rows: Rows, marks_missing: bool) -> list[Input]:
+    """List the inputs of every column. A factor's commonest level is its baseline, and has none."""
+    inputs = []
+    for span in source.spans(widened=True):
+        columns = np.arange(span.start, span.stop)
+        for column, values in zip(columns.tolist(), values_of(source, columns, rows), strict=True):
+            is_missing = np.isnan(values)
+            if (column_type := source.type_of(column)).is_factor:
+                counts = np.bincount(values[~is_missing].astype(int))
+                others = np.argsort(-counts, kind="stable")[1:_MOST_LEVELS]
+                least = min(_LEAST_IN_A_LEVEL, counts[others].max(initial=1))
+                levels = (column_type.levels[k] for k in others[counts[others] >= least])
+                inputs += [Input(column, level=label_of(level)) for level in levels]
+            else:
+                inputs.append(Input(column))
+            if marks_missing and _LEAST_IN_A_LEVEL <= is_missing.sum() < len(rows):
+                inputs.append(Input(column, marks_missing=True))
+    return inputs
+
+
+def owners_of(inputs: list[Input]) -> Indices:
+    """Return the column that each input comes from."""
+    return np.array([each.column for each in inputs], np.int64)
+
+
+def input_values(source: ColumnSource, inputs: list[Input], role: str = "X") -> Floats:
+    """Return a column for each input, with NaN where the table's is missing.
+
+    Levels are found by their spelling, so the table may be another than the inputs were made for.
+    """
+    columns, places = np.unique(owners_of(inputs), return_inverse=True)
+    stored = values_of(source, columns, np.arange(source.n_samples, dtype=np.int32))
+    out = stored[places]
+    for values, each in zip(out, inputs, strict=True):
+        column_type = source.type_of(each.column)
+        if each.level is not None:
+            levels = column_type.levels or np.unique(values[~np.isnan(values)]).tolist()
+            codes = range(len(levels)) if column_type.levels else levels
+            wanted = [codes[k] for k in _places_of(each.level, levels)]
+            values[:] = np.where(np.isnan(values), np.nan, np.isin(values, wanted))
+        elif column_type.is_factor and not _are_placeholders(column_type.levels):
+            if each.is_value:
+                raise InputError(
+                    f"{source.label_of_column(each.column)} of {role} holds text "
+                    f"({listing(column_type.levels, 3)}), but held numbers when it was fitted"
+                )
+            values[:] = np.isnan(values)
+        else:
+            known = values + np.nan if column_type.is_factor else values
+            values[:] = np.isnan(known) if each.marks_missing else known
+    return np.asarray(out.T)
+
+
+def _places_of(level: str, levels: Any) -> list[int]:
+    labels = list(map(label_of, levels))
+    if level in labels:
+        return [labels.index(level)]
+    alike = [k for k, label in enumerate(labels) if level_key(label) == level_key(level)]
+    return [] if are_alleles([level, *(labels[k] for k in alike)], n_levels=2) else alike
+
+
+def _are_placeholders(levels: Any) -> bool:
+    """Tell whether a few new rows' text, such as "unknown", stands where numbers are missing."""
+    return all(str(level).casefold() in PLACEHOLDERS for level in levels)
