@@ -18,8 +18,8 @@ from baselines import seconds
 from commands import files, gwas
 from ranksieve import simulate
 from ranksieve.genotypes.variants import Variants
-from ranksieve.reporting.figures import save_figure
-from ranksieve.reporting.study_plots import Mark, study_figure
+from ranksieve.plots.figures import save_figure
+from ranksieve.plots.study import Mark, study_figure
 from targets import missed
 
 needs_plink2 = pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ranksieve.study.columns import COLUMNS, side_columns
-from ranksieve.study.loci_table import CREDIBLE_COLUMNS, LOCUS_COLUMNS
+from ranksieve._gwas.output.tables import CREDIBLE_COLUMNS, LOCUS_COLUMNS
+from ranksieve._gwas.scan.columns import COLUMNS, side_columns
 from support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)

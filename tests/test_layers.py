@@ -15,16 +15,18 @@ PACKAGE = ROOT / "python" / "ranksieve"
 LAYERS = [
     "genotypes",
     "data",
+    "numerics",
     "io",
-    "stats",
+    "plots",
+    "dependence",
     "metrics",
-    "reporting",
     "execution",
+    "pairs",
     "ops",
     "nn",
-    "search",
-    "study",
-    "sieving",
+    "_foci",
+    "_gwas",
+    "_sieve",
     "selectors",
     "simulate",
     "recipes",
@@ -39,10 +41,13 @@ def layers_imported_by(path):
                 yield f"{node.module}.{alias.name}".split(".")[1]
 
 
-@pytest.mark.parametrize("layer", ["_[!_]*", *LAYERS])
+@pytest.mark.parametrize("layer", ["_*", *LAYERS])
 def test_imports_run_one_way(layer):
-    files = [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
-    files = [path for path in files if path.name != "_stored.py"]
+    files = [*PACKAGE.glob(f"{layer}.py"), *(PACKAGE / layer).rglob("*.py")]
+    files = [
+        path for path in files if path.name != "_stored.py" and not path.name.startswith("__m")
+    ]
+    files = [path for path in files if path != PACKAGE / "__init__.py"]
     above = LAYERS[LAYERS.index(layer) + 1 :] if layer in LAYERS else LAYERS
     assert files
     assert not [(path.name, n) for path in files for n in layers_imported_by(path) if n in above]
@@ -70,7 +75,7 @@ def test_no_files_import_each_other_in_a_circle():
         if path.name not in ("__init__.py", "_stored.py")
     }
     imports = {name: files.keys() & modules_imported_by(path) for name, path in files.items()}
-    assert "ranksieve.study.passes" in imports["ranksieve.study.scan"]
+    assert "ranksieve._gwas.scan.passes" in imports["ranksieve._gwas.scan.scan"]
     assert len(list(TopologicalSorter(imports).static_order())) == len(files)
 
 

@@ -5,18 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 from ranksieve import _core, _stored
 from ranksieve._checks import InputError, RanksieveWarning
+from ranksieve._gwas.gwas import gwas
+from ranksieve._gwas.output.study import Study
 from ranksieve.execution.progress import Progress
 from ranksieve.io.dataset import Dataset, read
-from ranksieve.study.gwas import gwas
-from ranksieve.study.result import Study
 
 if TYPE_CHECKING:
     from ranksieve import metrics as metrics
     from ranksieve import nn as nn
     from ranksieve import ops as ops
     from ranksieve import simulate as simulate
-    from ranksieve.search.foci import foci
-    from ranksieve.search.result import FOCIResult
+    from ranksieve._foci.foci import foci
+    from ranksieve._foci.result import FOCIResult
+    from ranksieve._gwas.cis.cis import cis
+    from ranksieve._gwas.cis.result import CisStudy
+    from ranksieve._sieve.result import SieveResult
+    from ranksieve._sieve.sieve import sieve
+    from ranksieve.dependence.codec import codec
+    from ranksieve.dependence.significance import codec_test, xi_test
+    from ranksieve.dependence.xi import xi
+    from ranksieve.numerics.ranks import rank
     from ranksieve.selectors.concrete import ConcreteSelector as ConcreteSelector
     from ranksieve.selectors.diffoci import DifFOCISelector as DifFOCISelector
     from ranksieve.selectors.diffoci import DifFOCITransformer as DifFOCITransformer
@@ -25,14 +33,6 @@ if TYPE_CHECKING:
     from ranksieve.selectors.rate_classifier import RateClassifier as RateClassifier
     from ranksieve.selectors.sieve import SieveSelector
     from ranksieve.selectors.stability import StabilitySelector
-    from ranksieve.sieving.result import SieveResult
-    from ranksieve.sieving.sieve import sieve
-    from ranksieve.stats.codec import codec
-    from ranksieve.stats.rank import rank
-    from ranksieve.stats.significance import codec_test, xi_test
-    from ranksieve.stats.xi import xi
-    from ranksieve.study.cis.cis import cis
-    from ranksieve.study.cis.result import CisStudy
 
 __version__: str = _core.version
 _stored.find_former_modules()
@@ -64,25 +64,25 @@ __all__ = [
 
 # These load on first use. The estimators import scikit-learn or torch, which takes seconds.
 _HOMES = {
-    "CisStudy": "study.cis.result",
+    "CisStudy": "_gwas.cis.result",
     "ConcreteSelector": "selectors.concrete",
     "DifFOCISelector": "selectors.diffoci",
     "DifFOCITransformer": "selectors.diffoci",
-    "FOCIResult": "search.result",
+    "FOCIResult": "_foci.result",
     "FOCISelector": "selectors.foci",
     "MirrorSelector": "selectors.mirror",
     "RateClassifier": "selectors.rate_classifier",
-    "SieveResult": "sieving.result",
+    "SieveResult": "_sieve.result",
     "SieveSelector": "selectors.sieve",
     "StabilitySelector": "selectors.stability",
-    "cis": "study.cis.cis",
-    "codec": "stats.codec",
-    "codec_test": "stats.significance",
-    "foci": "search.foci",
-    "rank": "stats.rank",
-    "sieve": "sieving.sieve",
-    "xi": "stats.xi",
-    "xi_test": "stats.significance",
+    "cis": "_gwas.cis.cis",
+    "codec": "dependence.codec",
+    "codec_test": "dependence.significance",
+    "foci": "_foci.foci",
+    "rank": "numerics.ranks",
+    "sieve": "_sieve.sieve",
+    "xi": "dependence.xi",
+    "xi_test": "dependence.significance",
 }
 _MODULES = ("metrics", "nn", "ops", "simulate")
 

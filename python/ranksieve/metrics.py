@@ -14,7 +14,7 @@ from sklearn.metrics import roc_curve
 from ranksieve._checks import InputError, check_number, is_instance
 from ranksieve._types import Floats
 from ranksieve.data.memory import as_real_array
-from ranksieve.stats.leakage import leakage
+from ranksieve.dependence.leakage import leakage
 
 __all__ = [
     "fnr_at_fpr",

@@ -14,7 +14,7 @@ import pytest
 import ranksieve as rs
 from ranksieve import simulate
 from ranksieve.genotypes.variants import Variants
-from ranksieve.reporting.study_plots import Mark, study_figure
+from ranksieve.plots.study import Mark, study_figure
 from support import formats
 
 N, P = 600, 200
@@ -489,6 +489,6 @@ def test_bad_arguments(cohort, change, message):
 
 def test_a_null_model_that_doesn_t_converge(cohort, monkeypatch):
     people, x = cohort
-    monkeypatch.setattr("ranksieve.study.models.logistic._MOST_STEPS", 2)
+    monkeypatch.setattr("ranksieve._gwas.models.logistic._MOST_STEPS", 2)
     with pytest.raises(rs.InputError, match="doesn't converge in 2 steps"):
         rs.gwas(x, people.LDL > 5, covariates=people.age)

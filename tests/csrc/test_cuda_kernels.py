@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 import ranksieve as rs
 from ranksieve import ops
+from ranksieve._foci.device import DeviceScorer
+from ranksieve.dependence.codec import CODEC
+from ranksieve.dependence.problem import formula_problem
+from ranksieve.dependence.step import Question, scan
 from ranksieve.ops import _arguments, _library, _value_checks
-from ranksieve.search.device import DeviceScorer
-from ranksieve.stats.codec import CODEC
-from ranksieve.stats.problem import formula_problem
-from ranksieve.stats.step import Question, scan
 from support import cuda_cases, shapes
 from support.cuda_cases import CHECKS, assert_like_the_cpu, data, in_a_graph, name_of
 from support.emulation import (

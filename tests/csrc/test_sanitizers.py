@@ -15,21 +15,21 @@ pytestmark = pytest.mark.slow
 THREADED = ["csrc/test_threads.py"]
 MEMORY = "address,undefined,float-cast-overflow"
 AGAINST_BRUTE_FORCE = [
-    "stats/test_step.py::test_matches_brute_force",
-    "stats/test_step.py::test_near_ties_with_a_row_of_the_same_genotype",
-    "stats/test_step.py::test_unscaled_values_beyond_float32",
-    "stats/test_step.py::test_every_algorithm_draws_the_same_missing_values",
-    "search/test_calibration.py::test_permuted_scores_match_brute_force",
-    "search/test_invariance.py::test_types_and_layouts",
+    "dependence/test_step.py::test_matches_brute_force",
+    "dependence/test_step.py::test_near_ties_with_a_row_of_the_same_genotype",
+    "dependence/test_step.py::test_unscaled_values_beyond_float32",
+    "dependence/test_step.py::test_every_algorithm_draws_the_same_missing_values",
+    "foci/test_calibration.py::test_permuted_scores_match_brute_force",
+    "foci/test_invariance.py::test_types_and_layouts",
     "genotypes/test_block.py",
-    "study/test_study_statistics.py::test_packed_calls_of_any_shape",
-    "stats/test_xi.py::test_matches_brute_force",
-    "study/test_sex_chromosomes.py::test_each_chromosome_against_least_squares",
-    "stats/test_neighbors.py::test_responses_and_permutations_share_a_search",
-    "stats/test_bad_input.py",
-    "stats/test_codec.py",
+    "gwas/test_study_statistics.py::test_packed_calls_of_any_shape",
+    "dependence/test_xi.py::test_matches_brute_force",
+    "gwas/test_sex_chromosomes.py::test_each_chromosome_against_least_squares",
+    "dependence/test_neighbors.py::test_responses_and_permutations_share_a_search",
+    "dependence/test_bad_input.py",
+    "dependence/test_codec.py",
     "io/test_plink.py",
-    "stats/test_rank.py",
+    "dependence/test_rank.py",
 ]
 
 

@@ -9,10 +9,11 @@ import torch
 
 import ranksieve as rs
 from ranksieve import _core
-from ranksieve.execution import device_pairs, options
-from ranksieve.sieving import device_bins
-from ranksieve.study import device_sums
-from ranksieve.study.columns import FIELDS
+from ranksieve._gwas.scan import device_sums
+from ranksieve._gwas.scan.columns import FIELDS
+from ranksieve._sieve import device_bins
+from ranksieve.execution import options
+from ranksieve.pairs import device as device_pairs
 from support.cuda_cases import name_of
 from support.device_cases import PASSES, assert_like_the_kernel
 from support.studies import assert_same, small_cohort

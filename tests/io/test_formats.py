@@ -10,7 +10,7 @@ import torch
 import ranksieve as rs
 from ranksieve.data import spool
 from ranksieve.execution import budget
-from ranksieve.io import h5ad, npy, vcf
+from ranksieve.io.formats import h5ad, npy, vcf
 from support import DATA, formats
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.io import limits
+from ranksieve.io.text import limits
 
 CAPPED = """
 import resource, sys

@@ -38,7 +38,7 @@ def scores_in_a_child(_):
 def test_forked_processes_share_no_file_position(y, monkeypatch, name):
     monkeypatch.setattr(spool, "_KEPT_IN_MEMORY", 100)
     monkeypatch.setattr(spool, "_LEAST_BATCH", 100)
-    monkeypatch.setattr("ranksieve.io.text._BLOCK_BYTES", 1000)
+    monkeypatch.setattr("ranksieve.io.text.lines._BLOCK_BYTES", 1000)
     monkeypatch.setitem(globals(), "_shared", (rs.read(name), y))
     expected = scores_in_a_child(0)
     with multiprocessing.get_context("fork").Pool(4) as pool:
@@ -202,7 +202,7 @@ def put(name, place, value):
     ],
 )
 def test_a_sparse_h5ad_out_of_range(y, cli, monkeypatch, name, damage):
-    monkeypatch.setattr("ranksieve.io.h5ad.survives", lambda path: True)
+    monkeypatch.setattr("ranksieve.io.formats.h5ad.survives", lambda path: True)
     with h5py.File(name, "r+") as file:
         damage(file["X"])
     run = cli("xi", name, "--target=trait")

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import ranksieve as rs
-from ranksieve.io.fields import read_fields
-from ranksieve.io.text import TextFile
+from ranksieve.io.formats.fields import read_fields
+from ranksieve.io.text.lines import TextFile
 
 
 @pytest.fixture

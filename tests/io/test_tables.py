@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.io import text
+from ranksieve.io.text import lines as text
 
 CLEAN = "sample,y,gène,b\ns1,1.5,0.25,3\ns2,-2.5,NA,4\ns3,0.5,1200.75,5\ns4,4,1e-3,6\n"
 VALUES = [[0.25, 3], [np.nan, 4], [1200.75, 5], [0.001, 6]]

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ranksieve as rs
-from ranksieve.io import text
+from ranksieve.io.text import lines as text
 from support import formats
 
 ROWS = 's1,"1,2",1.234,5.125 / s2,{},2,7 / s3,{},3.375,6.625 / s4,{},1,4'

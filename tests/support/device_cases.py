@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from ranksieve import _core
-from ranksieve.execution.device_pairs import DevicePairs
+from ranksieve._gwas.scan.device_sums import DeviceSums
+from ranksieve._sieve.device_bins import sum_by_bin
 from ranksieve.genotypes.block import packed_calls
-from ranksieve.sieving.device_bins import sum_by_bin
-from ranksieve.study.device_sums import DeviceSums
+from ranksieve.pairs.device import DevicePairs
 
 _FIELDS = (
     "verdict",

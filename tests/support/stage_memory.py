@@ -13,11 +13,11 @@ import numpy as np
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve._gwas import pipeline
+from ranksieve._gwas.interactions.screens import Screens
+from ranksieve._gwas.kinship.relatives import Kinships
+from ranksieve._gwas.loci.findings import Findings
 from ranksieve.execution import blocks, budget
-from ranksieve.study import pipeline
-from ranksieve.study.findings import Findings
-from ranksieve.study.kinship.relatives import Kinships
-from ranksieve.study.screens import Screens
 
 STAGES = {
     "null models": (Kinships, "fit"),

@@ -8,16 +8,16 @@ from typing import Annotated
 from typer import Option
 
 from ranksieve._checks import InputError
+from ranksieve._gwas.cis.cis import cis
+from ranksieve._gwas.cis.result import DISCOVERED_BELOW, CisStudy
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
 from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
 from ranksieve.execution.cluster import connected
-from ranksieve.reporting.files import check_apart, write_atomically
-from ranksieve.reporting.tables import aligned_table
-from ranksieve.study.cis.cis import cis
-from ranksieve.study.cis.result import DISCOVERED_BELOW, CisStudy
+from ranksieve.io.result_tables import aligned_table
+from ranksieve.io.writing import check_apart, write_atomically
 
 _MOST_SHOWN = 20
 

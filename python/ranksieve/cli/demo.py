@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ranksieve import simulate
+from ranksieve._foci.foci import foci
+from ranksieve._gwas.gwas import gwas
+from ranksieve._sieve.sieve import sieve
 from ranksieve.cli.foci import outcome_of
 from ranksieve.cli.gwas import to_text
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.sieve import outcome_of as of_the_sieve
 from ranksieve.data.memory import ArraySource
-from ranksieve.search.foci import foci
-from ranksieve.sieving.sieve import sieve
-from ranksieve.study.gwas import gwas
 
 
 def demo_command() -> None:

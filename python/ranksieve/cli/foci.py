@@ -8,14 +8,14 @@ from typing import Annotated
 from typer import Option
 
 from ranksieve._checks import counted, listing, look_up, notice, printable
+from ranksieve._foci.foci import foci
+from ranksieve._foci.result import STOP_REASONS, FOCIResult
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import Outcome, notice_of_draws
 from ranksieve.cli.saving import deliver
 from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.cluster import connected
-from ranksieve.search.foci import foci
-from ranksieve.search.result import STOP_REASONS, FOCIResult
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "rank": "rank", "none": None}
 

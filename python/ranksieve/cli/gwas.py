@@ -11,6 +11,10 @@ from typer import Option
 from ranksieve._checks import InputError, printable
 from ranksieve._devices import accelerator
 from ranksieve._extras import require
+from ranksieve._gwas.gwas import gwas
+from ranksieve._gwas.kinship.relatives import null_model_path
+from ranksieve._gwas.output.ssf import require_places_and_alleles
+from ranksieve._gwas.output.study import SUMMARY_KEYS, Study
 from ranksieve._runtime import thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
@@ -19,11 +23,7 @@ from ranksieve.cli.output import JSON_FORMAT
 from ranksieve.cli.saving import attempt
 from ranksieve.cli.study_files import StudyFiles
 from ranksieve.execution.cluster import connected
-from ranksieve.reporting.files import check_apart
-from ranksieve.study.gwas import gwas
-from ranksieve.study.kinship.relatives import null_model_path
-from ranksieve.study.result import SUMMARY_KEYS, Study
-from ranksieve.study.ssf import require_places_and_alleles
+from ranksieve.io.writing import check_apart
 
 _filter = partial(options.in_panel, "Filters")
 _of_relatives = partial(options.in_panel, "Relatives")

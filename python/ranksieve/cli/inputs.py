@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice
+from ranksieve._gwas.scan.scan import passing
 from ranksieve.cli.options import Common, Input, Subset, names_in
 from ranksieve.cli.saving import check_destinations
 from ranksieve.data.memory import as_column
@@ -18,7 +19,6 @@ from ranksieve.execution.budget import Size
 from ranksieve.execution.options import Execution
 from ranksieve.genotypes.filters import Filters
 from ranksieve.io.dataset import Dataset, read
-from ranksieve.study.scan import passing
 
 
 def read_input(

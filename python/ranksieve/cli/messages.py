@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from ranksieve._checks import InputError, printable
-from ranksieve.reporting.files import write_atomically
+from ranksieve.io.writing import write_atomically
 
 _transcripts: list[list[str]] = []
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ranksieve._checks import counted, notice
 from ranksieve._types import Floats
-from ranksieve.reporting.tables import aligned_table, is_absent
+from ranksieve.io.result_tables import aligned_table, is_absent
 
 #: The version of the JSON layout. Keys may be added within a version; none changes or goes.
 JSON_FORMAT = 1

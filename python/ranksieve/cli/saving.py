@@ -13,11 +13,11 @@ from ranksieve.cli.messages import show
 from ranksieve.cli.options import Common
 from ranksieve.cli.output import Outcome
 from ranksieve.io.dataset import Dataset
-from ranksieve.reporting.figures import new_figure, picture_format, save_figure
-from ranksieve.reporting.files import check_apart, write_atomically
-from ranksieve.reporting.plots import draw_manhattan
-from ranksieve.reporting.tables import is_absent
-from ranksieve.reporting.text import changes_in_a_spreadsheet, starts_a_formula
+from ranksieve.io.result_tables import is_absent
+from ranksieve.io.safe_text import changes_in_a_spreadsheet, starts_a_formula
+from ranksieve.io.writing import check_apart, write_atomically
+from ranksieve.plots.figures import new_figure, picture_format, save_figure
+from ranksieve.plots.selection import draw_manhattan
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 

@@ -6,14 +6,14 @@ from typing import Annotated
 
 from typer import Option
 
+from ranksieve._sieve.result import SieveResult
+from ranksieve._sieve.search import STOP_REASONS
+from ranksieve._sieve.sieve import sieve
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import Outcome
 from ranksieve.cli.saving import deliver
 from ranksieve.data.responses import warn_of_class_codes
-from ranksieve.sieving.result import SieveResult
-from ranksieve.sieving.search import STOP_REASONS
-from ranksieve.sieving.sieve import sieve
 
 
 def sieve_command(

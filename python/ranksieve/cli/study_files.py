@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ranksieve._checks import InputError, notice
+from ranksieve._gwas.output.study import Study
 from ranksieve.io.files import Stamp
-from ranksieve.reporting.figures import save_figure
-from ranksieve.reporting.files import check_writable, write_atomically
-from ranksieve.reporting.text import file_name_part
-from ranksieve.study.result import Study
+from ranksieve.io.safe_text import file_name_part
+from ranksieve.io.writing import check_writable, write_atomically
+from ranksieve.plots.figures import save_figure
 
 _SCAN, _LOCI, _CREDIBLE, _PLOT = "scan.tsv", "loci.tsv", "credible.tsv", "png"
 _LOCUS_PLOT, _SSF, _PAIRS, _PAIR_PLOT = "loci.png", "ssf.tsv.gz", "pairs.tsv", "pairs.png"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ranksieve._foci.budget import within_budget
 from ranksieve._runtime import thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
@@ -12,11 +13,10 @@ from ranksieve.cli.output import Outcome, notice_of_draws
 from ranksieve.cli.saving import deliver
 from ranksieve.data.prepare import prepare
 from ranksieve.data.responses import warn_of_class_codes
+from ranksieve.dependence.problem import make_problem
+from ranksieve.dependence.xi import XI, xi_scores
+from ranksieve.dependence.xi_law import xi_p_values
 from ranksieve.execution.progress import Progress, reporting
-from ranksieve.search.budget import within_budget
-from ranksieve.stats.problem import make_problem
-from ranksieve.stats.xi import XI, xi_scores
-from ranksieve.stats.xi_law import xi_p_values
 
 
 def xi_command(

@@ -1,0 +1,1 @@
+"""Running passes over columns: memory budgets, threads, Dask, GPUs, progress and checkpoints."""

@@ -15,7 +15,7 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve._types import Array, Floats
 from ranksieve.data.source import ColumnSource
-from ranksieve.reporting.files import check_writable, write_atomically
+from ranksieve.io.writing import check_writable, write_atomically
 
 _DIGEST_BYTES = 4 << 20
 _REMEDY = "delete it or name another file"

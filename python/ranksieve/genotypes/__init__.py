@@ -1,0 +1,1 @@
+"""What only genotypes have: blocks of calls, the table of variants, chromosomes and filters."""

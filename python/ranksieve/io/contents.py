@@ -16,8 +16,8 @@ from ranksieve.data.memory import as_column
 from ranksieve.data.schema import MissingValues
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import Concatenated
-from ranksieve.io.ids import Standing
-from ranksieve.io.samples import Samples
+from ranksieve.io.samples.ids import Standing
+from ranksieve.io.samples.samples import Samples
 
 _VALUES_READ = 1 << 17
 

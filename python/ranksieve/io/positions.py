@@ -9,7 +9,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, clipped, listing
 from ranksieve.data.words import MISSING
-from ranksieve.io.text import TextFile
+from ranksieve.io.text.lines import TextFile
 
 _CHROMOSOME = r"#?\s*(chr(om(osome)?)?([ _]?name)?|seq_?(names?|id)|chromosome/scaffold name)"
 _START = r"(gene[ _]?|chrom|tx)?start([ _]?pos(ition)?)?( \(bp\))?|left|s1"
@@ -32,8 +32,8 @@ class Start(NamedTuple):
 def read_starts(path: Path, traits: Collection[str], encoding: str | None) -> dict[str, Start]:
     from ranksieve._arrow import to_texts
     from ranksieve.data import strings as arrow
-    from ranksieve.io.tables.layout import find_layout
-    from ranksieve.io.tables.rows import batches
+    from ranksieve.io.text.layout import find_layout
+    from ranksieve.io.text.rows import batches
 
     layout = find_layout(file := TextFile(path, encoding))
     if not any(re.fullmatch(_CHROMOSOME, name, re.IGNORECASE) for name in layout.header):

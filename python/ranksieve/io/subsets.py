@@ -8,10 +8,10 @@ from ranksieve._checks import InputError, counted, listing, notice, warn
 from ranksieve._types import Indices, Mask
 from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.places import on_chromosomes
-from ranksieve.io.lists import listed_samples, listed_variants
 from ranksieve.io.quality import imputation_quality
-from ranksieve.io.samples import Samples
-from ranksieve.io.text import TextFile
+from ranksieve.io.samples.lists import listed_samples, listed_variants
+from ranksieve.io.samples.samples import Samples
+from ranksieve.io.text.lines import TextFile
 
 
 def chosen_samples(samples: Samples, keep: TextFile | None, remove: TextFile | None) -> Mask:

@@ -9,8 +9,8 @@ from ranksieve._checks import counted, listing, notice
 from ranksieve._types import Indices, Mask
 from ranksieve.data.words import NEARLY_UNIQUE, is_likely_id_name
 from ranksieve.io.contents import Contents, Naming, ReadOptions
-from ranksieve.io.ids import Standing, guess_ids, is_index_name, named_ids, starts_with_fid
-from ranksieve.io.samples import Samples
+from ranksieve.io.samples.ids import Standing, guess_ids, is_index_name, named_ids, starts_with_fid
+from ranksieve.io.samples.samples import Samples
 
 # Of a wide table, the columns at either end that could be IDs under any name.
 _COLUMNS_TRIED, _ROWS_TRIED = 50, 1000

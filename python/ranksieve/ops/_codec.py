@@ -9,6 +9,11 @@ from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice, warn
 from ranksieve._types import Array
+from ranksieve.dependence.codec import CODEC
+from ranksieve.dependence.codec import codec as codec_array
+from ranksieve.dependence.neighborhood import Neighborhood
+from ranksieve.dependence.problem import SCALINGS, SCORE_TOLERANCE, formula_problem
+from ranksieve.dependence.step import Question, scan
 from ranksieve.ops._arguments import (
     is_nominal,
     result_type,
@@ -18,11 +23,6 @@ from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
 from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
 from ranksieve.ops._value_checks import on_finite_values, warn_if
-from ranksieve.stats.codec import CODEC
-from ranksieve.stats.codec import codec as codec_array
-from ranksieve.stats.neighborhood import Neighborhood
-from ranksieve.stats.problem import SCALINGS, SCORE_TOLERANCE, formula_problem
-from ranksieve.stats.step import Question, scan
 
 
 def codec(

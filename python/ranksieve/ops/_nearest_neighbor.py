@@ -5,12 +5,12 @@ from ranksieve import _core
 from ranksieve._checks import InputError, check_count
 from ranksieve._types import Array
 from ranksieve.data.memory import as_source
+from ranksieve.dependence.points import Features
 from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks, widest_float
 from ranksieve.ops._library import define_composite
 from ranksieve.ops._problems import check_problems, define_over_rows, rows_of
 from ranksieve.ops._value_checks import on_finite_values
-from ranksieve.stats.features import Features
 
 TIE_FACTOR = 1 + 1e-9
 # Past this the kernel has no screen, and sorting all distances is less work.

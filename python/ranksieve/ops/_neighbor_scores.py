@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ranksieve.dependence.neighborhood import Neighborhood
 from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import chunks
 from ranksieve.ops._library import takes_cuda_kernels
 from ranksieve.ops._nearest_neighbor import TIE_FACTOR, is_nearest, squared_distances
 from ranksieve.ops._response import pair_values
-from ranksieve.stats.neighborhood import Neighborhood
 
 
 class Weighted(NamedTuple):

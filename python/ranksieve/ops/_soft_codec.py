@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError, check_choice
+from ranksieve.dependence.problem import SCORE_TOLERANCE
 from ranksieve.ops._arguments import as_read, is_nominal, result_type
 from ranksieve.ops._library import define_composite
 from ranksieve.ops._problems import as_columns, check_problems, rows_of
 from ranksieve.ops._response import ranks_and_null_loss
 from ranksieve.ops._soft_neighbors import soft_neighbor_means
-from ranksieve.stats.problem import SCORE_TOLERANCE
 
 
 def soft_codec(

@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._types import Array
+from ranksieve.dependence.xi import xi as xi_array
 from ranksieve.ops._arguments import (
     chunks,
     is_nominal,
@@ -12,7 +13,6 @@ from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
 from ranksieve.ops._response import ranks_and_null_loss
 from ranksieve.ops._value_checks import on_finite_values, warn_if
-from ranksieve.stats.xi import xi as xi_array
 
 
 def xi(x: Tensor, y: Tensor, *, y_type: str = "auto", mask: Tensor | None = None) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ranksieve._checks import InputError, listing
 from ranksieve._extras import require
 from ranksieve._types import Array
-from ranksieve.io.text import TextFile
+from ranksieve.io.text.lines import TextFile
 from ranksieve.nn.training import seeded
 from ranksieve.recipes._images import load_images
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from torch import Tensor
 
+from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._report import save_picture
-from ranksieve.reporting.figures import new_figure
 
 
 def save_image_rows(rows: Mapping[str, Tensor], path: Path) -> None:

@@ -17,7 +17,7 @@ from typer.core import TyperCommand
 from ranksieve._checks import InputError, printable
 from ranksieve._extras import MissingExtraError
 from ranksieve._option_groups import with_option_groups
-from ranksieve.reporting.figures import save_figure
+from ranksieve.plots.figures import save_figure
 
 Result = TypeVar("Result")
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}

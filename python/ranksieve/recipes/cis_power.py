@@ -7,8 +7,8 @@ import numpy as np
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve._gwas.cis.result import DISCOVERED_BELOW, log_q_values
 from ranksieve.recipes._report import Results, Seeds, run, without_notices
-from ranksieve.study.cis.result import DISCOVERED_BELOW, log_q_values
 
 # A window then has about 1,000 of `write_plink`'s variants.
 WINDOW = 10_000_000

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from ranksieve.nn import DiversityRegularizer
 from ranksieve.nn.training import seeded
+from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, Source, load_images
 from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
-from ranksieve.reporting.figures import new_figure
 
 WIDTH = 400
 

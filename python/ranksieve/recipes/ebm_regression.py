@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.distributions import LogNormal, Normal
 
 from ranksieve.nn import DiversityRegularizer
+from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, load_images
 from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
-from ranksieve.reporting.figures import new_figure
 
 NOISE_SCALES = torch.tensor([0.1, 0.8])
 GRID = torch.linspace(-3, 3, 600)

@@ -7,12 +7,12 @@ import numpy as np
 from typer import Option
 
 import ranksieve as rs
+from ranksieve._foci.significance import tail_estimate
 from ranksieve._types import Floats
+from ranksieve.dependence.codec import CODEC
+from ranksieve.dependence.problem import formula_problem
+from ranksieve.dependence.step import Question, scan
 from ranksieve.recipes._report import Results, Seeds, run
-from ranksieve.search.significance import tail_estimate
-from ranksieve.stats.codec import CODEC
-from ranksieve.stats.problem import formula_problem
-from ranksieve.stats.step import Question, scan
 
 
 def power(seeds: int) -> Results:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ranksieve import metrics
 from ranksieve._checks import InputError, clipped
-from ranksieve.io.text import TextFile
+from ranksieve.io.text.lines import TextFile
 from ranksieve.nn import PRAUCLoss
 from ranksieve.nn.training import seeded, train
 from ranksieve.recipes._report import Results, Seeds, Steps, run

@@ -6,8 +6,8 @@ from typing import Any
 
 import ranksieve as rs
 from ranksieve._types import Floats, Mask
+from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
-from ranksieve.reporting.figures import new_figure
 from ranksieve.simulate import fdr_and_power, table
 
 CHECKPOINTS = (10, 30, 100, 300, 1000)

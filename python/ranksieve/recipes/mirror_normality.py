@@ -7,8 +7,8 @@ from scipy import stats
 
 import ranksieve as rs
 from ranksieve.nn.bodies import BODIES
+from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
-from ranksieve.reporting.figures import new_figure
 from ranksieve.simulate import fdr_and_power, table
 
 

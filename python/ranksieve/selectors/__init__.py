@@ -1,0 +1,1 @@
+"""scikit-learn estimators: the selectors, a transformer and a classifier."""

@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
+from ranksieve._foci.foci import foci
 from ranksieve._types import Floats, Seed
 from ranksieve.execution.progress import Report
-from ranksieve.search.foci import foci
 from ranksieve.selectors.base import Selector, check_features, check_target, checked_least
 
 

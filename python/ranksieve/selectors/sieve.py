@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
+from ranksieve._sieve.sieve import sieve
 from ranksieve.execution.progress import Report
 from ranksieve.selectors.base import Selector, check_features, check_target, checked_least
-from ranksieve.sieving.sieve import sieve
 
 
 class SieveSelector(Selector):

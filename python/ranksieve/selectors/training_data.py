@@ -14,11 +14,11 @@ from ranksieve._types import Floats, Indices, Mask
 from ranksieve.data.memory import ArraySource, as_source
 from ranksieve.data.prepare import Method, Prepared, prepare
 from ranksieve.data.views import WithoutCodes
+from ranksieve.dependence.points import Features
+from ranksieve.dependence.problem import Problem, make_problem
 from ranksieve.selectors.base import check_features, check_target
 from ranksieve.selectors.inputs import Input, input_values, inputs_of, owners_of
 from ranksieve.selectors.tasks import Task
-from ranksieve.stats.features import Features
-from ranksieve.stats.problem import Problem, make_problem
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""FOCI: the forward search behind `ranksieve.foci`, and its result."""

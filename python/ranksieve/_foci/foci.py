@@ -1,0 +1,220 @@
+"""FOCI: checking the request, and setting up the search."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError, check_choice, counted, notice
+from ranksieve._foci.budget import within_budget
+from ranksieve._foci.cautions import warn_of_subjects
+from ranksieve._foci.checkpoint import Checkpoint
+from ranksieve._foci.device import DeviceScorer
+from ranksieve._foci.duplicates import warn_of_duplicates
+from ranksieve._foci.passes import score_step
+from ranksieve._foci.request import Rules
+from ranksieve._foci.result import FOCIResult, result_of
+from ranksieve._foci.review import class_gains, pruned
+from ranksieve._foci.search import Pick, Scorer, Search, Steps
+from ranksieve._types import Seed
+from ranksieve.data.prepare import Method, prepare
+from ranksieve.data.recoding import Recoded
+from ranksieve.data.relatedness import warn_of_relatives
+from ranksieve.dependence.permutations import MAX_DISCRETE_LEVELS
+from ranksieve.dependence.points import Points
+from ranksieve.dependence.problem import SCALINGS, Problem, make_problem
+from ranksieve.execution.blocks import executing
+from ranksieve.execution.budget import Size
+from ranksieve.execution.options import Execution
+from ranksieve.execution.progress import Report
+from ranksieve.numerics.ranks import rank
+
+FOCI = Method("foci", "joint")
+
+
+def foci(
+    X: Any,
+    y: Any,
+    *,
+    given: Any = None,
+    groups: Any = None,
+    neighbors: int | str = 1,
+    centered: bool | None = None,
+    max_features: int | None = None,
+    stop: bool = True,
+    alpha: float | None = None,
+    n_permutations: int | None = None,
+    prune: bool = False,
+    standardize: str | None = "scale",
+    ties: str = "mean",
+    missing: str = "auto",
+    missing_values: Any = None,
+    numeric: str | Sequence[str] = (),
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+    progress: Report | bool | None = None,
+    memory: Size = None,
+    checkpoint: str | PathLike[str] | None = None,
+    client: Any = None,
+    device: Any = "cpu",
+) -> FOCIResult:
+    """Select, one at a time, the columns that y depends on in any way.
+
+    Each step adds the column that maximises T(y, given + selected + column).
+
+    Parameters
+    ----------
+    X : matrix, shape (n, p)
+        An array or memmap, a pandas or polars frame, a SciPy sparse matrix, a CPU tensor, an
+        AnnData, or what `read` returns. It is never changed. It may hold text and dates.
+    y : array_like, shape (n,) or (n, m)
+        Numbers, booleans, text or categories. Rows where it is missing are dropped. For several
+        responses, as a matrix, frame or mapping, T is the mean of theirs.
+    given : array_like, shape (n,) or (n, d), optional
+        Covariates, in the model from the start, beside those that `read` was given. Text, and whole
+        numbers of 3 to 10 levels, are factors. Rows that lack one are dropped.
+    groups : array_like, shape (n,), optional
+        A label for each row, where rows are not independent, as with repeated subjects. One row
+        is drawn from each group. `sieve` uses them all.
+    neighbors : int or "auto"
+        How many neighbours each row is compared with. "auto" is the root of n, up to 20, and finds
+        much weaker effects than the papers' one neighbour does.
+    centered : bool, optional
+        Whether to remove the noise that comes from some rows being chosen as neighbours more often
+        than others. By default, when there is more than one neighbour.
+    max_features : int, optional
+    stop : bool
+        Whether to stop once no column raises the score, or a step is not significant.
+    alpha : float, optional
+        Accept a step only if its gain beats the best gains under permutations of y at this level.
+        Without it the stop is the paper's, which usually adds some noise columns.
+    n_permutations : int, optional
+        By default max(99, 5 / alpha - 1).
+    prune : bool
+        Afterwards, drop the features that later ones made redundant.
+    standardize : {"scale", "bounded", "rank", None}
+        Scale each column by its standard deviation or its range, replace it by its ranks, or not.
+    ties : {"mean", "random"}
+        Average over equally near neighbours exactly, or draw one as the paper does.
+    missing : {"auto", "indicator", "draw", "drop", "error"}
+        Make a missing feature value a level, fill it by a draw from its column, drop its row, or
+        raise. "auto" is a level, but a draw on genotypes, whose gaps follow y only by artefact.
+    missing_values : number, list of numbers or "none", optional
+        The numbers that stand for a missing value. By default, a code such as -999 where it lies
+        far from a column's other values.
+    numeric : str or list of str
+        Covariates that stay numbers, though they have only a few whole values.
+    y_type : {"auto", "ordered", "nominal"}
+        "auto" takes text and unordered categories as nominal, and the rest as ordered.
+    n_threads : int, optional
+        By default OMP_NUM_THREADS, else all available CPUs. It never changes the result.
+    random_state : int, Generator or None
+        Seeds the draws for missing values, random ties and groups.
+    progress : bool or callable, optional
+        True shows a bar. A function is called with a `Progress` after each block of columns.
+    memory : int or str, optional
+        A bound, such as "512MB", on the search's working memory. It never changes the result.
+    checkpoint : path, optional
+        A file that is rewritten after each step, and from which a rerun resumes.
+    client : dask.distributed.Client, optional
+        Score on this cluster. `memory` and `n_threads` (by default 1) then apply to each task.
+    device : str
+        "cuda" scores on a GPU, through torch, by comparing all pairs of rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(500, 20))
+    >>> foci(X, np.abs(X[:, 3]) + X[:, 7] ** 2).names
+    ['x7', 'x3']
+    """
+    rules = Rules.checked(max_features, stop, alpha, n_permutations, prune)
+    execution = Execution.checked(n_threads, memory, checkpoint, client, progress, device)
+    if alpha is not None and ties == "random":
+        raise InputError("alpha needs ties='mean'")
+    check_choice("standardize", standardize, (*SCALINGS, "rank"))
+    prepared = prepare(
+        FOCI,
+        X,
+        y,
+        given,
+        groups,
+        y_type=y_type,
+        missing=missing,
+        missing_values=missing_values,
+        numeric=numeric,
+        memory=execution.budget,
+    )
+    scaling = "scale" if standardize == "rank" else standardize
+    problem = make_problem(prepared, ties=ties, random_state=random_state, standardize=scaling)
+    problem = problem.with_neighbors(neighbors, centered)
+    marks_missing = prepared.missing == "indicator"
+    if prepared.source.schema.types or standardize == "rank" or marks_missing:
+        problem = _recoded(problem, standardize, marks_missing)
+    return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution)
+
+
+def _recoded(problem: Problem, standardize: str | None, marks_missing: bool) -> Problem:
+    features, given = problem.features, problem.given
+    rows = np.arange(features.n_samples, dtype=np.int32) if features.rows is None else features.rows
+    source = Recoded(features.source, rows, standardize, marks_missing)
+    if standardize == "rank" and given:
+        ranks = np.ascontiguousarray(rank(given.columns, "average", 1))
+        given = Points(ranks, 1 / ranks.std(axis=1))
+    features = replace(features, source=source, scaling=_core.Scaling.none)
+    return replace(problem, features=features, given=given)
+
+
+def _run(problem: Problem, rules: Rules, execution: Execution) -> FOCIResult:
+    problem.require_varying_y()
+    _notice_of_many_covariates(problem)
+    problem, plan = within_budget(problem, execution.memory, execution.n_threads)
+    threads, features = plan.n_threads, problem.features
+    has_duplicates = warn_of_duplicates(problem)
+    if features.source.variants is not None:
+        remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
+        warn_of_relatives(features.source, features.rows, remedy)
+    with executing(execution) as executor:
+        store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
+        steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
+        scorer: Scorer = partial(score_step, executor, problem, plan)
+        if execution.device is not None:
+            scorer = DeviceScorer(execution.device, problem, executor.report, threads)
+        search = Search(problem, scorer, rules, steps)
+        try:
+            picks, reason = search.run(problem.given_score(threads), save)
+        except BaseException:
+            _notice_of_finished(problem, steps.picks[: len(search.selected)])
+            raise
+    if reason == "perfect_fit" and not rules.stop and len(picks) != rules.max_features:
+        notice(
+            f"the search ended after {counted(len(picks), 'feature')} despite stop=False "
+            "(--no-stop): the fit is perfect, so no score can rank the rest. More neighbors make "
+            "a perfect fit harder to reach"
+        )
+    if not has_duplicates:
+        warn_of_subjects(problem, picks)
+    kept = pruned(problem, picks, threads) if rules.prune else picks
+    return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
+
+
+def _notice_of_finished(problem: Problem, picks: list[Pick]) -> None:
+    if picks:
+        name_of = problem.features.source.name_of
+        shown = ", ".join(f"{name_of(pick.index)} ({pick.score:.5f})" for pick in picks)
+        notice(f"the search was cut short after selecting {shown}")
+
+
+def _notice_of_many_covariates(problem: Problem) -> None:
+    n_levels = [len(np.unique(column)) for column in problem.given.columns]
+    n_continuous = sum(count > MAX_DISCRETE_LEVELS for count in n_levels)
+    if n_continuous > 2:
+        notice(
+            f"with {n_continuous} continuous covariates FOCI loses most of its power, as they "
+            "decide who is whose neighbour; `ranksieve gwas` (rs.gwas) adjusts for them instead"
+        )

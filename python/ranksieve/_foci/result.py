@@ -1,0 +1,190 @@
+"""What a FOCI search found."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _stored
+from ranksieve._foci.search import Pick, Steps
+from ranksieve._types import Floats, Indices
+from ranksieve.dependence.problem import Problem
+from ranksieve.genotypes.variants import Variants
+from ranksieve.plots.figures import new_figure
+from ranksieve.plots.selection import draw_manhattan, draw_path
+
+RECORD_KEYS = ("name", "index", "score", "gain", "p_value", "equivalents")
+
+STOP_REASONS = {
+    "no_gain": "no other column raises the score",
+    "not_significant": "the next step does no better than chance",
+    "perfect_fit": "the fit is perfect",
+    "max_features": "the most features allowed were selected",
+    "exhausted": "no usable column is left",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FOCIResult:
+    """The selected features, in order of selection.
+
+    Attributes
+    ----------
+    indices, names
+        The selected columns. Unnamed columns are called x0, x1, ...
+    scores, gains
+        T(y, given + selected) after each step, and its rise.
+    p_values
+        Each step's permutation p-value; None without `alpha`.
+    p_estimates
+        Where no permutation reached a step's gain, an estimate of its p-value from a fitted tail;
+        NaN elsewhere, and None without `alpha`.
+    equivalents, equivalent_names
+        Per step, the other columns that scored as well as the one selected.
+    marginal_scores
+        The first step's score for every column; NaN for the skipped ones.
+    stop_reason
+        "no_gain", "not_significant", "perfect_fit", "max_features" or "exhausted".
+    n_samples, n_features
+        The rows used, and the candidate columns.
+    n_dropped, n_skipped, n_filled
+        Rows left out for missing values, constant or empty columns, and values filled by a draw.
+    neighbors, centered
+        The settings in use, with "auto" worked out.
+    pruned
+        The names of the features that were selected and then dropped as redundant.
+    classes, class_gains
+        For a nominal y of 3 to 100 classes, each step's gain for each class against the rest.
+    """
+
+    indices: Indices
+    names: list[str]
+    scores: Floats
+    gains: Floats
+    p_values: Floats | None
+    equivalents: list[list[int]]
+    stop_reason: str
+    equivalent_names: list[list[str]] = field(repr=False)
+    marginal_scores: Floats = field(repr=False)
+    n_samples: int
+    n_features: int
+    n_dropped: int
+    n_skipped: int
+    n_filled: int
+    variants: Variants | None = field(default=None, repr=False)
+    p_estimates: Floats | None = None
+    neighbors: int = 1
+    centered: bool = False
+    pruned: tuple[str, ...] = ()
+    classes: tuple[str, ...] = field(default=(), repr=False)
+    class_gains: Floats | None = field(default=None, repr=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_stored.foci_result_state(state))
+
+    def _extras(self) -> dict[str, list[Any]]:
+        """The columns that only some results have."""
+        extras: dict[str, list[Any]] = {}
+        if self.p_estimates is not None and not np.isnan(self.p_estimates).all():
+            extras["p_estimate"] = [None if p != p else p for p in self.p_estimates.tolist()]
+        if self.class_gains is not None:
+            extras["separates"] = [
+                [
+                    self.classes[c]
+                    for c in np.argsort(-gains, kind="stable")
+                    if gains[c] > max(gains.max() / 2, 0)
+                ]
+                for gains in self.class_gains
+            ]
+        return extras
+
+    @property
+    def record_keys(self) -> tuple[str, ...]:
+        return *RECORD_KEYS, *self._extras()
+
+    def records(self) -> list[dict[str, Any]]:
+        """One plain dictionary per step. `separates` has the classes that gain the most."""
+        extras = self._extras()
+        return [
+            {
+                "name": self.names[step],
+                "index": int(self.indices[step]),
+                "score": float(self.scores[step]),
+                "gain": float(self.gains[step]),
+                "p_value": None if self.p_values is None else float(self.p_values[step]),
+                "equivalents": self.equivalent_names[step],
+                **{key: values[step] for key, values in extras.items()},
+            }
+            for step in range(len(self.indices))
+        ]
+
+    def to_frame(self) -> Any:
+        """The steps as a pandas DataFrame, numbered from 1."""
+        import pandas as pd
+
+        steps = pd.RangeIndex(1, len(self.indices) + 1, name="step")
+        frame = pd.DataFrame(self.records(), index=steps, columns=self.record_keys)
+        if self.variants is None:
+            return frame
+        variants = self.variants[self.indices]
+        return frame.assign(chromosome=variants.chromosomes, position=variants.positions)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the score path, beside a Manhattan plot of the marginal scores."""
+        figure, ((path, manhattan),) = new_figure(1, 2, (13, 4.2), width_ratios=(1, 2.4))
+        draw_path(path, self.names, self.scores, self.p_values)
+        draw_manhattan(
+            manhattan, self.marginal_scores, self.indices.tolist(), self.names, self.variants
+        )
+        manhattan.set(title="Each column at the first step, with those selected in red", ylabel="T")
+        return figure
+
+    def _repr_html_(self) -> str:
+        frame = self.to_frame()
+        for key in {"equivalents", "separates"}.intersection(frame):
+            frame[key] = frame[key].map(", ".join)
+        shown = frame.drop(columns="p_value") if self.p_values is None else frame
+        return (
+            f"{shown.to_html()}<p>{self.n_samples:,} samples, {self.n_features:,} features. "
+            f"Stopped: {STOP_REASONS[self.stop_reason]}.</p>"
+        )
+
+
+def result_of(
+    problem: Problem,
+    steps: Steps,
+    picks: list[Pick],
+    kept: list[Pick],
+    stop_reason: str,
+    class_gains: Floats | None,
+) -> FOCIResult:
+    """`kept` are the `picks` that pruning left."""
+    source, is_tested, indices = (
+        problem.features.source,
+        problem.n_permutations > 0,
+        [p.index for p in kept],
+    )
+    assert steps.marginal_scores is not None
+    return FOCIResult(
+        indices=np.array(indices, dtype=np.int64),
+        names=list(map(source.name_of, indices)),
+        scores=np.array([pick.score for pick in kept]),
+        gains=np.array([pick.gain for pick in kept]),
+        p_values=np.array([pick.p_value for pick in kept]) if is_tested else None,
+        equivalents=[pick.equivalents for pick in kept],
+        equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in kept],
+        marginal_scores=steps.marginal_scores,
+        stop_reason=stop_reason,
+        n_samples=problem.features.n_samples,
+        n_features=source.n_features,
+        n_dropped=problem.n_dropped,
+        n_skipped=int(np.isnan(steps.marginal_scores).sum()),
+        n_filled=steps.n_filled,
+        variants=source.variants,
+        p_estimates=np.array([pick.p_estimate for pick in kept], float) if is_tested else None,
+        neighbors=problem.neighborhood.k,
+        centered=problem.neighborhood.centered,
+        pruned=tuple(source.name_of(pick.index) for pick in picks if pick.index not in indices),
+        classes=() if class_gains is None else problem.response.classes,
+        class_gains=class_gains,
+    )

@@ -1,0 +1,1 @@
+"""`ranksieve.cis`: molecular traits, each against the variants near it."""

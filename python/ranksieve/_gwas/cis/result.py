@@ -1,0 +1,169 @@
+"""What a study of molecular traits found."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._arrow import from_numbers, from_texts
+from ranksieve._checks import counted
+from ranksieve._gwas.cis.scan import KEPT
+from ranksieve._gwas.loci.locus import Locus
+from ranksieve._gwas.output.tables import Row, as_frame, as_records, as_tsv, names_of
+from ranksieve._gwas.scan.columns import FIELDS
+from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY
+from ranksieve._runtime import read_ahead
+from ranksieve._types import Floats, Indices
+from ranksieve.data.spool import Spool
+from ranksieve.genotypes.variants import Variants
+from ranksieve.io.result_tables import Logarithms
+from ranksieve.io.writing import check_writable, replacing
+
+FORMAT = 1
+TRAIT_COLUMNS = {
+    **{"trait": "text", "n_variants": "count", "p_trait": "p", "q_value": "p", "name": "text"},
+    **{"distance": "count", "effect": "text", "beta": "number", "standard_error": "number"},
+    "p_any": "p",
+}
+DISCOVERED_BELOW = 0.05
+_WIDTH, _P_ANY, _TESTS_AT_ONCE = 2 + len(KEPT), 2 + KEPT.index("p_any"), 1 << 15
+
+
+def log_q_values(log_p: Floats) -> Floats:
+    """Benjamini and Hochberg's, as logarithms."""
+    order, q = np.argsort(-log_p, kind="stable"), np.empty(len(log_p))
+    q[order] = np.minimum.accumulate(log_p[order] + np.log(len(q) / np.arange(len(q), 0, -1)))
+    return q
+
+
+class CisStudy:
+    """Molecular traits' tests against the variants near them.
+
+    Attributes
+    ----------
+    traits : DataFrame
+        A row for each trait, with its best variant. One that was not tested has 0 `n_variants`.
+    tests : DataFrame
+        A row for each test, by trait and then by position. It is made on first use.
+    """
+
+    def __init__(self, names: Sequence[str], starts: Indices, variants: Variants) -> None:
+        self._names, self._starts, self._variants = list(names), starts, variants
+        self._spool = Spool(SPOOLED_IN_MEMORY)
+        #: By trait: where each run of its tests is, and how many they are.
+        self._runs: dict[int, list[tuple[int, int]]] = defaultdict(list)
+
+    def _add(self, tests: Floats) -> None:
+        """Rows as `CisScan` gives them."""
+        tests = tests.reshape(-1, _WIDTH)
+        place, firsts = self._spool.put(tests), np.flatnonzero(np.diff(tests[:, 0], prepend=-1))
+        for first, count in zip(
+            firsts.tolist(), np.diff([*firsts, len(tests)]).tolist(), strict=True
+        ):
+            self._runs[int(tests[first, 0])].append((place + 8 * _WIDTH * first, count))
+
+    def _tests_of(self, trait: int) -> Floats:
+        runs = [self._spool.get(at, 0, n * _WIDTH, np.dtype(float)) for at, n in self._runs[trait]]
+        return np.concatenate(runs).reshape(-1, _WIDTH)
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        rows: list[Row] = [{"trait": name, "n_variants": 0} for name in self._names]
+        tested, columns = sorted(self._runs), []
+        for trait in tested:
+            tests, combined = self._tests_of(trait), np.empty(1)
+            _core.combine_tests(tests[:, _P_ANY, None], [1.0] * len(tests), combined)
+            _, column, *best = tests[np.argmin(np.nan_to_num(tests[:, _P_ANY]))].tolist()
+            found = dict(zip(KEPT, best, strict=True))
+            lead = Locus.lead(0, np.array([found.get(key, math.nan) for key in FIELDS]), [])
+            columns.append(int(column))
+            rows[trait] |= found | {"n_variants": len(tests), "effect": lead.effect}
+            rows[trait]["p_trait"] = float(np.nan_to_num(combined[0]))
+        q = log_q_values(np.array([rows[trait]["p_trait"] for trait in tested]))
+        distances = self._variants.positions[columns] - self._starts[tested]
+        facts = zip(q.tolist(), names_of(self._variants, columns), distances.tolist(), strict=True)
+        for trait, own in zip(tested, facts, strict=True):
+            rows[trait] |= zip(("q_value", "name", "distance"), own, strict=True)
+        return rows
+
+    def records(self) -> list[dict[str, Any]]:
+        """One plain dictionary per trait. A p-value below 2.2e-308 is given as that."""
+        return as_records(self._rows, TRAIT_COLUMNS)
+
+    @cached_property
+    def traits(self) -> Any:
+        return as_frame(self._rows, TRAIT_COLUMNS)
+
+    @cached_property
+    def tests(self) -> Any:
+        import pyarrow as pa
+
+        return pa.Table.from_batches(self._batches()).to_pandas()
+
+    def traits_tsv(self) -> bytes:
+        return as_tsv(self._rows, TRAIT_COLUMNS)
+
+    def summary(self) -> str:
+        n_tests = sum(row["n_variants"] for row in self._rows)
+        n_found = sum(row.get("q_value", 0) < math.log(DISCOVERED_BELOW) for row in self._rows)
+        return (
+            f"{counted(len(self._runs), 'trait')} and {counted(n_tests, 'test')}: "
+            f"{n_found:,} with q below {DISCOVERED_BELOW}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<CisStudy of {self.summary()}>"
+
+    def _batches(self) -> Iterator[Any]:
+        names, waiting, count = from_texts(self._names, large=True), [], 0
+        for trait in sorted(self._runs):
+            waiting.append(self._tests_of(trait))
+            if (count := count + len(waiting[-1])) >= _TESTS_AT_ONCE:
+                yield self._batch(np.concatenate(waiting), names)
+                waiting, count = [], 0
+        if waiting:
+            yield self._batch(np.concatenate(waiting), names)
+
+    def _batch(self, tests: Floats, names: Any) -> Any:
+        import pyarrow as pa
+
+        traits, variants = tests[:, 0].astype(int), self._variants[tests[:, 1].astype(int)]
+        texts = {"effect_allele": "counted_allele", "other_allele": "other_allele"}
+        columns = {
+            "trait": names.take(from_numbers(traits)),
+            "name": variants.strings("name"),
+            "chromosome": variants.strings("chromosome"),
+            "position": from_numbers(variants.positions),
+            "distance": from_numbers(variants.positions - self._starts[traits]),
+        }
+        for key, stored in texts.items():
+            is_known = stored in variants
+            columns[key] = (
+                variants.strings(stored) if is_known else pa.nulls(len(tests), pa.large_string())
+            )
+        for key, values in zip(KEPT, tests.T[2:], strict=True):
+            values = Logarithms(values).probabilities() if key.startswith("p_") else values
+            columns[key] = from_numbers(np.rint(values).astype(np.int32) if key == "n" else values)
+        return pa.RecordBatch.from_arrays([*columns.values()], [*columns])
+
+    def save_tests(self, path: str | PathLike[str]) -> None:
+        """Write `tests` as Parquet, a part at a time."""
+        import pyarrow.parquet as pq
+
+        check_writable(target := Path(path).expanduser())
+        batches, record = read_ahead(self._batches()), {"kind": "ranksieve cis", "format": FORMAT}
+        schema = (first := next(batches)).schema.with_metadata({"ranksieve": json.dumps(record)})
+        # The results are as good as random, so only what describes them is worth compressing.
+        described = {key: "none" if key in KEPT[2:] else "snappy" for key in schema.names}
+        options = {"use_dictionary": False, "write_statistics": ["trait"], "compression": described}
+        with replacing(target) as file, pq.ParquetWriter(file, schema, **options) as writer:
+            writer.write(first)
+            for batch in batches:
+                writer.write(batch)

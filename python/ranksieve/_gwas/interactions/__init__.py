@@ -1,0 +1,1 @@
+"""Tests of a variant's product with an environment, with a lead, or with any other variant."""

@@ -1,0 +1,159 @@
+"""Gene-by-environment tests: of dosage times a covariate, with every covariate's product with that
+one in the model (Keller, 2014). The scan approximates them, and its hits are tested exactly."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError
+from ranksieve._gwas.covariates import SPARE_PEOPLE
+from ranksieve._gwas.interactions.products import Claim, ProductTest, selected
+from ranksieve._gwas.loci.locus import CLAIMED_BELOW, Locus
+from ranksieve._gwas.loci.working_set import WorkingSet
+from ranksieve._gwas.models.design import Design
+from ranksieve._gwas.models.logistic import fit_class
+from ranksieve._gwas.models.protocol import NullModel, Residual
+from ranksieve._gwas.scan.columns import HIT_BELOW, environment_columns
+from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._gwas.traits import Trait
+from ranksieve._types import Floats, Indices
+from ranksieve.data.source import ColumnSource
+from ranksieve.execution.budget import Plan
+from ranksieve.numerics.least_squares import adjusted
+
+
+@dataclass(frozen=True, eq=False)
+class EnvironmentScores:
+    """As csrc/study/side_tests.h has them."""
+
+    design: Design
+    names: list[str]
+    weights: Floats
+    residuals: Floats
+    unit: float
+
+    size = 4, 4
+
+    def add_to(self, scan: _core.Scan, design: int, is_thorough: bool) -> None:
+        scan.add_environment(design, self.weights, self.residuals, self.unit)
+
+
+def require_room_for_products(trait: Trait, design: Design) -> None:
+    if trait.environments and 2 * len(design.basis) > len(design.rows) - 2 * SPARE_PEOPLE:
+        raise InputError(
+            "there are too few people for each covariate's product with an environment"
+        )
+
+
+def environments_of(trait: Trait, design: Design) -> Iterator["Environment"]:
+    """Those that vary among the trait's people."""
+    for name in trait.environments:
+        assert trait.stratum.covariates is not None
+        values = trait.stratum.covariates.columns[name].values[trait.rows]
+        if span := float(np.ptp(values)):
+            values = (values - values[0]) / span
+            yield Environment(
+                name, trait, design, (values - values.mean()) / values.std(), span * values.std()
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Environment:
+    name: str
+    trait: Trait
+    design: Design
+    #: Standardised, and the standard deviation that they had.
+    values: Floats
+    deviation: float
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in environment_columns(self.name)]
+
+    @cached_property
+    def _products(self) -> ProductTest:
+        products = self.values * self.design.basis * math.sqrt(len(self.values))
+        return ProductTest(self.trait, self.design.with_columns(products).basis)
+
+    def scores(self, model: NullModel) -> EnvironmentScores:
+        y, basis, e = self.trait.values, self._products.basis, self.values
+        if self.trait.classes:
+            fit = fit_class(y, basis)
+            plain, weights, basis, unit = y - fit.probabilities, fit.weights, fit.basis, 1.0
+        else:
+            plain, weights = adjusted((y - y[0]) / np.ptp(y), basis), np.ones(len(y))
+            deviation = math.sqrt(plain @ plain / (len(y) - len(basis) - 1)) or 1
+            plain, unit = plain / deviation, deviation * float(np.ptp(y))
+        ((residual, _),) = model.decorrelated([Residual(plain, weights)])
+        if residual is not plain:
+            residual = residual - weights * (
+                residual.sum() / weights.sum() + basis @ residual @ basis
+            )
+            unit *= residual @ plain / (plain @ plain)
+        columns = np.array([weights, weights * e, weights * e * e, (residual * e) ** 2])
+        residuals = np.array([residual, residual * e])
+        return EnvironmentScores(self.design, self.names, columns, residuals, unit / self.deviation)
+
+    def _test(self, working: WorkingSet, member: int, known: Sequence[int] = ()) -> Claim:
+        def product(each: int) -> Floats:
+            return self.values * working.adjusted(each, self.design.basis)
+
+        members = [member, *known]
+        covariates = [*map(working.own_effects, members), *map(product, known)]
+        claim = self._products(product(member), covariates, working.is_called(members))
+        unit = self.deviation * working.unit(member)
+        return Claim(claim.log_p, claim.beta / unit, claim.standard_error / unit)
+
+    def check_hits(self, source: ColumnSource, table: ScanTable, plan: Plan) -> None:
+        hits, (log_p,) = self._below(table, math.log(HIT_BELOW))
+        if len(hits):
+            working = WorkingSet(source, hits, self.trait.rows, plan)
+            claimed, *effect = np.array([self._test(working, k) for k in range(len(hits))]).T
+            table.add(hits, np.array([*effect, np.maximum(claimed, log_p)]), self.names)
+
+    def _below(self, table: ScanTable, log_p: float) -> tuple[Indices, Floats]:
+        name, columns = self.names[-1], self.trait.stratum.columns
+        return table.fields(name, below=log_p, by=name, among=columns)
+
+    def loci(
+        self,
+        source: ColumnSource,
+        table: ScanTable,
+        leads: list[Locus],
+        threshold: float,
+        plan: Plan,
+    ) -> list[Locus]:
+        """The leads, of which some now say that they interact, then the loci that only do that."""
+        log_threshold = math.log(threshold / len(self.trait.environments))
+        columns, (log_p,) = self._below(table, max(math.log(CLAIMED_BELOW), log_threshold))
+        if not len(columns):
+            return leads
+        working = WorkingSet(source, columns, self.trait.rows, plan)
+        is_known = np.isin(columns, [lead.column for lead in leads if not lead.environment])
+        found = selected(
+            working,
+            dict(enumerate(log_p.tolist())),
+            lambda member, known: self._test(working, member, known),
+            log_threshold,
+            np.flatnonzero(is_known).tolist(),
+        )
+        also = set(columns[is_known].tolist())
+        return [
+            replace(x, also=[*dict.fromkeys([*x.also, "environment"])]) if x.column in also else x
+            for x in leads
+        ] + [
+            Locus(
+                int(columns[m]),
+                claim.log_p,
+                "environment",
+                proxies,
+                environment=self.name,
+                beta=claim.beta,
+                standard_error=claim.standard_error,
+            )
+            for m, claim, proxies in found
+        ]

@@ -1,0 +1,1 @@
+"""The GRM of a mixed model: its variants, its solvers, and the fits that they give."""

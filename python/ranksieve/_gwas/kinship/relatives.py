@@ -1,0 +1,184 @@
+"""A study's GRMs: where they come from, which traits share one, and fitting each trait's model."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, check_choice, counted, notice
+from ranksieve._gwas.kinship import exact
+from ranksieve._gwas.kinship.fits import Fits
+from ranksieve._gwas.kinship.iterative import IterativeSolver
+from ranksieve._gwas.kinship.markers import Markers, choose_markers
+from ranksieve._gwas.kinship.solver import Solver
+from ranksieve._gwas.models.mixed import Kinship, linears_of
+from ranksieve._gwas.models.protocol import WHOLE, NullModel
+from ranksieve._gwas.traits import Trait
+from ranksieve._types import Indices, Mask
+from ranksieve.data.prepare import Method, prepare
+from ranksieve.data.source import ColumnSource
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.checkpoints import digest
+from ranksieve.io.dataset import Dataset, read
+from ranksieve.io.samples.samples import Samples, join
+
+# Tested variants are thinned to twice the people, within these bounds.
+_FEWEST_THINNED, _MOST_THINNED = 20_000, 100_000
+# The solvers take at most this share of the memory that one trait's pass leaves.
+_SOLVERS_SHARE = 0.7
+_GRM = Method("a kinship", "none", x_role="kinship_from", takes_text=False)
+
+
+@dataclass(frozen=True)
+class Relatives:
+    kinship_from: ColumnSource | None
+    null_model: Path | None
+
+
+def checked_relatives(
+    relatives: str,
+    kinship_from: Any,
+    null_model: str | PathLike[str] | None,
+    checkpoint: Any,
+    autosomes: int | None,
+) -> Relatives | None:
+    if check_choice("relatives", relatives, ("none", "mixed")) == "none":
+        if kinship_from is not None or null_model is not None:
+            raise InputError("--kinship-from and --null-model are for --relatives mixed; add that")
+        return None
+    paths = kinship_from if isinstance(kinship_from, list | tuple) else [kinship_from]
+    if all(isinstance(path, str | PathLike) for path in paths):
+        kinship_from = read(paths, autosomes=autosomes, text=False)
+    source = None if kinship_from is None else prepare(_GRM, kinship_from).source
+    return Relatives(source, null_model_path(null_model, checkpoint))
+
+
+def null_model_path(null_model: str | PathLike[str] | None, checkpoint: Any) -> Path | None:
+    path = null_model or (checkpoint and f"{checkpoint}.null")
+    return Path(path) if path else None
+
+
+def _samples(source: ColumnSource, role: str) -> Samples:
+    if isinstance(source, Dataset):
+        return source.samples
+    return Samples(Path(role), source.n_samples, source.sample_ids)
+
+
+class Kinships:
+    def __init__(self, relatives: Relatives, source: ColumnSource, executor: Executor) -> None:
+        self.tested, self.given, self.executor = source, relatives.kinship_from, executor
+        self.fits = Fits(relatives.null_model)
+        #: Each sample's row in the GRM's source, or -1.
+        self.rows = np.arange(source.n_samples)
+        if (given := self.given) is not None:
+            rows = join(_samples(source, "X"), _samples(given, "kinship_from"))
+            self.rows = rows if given.kept is None else np.where(given.kept[rows], rows, -1)
+        #: By their people's rows.
+        self._by_people: dict[bytes, Markers] = {}
+        self._markers: dict[Trait, Markers] = {}
+        self._solvers: dict[Markers, Solver] = {}
+
+    def having_genotypes(self, is_in: Mask) -> Mask:
+        if n_lacking := int(np.count_nonzero(is_in & (self.rows < 0))):
+            notice(f"dropped {counted(n_lacking, 'sample')} that the GRM's set lacks")
+        self.is_in = is_in & (self.rows >= 0)
+        return self.is_in
+
+    def add(self, trait: Trait) -> None:
+        """A large cohort's traits share everybody's GRM, unless most people lack them."""
+        shares = len(trait.rows) > max(exact.MOST_PEOPLE, self.is_in.sum() / 2)
+        rows = self.rows[self.is_in if shares else trait.rows]
+        if (key := rows.tobytes()) not in self._by_people:
+            self._by_people[key] = self._choose_markers(rows)
+        self._markers[trait] = self._by_people[key]
+
+    def _choose_markers(self, rows: Indices) -> Markers:
+        if self.given is None and self.tested.variants is None:
+            raise InputError(
+                "a mixed model leaves each chromosome out, but the data names none; give each "
+                "column's with chromosomes=, or other variants with --kinship-from"
+            )
+        most = None if self.given else min(max(2 * len(rows), _FEWEST_THINNED), _MOST_THINNED)
+        return choose_markers(
+            self.given or self.tested, np.sort(rows).astype(np.int32), most, self.executor.n_threads
+        )
+
+    def make_solvers(self, spare: float) -> float:
+        """Return the bytes that they need."""
+        store, spare = exact.Store(), _SOLVERS_SHARE * spare
+        for key, markers in self._by_people.items():
+            if len(rows := np.frombuffer(key, np.int64)) <= exact.MOST_PEOPLE:
+                solver: Solver = exact.ExactSolver(
+                    markers, markers.places(rows), store, spare, self.executor.n_threads
+                )
+            else:
+                solver = IterativeSolver(markers, spare, self.executor)
+            self._solvers[markers] = solver
+            notice(
+                f"the GRM of {len(rows):,} people has {counted(len(markers.folds), 'variant')}; "
+                f"its solver is {'exact' if solver.is_exact else 'iterative'}"
+            )
+        return max(solver.n_bytes for solver in self._solvers.values())
+
+    @cached_property
+    def digest(self) -> dict[str, str]:
+        markers = dict.fromkeys(v for trait, v in self._markers.items() if not trait.stratum.name)
+        return {"the kinship": digest(*(part for m in markers for part in (m.source, m.folds)))}
+
+    def of(self, trait: Trait) -> Kinship:
+        markers = self._markers[trait]
+        places, fit = markers.places(self.rows[trait.rows]), partial(self.fits.get, trait)
+        return Kinship(
+            self._solvers[markers], places, partial(markers.split, self.tested.variants), fit
+        )
+
+    def fit(
+        self,
+        traits: list[Trait],
+        digests: Callable[[], dict[str, str]],
+        batches: Callable[[bool], Iterable[Mapping[Trait, NullModel]]],
+    ) -> None:
+        """`batches` gives the fixed effects of the first stratum's traits, or of the others'.
+
+        Only the former are saved: a job that tests no sex chromosome doesn't know of the latter.
+        """
+
+        def identity() -> dict[str, str]:
+            ids, own = "\0".join(self.tested.sample_ids or ()).encode(), digests()
+            people = digest(self.is_in, np.frombuffer(ids, np.uint8))
+            return {
+                "the list of people": people,
+                "a covariate": own["covariates"],
+                "a trait": own["y"],
+            } | self.digest
+
+        tested = {t: {WHOLE, *self.of(t).split(t.stratum.columns)} for t in traits}
+        names = {"the traits": [trait.name for trait in traits if not trait.stratum.name]}
+        if not self.fits.load(names, identity, set().union(*tested.values())):
+            for batch in batches(True):
+                # A file serves the jobs of the other chromosomes too.
+                self._fit(
+                    batch,
+                    {t: {WHOLE, *self._markers[t].fold_by_name.values()} for t in batch}
+                    if self.fits.file
+                    else tested,
+                )
+            self.fits.save()
+        for batch in batches(False):
+            self._fit(batch, tested)
+
+    def _fit(self, models: Mapping[Trait, NullModel], folds: Mapping[Trait, set[int]]) -> None:
+        for markers in dict.fromkeys(map(self._markers.__getitem__, models)):
+            own = [trait for trait in models if self._markers[trait] is markers]
+            linears = {
+                (t, k): each
+                for t in own
+                for k, each in enumerate(linears_of(models[t], self.of(t).places))
+            }
+            keys, wanted = list(linears), sorted(set().union(*map(folds.__getitem__, own)))
+            for index, fold, fit in self._solvers[markers].fit([*linears.values()], wanted):
+                self.fits.put(*keys[index], fold, fit)

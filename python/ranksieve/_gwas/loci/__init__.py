@@ -1,0 +1,1 @@
+"""From a scan to loci: leads, their credible sets, and their effects."""

@@ -1,0 +1,171 @@
+"""From each trait's scan to its loci: leads, their sets and sizes, environments, and partners."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from ranksieve._checks import InputError, warn
+from ranksieve._gwas.interactions.environments import environments_of
+from ranksieve._gwas.interactions.partners import without_mirrors
+from ranksieve._gwas.interactions.screens import Screens
+from ranksieve._gwas.loci.credible import FineMapping
+from ranksieve._gwas.loci.effects import Description, with_joint_effects
+from ranksieve._gwas.loci.leads import WORKING_SET_BELOW, find_leads, most_exact_leads, search_load
+from ranksieve._gwas.loci.locus import Locus
+from ranksieve._gwas.loci.retests import Retests
+from ranksieve._gwas.loci.working_set import WorkingSet
+from ranksieve._gwas.models.protocol import NullModel
+from ranksieve._gwas.scan.columns import FIELDS
+from ranksieve._gwas.scan.conditioning import Conditions
+from ranksieve._gwas.scan.inflation import Inflation
+from ranksieve._gwas.scan.passes import Load, needs_of
+from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._gwas.traits import Trait
+from ranksieve._runtime import in_threads
+from ranksieve.data.source import ColumnSource
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import BLOCKS_AT_ONCE, Plan
+from ranksieve.genotypes.filters import Filters
+from ranksieve.genotypes.places import Places
+
+_SEARCH_BLOCK_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Scanned:
+    #: The trait in each stratum, from the widest.
+    traits: list[Trait]
+    table: ScanTable
+    threshold: float
+    inflation: Inflation
+
+
+@dataclass(frozen=True)
+class Findings:
+    source: ColumnSource
+    executor: Executor
+    filters: Filters
+    conditions: Conditions
+    #: Makes a trait's null model again, since only a few fit in memory at once.
+    model_of: Callable[[Trait], NullModel]
+    is_mixed: bool
+    wants_partners: bool
+
+    @cached_property
+    def _screens(self) -> Screens:
+        return Screens(self.source, self.filters, self.executor)
+
+    @cached_property
+    def _places(self) -> Places:
+        return Places(self.source.variants, self.source.n_features)
+
+    def __call__(self, scans: dict[str, Scanned]) -> dict[str, list[Locus]]:
+        found = {}
+        for name, (loci, queue) in zip(scans, self._searches([*scans.values()]), strict=True):
+            found[name] = loci
+            queue()
+        self._screens.flush()
+        for name, scanned in scans.items():
+            leads = [locus for locus in found[name] if locus.is_lead]
+            partners = without_mirrors(self._screens.partners[name], leads)
+            for trait in scanned.traits:
+                is_own = np.isin([x.column for x in partners], trait.stratum.columns)
+                if own := [partners[k] for k in np.flatnonzero(is_own)]:
+                    plan, model = self._plan(self._load(scanned)), self.model_of(trait)
+                    found[name] += self._described(own, trait, model, scanned, plan)
+        return found
+
+    def _load(self, scanned: Scanned) -> Load:
+        return max(search_load(trait, self.is_mixed) for trait in scanned.traits)
+
+    def _plan(self, load: Load) -> Plan:
+        self._screens.make_room(load)
+        return self.executor.plan(self.source, needs_of(self.source, [*self._screens.loads, load]))
+
+    def _searches(self, scans: list[Scanned]) -> Iterator[tuple[list[Locus], Callable[[], None]]]:
+        """With room to spare, each trait has a thread, since most of a search runs on one."""
+        load = max(map(self._load, scans), default=Load(0, 0, 0))
+        size = 2 * (load.held + self.executor.beside + BLOCKS_AT_ONCE * _SEARCH_BLOCK_BYTES)
+        count = self.executor.threads_for(self.source, needs_of(self.source, [load]), 2 * size)
+        if (count := min(count, len(scans))) <= 1 or self.is_mixed:  # whose solvers are shared
+            return (self._find(each, partial(self._plan, self._load(each))) for each in scans)
+        self._screens.reserved = count * size
+        plan = Plan(_SEARCH_BLOCK_BYTES, self.executor.n_threads // count)
+        return in_threads(lambda each: self._find(each, lambda: plan), scans, count)
+
+    def _find(
+        self, scanned: Scanned, plan_of: Callable[[], Plan]
+    ) -> tuple[list[Locus], Callable[[], None]]:
+        """Return a trait's loci, found a stratum at a time, and what queues them for partners."""
+        traits, threshold, name = scanned.traits, scanned.threshold, scanned.traits[0].name
+        below = math.log(max(WORKING_SET_BELOW, threshold))
+        columns, results = scanned.table.fields(*FIELDS, below=below)
+        hits = columns[results[FIELDS.index("p_any")] <= math.log(threshold)]
+        if not len(hits) and not traits[0].environments:
+            return [], lambda: None
+        retests = Retests(plan := plan_of(), scanned.inflation)
+        leads, others = {trait: list[Locus]() for trait in traits}, list[Locus]()
+        # The widest is last, since its models serve again.
+        for trait in reversed(traits):
+            if trait.stratum.name and not (
+                trait.environments or np.isin(hits, trait.stratum.columns).any()
+            ):
+                continue
+            model = self.model_of(trait)
+            found, final, has_stopped = find_leads(
+                self.source, columns, results, threshold, retests, trait, model, self.conditions
+            )
+            loci = self._mapped(found, trait, model, scanned, retests)
+            final = final if [x.column for x in found] == [x.column for x in loci] else None
+            for environment in environments_of(trait, model.design):
+                loci = environment.loci(self.source, scanned.table, loci, threshold, plan)
+            loci = self._described(loci, trait, model, scanned, plan)
+            leads[trait] = [locus for locus in loci if locus.is_lead]
+            others[:0] = [locus for locus in loci if not locus.is_lead]
+
+        def queue() -> None:
+            for trait in traits if self.wants_partners and len(hits) and not has_stopped else ():
+                null, last = (self.model_of(trait), None) if trait.stratum.name else (model, final)
+                try:
+                    self._screens.add(trait, null, last, leads, threshold, plan)
+                except InputError as error:
+                    reason = f"with the leads as covariates {error}"
+                    warn(f"{name}: no search for partners, since {reason}")
+
+        return [*heapq.merge(*leads.values(), key=lambda lead: lead.log_p), *others], queue
+
+    def _mapped(
+        self, leads: list[Locus], trait: Trait, null: NullModel, scanned: Scanned, retests: Retests
+    ) -> list[Locus]:
+        """The leads, in their order, with their credible sets and their effects."""
+        mapping = FineMapping(self.source, self._places, scanned.table, trait, retests)
+        place_of, found = {lead.column: k for k, lead in enumerate(leads)}, dict[int, Locus]()
+        for fold, columns in null.folds(np.array(sorted(place_of), np.int64)).items():
+            model, own = null.leaving_out(fold), sorted(place_of[c] for c in columns.tolist())
+            kept = {own[k]: lead for k, lead in mapping([leads[k] for k in own], model).items()}
+            order = [
+                [*kept][k]
+                for k in self._places.in_order(
+                    np.array([x.column for x in kept.values()], np.int64)
+                )
+            ]
+            if in_order := [kept[k] for k in order]:
+                working = self._working(in_order, trait, retests.plan)
+                sized = with_joint_effects(in_order, working, model, 2 * most_exact_leads(trait))
+                found |= zip(order, sized, strict=True)
+        return [found[k] for k in sorted(found)]
+
+    def _working(self, loci: list[Locus], trait: Trait, plan: Plan) -> WorkingSet:
+        return WorkingSet(self.source, np.unique([x.column for x in loci]), trait.rows, plan)
+
+    def _described(
+        self, loci: list[Locus], trait: Trait, null: NullModel, scanned: Scanned, plan: Plan
+    ) -> list[Locus]:
+        if not loci:
+            return []
+        description = Description(trait, null.fixed_effects, scanned.table)
+        return description(loci, self._working(loci, trait, plan))

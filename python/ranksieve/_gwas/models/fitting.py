@@ -1,0 +1,42 @@
+"""Fitting a trait's fixed effects, and the memory that its model takes."""
+
+from dataclasses import replace
+
+from ranksieve._gwas.models.design import design_of
+from ranksieve._gwas.models.linear import LinearModel, Ranked
+from ranksieve._gwas.models.logistic import LogisticModel, require_no_separation
+from ranksieve._gwas.models.scores import N_SCORES, normal_scores, places_of
+from ranksieve._gwas.scan.columns import FIELDS, side_columns
+from ranksieve._gwas.scan.passes import Load
+from ranksieve._gwas.traits import Trait
+
+
+def rank_normalised(trait: Trait) -> Trait:
+    return replace(trait, values=normal_scores(places_of(trait.values)), raw=trait.values)
+
+
+def fit_null_model(trait: Trait) -> LinearModel | LogisticModel:
+    design = design_of(trait.stratum, trait.rows)
+    if trait.kind == "quantitative":
+        return LinearModel.fit(Ranked.of(trait), design)
+    model = LogisticModel.fit(trait.outcomes().values(), design)
+    require_no_separation(model, trait)
+    return model
+
+
+def fitting_bytes(trait: Trait) -> float:
+    """The temporaries while one model is fitted."""
+    n_columns = trait.n_covariates * (3 if trait.environments else 1)
+    return 8 * trait.n_stored * 3 * (n_columns + N_SCORES + 1)
+
+
+def model_load(trait: Trait, is_mixed: bool, n_added: int = 0) -> Load:
+    """A mixed model also keeps the plain one, its responses and their solutions."""
+    k, n_classes = trait.n_covariates + n_added, trait.n_models
+    if trait.kind == "quantitative":
+        n_scores, n_others = 3 + k + N_SCORES, 2 + is_mixed * 2 * N_SCORES
+    else:
+        n_scores, n_others = 2 + k + n_classes * (2 + k), n_classes * (4 + k + is_mixed * (8 + k))
+    n_rows = len(FIELDS) + len(side_columns(trait.kind == "binary", trait.environments))
+    n_scores += 6 * len(trait.environments) + 2 * (trait.kind == "binary")
+    return Load(8 * trait.n_stored * (n_scores + n_others), n_scores, n_rows)

@@ -1,0 +1,1 @@
+"""A finished study: the `Study`, its tables, its files and its plots."""

@@ -1,0 +1,97 @@
+"""A scan in GWAS-SSF, the format that the GWAS Catalog takes."""
+
+import datetime
+import gzip
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, notice
+from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._types import Indices
+from ranksieve.genotypes.chromosomes import Linkage, bare
+from ranksieve.genotypes.variants import Variants
+from ranksieve.io.result_tables import Column, Logarithms, tsv_header, tsv_rows
+from ranksieve.io.writing import replacing, write_atomically
+
+_AUTOSOMES, _FEWEST_ROWS = 22, 100_000
+_CODE_OF = {Linkage.X: 23, Linkage.PSEUDOAUTOSOMAL: 23, Linkage.Y: 24, Linkage.ORGANELLE: 25}
+_NUMBERS = ("beta", "standard_error", "effect_allele_frequency", "p_value")
+_HEADER = ("chromosome", "base_pair_location", "effect_allele", "other_allele", *_NUMBERS)
+_REQUIRED = "an effect size, a place on a human chromosome, and alleles of A, C, G and T"
+_BASES, _RSID = re.compile("[ACGT]+"), re.compile("rs[0-9]+")
+
+
+def require_places_and_alleles(variants: Variants | None) -> None:
+    if variants is None or "counted_allele" not in variants:
+        raise InputError("GWAS-SSF needs each variant's position and alleles, which the data lacks")
+
+
+def _chromosome_codes(variants: Variants) -> Indices:
+    """0 for a chromosome that the format has no number for."""
+    names, codes = variants.coded
+    numbers = np.array(
+        [int(n) if n.isdecimal() and len(n) < 3 else 0 for n in map(bare, names)] + [0]
+    )
+    found = np.where(numbers[codes] <= _AUTOSOMES, numbers[codes], 0)
+    for linkage, code in _CODE_OF.items():
+        found[variants.are(linkage)] = code
+    return found
+
+
+def _rows(table: ScanTable, variants: Variants, n_threads: int) -> Iterator[tuple[Indices, bytes]]:
+    """Each piece of the file, after its rows' chromosomes."""
+    for columns, results in table.parts(names=[*_NUMBERS, "info", "n"]):
+        some = variants[columns]
+        codes = _chromosome_codes(some)
+        alleles = [[a.upper() for a in some.texts(k)] for k in ("counted_allele", "other_allele")]
+        is_in = (codes > 0) & (some.positions > 0) & ~np.isnan(results[: len(_NUMBERS)]).any(axis=0)
+        for each in alleles:
+            is_in &= np.array([_BASES.fullmatch(allele) is not None for allele in each], bool)
+        kept = np.flatnonzero(is_in).tolist()
+        *numbers, log_p, info, n = results.compress(is_in, axis=1)
+        cells: list[Column] = [codes[is_in], some.positions[is_in]]
+        cells += [[each[k] for k in kept] for each in alleles]
+        rsids = [name if _RSID.fullmatch(name) else None for name in some[is_in].texts("name")]
+        cells += [*numbers, Logarithms(log_p), rsids, info, n.astype(np.int64)]
+        yield codes[is_in], tsv_rows(cells, len(kept), n_threads)
+
+
+def save_ssf(
+    path: Path, table: ScanTable, variants: Variants, n_tested: int, assembly: str, n_threads: int
+) -> None:
+    require_places_and_alleles(variants)
+    counts = np.zeros(max(_CODE_OF.values()) + 1, np.int64)
+    with replacing(path) as file, gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
+        packed.write(tsv_header([*_HEADER, "rsid", "info", "n"]))
+        for codes, text in _rows(table, variants, n_threads):
+            counts += np.bincount(codes, minlength=len(counts))
+            packed.write(text)
+        if not counts.any():
+            raise InputError(f"{path} is not saved, since no variant has {_REQUIRED}")
+    with path.open("rb") as saved:
+        checksum = hashlib.md5(usedforsecurity=False)
+        for piece in iter(lambda: saved.read(1 << 20), b""):
+            checksum.update(piece)
+    facts = {
+        "genome_assembly": assembly,
+        "coordinate_system": "1-based",
+        "date_metadata_last_modified": datetime.date.today().isoformat(),
+        "data_file_name": path.name,
+        "data_file_md5sum": checksum.hexdigest(),
+        "file_type": "GWAS-SSF v1.0",
+        "analysis_software": "ranksieve",
+    }
+    lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in facts.items())
+    write_atomically(Path(f"{path}-meta.yaml"), "".join(lines).encode(errors="backslashreplace"))
+    if n_left_out := n_tested - int(counts.sum()):
+        notice(f"{path} leaves out {counted(n_left_out, 'variant')} without {_REQUIRED}")
+    if counts.sum() < _FEWEST_ROWS or not counts[1 : _AUTOSOMES + 1].all():
+        notice(
+            f"{path} is in GWAS-SSF, but the Catalog takes only a scan of all {_AUTOSOMES} "
+            f"autosomes with at least {_FEWEST_ROWS:,} variants"
+        )

@@ -1,0 +1,280 @@
+"""What a study found for one trait."""
+
+import html
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, check_choice, counted, listing
+from ranksieve._gwas.loci.locus import Locus
+from ranksieve._gwas.output.pair_table import PAIR_COLUMNS, Pair, pair_rows
+from ranksieve._gwas.output.saving import load_study, save_study
+from ranksieve._gwas.output.tables import (
+    CREDIBLE_COLUMNS,
+    LOCUS_COLUMNS,
+    Row,
+    as_frame,
+    as_records,
+    as_tsv,
+    credible_rows,
+    locus_rows,
+    names_of,
+)
+from ranksieve._gwas.scan.columns import ScanColumn, scan_columns
+from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._runtime import stop_if_abandoned
+from ranksieve._types import Floats, Indices
+from ranksieve.genotypes.variants import Variants
+from ranksieve.io import result_tables
+from ranksieve.io.result_tables import Column, Logarithms, Texts, tsv_header, tsv_rows
+
+_SHOWN_KEYS = (*[*LOCUS_COLUMNS][:8], "effect_allele", "beta", "also", "mode", "flags")
+SUMMARY_KEYS = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
+_LOCI_DRAWN, _MOST_LOCI_DRAWN = 6, 50
+#: What a pickle of format 1 has in place of the table of variants.
+Labels = SimpleNamespace
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """One trait's tests and loci.
+
+    Attributes
+    ----------
+    name, kind
+        The trait, which is "quantitative", "binary" or "nominal".
+    n_samples, n_variants
+        The people with the trait and every covariate, and the variants tested.
+    threshold
+        The `p_any` that a lead must reach.
+    inflation
+        The additive test's median chi-square, over its expected value.
+    inflation_by_test : dict
+        That factor for each test, before any correction; None for one that doesn't apply.
+    heritability : float or None
+        With a mixed model, the share of the adjusted trait's variance that the kinship explains.
+    scan : DataFrame
+        A row for each tested variant, indexed by its column in X.
+    loci : DataFrame
+        The leads in the order found, then the loci of environments, then the leads' partners.
+    credible : DataFrame
+        A row for each member of a lead's 95% credible set.
+    pairs : DataFrame
+        With `pairs=True`, a row for each two loci that interact, from the strongest.
+    pair_threshold : float or None
+        The `p_value` that a pair must reach, if pairs were scanned.
+    """
+
+    name: str
+    kind: str
+    n_samples: int
+    n_variants: int
+    threshold: float
+    inflation: float
+    _table: ScanTable = field(repr=False)
+    _labels: Variants = field(repr=False)
+    _loci: Sequence[Locus] = field(default=(), repr=False)
+    heritability: float | None = None
+    inflation_by_test: dict[str, float | None] = field(default_factory=dict)
+    pair_threshold: float | None = None
+    _pairs: Sequence[Pair] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        vars(self).setdefault("inflation_by_test", {}).setdefault("additive", self.inflation)
+
+    @property
+    def _columns(self) -> list[ScanColumn]:
+        return scan_columns(self._table.names)
+
+    def _scan_columns(self, columns: Indices, results: Floats) -> dict[str, Column]:
+        variants, found = self._labels[columns], dict[str, Column]()
+        for column in self._columns:
+            if not (key := column.copied_from):
+                values = results[self._table.names.index(column.name)]
+                values = (
+                    values.astype(np.int64)
+                    if column.kind == "count" and not np.isnan(values).any()
+                    else values
+                )
+                found[column.name] = Logarithms(values) if column.kind == "p" else values
+            elif column.kind == "text":
+                found[column.name] = (
+                    Texts(variants.strings(key)) if key in variants else [None] * len(columns)
+                )
+            else:
+                found[column.name] = (
+                    variants.numbers(key) if key in variants else np.full(len(columns), np.nan)
+                )
+        return found
+
+    @cached_property
+    def scan(self) -> Any:
+        columns, results = self._table.fields(*self._table.names)
+        return result_tables.frame_of(self._scan_columns(columns, results)).set_axis(columns)
+
+    def log10_p(self, column: str = "p_any") -> Floats:
+        """The logarithms of one of `scan`'s p-values, which can go below a float's least value."""
+        check_choice("column", column, [each.name for each in self._columns if each.kind == "p"])
+        return np.asarray(self._table.fields(column)[1][0] / np.log(10))
+
+    def _rows(self) -> list[Row]:
+        return locus_rows(self._loci, self._table, self._labels)
+
+    def records(self) -> list[dict[str, Any]]:
+        """One plain dictionary per locus. A p-value below 2.2e-308 is given as that."""
+        return as_records(self._rows(), LOCUS_COLUMNS)
+
+    @cached_property
+    def loci(self) -> Any:
+        return as_frame(self._rows(), LOCUS_COLUMNS)
+
+    @cached_property
+    def credible(self) -> Any:
+        return as_frame(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
+
+    @cached_property
+    def pairs(self) -> Any:
+        return as_frame(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+
+    def pair_records(self) -> list[dict[str, Any]]:
+        """As `records`, of the pairs."""
+        return as_records(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+
+    def pairs_tsv(self) -> bytes:
+        return as_tsv(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+
+    def pairs_text(self) -> str:
+        """An aligned table."""
+        shown = [
+            {key: record[key] for key in [*PAIR_COLUMNS][:10]}
+            | {"p_value": Logarithms(np.array(pair.log_p))}
+            for record, pair in zip(self.pair_records(), self._pairs, strict=True)
+        ]
+        return result_tables.aligned_table(shown) if shown else "No pair passes the threshold."
+
+    def plot_pairs(self) -> Any:
+        """A matplotlib figure of the best six pairs: the trait's mean in each of the nine genotype
+        cells, with its 95% interval. Under the axis are the cells' counts."""
+        from ranksieve.plots.pair_plot import pair_figure
+
+        if not (drawn := [pair for pair in self._pairs if pair.cells][:_LOCI_DRAWN]):
+            raise InputError(f"{self.name} has no pair of genotypes to draw")
+        label = f"{self.name}: share of cases" if self.kind == "binary" else self.name
+        return pair_figure(pair_rows(drawn, self._labels), label)
+
+    def scan_tsv(self, n_threads: int = 1) -> Iterator[bytes]:
+        """The summary statistics' file, a piece at a time."""
+        yield tsv_header([column.name for column in self._columns])
+        for columns, results in self._table.parts():
+            stop_if_abandoned()
+            cells = list(self._scan_columns(columns, results).values())
+            yield tsv_rows(cells, len(columns), n_threads)
+
+    def loci_tsv(self) -> bytes:
+        return as_tsv(self._rows(), LOCUS_COLUMNS)
+
+    def credible_tsv(self) -> bytes:
+        return as_tsv(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
+
+    def save_ssf(self, path: str | PathLike[str], assembly: str = "NR", n_threads: int = 1) -> None:
+        """Write the additive scan for the GWAS Catalog: `path`, gzipped, and `path-meta.yaml`.
+
+        `assembly` is the genome's, as in "GRCh38". "NR" is the Catalog's word for not reported.
+        """
+        from ranksieve._gwas.output.ssf import save_ssf
+
+        target = Path(path).expanduser()
+        save_ssf(target, self._table, self._labels, self.n_variants, assembly, n_threads)
+
+    def summary(self) -> str:
+        return (
+            f"{self.name} ({self.kind}): {self.n_samples:,} people, "
+            f"{counted(self.n_variants, 'variant')}, threshold {self.threshold:.3g}, "
+            f"inflation {self.inflation:.3f}"
+            + ("" if self.heritability is None else f", heritability {self.heritability:.3f}")
+        )
+
+    def loci_text(self) -> str:
+        """An aligned table."""
+        shown = [
+            {key: record[key] for key in _SHOWN_KEYS} | {"p_any": Logarithms(np.array(locus.log_p))}
+            for record, locus in zip(self.records(), self._loci, strict=True)
+        ]
+        return result_tables.aligned_table(shown) if shown else "No locus passes the threshold."
+
+    def plot(self) -> Any:
+        """A matplotlib figure: a Manhattan plot of `p_any` with the loci marked, and a QQ plot."""
+        from ranksieve._gwas.output.pictures import scan_figure
+
+        facts = self._table, self._labels, self.threshold, self.inflation
+        return scan_figure(self.name, self._loci, *facts)
+
+    def plot_locus(self, name: str | Sequence[str] | None = None) -> Any:
+        """A matplotlib figure with a row for each of these loci, or by default for the best six.
+
+        It shows p by position, coloured by r^2 with the lead, with the credible set ringed; and the
+        trait by genotype, as each mean's 95% interval over a box whose whiskers hold 90%.
+        """
+        from ranksieve._gwas.output.pictures import locus_picture
+        from ranksieve.plots.locus_plot import locus_figure
+
+        known = names_of(self._labels, [locus.column for locus in self._loci])
+        if name is None:
+            own = [locus for locus in self._loci if locus.partner_of is None]
+            loci = sorted(own, key=lambda locus: locus.log_p)[:_LOCI_DRAWN]
+        else:
+            names = [name] if isinstance(name, str) else list(name)
+            if len(names) > _MOST_LOCI_DRAWN:
+                raise InputError(f"one figure holds up to {_MOST_LOCI_DRAWN} loci")
+            for each in set(names).difference(known):
+                raise InputError(f"{each!r} is not among the loci ({listing(known) or 'none'})")
+            loci = [self._loci[known.index(each)] for each in names]
+        if not loci:
+            raise InputError(f"{self.name} has no locus to draw")
+        pictures = [locus_picture(locus, self._table, self._labels) for locus in loci]
+        return locus_figure(pictures, self.name, self.kind, self.threshold)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it all to one Parquet file, which `Study.load` reads in any later version."""
+        facts = {
+            key: getattr(self, key) for key in (*SUMMARY_KEYS, "heritability", "inflation_by_test")
+        }
+        facts["loci"] = list(map(asdict, self._loci))
+        if self.pair_threshold is not None:
+            facts |= {
+                "pair_threshold": self.pair_threshold,
+                "pairs": list(map(asdict, self._pairs)),
+            }
+        save_study(Path(path).expanduser(), facts, self._table, self._labels)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Study":
+        """Read what `save` wrote. Unlike a pickle, the file can run no code."""
+        facts, table, variants = load_study(Path(path).expanduser())
+        loci = [Locus(**each) for each in facts.pop("loci")]
+        pairs = [Pair(**each) for each in facts.pop("pairs", ())]
+        return cls(**facts, _table=table, _labels=variants, _loci=loci, _pairs=pairs)
+
+    def _repr_html_(self) -> str:
+        shown = self.loci[[*_SHOWN_KEYS]].assign(
+            **{key: self.loci[key].map(", ".join) for key in ("proxies", "also", "flags")}
+        )
+        return f"<p>{html.escape(self.summary())}</p>{shown.to_html(float_format='{:.3g}'.format)}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(old := state["_labels"], Labels):
+            places = np.arange(int(state["_table"].count_verdicts().sum()))
+            names = old.names or [f"x{column}" for column in places.tolist()]
+            index = places if old.input_indices is None else old.input_indices
+            state["_labels"] = (old.loci or Variants(None)).with_columns(name=names, index=index)
+        vars(self).update(state)
+        self.__post_init__()

@@ -1,0 +1,353 @@
+"""A study's stages: fit and scan all the traits, search each for its leads, and find partners."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, counted, listing, notice, warn
+from ranksieve._gwas.cautions import (
+    GENOME_WIDE,
+    is_part_of_a_genome,
+    notice_of_heavy_tails,
+    notice_of_partial_threshold,
+)
+from ranksieve._gwas.checkpoint import open_journal
+from ranksieve._gwas.covariates import checked_covariates
+from ranksieve._gwas.interactions.environments import require_room_for_products
+from ranksieve._gwas.interactions.screens import LEADS_AT_ONCE, screen_load
+from ranksieve._gwas.kinship.relatives import Kinships, Relatives
+from ranksieve._gwas.loci.findings import Findings, Scanned
+from ranksieve._gwas.loci.leads import search_load
+from ranksieve._gwas.models.fitting import (
+    fit_null_model,
+    fitting_bytes,
+    model_load,
+    rank_normalised,
+)
+from ranksieve._gwas.models.linear import LinearModel
+from ranksieve._gwas.models.logistic import LogisticModel
+from ranksieve._gwas.models.mixed import MixedModel
+from ranksieve._gwas.models.protocol import NullModel
+from ranksieve._gwas.output.study import Study
+from ranksieve._gwas.scan.columns import side_columns
+from ranksieve._gwas.scan.conditioning import Conditions
+from ranksieve._gwas.scan.inflation import Inflation, checked_inflation, reaches_past_linkage
+from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY, Load, needs_of
+from ranksieve._gwas.scan.scan import scan
+from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._gwas.strata import Stratum, strata_of
+from ranksieve._gwas.traits import Trait, make_trait
+from ranksieve._runtime import in_threads
+from ranksieve.data.prepare import Prepared
+from ranksieve.data.relatedness import warn_of_relatives
+from ranksieve.data.source import rows_of
+from ranksieve.data.spool import Spool
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import BLOCKS_AT_ONCE
+from ranksieve.execution.checkpoints import digest
+from ranksieve.genotypes.filters import Filters, Verdict
+from ranksieve.genotypes.places import Region
+
+_SAVING_BYTES = 16 << 20
+# More scores in a pass would save next to no reading, and their sums would leave the cache.
+_MOST_SCORES = 2048
+# A batch leaves room for the results of blocks this wide, since each trait has work for each block.
+_WIDE_BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to compute."""
+
+    threshold: float | None
+    loci: bool
+    partners: bool
+    filters: Filters
+    relatives: Relatives | None = None
+    rint: bool = False
+    region: Region | None = None
+    condition: tuple[str, ...] = ()
+    pairs: bool = False
+
+
+class Pipeline:
+    """A trait that can't be studied moves to `failures`, and the others go on."""
+
+    def __init__(self, prepared: Prepared, settings: Settings, executor: Executor) -> None:
+        self.source, self.settings, self.executor = prepared.source, settings, executor
+        self.prepared = prepared
+        self.failures: dict[str, InputError] = {}
+        self.studies: dict[str, Study] = {}
+        self.kinships = settings.relatives and Kinships(settings.relatives, self.source, executor)
+        is_in, covariates = prepared.is_in, checked_covariates(prepared)
+        self.conditions = Conditions(self.source, settings.condition)
+        # A saved null model is of its own people, so with one they all stay.
+        is_in = (
+            self.kinships.having_genotypes(is_in)
+            if self.kinships
+            else self.conditions.called(is_in)
+        )
+        self.strata = strata_of(self.source, is_in, covariates)
+        if settings.region:
+            is_inside = settings.region.holds(self.source.variants)
+            strata = [replace(s, columns=s.columns[is_inside[s.columns]]) for s in self.strata]
+            self.strata = strata[:1] + [each for each in strata[1:] if len(each.columns)]
+        #: By name: the trait in each stratum that can be tested, the first of which has everybody.
+        self.traits: dict[str, list[Trait]] = {}
+        for name in prepared.traits:
+            with self._guarding(name):
+                self.traits[name] = [trait := self._trait(name)]
+                for stratum in self.strata[1:]:
+                    with self._guarding(name, stratum.name):
+                        self.traits[name].append(trait.within(stratum))
+        spool, self.inflations = Spool(SPOOLED_IN_MEMORY), dict[str, Inflation]()
+        self.tables = {
+            name: ScanTable(
+                spool, (c.name for c in side_columns(t.kind == "binary", t.environments))
+            )
+            for name, (t, *_) in self.traits.items()
+        }
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        return self.settings.region is None and reaches_past_linkage(self.source.variants)
+
+    def _trait(self, name: str) -> Trait:
+        traits, environments = self.prepared.traits, self.prepared.environments
+        trait = make_trait(name, traits[name], traits.y_type, self.strata[0])
+        if self.settings.rint and not trait.classes:
+            trait = rank_normalised(trait)
+        notice(f"{name}: {trait.describe()}{'; rank-normalised' * (trait.raw is not None)}")
+        if trait.kind != "nominal":
+            trait = replace(trait, environments=environments)
+        elif environments:
+            notice(f"{name} is nominal, so it is not tested with the environments")
+        return trait.without_pure_levels()
+
+    @contextmanager
+    def _guarding(self, name: str, stratum: str = "") -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if stratum:
+                notice(f"{name} is not tested on {stratum}, since among the people there {error}")
+                self.traits[name] = [t for t in self.traits[name] if t.stratum.name != stratum]
+            else:
+                self.failures[name] = error
+                self.traits.pop(name, None)
+
+    def _each(self, names: Iterable[str] = (), stratum: Stratum | None = None) -> list[Trait]:
+        traits = (t for name in names or self.traits for t in self.traits.get(name, ()))
+        return [trait for trait in traits if stratum in (None, trait.stratum)]
+
+    def run(self, checkpoint: Path | None, on_scan: Callable[[Study], None]) -> None:
+        """`on_scan` gets each study as soon as its scan is whole, before it has loci."""
+        if not self.traits:
+            return
+        self._prepare(checkpoint)
+        variants = self.source.described()
+        for batch in self._batches():
+            plan = self.executor.plan(self.source, needs_of(self.source, [*batch.values()]))
+            heritabilities = dict[str, float | None]()
+            for stratum in self.strata:
+                models = self._null_models(self._each(batch, stratum), tells=not stratum.name)
+                heritabilities |= (
+                    {} if stratum.name else {t.name: m.heritability for t, m in models.items()}
+                )
+                scan(self.source, models, self.settings.filters, self.executor, plan, self.tables)
+                del models
+            studies = self._studies(batch, variants, heritabilities)
+            # One more than the threads, since saving also waits for the disk.
+            at_once = self.executor.threads_for(
+                self.source, needs_of(self.source, [Load(0, 0, 0)]), _SAVING_BYTES
+            )
+            deque(in_threads(on_scan, studies, min(at_once + (at_once > 1), len(batch))), 0)
+        is_default = self.settings.threshold is None and any(
+            s.threshold > GENOME_WIDE for s in self.studies.values()
+        )
+        if is_default and (self.settings.region or is_part_of_a_genome(self.source)):
+            notice_of_partial_threshold()
+        if self.settings.loci:
+            self._find_loci()
+        for name in self.studies if self.settings.pairs else ():
+            self._find_pairs(name)
+
+    def _studies(
+        self, names: Iterable[str], variants: Any, heritabilities: Mapping[str, float | None]
+    ) -> Iterator[Study]:
+        for name in filter(self.traits.__contains__, names):
+            with self._guarding(name):
+                self.studies[name] = self._study(
+                    self.traits[name][0], variants, heritabilities[name]
+                )
+            if name in self.studies:
+                yield self.studies[name]
+
+    def _prepare(self, checkpoint: Path | None) -> None:
+        """Refuse now what the budget or a saved file would later, and fit the mixed models."""
+        source, executor, kinships = self.source, self.executor, self.kinships
+        for trait in self._each() if kinships else ():
+            with self._guarding(trait.name, trait.stratum.name):
+                if kinships and trait.name in self.traits:
+                    kinships.add(trait)
+        if not self.traits:
+            raise next(reversed(self.failures.values()))
+        stages = (
+            needs_of(source, [load]) for trait in self._each() for load in self._stages(trait)
+        )
+        largest = min(stages, key=lambda needs: executor.spare(source, needs))
+        executor.beside = max(map(fitting_bytes, self._each())) + sum(
+            t.n_bytes for t in self._each()
+        )
+        if kinships:
+            executor.beside += kinships.make_solvers(executor.spare(source, largest))
+        executor.plan(source, largest)
+        for trait in self._each() if self.settings.pairs else ():
+            from ranksieve._gwas.interactions.pairs import search_needs
+
+            executor.plan(source, search_needs(trait, source.n_features, bool(kinships)))
+
+        if kinships:
+            kinships.fit(self._each(), self._digests, self._fixed_effects)
+        if checkpoint:
+            options = {"n_samples": source.n_samples, "n_features": source.n_features}
+            model = {"the traits": [*self.traits], "relatives": "mixed" if kinships else "none"}
+            region, condition = self.settings.region, [*self.settings.condition]
+            facts = options | asdict(self.settings.filters) | model
+            facts |= {"region": region and str(region), "condition": condition}
+            executor.journal = open_journal(checkpoint, source, self.strata, facts, self._digests)
+        if not kinships:
+            people = rows_of(np.bincount(np.concatenate([t.rows for t in self._each()])) > 0)
+            remedy = "use --relatives mixed (relatives='mixed')"
+            warn_of_relatives(
+                source, people, remedy, executor.threads_for(source, largest, 16 << 20)
+            )
+
+    def _fixed_effects(self, of_everybody: bool) -> Iterator[dict[Trait, NullModel]]:
+        for batch in self._batches():
+            for stratum in self.strata[:1] if of_everybody else self.strata[1:]:
+                yield self._null_models(self._each(batch, stratum), is_whole=False)
+
+    def _model_load(self, trait: Trait) -> Load:
+        return model_load(trait, bool(self.kinships), 3 * len(self.settings.condition))
+
+    def _stages(self, trait: Trait) -> Iterator[Load]:
+        yield self._model_load(trait)
+        if self.settings.loci:
+            yield search_load(trait, bool(self.kinships))
+        if self.settings.loci and self.settings.partners:
+            yield screen_load(trait, LEADS_AT_ONCE)
+
+    def _digests(self) -> dict[str, str]:
+        traits, covariates = [each[0] for each in self.traits.values()], self.strata[0].covariates
+        kinds = np.array([len(trait.classes) for trait in traits])
+        return {
+            "y": digest(kinds, *(part for trait in traits for part in (trait.rows, trait.values))),
+            "covariates": digest(
+                covariates, np.array([c.is_factor for c in covariates.columns.values()])
+            )
+            if covariates
+            else "",
+        } | (self.kinships.digest if self.kinships else {})
+
+    def _batches(self) -> Iterator[dict[str, Load]]:
+        """The traits that can share a pass on all the threads."""
+        batch: dict[str, Load] = {}
+        for name, traits in list(self.traits.items()):
+            load = max(map(self._model_load, traits))
+            needs = needs_of(self.source, loads := [*batch.values(), load])
+            spare = self.executor.spare(self.source, needs, self.executor.n_threads)
+            results = BLOCKS_AT_ONCE * needs.per_column * min(_WIDE_BLOCK, self.source.n_features)
+            if batch and (spare < results or sum(each.n_scores for each in loads) > _MOST_SCORES):
+                yield batch
+                batch = {}
+            batch[name] = load
+        yield batch
+
+    def _null_models(
+        self, traits: list[Trait], tells: bool = False, is_whole: bool = True
+    ) -> dict[Trait, NullModel]:
+        """Unless `is_whole`, with neither the kinship nor the variants of `--condition`."""
+        models, dropped = dict[Trait, NullModel](), defaultdict(list)
+        needs = needs_of(self.source, [Load(0, 0, 0), *map(self._model_load, traits)])
+        size = max(map(fitting_bytes, traits), default=0)
+        at_once = min(self.executor.threads_for(self.source, needs, size), len(traits))
+        for trait, model in zip(traits, in_threads(_fitted, traits, at_once), strict=True):
+            with self._guarding(trait.name, trait.stratum.name):
+                if isinstance(model, InputError):
+                    raise model
+                kinships = is_whole and self.kinships
+                whole = MixedModel.of(model, kinships.of(trait)) if kinships else model
+                require_room_for_products(trait, model.design)
+                models[trait] = self.conditions.applied(whole) if is_whole else whole
+                for name, reason in model.design.dropped.items() if tells else ():
+                    dropped[f"dropped the covariate {name}, which is {reason}"].append(trait.name)
+        for message, names in dropped.items():
+            notice(message if len(names) == len(self.traits) else f"{listing(names)}: {message}")
+        return models
+
+    def _study(self, trait: Trait, variants: Any, heritability: float | None) -> Study:
+        verdicts = (table := self.tables[trait.name]).count_verdicts()
+        n_tested, left_out = (
+            int(verdicts[Verdict.tested.value]),
+            self.settings.filters.describe(verdicts),
+        )
+        if not n_tested:
+            raise InputError(f"no variant is left to test{left_out and ': '}{left_out}")
+        dropped = left_out and f"; dropped {left_out}"
+        notice(f"{trait.name}: tested {counted(n_tested, 'variant')}{dropped}")
+        threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / n_tested)
+        inflation = self.inflations[trait.name] = checked_inflation(
+            trait, table, bool(self.kinships), corrects=self._is_wide
+        )
+        notice_of_heavy_tails(trait, table)
+        factors = {k: None if math.isnan(v) else v for k, v in inflation.factors.items()}
+        summary = len(trait.rows), n_tested, threshold, inflation.factors["additive"]
+        return Study(trait.name, trait.kind, *summary, table, variants, (), heritability, factors)
+
+    def _find_loci(self) -> None:
+        findings = Findings(
+            self.source,
+            self.executor,
+            self.settings.filters,
+            self.conditions,
+            self._model_of,
+            bool(self.kinships),
+            self.settings.partners,
+        )
+        scans = {
+            name: Scanned(self.traits[name], self.tables[name], s.threshold, self.inflations[name])
+            for name, s in self.studies.items()
+        }
+        for name, loci in findings(scans).items():
+            self.studies[name] = replace(self.studies[name], _loci=loci)
+
+    def _find_pairs(self, name: str) -> None:
+        from ranksieve._gwas.interactions.pairs import PairSearch
+
+        study = self.studies[name]
+        facts = self.traits[name], self.tables[name], [*study._loci]
+        search = PairSearch(self.source, self.executor, *facts, self._model_of, bool(self.kinships))
+        try:
+            pairs, threshold = search()
+        except InputError as error:
+            warn(f"{name}: no search for pairs, since {error}")
+        else:
+            self.studies[name] = replace(study, pair_threshold=threshold, _pairs=pairs)
+
+    def _model_of(self, trait: Trait) -> NullModel:
+        return self._null_models([trait])[trait]
+
+
+def _fitted(trait: Trait) -> LinearModel | LogisticModel | InputError:
+    try:
+        return fit_null_model(trait)
+    except InputError as error:
+        return error

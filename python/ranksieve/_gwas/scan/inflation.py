@@ -1,0 +1,128 @@
+"""Each test's genomic inflation factor, and what is done about a high one."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import notice, warn
+from ranksieve._gwas.scan.columns import FIELDS, OMNIBUS, TESTS, rows_named
+from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._gwas.traits import Trait
+from ranksieve._types import Floats, Mask
+from ranksieve.genotypes.variants import Variants
+
+_HIGH, _LEAST_EXPECTED, _LEAST_HOMOZYGOTES = 1.1, 10, 5
+# The factor's standard deviation over one independent null variant.
+_DEVIATION = 2.33
+# Confounding raises the factor all along the genome, and linkage to a true locus only in places.
+_STRETCHES, _LEAST_RAISED, _FEWEST_JUDGED = 20, 17, 500
+_SHORTEST_JUDGED = 20_000_000
+_CAUSES = {
+    "dominance": "Inbreeding that affects the trait, or lost heterozygous calls, can do that",
+    "spread": "Groups that differ in ancestry and in the trait's spread can do that: add principal "
+    "components, or the groups as a factor",
+}
+
+
+def inflation_of(log_p: Floats) -> float:
+    """The chi-square of the median p-value, over that of one half."""
+    if not len(log_p):
+        return math.nan
+    quantile, median = NormalDist().inv_cdf, float(np.median(log_p))
+    z = quantile(math.exp(median) / 2) if median > -700 else math.sqrt(-2 * median)
+    return (z / quantile(0.25)) ** 2
+
+
+def _is_high(log_p: Floats) -> bool:
+    return inflation_of(log_p) > max(_HIGH, 1 + 4 * _DEVIATION / math.sqrt(len(log_p) or 1))
+
+
+def _is_high_throughout(log_p: Floats) -> bool:
+    if len(log_p) < _FEWEST_JUDGED or not _is_high(log_p):
+        return False
+    stretches = np.array_split(log_p, _STRETCHES)
+    return sum(inflation_of(each) > 1 for each in stretches) >= _LEAST_RAISED
+
+
+@dataclass(frozen=True)
+class Inflation:
+    #: By effect, before any correction; NaN for a test that never applied.
+    factors: dict[str, float] = field(default_factory=dict)
+    #: By test: what its chi-squares are divided by.
+    divisors: dict[str, float] = field(default_factory=dict)
+
+    def corrected(self, results: Floats) -> Floats:
+        """The kernel's results, changed in place."""
+        for name, divisor in self.divisors.items():
+            rows = rows_named({name, OMNIBUS[name]})
+            is_known, known = ~np.isnan(results[rows]), np.nan_to_num(results[rows])
+            z = np.sqrt(_core.chi_square_of(known) / divisor)
+            results[rows] = np.where(is_known, _core.log_two_sided(z), np.nan)
+        if self.divisors:
+            weights, combined = [t.weight for t in TESTS.values()], np.empty(results.shape[1])
+            _core.combine_tests(results[rows_named(OMNIBUS.values())], weights, combined)
+            results[FIELDS.index("p_any")] = combined
+        return results
+
+
+def reaches_past_linkage(variants: Variants | None) -> bool:
+    """Whether most of these variants are unlinked to any one locus, as far as their places tell."""
+    if variants is None or len(variants.coded[0]) != 1:
+        return True
+    positions = variants.positions[variants.positions > 0]
+    return not len(positions) or bool(np.ptp(positions) >= _SHORTEST_JUDGED)
+
+
+def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool, corrects: bool) -> Inflation:
+    """Warn of a high factor. Real traits have next to no polygenic dominance or spread, so those
+    tests are corrected in the table, if `corrects`, and with them the test of shape."""
+    factors, divisors = {}, {}
+    for name, row in OMNIBUS.items():
+        effect, (_, (log_p,)) = name.removeprefix("p_"), table.fields(row)
+        is_known = ~np.isnan(log_p)
+        factor = factors[effect] = inflation_of(log_p[is_known])
+        if not factor > _HIGH:
+            continue
+        judged = log_p[is_known & _has_enough_in_each_class(trait, table, effect)]
+        fact = f"{trait.name}: the {effect} test's inflation factor is {factor:.2f}"
+        if effect == "additive" and _is_high(judged):
+            _tell_of_additive(f"{trait.name}: the inflation factor is {factor:.2f}", is_mixed)
+        elif effect in _CAUSES and corrects and _is_high_throughout(judged):
+            divisors[name] = divisor = inflation_of(judged)
+            warn(f"{fact}, so its chi-squares were divided by {divisor:.2f}. {_CAUSES[effect]}")
+        elif effect in _CAUSES and _is_high_throughout(judged):
+            warn(f"{fact}. In so short a region a true locus may do that, so it is not corrected")
+    if divisors:
+        divisors["p_shape"] = max(divisors.values())
+    inflation = Inflation(factors, divisors)
+    for columns, results in table.parts(names=FIELDS) if divisors else ():
+        table.add(columns, inflation.corrected(results))
+    return inflation
+
+
+def _has_enough_in_each_class(trait: Trait, table: ScanTable, effect: str) -> Mask | bool:
+    """With few carriers in the rarest class, p is so coarse that its median says nothing."""
+    if not trait.classes:
+        return True
+    _, (frequencies,) = table.fields("effect_allele_frequency")
+    minor, n_rarest = (
+        np.minimum(frequencies, 1 - frequencies),
+        np.bincount(trait.values.astype(int)).min(),
+    )
+    if effect == "dominance":
+        return np.asarray(n_rarest * minor**2 >= _LEAST_HOMOZYGOTES)
+    return np.asarray(~(2 * n_rarest * minor < _LEAST_EXPECTED))
+
+
+def _tell_of_additive(fact: str, is_mixed: bool) -> None:
+    if is_mixed:
+        notice(f"{fact}; a polygenic trait has more than 1 under a mixed model too")
+    else:
+        warn(
+            f"{fact}, where 1 is expected. Relatives, or ancestry that the covariates miss, give "
+            "false loci: use --relatives mixed, and add principal components. A very polygenic "
+            "trait raises it too"
+        )

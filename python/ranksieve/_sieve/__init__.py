@@ -1,0 +1,1 @@
+"""The sieve: the regression search behind `ranksieve.sieve`, and its result."""

@@ -1,0 +1,62 @@
+"""The sieve's test as a second opinion on another method's picks."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from ranksieve._runtime import one_blas_thread
+from ranksieve._sieve.bases import Basis
+from ranksieve._sieve.model import Model
+from ranksieve._sieve.problem import SIEVE, Problem
+from ranksieve._sieve.sieve import sieve
+from ranksieve._types import Array, Floats, Indices
+from ranksieve.data.prepare import prepare
+from ranksieve.data.views import values_of
+
+
+def confirmed(
+    x: Array, y: Floats, y_type: str, picks: Mapping[int, Indices], n_units: int, alpha: float
+) -> list[int]:
+    """Of `picks`, each some columns of x, those that pass at Benjamini and Hochberg's level.
+
+    A pick that holds one of the sieve's own columns has passed. The others are tested given each
+    other and the sieve's terms, which stand for any cause that was not picked.
+    """
+    problem = Problem.of(prepare(SIEVE, x, y, y_type=y_type, missing_values="none"))
+    found = sieve(x, y, alpha=alpha, y_type=y_type, missing_values="none")
+    passed = [unit for unit, columns in picks.items() if np.isin(columns, found.indices).any()]
+    doubtful = {unit: _basis(problem, picks[unit]) for unit in picks.keys() - set(passed)}
+    own = {column: problem.basis(column) for column in found.indices.tolist()}
+    parts = {("column", column): basis.fitted() for column, basis in own.items()}
+    parts |= {("pair", k): own[t[0]].times(own[t[1]]) for k, t in enumerate(found.terms) if t[1:]}
+    # Where rows are few for so many columns, each gets a line alone.
+    n_columns = sum(map(len, [*parts.values(), *(b.tested for b in doubtful.values())]))
+    width = slice(1 if 3 * n_columns > len(y) else None)
+    with one_blas_thread():
+        while doubtful:
+            model = Model(problem.sample, problem.responses)
+            for key, columns in parts.items():
+                model.add(key, columns[width] if key[0] == "column" else columns)
+            for unit in sorted(doubtful):
+                model.add(unit, doubtful[unit].tested[width])
+            log_p = {
+                unit: model.without({unit}).tests([basis.tested[width]], [True])[0]
+                for unit, basis in sorted(doubtful.items())
+            }
+            level = math.log(alpha * (len(passed) + len(doubtful)) / n_units)
+            failing = sorted((u for u in log_p if log_p[u] > level), key=log_p.__getitem__)
+            if not failing:
+                break
+            # Two near copies hide each other, so the better half of the failures gets another try.
+            for unit in failing[len(failing) // 2 :]:
+                del doubtful[unit]
+    return sorted([*passed, *doubtful])
+
+
+def _basis(problem: Problem, columns: Indices) -> Basis:
+    """A group's is that of its first principal component."""
+    if len(columns) == 1:
+        return problem.basis(int(columns[0]))
+    values = values_of(problem.source, columns, problem.rows)
+    return Basis(np.linalg.eigh(values @ values.T)[1][:, -1] @ values)

@@ -1,0 +1,237 @@
+"""The sieve: all the columns that matter, and their pairs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError, check_choice, check_count, check_flag, check_number, warn
+from ranksieve._runtime import one_blas_thread
+from ranksieve._sieve.bases import N_TESTED
+from ranksieve._sieve.bins import HELD_BYTES
+from ranksieve._sieve.model import Model
+from ranksieve._sieve.pair_scan import MOST_PAIRED, MOST_SHORTLISTED
+from ranksieve._sieve.problem import SIEVE, Problem, Rules
+from ranksieve._sieve.result import SieveResult
+from ranksieve._sieve.review import Review
+from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Search, columns_in
+from ranksieve._sieve.shapes import Shapes
+from ranksieve._types import Floats
+from ranksieve.data.prepare import prepare
+from ranksieve.execution.blocks import executing
+from ranksieve.execution.budget import Needs, Size
+from ranksieve.execution.options import Execution
+from ranksieve.execution.progress import Report
+from ranksieve.pairs.screen import pair_needs
+
+# Near copies' normal scores are this correlated, and a leak explains this share of the response.
+_NEAR_COPY, _LEAK = 0.95, 0.99
+
+
+def sieve(
+    X: Any,
+    y: Any,
+    *,
+    given: Any = None,
+    alpha: float = 0.1,
+    control: str = "fdr",
+    pairs: bool = True,
+    groups: Any = None,
+    sample_weight: Any = None,
+    y_type: str = "auto",
+    missing: str = "auto",
+    missing_values: Any = None,
+    numeric: str | Sequence[str] = (),
+    max_features: int | None = None,
+    n_threads: int | None = None,
+    memory: Size = None,
+    progress: Report | bool | None = None,
+    device: Any = "cpu",
+) -> SieveResult:
+    """Select all the columns that move y, in any shape, alone or in pairs.
+
+    Its error control is measured, not proved.
+
+    Parameters
+    ----------
+    X : matrix, shape (n, p)
+        Anything that `foci` takes.
+    y : array_like, shape (n,)
+        Numbers, booleans, text or categories. Rows where it is missing are dropped.
+    given : array_like, shape (n,) or (n, d), optional
+        Covariates, as in `foci`.
+    alpha : float
+        The error rate.
+    control : {"fdr", "fwer"}
+        Whether `alpha` is the share of false terms, or the chance of any.
+    pairs : bool
+        Whether to scan all pairs too. Past 3,000 columns, those of the likeliest 3,000.
+    groups : array_like, shape (n,), optional
+        A label for each row, where rows are not independent, as with repeated subjects.
+    sample_weight : array_like, shape (n,), optional
+        Relative weights, as in a survey. A weight of 2 is not the evidence of two rows.
+    y_type : {"auto", "ordered", "nominal"}
+        "auto" takes text and unordered categories for classes.
+    missing : {"auto", "drop", "error"}
+        Keep a missing feature value, since it may carry signal; drop its row; or raise.
+    missing_values, numeric
+        As in `foci`.
+    max_features : int, optional
+    n_threads, memory, progress
+        As in `foci`. None changes a bit of the result.
+    device : str
+        "cuda" makes the rough scores of all columns and pairs on a GPU, through torch. The result
+        is the same.
+
+    Returns
+    -------
+    SieveResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(1000, 200))
+    >>> y = X[:, 4] ** 2 + X[:, 10] * X[:, 20] + rng.normal(size=1000)
+    >>> sieve(X, y, alpha=0.01).terms
+    [(4,), (10, 20)]
+    """
+    rules = Rules(
+        check_number("alpha", alpha, above=0, below=1),
+        check_choice("control", control, ("fdr", "fwer")),
+        check_flag("pairs", pairs),
+        math.inf if max_features is None else check_count("max_features", max_features),
+    )
+    execution = Execution.checked(n_threads, memory, progress=progress, device=device)
+    prepared = prepare(
+        SIEVE,
+        X,
+        y,
+        given,
+        groups,
+        sample_weight,
+        y_type=y_type,
+        missing=missing,
+        missing_values=missing_values,
+        numeric=numeric,
+        memory=execution.budget,
+    )
+    problem = Problem.of(prepared)
+    source = problem.source
+    with one_blas_thread(), executing(execution) as executor:
+        # Blocks leave the model most of what is spare.
+        needs = _needs(problem, rules, 0)
+        plan = executor.plan(
+            source, _needs(problem, rules, 0, max(executor.spare(source, needs), 0) * 0.8)
+        )
+        search = Search(
+            problem,
+            rules,
+            executor,
+            plan,
+            lambda width: executor.plan(source, _needs(problem, rules, width)),
+        )
+        if not search.bins.df.any():
+            raise InputError("every column of X is constant, empty or an identifier")
+        if search.model.left <= 1e-12 * Model(problem.sample, problem.responses).left:
+            raise InputError(
+                "the covariates determine y exactly; leave out the one that repeats it"
+            )
+        stop_reason = search.run()
+        Review(search).run()
+        return _result(search, stop_reason)
+
+
+def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float = 0) -> Needs:
+    n, p, n_responses = (
+        len(problem.rows),
+        problem.source.n_features,
+        len(problem.responses),
+    )
+    # The model, with a copy of its last part, and the cached bases.
+    width = n_model_columns + 120 + 12 * len(problem.given) + MOST_CACHED * (N_TESTED + 2)
+    width += 4 * n_responses
+    shared = 8 * n * width + p * (900 + 100 * n_responses) + 2 * min(n * p, HELD_BYTES) + beside
+    per_thread: float = 8 * n * (4 * AT_ONCE * N_TESTED + 12 * n_responses + n_model_columns / 4)
+    if rules.pairs:
+        scan = pair_needs(n, paired := min(p, MOST_PAIRED), MOST_SHORTLISTED)
+        shared, per_thread = (
+            shared + scan.shared + paired * (2.25 * n + 6144),
+            per_thread + scan.per_thread,
+        )
+    job = f"{n:,} samples and {p:,} columns" + f", with a model of {n_model_columns:,}," * bool(
+        n_model_columns
+    )
+    return Needs(job, shared, per_thread)
+
+
+def _result(search: Search, stop_reason: str) -> SieveResult:
+    problem, selected = search.problem, columns_in(search.found)
+    source, classes = problem.source, problem.classes
+    scores = _core.log_two_sided(np.maximum(search.deviates, 0)) / -math.log(10)
+    for found in reversed(search.found):
+        scores[list(found.term)] = found.log_p / -math.log(10)
+    leaks = [
+        source.name_of(column) for column in selected[:3] if _share_alone(search, column) >= _LEAK
+    ]
+    for name in leaks:
+        warn(
+            f"the column {name!r} all but equals the response, so it is likely a leak; if it is "
+            "not known before the response is, leave it out"
+        )
+    equivalents = _near_copies(search, selected)
+    is_binary = len(problem.responses) == 1 and problem.measured is None
+    scale = (
+        f"the share of {classes[1]}" if is_binary and classes else "the share of the higher value"
+    )
+    return SieveResult(
+        np.array(selected, np.int64),
+        list(map(source.name_of, selected)),
+        [found.term for found in search.found],
+        np.array([found.log_p for found in search.found]),
+        np.array([found.share for found in search.found]),
+        equivalents,
+        [list(map(source.name_of, copies)) for copies in equivalents],
+        leaks,
+        scores + 0.0,
+        stop_reason,
+        len(problem.rows),
+        source.n_features,
+        classes,
+        scale if is_binary else "each class's share" if classes else "y's normal scores",
+        *Shapes(search)(),
+    )
+
+
+def _share_alone(search: Search, column: int) -> float:
+    model = Model(search.problem.sample, search.problem.responses)
+    before = model.left
+    model.add(column, search.basis(column).fitted())
+    return 1 - model.left / before
+
+
+def _near_copies(search: Search, selected: list[int]) -> list[list[int]]:
+    """A factor's are the factors with its own levels, under any names."""
+    copies, bins = [], search.bins
+    for first in range(0, len(selected), 4):
+        bases = [search.basis(column) for column in selected[first : first + 4]]
+        products, of_factors = bins.products(np.array([basis.tested[0] for basis in bases]))
+        r: Floats = np.abs(products[:, 0]) / math.sqrt(bins.n_samples)
+        r[bins.factor_columns] = 0
+        for k, (column, basis) in enumerate(zip(selected[first:], bases, strict=False)):
+            near = np.argsort(-r[:, k], kind="stable")[: np.count_nonzero(r[:, k] >= _NEAR_COPY)]
+            if basis.levels is not None:
+                alike = bins.factor_columns[of_factors[:, k] > 0.999 * bins.n_samples].tolist()
+                near = np.array(
+                    [c for c in alike if _same_levels(basis.levels, search.basis(c).levels)], int
+                )
+            copies.append([c for c in near.tolist() if c != column and bins.df[c]])
+    return copies
+
+
+def _same_levels(first: Any, second: Any) -> bool:
+    return bool(
+        len(np.unique(first * (second.max() + 1) + second)) == first.max() + 1 == second.max() + 1
+    )

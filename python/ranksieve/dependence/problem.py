@@ -1,0 +1,145 @@
+"""Features, response and covariates, checked against each other and cut to the rows in use."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ranksieve import _core
+from ranksieve._checks import InputError, check_choice, counted, look_up, seed_from
+from ranksieve._types import Indices, Mask, Seed
+from ranksieve.data.prepare import Method, Prepared, prepare
+from ranksieve.data.source import rows_of
+from ranksieve.dependence.neighborhood import Neighborhood
+from ranksieve.dependence.points import Features, Points
+from ranksieve.dependence.response import RankedResponse
+
+SCALINGS = {
+    "scale": _core.Scaling.deviation,
+    "bounded": _core.Scaling.range,
+    None: _core.Scaling.none,
+}
+#: Scores closer than this are equal.
+SCORE_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Problem:
+    features: Features
+    given: Points
+    responses: tuple[RankedResponse, ...]
+    ties: _core.Ties
+    #: The columns of the whole matrix, of which `features` may be a shard.
+    n_candidates: int
+    #: For the calibrated stop; 0 without it.
+    n_permutations: int = 0
+    neighborhood: Neighborhood = field(default_factory=Neighborhood)
+    #: The rows that were left out because another stands for their group.
+    n_undrawn: int = 0
+
+    @property
+    def response(self) -> RankedResponse:
+        return self.responses[0]
+
+    @property
+    def is_plain(self) -> bool:
+        """One response and one uncentred neighbour."""
+        return len(self.responses) == 1 and self.neighborhood.is_plain
+
+    @property
+    def has_constant_y(self) -> bool:
+        return any(response.is_constant for response in self.responses)
+
+    def with_neighbors(self, neighbors: int | str, centered: bool | None) -> "Problem":
+        neighborhood = Neighborhood.checked(neighbors, centered, self.features.n_samples)
+        problem = replace(self, neighborhood=neighborhood)
+        if self.ties.name == "random" and not problem.is_plain:
+            raise InputError("ties='random' needs one response and one uncentred neighbour")
+        return problem
+
+    @property
+    def n_dropped(self) -> int:
+        return self.features.source.n_samples - self.features.n_samples - self.n_undrawn
+
+    def require_varying_y(self) -> None:
+        for response in self.responses:
+            if response.is_constant:
+                raise InputError(
+                    f"{response.name} is constant (one class or value), so nothing can explain it"
+                )
+
+    def given_score(self, n_threads: int) -> float:
+        """T(y, given), which is 0 without covariates."""
+        return self.score(self.given, n_threads) if self.given else 0.0
+
+    def score(self, points: Points, n_threads: int) -> float:
+        """T(y, points). With no columns every row ties for nearest, as with constant ones."""
+        if not self.is_plain:
+            ranks, nominal = (
+                np.array([y.ranks for y in self.responses]),
+                [y.nominal for y in self.responses],
+            )
+            return float(points.scores(ranks, nominal, self.neighborhood, n_threads)[0])
+        y, seed = self.response.kernel, self.features.seed
+        return _core.codec(points.columns, points.weights, y, self.ties, seed, n_threads)
+
+
+def make_problem(
+    prepared: Prepared,
+    *,
+    ties: str = "mean",
+    random_state: Seed = 0,
+    standardize: str | None = None,
+) -> Problem:
+    """Derive what every coefficient and search needs from the prepared input."""
+    kernel_ties = look_up("ties", ties, _core.Ties.__members__)
+    scaling = look_up("standardize", standardize, SCALINGS)
+    seed, source, is_used = seed_from(random_state), prepared.source, prepared.is_in
+    if source.n_samples < 2:
+        raise InputError(f"at least 2 rows are needed; got {counted(source.n_samples, 'sample')}")
+    if (n_usable := int(is_used.sum())) < 2:
+        lacking = "are complete; set missing to 'draw'"
+        lacking = lacking if prepared.missing == "drop" else "have a value of y"
+        raise InputError(
+            f"at least 2 rows are needed, but only {n_usable} of {source.n_samples:,} {lacking}"
+        )
+    if prepared.groups is not None:
+        is_used = _one_of_each_group(prepared.groups, is_used, seed)
+
+    rows = None if is_used.all() else rows_of(is_used)
+    missing = "draw" if prepared.missing == "indicator" else prepared.missing
+    features = Features(source, prepared.method.x_role, rows, missing, scaling, seed)
+    covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
+    if prepared.covariates:
+        given = replace(features, source=prepared.covariates, role="given", spreads_factors=True)
+        covariates = given.points()
+    responses = tuple(RankedResponse.among(each, is_used) for each in prepared.responses)
+    n_undrawn = n_usable - features.n_samples
+    return Problem(
+        features, covariates, responses, kernel_ties, source.n_features, n_undrawn=n_undrawn
+    )
+
+
+def _one_of_each_group(groups: Indices, is_used: Mask, seed: int) -> Mask:
+    """Draw one row of each group, which leaves independent rows."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    firsts = np.unique(groups[order], return_index=True)[1]
+    return np.isin(np.arange(len(is_used)), rows_of(is_used)[order[firsts]])
+
+
+def formula_problem(
+    method: Method,
+    x: Any,
+    y: Any,
+    given: Any = None,
+    *,
+    y_type: str = "auto",
+    missing: str = "error",
+    ties: str = "mean",
+    standardize: str | None = None,
+    random_state: Seed = 0,
+) -> Problem:
+    """Prepare the arguments of xi, CODEC or their tests."""
+    check_choice("missing", missing, ("draw", "drop", "error"))
+    prepared = prepare(method, x, y, given, y_type=y_type, missing=missing)
+    return make_problem(prepared, ties=ties, random_state=random_state, standardize=standardize)

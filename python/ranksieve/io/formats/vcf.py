@@ -1,0 +1,191 @@
+"""VCF and BCF, through cyvcf2. They can only be read in order, so they are parsed once."""
+
+import itertools
+import re
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ranksieve._checks import InputError, clipped, notice
+from ranksieve._extras import require
+from ranksieve._types import Array
+from ranksieve.data.schema import Schema
+from ranksieve.data.spool import SpooledMatrix, SpooledSource
+from ranksieve.genotypes.variants import SOME_HAPLOID, UNSTATED
+from ranksieve.io.contents import Contents, ReadOptions
+from ranksieve.io.files import Stamp, decompressed, first_bytes, reading, unchanged
+from ranksieve.io.formats.sites import Sites
+from ranksieve.io.samples.samples import Samples
+from ranksieve.io.text.limits import LONGEST_LINE, require_within
+
+_VALUES_PER_BATCH = 1 << 21
+_BGZF_END = bytes.fromhex("1b0003000000000000000000")
+# How htslib marks an allele that wasn't called, and the end of a shorter genotype.
+_UNCALLED, _ABSENT = -1, -2
+#: What dosages are read from: the first of these that a record has.
+_DOSAGE_FIELDS = ("DS", "HDS", "GP")
+# It holds four decimals exactly.
+_DOSAGE_STEPS = 30_000
+
+
+def read_vcf(path: Path, options: ReadOptions) -> Contents:
+    stamp, cyvcf2 = Stamp(path), require("cyvcf2")
+    _require_whole(path)
+    contigs = _checked_contigs(path)
+    if hasattr(cyvcf2.cyvcf2, "set_htslib_log_level"):  # from 0.33, which needs NumPy 2
+        cyvcf2.cyvcf2.set_htslib_log_level(0)
+    sites, stated = Sites(), bytearray()
+    # An absolute path can't be mistaken for a URL.
+    with (
+        unchanged(stamp),
+        reading(path, "VCF or BCF"),
+        closing(cyvcf2.VCF(str(path.absolute()))) as records,
+    ):
+        # cyvcf2 takes a record that failed to parse for whole if its contig was undeclared.
+        for contig in contigs:
+            records.add_to_header(f"##contig=<ID={contig}>")
+        samples = Samples(path, len(records.samples), list(records.samples))
+        first = next(records, None)
+        if first is None or samples.count == 0:
+            raise InputError(f"{path} has no {'samples' if first else 'variants'}")
+        dosages = _reads_dosages(path, first, options.dosages)
+        matrix = SpooledMatrix(samples.count, np.float32 if dosages else np.int8)
+        batch, fields = list[Array](), set[str]()
+        for record in itertools.chain([first], records):
+            site = record.ID or ".", record.CHROM, record.POS
+            sites.add(*site, ",".join(record.ALT) or ".", record.REF)
+            fields.update(record.FORMAT)
+            calls, ploidy = _calls(path, record, samples.count, dosages)
+            stated.append(2 if ploidy is None else sites.stated_ploidy(record.CHROM, ploidy))
+            if len(batch) * samples.count >= _VALUES_PER_BATCH:
+                matrix.append(np.array(batch))
+                batch = []
+            batch.append(_dosages(path, record, calls, ploidy) if dosages else calls)
+        matrix.append(np.array(batch))
+    # A record may leave out dosages that equal its calls, but a file can't lack them all.
+    is_polyploid = bool(set(stated) - {UNSTATED, 1, 2, SOME_HAPLOID})
+    if dosages and fields.isdisjoint(_DOSAGE_FIELDS) and not is_polyploid:
+        raise InputError(f"{path} has no DS field, nor HDS or GP; leave out --dosages")
+    if not dosages and "GT" not in fields:
+        raise InputError(f"{path} has no GT field; --dosages reads DS, HDS or GP")
+
+    source = SpooledSource(matrix, transposed=True)
+    source.schema = Schema(sites.names, variants=sites.table(np.frombuffer(stated, np.uint8)))
+    form: dict[str, Any] = {"dosage_steps": _DOSAGE_STEPS} if dosages else {"encoding": "calls"}
+    source.storage = replace(source.storage, **form)
+    contents = Contents(path, source, samples)
+    contents.haploid_votes = sites.haploid_votes
+    return contents
+
+
+def _reads_dosages(path: Path, first: Any, are_asked_for: bool) -> bool:
+    field = next((each for each in _DOSAGE_FIELDS if each in first.FORMAT), None)
+    if are_asked_for or field is None:
+        return are_asked_for
+    if "GT" in first.FORMAT:
+        notice(f"{path} holds dosages ({field}), but its calls are read; --dosages reads those")
+        return False
+    notice(f"{path} has no genotypes (GT), so its dosages ({field}) are used")
+    return True
+
+
+def _require_whole(path: Path) -> None:
+    """htslib reads a file that was cut between blocks as if it had ended."""
+    start = first_bytes(path, 14)
+    if start.startswith(b"\x1f\x8b") and start.endswith(b"BC"):
+        with path.open("rb") as file:
+            file.seek(-len(_BGZF_END), 2)
+            if file.read() != _BGZF_END:
+                raise InputError(f"{path} is truncated: its end marker is missing; copy it again")
+
+
+def _checked_contigs(path: Path) -> list[str]:
+    """Those that a text file's records use but its header lacks. Each needs all its columns."""
+    declared, used, n_tabs = set[bytes](), dict[bytes, None](), None
+    with reading(path, "VCF or BCF"), decompressed(path) as file:
+        if file.read(3) == b"BCF":
+            return []
+        for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), b""), 1):
+            require_within("line", len(line), path, number)
+            if n_tabs is None:
+                declared.update(re.findall(rb"^##contig=<ID=([^,>]+)[,>]", line))
+                n_tabs = line.rstrip().count(b"\t") if line.startswith(b"#CHROM") else None
+            elif line := line.rstrip():
+                if (found := line.count(b"\t")) != n_tabs or b"\0" in line:
+                    raise InputError(
+                        f"{path}, line {number}: {found + 1:,} fields where the header has "
+                        f"{n_tabs + 1:,}, or a NUL; the file is damaged or cut short"
+                    )
+                used[line[: line.find(b"\t")]] = None
+        contigs = [name.decode() for name in used if name not in declared]
+    for name in contigs:
+        if not re.fullmatch(r'[^\s,<>"]+', name):
+            raise InputError(
+                f"{path}: VCF doesn't allow the chromosome {clipped(name)!r}; rename it"
+            )
+    return contigs
+
+
+def _calls(path: Path, record: Any, n: int, as_dosages: bool) -> tuple[Array, Array | None]:
+    """Copies of any allele but the reference, or -1 if any is uncalled; haploids count twice.
+
+    With each person's ploidy, which is 0 without a call; or None if all are diploid.
+    """
+    if "GT" not in record.FORMAT:
+        return np.full(n, -1, np.int8), np.zeros(n, np.uint8)
+    alleles, place = record.genotype.array()[:, :-1], f"{record.CHROM}:{record.POS}"
+    if alleles.shape[1] > 2 and not as_dosages:
+        raise InputError(f"{path}: the variant at {place} is polyploid; use --dosages")
+    if alleles.max() > len(record.ALT):
+        raise InputError(
+            f"{path}: the variant at {place} has a call of allele {alleles.max()}, "
+            "which its ALT lacks"
+        )
+    copies = sum((each > 0).view(np.int8) for each in alleles.T)
+    if alleles.shape[1] == 2 and alleles.min() != _ABSENT:
+        is_missing, ploidy = np.minimum(*alleles.T) == _UNCALLED, None
+    else:
+        is_missing = (alleles == _UNCALLED).any(axis=1)
+        ploidy = (alleles != _ABSENT).sum(axis=1, dtype=np.uint8) * (alleles >= 0).any(axis=1)
+        copies = np.where(ploidy == 1, 2 * copies, copies)
+    return np.where(is_missing, np.int8(-1), copies), ploidy
+
+
+def _dosages(path: Path, record: Any, calls: Array, ploidy: Array | None) -> Array:
+    """A haploid dosage counts twice, like its call. A call without a dosage is its own."""
+    called = np.where(calls < 0, np.nan, calls)
+    if (field := next((each for each in _DOSAGE_FIELDS if each in record.FORMAT), None)) is None:
+        return called
+    if (values := record.format(field)).dtype.kind != "f":
+        raise InputError(f"{path}: its header must declare {field} as a Float")
+    n_values, n_alts = np.count_nonzero(~np.isnan(values), axis=1), max(len(record.ALT), 1)
+    if field == "GP":
+        dosages, is_haploid = _expected_copies(path, record, values), n_values == n_alts + 1
+    else:
+        dosages = np.where(np.isnan(values[:, 0]), np.nan, np.nansum(values, axis=1))
+        is_haploid = n_values == n_alts if field == "HDS" else ploidy == 1
+    # Some tools have doubled them already, which shows where one is above 1.
+    if np.any(is_haploid) and not (dosages[is_haploid] > 1).any():
+        dosages[is_haploid] *= 2
+    return np.where(np.isnan(dosages), called, dosages)
+
+
+def _expected_copies(path: Path, record: Any, chances: Array) -> Array:
+    """From genotypes' probabilities, in the order 00, 01, 11, 02, 12, 22 and so on."""
+    totals, n_alleles = np.nansum(chances, axis=1), max(len(record.ALT), 1) + 1
+    if (np.abs(totals - 1)[totals != 0] > 0.1).any() or (chances < 0).any():
+        raise InputError(
+            f"{path}: GP at {record.CHROM}:{record.POS} doesn't add up to 1, as probabilities do; "
+            "if it is phred-scaled, leave out --dosages"
+        )
+    copies = np.arange(chances.shape[1])  # with one ALT, at any ploidy
+    if n_alleles > 2:
+        diploid = [(a > 0) + (b > 0) for b in range(n_alleles) for a in range(b + 1)]
+        is_haploid = np.count_nonzero(~np.isnan(chances), axis=1) == n_alleles
+        if len(copies) not in (n_alleles, len(diploid)):
+            raise InputError(f"{path}: GP at {record.CHROM}:{record.POS} needs a DS beside it")
+        copies = np.where(is_haploid[:, None], copies > 0, diploid[: len(copies)])
+    return np.asarray(np.nansum(chances * copies, axis=1) / np.where(totals == 0, np.nan, totals))

@@ -1,0 +1,93 @@
+"""A text file as blocks of whole lines, whatever its compression, encoding and line ending."""
+
+import codecs
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ranksieve._checks import InputError, notice
+from ranksieve.io.files import Stamp, blocks_of, first_bytes
+from ranksieve.io.text import limits
+
+#: Text, with the number of its first line.
+Numbered = tuple[int, str]
+
+_BLOCK_BYTES = 1 << 20
+_NOT_ASCII = bytes(range(128, 256))
+_UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
+_REMEDY = "correct it, or name its encoding with --encoding"
+_NOT_TEXT = (
+    "is not a text table in UTF-8, UTF-16 or Windows-1252, nor any other format that ranksieve "
+    "reads; unpack a zip archive, end a workbook's name in .xlsx, or give its --encoding"
+)
+
+
+def lines_of(number: int, text: str) -> Iterator[Numbered]:
+    """Those that are not blank."""
+    return ((n, line) for n, line in enumerate(text.split("\n"), number) if line.strip())
+
+
+class TextFile:
+    """Lines of text, read a block at a time."""
+
+    #: Of its fields, if that needs no finding out.
+    separator: str | None = None
+
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        first_bytes(path, 1)
+        self.path, self.stamp = path, Stamp(path)
+        self.encoding, self.is_guessed = encoding, encoding is None
+
+    def lines(self) -> Iterator[Numbered]:
+        return (line for block in self.blocks() for line in lines_of(*block))
+
+    def blocks(self, first_line: int = 1) -> Iterator[Numbered]:
+        """Each lacks its last line break."""
+        number, rest = 1, list[str]()
+        try:
+            for text in itertools.chain(self._decoded(), "\n"):
+                if "\0" in text:
+                    line = number + text.count("\n", 0, text.index("\0"))
+                    raise InputError(f"{self.path} has a NUL on line {line}, so {_NOT_TEXT}")
+                length = sum(map(len, rest)) + len(text.partition("\n")[0])
+                limits.require_within("line", length, self.path, number)
+                whole, found, last = text.rpartition("\n")
+                if found:
+                    whole, end = "".join([*rest, whole]), number + whole.count("\n") + 1
+                    if end > first_line and (whole := whole.rstrip("\x1a")):
+                        start = max(number, first_line)
+                        yield start, whole.split("\n", start - number)[-1]
+                    number, rest = end, []
+                rest.append(last)
+        except UnicodeDecodeError as error:
+            line = number + error.object.count(b"\n", 0, error.start)
+            raise InputError(f"{self.path}, line {line}: not {self.encoding}; {_REMEDY}") from error
+
+    def _decoded(self) -> Iterator[str]:
+        decoder, newlines = None, io.IncrementalNewlineDecoder(None, translate=True)
+        for block in blocks_of(self.path, self.stamp, _BLOCK_BYTES):
+            if not self.encoding and (b"\0" in block or not block.isascii()):
+                self.encoding = self._encoding_of(block)
+            if self.is_guessed and self.encoding == "cp1252" and _UTF8_LETTER.search(block):
+                raise InputError(f"{self.path} is UTF-8 with bytes that are not; {_REMEDY}")
+            if self.encoding and not decoder:
+                decoder = codecs.getincrementaldecoder(self.encoding)()
+            text = decoder.decode(block, not block) if decoder else block.decode()
+            yield newlines.decode(text.lstrip("\ufeff"), not block)
+
+    def _encoding_of(self, block: bytes) -> str:
+        from charset_normalizer import from_bytes
+
+        wide, narrow = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"], ["utf_8", "cp1252"]
+        is_wide = 8 * block.count(0) > len(block)
+        whole = block.rstrip(_NOT_ASCII) if len(block) == _BLOCK_BYTES else block
+        matches = from_bytes(whole, threshold=10, cp_isolation=wide if is_wide else narrow)
+        # A table is no prose, so only what can be decoded counts, and UTF-8 comes first.
+        best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+        if best is None:
+            raise InputError(f"{self.path} {_NOT_TEXT}")
+        if best.encoding != "utf_8":
+            notice(f"{self.path} is not UTF-8; read it as {best.encoding} (--encoding overrules)")
+        return best.encoding

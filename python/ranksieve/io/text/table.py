@@ -1,0 +1,191 @@
+"""CSV, TSV and their kin: samples, and variables that are typed one at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ranksieve._checks import InputError, clipped, counted, listing, notice
+from ranksieve._types import Array, Mask
+from ranksieve.data.cells import OTHER_MARK, WORDY, CellKind
+from ranksieve.data.column import Column, labels_of, unrounded_texts
+from ranksieve.data.schema import Schema
+from ranksieve.data.spool import SpooledSource
+from ranksieve.data.typer import Origin, typed_cells
+from ranksieve.data.words import is_number
+from ranksieve.io.contents import Contents, Naming, ReadOptions
+from ranksieve.io.formats.sites import variants_in_text
+from ranksieve.io.samples.ids import Standing, named_ids
+from ranksieve.io.samples.samples import Samples
+from ranksieve.io.tabular import Tabular
+from ranksieve.io.text.dialects import HTSEQ
+from ranksieve.io.text.grid import Grid, Plan, is_text, parsed
+from ranksieve.io.text.layout import Layout, require_no_units
+from ranksieve.io.text.lines import TextFile
+from ranksieve.io.text.rows import batches
+
+
+class Table(Tabular):
+    def __init__(self, file: TextFile, layout: Layout, options: ReadOptions) -> None:
+        self.path, self.file, self.options = file.path, file, options
+        self._parse(layout)
+        if self.grid.n_counters > 1 and not layout.dialect.name:
+            has_header = not layout.header[0] or not is_number(layout.header[-1])
+            self._parse(replace(layout if has_header else layout.under([]), dialect=HTSEQ))
+        grid, header, dialect = self.grid, self.layout.header, self.layout.dialect
+        self.source = source = SpooledSource(grid.numbers, transposed=bool(grid.plan.samples))
+        self.is_text, self.is_from_plink2 = is_text(grid.counts), header[0] in ("#FID", "#IID")
+        if grid.plan.samples:
+            self.header, self.not_features = grid.column_texts.get(grid.plan.ids[0]), set()
+            self.annotations = range(dialect.n_annotation_rows)
+            self._take_ids(self._in_header([header[k] for k in grid.plan.samples], Standing.STATED))
+            variants = variants_in_text([grid.column_texts.get(k) for k in dialect.loci_at])
+        else:
+            empty = np.flatnonzero(~grid.counts[: CellKind.ABSENT].any(axis=0)).tolist()
+            self.header, self.not_features = header, {k for k in empty if not header[k]}
+            self.annotations, self.lines = range(dialect.n_annotations), grid.lines
+            self._find_ids()
+            variants = None
+        source.schema = Schema(self.header, variants=variants)
+        for k in np.flatnonzero(grid.counts[CellKind.INEXACT] * ~self.is_text).tolist():
+            parsed_values = super().values(k)
+            exact = unrounded_texts(parsed_values, partial(self.texts, k))
+            source.corrected |= {} if exact is parsed_values else {k: exact}
+        vars(self).pop("_last_read", None)  # from before those corrections
+
+    def _parse(self, layout: Layout) -> None:
+        options, header, dialect = self.options, layout.header, layout.dialect
+        folded, names_at, samples = list(map(str.casefold, header)), dialect.names_at, None
+        ids = named = named_ids(header, options.id_column, set())
+        # A user who names a column of a tool's table takes its rows for samples.
+        if options.transpose or (names_at is not None and options.named.isdisjoint(folded)):
+            if options.id_column is not None and options.transpose:
+                if options.id_column not in header:
+                    raise InputError(
+                        f"{self.path} has no column {options.id_column!r} to name its features"
+                    )
+                names_at = header.index(options.id_column)
+            ids = [names_at or 0]
+            samples = [
+                k for k in range(max(1, dialect.n_annotations), len(header)) if k != names_at
+            ]
+        elif not options.named.isdisjoint(folded[k] for k in ids):
+            ids = []
+        ignored = [
+            k for k, n in enumerate(folded) if k < dialect.n_annotations or n in options.excluded
+        ]
+        plan = Plan(
+            header,
+            options.decimal or ".",
+            [0, 1, *ids, *named, *dialect.loci_at],
+            ids,
+            ignored,
+            samples,
+        )
+        self.layout, self.batches = layout, partial(batches, self.file, layout)
+        self.grid = parsed(
+            self.batches, plan, options.decimal, set(options.known_ids if samples else ())
+        )
+        if not self.grid.lines:
+            raise InputError(f"{self.path} has a header but no rows")
+        if self.grid.plan.samples == []:
+            raise InputError(f"{self.path} has no numeric columns to take as samples")
+
+    def texts(self, column: int) -> list[str]:
+        grid = self.grid
+        texts = (grid.row_texts if grid.plan.samples else grid.column_texts).get(column)
+        if len(texts) == self.source.n_samples:
+            return texts
+        if not grid.counts[WORDY, column].any():
+            return ["" if v != v else f"{v:.16g}" for v in super().values(column).tolist()]
+        # Its first word came after the first batch.
+        held = np.flatnonzero(grid.is_held).tolist()
+        self.grid = Grid(self.batches(), replace(grid.plan, held=held))
+        return self.grid.column_texts.get(column)
+
+    def _in_header(self, ids: list[str], standing: Standing) -> Naming:
+        return Naming(
+            Samples(self.path, len(ids), ids if any(ids) else None), standing, "", (), True
+        )
+
+    def other_namings(self) -> Iterator[Naming]:
+        if not self.grid.plan.samples:
+            yield from super().other_namings()
+            yield self._in_header((self.layout.as_found or self.layout).header[1:], Standing.FIRST)
+
+    def named_by(self, naming: Naming) -> Contents:
+        if not naming.in_header:
+            return super().named_by(naming)
+        known = naming.samples.iids or ()
+        options = replace(self.options, transpose=True, id_column=None, known_ids=known)
+        return Table(self.file, self.layout.as_found or self.layout, options)
+
+    def settle(self) -> None:
+        layout, plan, summary = self.layout, self.grid.plan, self.grid.summary_line
+        if not plan.samples:
+            require_no_units(self.path, layout)
+        super().settle()
+        used = {*plan.ids, *(plan.samples or range(len(plan.header)))}
+        skipped = [name for k, name in enumerate(plan.header) if name and k not in used]
+        first, *rest = plan.header
+        is_like_a_row = first and rest and not plan.samples and all(map(is_number, rest))
+        facts = [
+            layout.dialect.name and f"read as {layout.dialect.name}",
+            layout.header_line > 1 and f"the header is line {layout.header_line}",
+            is_like_a_row and "the header holds numbers; if it is a sample, add a header above it",
+            skipped and f"skipped {counted(len(skipped), 'annotation column')}: {listing(skipped)}",
+            summary and f"skipped line {summary}, which summarises the rows above it",
+            plan.mark == "," and "its decimal mark is the comma",
+        ]
+        if any(facts):
+            notice(f"{self.path}: {'; '.join(map(str, filter(None, facts)))}")
+
+    def values(self, column: int, as_labels: bool = False) -> Array:
+        if column in self.id_columns[self.samples.fids is not None :][:1]:
+            raise InputError(f"{self.path}: column {self.header[column]!r} holds sample IDs")
+        if self._need_the_typer(slice(column, column + 1)).any():
+            return self._typed(column, as_labels).to_array()
+        values = super().values(column)
+        is_declared = column in self.layout.factors and not self.grid.plan.samples
+        # Two classes are the same as numbers, and keep their order that way.
+        if is_declared and len(np.unique(values[(values == values) & (values != -9)])) > 2:
+            return labels_of(np.where(values == -9, np.nan, values))
+        return values
+
+    def text_columns(self) -> list[int]:
+        return np.flatnonzero(self._need_the_typer(slice(None))).tolist()
+
+    def column(self, column: int) -> Column:
+        return self._typed(column)
+
+    def _need_the_typer(self, columns: slice) -> Mask:
+        """Tell which columns hold more than the plain numbers that the first pass has parsed."""
+        has = self.grid.counts[:, columns] > 0
+        is_odd = has[[CellKind.WORD, CellKind.FOREIGN, CellKind.INFINITE]].any(axis=0)
+        is_unclear = has[CellKind.UNCLEAR] & ~has[CellKind.SHOWS_MARK]
+        return np.asarray(is_odd | (is_unclear & (not self._origin.is_mark_certain)))
+
+    @cached_property
+    def _origin(self) -> Origin:
+        """What the whole file says of its decimal mark."""
+        mark, votes, is_given = self.grid.plan.mark, self.grid.votes(), bool(self.options.decimal)
+        # 1,234 or 1.234 takes the mark of its own column, or else that of all the others.
+        is_agreed = votes[mark] and not votes[OTHER_MARK[mark]] and mark != self.layout.separator
+        is_shown = is_given or any(votes.values())
+        return Origin("", None, True, mark, is_shown, is_given or bool(is_agreed))
+
+    def _typed(self, column: int, as_labels: bool = False) -> Column:
+        plan = self.grid.plan
+
+        def place(row: int) -> str:
+            line, field = (column, plan.samples[row]) if plan.samples else (row, column)
+            return (
+                f"{self.path}, line {self.grid.lines[line]}, column {clipped(plan.header[field])!r}"
+            )
+
+        name = f"{self.path}, column {clipped(self.header[column])!r}"
+        as_labels = as_labels and self.grid.counts[CellKind.WORD, column] > 0
+        return typed_cells(
+            self.texts(column), replace(self._origin, name=name, place=place), as_labels
+        )

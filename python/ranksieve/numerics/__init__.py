@@ -1,0 +1,1 @@
+"""Mathematics that several methods share: ranks, least squares, and tails in log space."""

@@ -1,0 +1,1 @@
+"""The screen of all pairs of columns, which the sieve and the studies share."""

@@ -1,0 +1,1 @@
+"""Drawing results with matplotlib, which is imported only when a figure is made."""
