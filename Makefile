@@ -29,7 +29,7 @@ test-quick: install $(VENV)/.test
 docs: install $(VENV)/.docs
 	$(BIN)/mkdocs build --strict
 
-BENCH = $(BIN)/python -m pytest bench -q --benchmark-quiet --benchmark-json=$(VENV)/$@.json
+BENCH = $(BIN)/python -m pytest bench/speed -q --benchmark-quiet --benchmark-json=$(VENV)/$@.json
 bench: install $(VENV)/.test
 	$(BENCH) -m "not full"
 
@@ -37,7 +37,7 @@ bench-full: install $(VENV)/.test
 	$(BENCH) -m full
 
 bench-compare: install $(VENV)/.test
-	$(BIN)/python bench/compare.py $(or $(BASE),$(error name a commit with BASE=)) $(or $(NEW),HEAD)
+	$(BIN)/python bench/speed/compare.py $(or $(BASE),$(error name a commit with BASE=)) $(or $(NEW),HEAD)
 
 # The other FOCI packages need Python 3.12 and an older pandas, so they get their own environment.
 PEER_PYTHON ?= python3.12

@@ -31,7 +31,7 @@ write_table(Path("traits.tsv"), {"height": calls[:, 7] + X[:, 0]})
 END
   "$1/bin/ranksieve" gwas cohort.bed --pheno traits.tsv --out "$1-study" | grep -E "^1 +\S+ +7 "
   test -s "$1-study.height.scan.tsv"
-  "$1/bin/ranksieve" recipes | grep "^gwas_power "
+  "$1/bin/ranksieve" recipes | grep "^ico_letter "
   install "$1" "$(grep -o -m1 'torch==[0-9.]*' "$root/pyproject.toml")"
   "$1/bin/python" - <<'END'
 import torch

@@ -11,7 +11,7 @@ def test_lists_every_recipe_with_a_summary(cli):
     lines = cli("recipes").out.splitlines()
     assert [line.split()[0] for line in lines] == list(recipes.summaries())
     assert all(line.endswith(".") for line in lines)
-    assert any(line.startswith("gwas_power ") for line in lines)
+    assert any(line.startswith("ico_letter ") for line in lines)
 
 
 @pytest.mark.parametrize("name", recipes.summaries())
@@ -22,7 +22,7 @@ def test_each_has_help(cli, name):
 
 @pytest.mark.slow
 def test_runs_one(cli):
-    run = cli("recipes", "ico_tracking", "--seeds=1", "--steps", 2)
+    run = cli("recipes", "mirror_normality", "--seeds=1", "--steps", 2)
     assert (run.status, "| tracked " in run.out) == (0, True)
 
 
@@ -31,7 +31,7 @@ def test_runs_one(cli):
     [
         (["_report"], "the recipe must be one of"),
         (["ico_letter", "absent.data"], "absent.data"),
-        (["ico_tracking", "--seeds=0"], "Invalid value"),
+        (["mirror_fdr", "--seeds=0"], "Invalid value"),
         (["train_celeba_fnr_at_fpr", "--data_dir=.", "--logtostderr=maybe"], "value"),
     ],
 )

@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import ranksieve as rs
+from accuracy import foci_neighbors
 from ranksieve._foci import search as loop
 from ranksieve.data.memory import ArraySource
-from ranksieve.recipes import foci_neighbors
 from support import DATA, shapes
 
 

@@ -11,9 +11,9 @@ import pytest
 from scipy import stats
 
 import ranksieve as rs
+from accuracy import cis_power
 from ranksieve import simulate
 from ranksieve.io.positions import starts_of
-from ranksieve.recipes import cis_power
 from support import DATA
 from support import reference_study as reference
 

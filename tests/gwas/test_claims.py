@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
+from accuracy import gwas_odds_ratios, gwas_simpler
 from ranksieve import simulate
-from ranksieve.recipes import gwas_odds_ratios, gwas_simpler
 
 pytestmark = pytest.mark.filterwarnings("ignore:y. the inflation factor")
 both_models = pytest.mark.parametrize("relatives", ["none", "mixed"])

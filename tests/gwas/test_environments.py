@@ -6,8 +6,8 @@ import pytest
 from scipy import special
 
 import ranksieve as rs
+from accuracy import gwas_environments
 from ranksieve import simulate
-from ranksieve.recipes import gwas_environments
 from support import reference_study as reference
 from support.studies import assert_same
 

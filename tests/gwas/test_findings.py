@@ -13,8 +13,8 @@ import pytest
 from scipy import special, stats
 
 import ranksieve as rs
+from accuracy import gwas_credible
 from ranksieve import simulate
-from ranksieve.recipes import gwas_credible
 from support import reference_study as reference
 from support.studies import small_cohort
 

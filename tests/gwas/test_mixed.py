@@ -12,6 +12,7 @@ import pytest
 from scipy.stats import norm
 
 import ranksieve as rs
+from accuracy import gwas_relatives
 from ranksieve import simulate
 from ranksieve._gwas.kinship import exact, factors, iterative, relatives
 from ranksieve._gwas.kinship.markers import choose_markers
@@ -27,7 +28,6 @@ from ranksieve.data.views import RowSubset
 from ranksieve.execution.blocks import executing
 from ranksieve.execution.options import Execution
 from ranksieve.numerics.least_squares import orthonormal
-from ranksieve.recipes import gwas_relatives
 from support import DATA
 from support import reference_mixed as dense
 from support.reference_study import left_of

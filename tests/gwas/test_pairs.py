@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ranksieve as rs
+from accuracy import gwas_pairs
 from ranksieve import simulate
 from ranksieve.data.memory import as_source
 from ranksieve.execution.budget import Plan
@@ -19,7 +20,6 @@ from ranksieve.genotypes.variants import Variants
 from ranksieve.numerics.tails import chi_square_at, log_chi_square_tail
 from ranksieve.pairs import screen as pair_passes
 from ranksieve.pairs.screen import Planes
-from ranksieve.recipes import gwas_pairs
 from support.reference_study import residual
 
 N, P = 1500, 1200

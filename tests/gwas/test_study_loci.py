@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
+from accuracy import gwas_null, gwas_power
 from ranksieve import simulate
 from ranksieve._gwas.loci import leads
-from ranksieve.recipes import gwas_null, gwas_power
 from support import reference_study as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*inflation factor")

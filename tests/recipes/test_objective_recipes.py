@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 
 import ranksieve as rs
+from accuracy import ico_tracking
 from ranksieve.recipes import (
     ebm_generation,
     ebm_incremental,
     ebm_regression,
-    ico_tracking,
     train_celeba_aucroc_joint,
     train_celeba_fnr_at_fpr,
 )

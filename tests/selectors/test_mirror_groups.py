@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
 
 import ranksieve as rs
+from accuracy.mirror_groups import measure, with_linear_response
 from ranksieve import simulate
-from ranksieve.recipes.mirror_groups import measure, with_linear_response
 from ranksieve.selectors import groups
 
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import ranksieve as rs
+from accuracy import sieve_errors, sieve_tables
 from ranksieve import _core, simulate
 from ranksieve._sieve import search
 from ranksieve._sieve.bins import sums_of
-from ranksieve.recipes import sieve_errors, sieve_tables
 from support import reference_sieve as reference
 from support.reference_study import z_of
 

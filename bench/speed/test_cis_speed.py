@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from accuracy.cis_power import WINDOW
 from commands import python
 from ranksieve import simulate
-from ranksieve.recipes.cis_power import WINDOW
 
 pytestmark = pytest.mark.full
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 section = (DOCS / "benchmarks.md").read_text().partition("## FOCI, one thread")[2]
 table = re.search(r"^\|---.*\n((?:\|.*\n)+)", section, re.MULTILINE)

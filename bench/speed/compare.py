@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-ROOT, KERNELS = Path(__file__).parents[1], Path(sys.prefix) / "kernels"
+ROOT, KERNELS = Path(__file__).parents[2], Path(sys.prefix) / "kernels"
 ROUNDS, LEAST_CHANGE = 7, 1.12
 
 
@@ -44,7 +44,7 @@ def build(commit, folder):
 def seconds(package):
     # Without -S, the editable install would be found first.
     path = {"PYTHONPATH": f"{package}{os.pathsep}{sysconfig.get_path('platlib')}"}
-    command = sys.executable, "-S", "-W", "ignore", ROOT / "bench/cases.py"
+    command = sys.executable, "-S", "-W", "ignore", ROOT / "bench/speed/cases.py"
     return json.loads(subprocess.check_output(command, env=os.environ | path))
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from typer import Option
 
 import ranksieve as rs
+from accuracy.mirror_groups import GROUPS, measure
 from ranksieve import simulate
 from ranksieve._types import Floats, Mask
 from ranksieve.recipes._images import load_images
 from ranksieve.recipes._report import Results, Seeds, run
-from ranksieve.recipes.mirror_groups import GROUPS, measure
 
 EFFECTS = {"linear": ["linear"], "step": ["step"], "mixed": ["linear", "step", "hinge", "wave"]}
 Task = tuple[str, tuple[Floats, Floats, Mask], dict[str, Any]]

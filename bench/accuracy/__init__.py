@@ -1,0 +1,1 @@
+"""The simulations behind the manual's error rates. `make accuracy` holds each to its limits."""
