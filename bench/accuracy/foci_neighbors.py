@@ -7,7 +7,7 @@ import numpy as np
 from typer import Option
 
 import ranksieve as rs
-from ranksieve._foci.significance import tail_estimate
+from ranksieve._foci.search import tail_estimate
 from ranksieve._types import Floats
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.problem import formula_problem

@@ -9,7 +9,7 @@ import typer
 from ranksieve import metrics
 from ranksieve._checks import InputError
 from ranksieve.nn import FNRAtFPRLoss
-from ranksieve.nn.layers import mlp
+from ranksieve.nn.networks import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.recipes._images import Images, Source, load_images
 from ranksieve.recipes._report import Results, Seeds, Steps, run

@@ -8,7 +8,7 @@ import torch
 
 from ranksieve import metrics
 from ranksieve.nn import PartialAUCLoss
-from ranksieve.nn.layers import mlp
+from ranksieve.nn.networks import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.recipes._images import load_images
 from support import REAL_DATA

@@ -2,7 +2,7 @@ import torch
 
 from baselines import extra_megabytes
 from ranksieve import ops
-from ranksieve.nn.layers import mlp
+from ranksieve.nn.networks import mlp
 
 N, P = 10_000, 5000
 
@@ -23,7 +23,7 @@ def test_sensitivity_against_autograd(in_turns, figure):
 def test_sensitivity_memory(figure):
     # The absolute sum can't use the factored form, so it forms each batch's whole gradient.
     setup = (
-        "import torch; from ranksieve import ops; from ranksieve.nn.layers import mlp;"
+        "import torch; from ranksieve import ops; from ranksieve.nn.networks import mlp;"
         f"model, x = mlp([{P}, 64, 64, 1]), torch.randn({N}, {P}); "
         "ops.input_sensitivity(model, x[:9])"
     )

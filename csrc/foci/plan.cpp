@@ -9,7 +9,7 @@
 namespace ranksieve {
 namespace {
 
-// python/ranksieve/search/budget.py counts on these bounds.
+// python/ranksieve/dependence/step.py counts on these bounds.
 constexpr int64_t kListBytes = 128 << 20, kCellListBytes = 32 << 20;
 constexpr int64_t kMinCandidatesForLists = 8;
 constexpr int64_t kCellListLength = 256;

@@ -53,7 +53,7 @@ struct Centring {
 
 // Lists the tile's columns whose product with this one reaches `least[0]` in squared z, or whose
 // terms together reach `least[1]`, or `least[2]` if they have two. Returns how many they are.
-// execution/device_pairs.py repeats this arithmetic, in this order, to reach the same verdicts.
+// pairs/device.py repeats this arithmetic, in this order, to reach the same verdicts.
 template <Isa>
 int list_high(const int32_t* totals, const Centring<float>& own, float total,
               const Centring<const float*>& tile, const float* least, int32_t* columns);

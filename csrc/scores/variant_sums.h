@@ -43,7 +43,7 @@ class VariantSummer {
   VariantSummer(const Block& block, const ScoreTable& table, int n_weights, bool is_placed,
                 int n_lanes, const double* given);
 
-  // So many keep the sums no larger than the table. `needs_of` in study/passes.py follows this.
+  // So many keep the sums no larger than the table. `needs_of` in scan/passes.py follows this.
   static int most_lanes(int32_t n_stored) { return std::clamp(n_stored / 16, 8, kVariantsAtOnce); }
 
   // Up to `n_lanes` columns, which stay valid until the next call.

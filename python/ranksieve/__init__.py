@@ -21,9 +21,8 @@ if TYPE_CHECKING:
     from ranksieve._gwas.cis.result import CisStudy
     from ranksieve._sieve.result import SieveResult
     from ranksieve._sieve.sieve import sieve
-    from ranksieve.dependence.codec import codec
-    from ranksieve.dependence.significance import codec_test, xi_test
-    from ranksieve.dependence.xi import xi
+    from ranksieve.dependence.codec import codec, codec_test
+    from ranksieve.dependence.xi import xi, xi_test
     from ranksieve.numerics.ranks import rank
     from ranksieve.selectors.concrete import ConcreteSelector as ConcreteSelector
     from ranksieve.selectors.diffoci import DifFOCISelector as DifFOCISelector
@@ -77,12 +76,12 @@ _HOMES = {
     "StabilitySelector": "selectors.stability",
     "cis": "_gwas.cis.cis",
     "codec": "dependence.codec",
-    "codec_test": "dependence.significance",
+    "codec_test": "dependence.codec",
     "foci": "_foci.foci",
     "rank": "numerics.ranks",
     "sieve": "_sieve.sieve",
     "xi": "dependence.xi",
-    "xi_test": "dependence.significance",
+    "xi_test": "dependence.xi",
 }
 _MODULES = ("metrics", "nn", "ops", "simulate")
 

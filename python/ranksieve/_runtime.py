@@ -1,4 +1,4 @@
-"""The thread count and instruction set that kernels run with."""
+"""What a call runs on: its threads, its instruction set, and its device."""
 
 import os
 import threading
@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 from ranksieve import _core
-from ranksieve._checks import check_count, look_up
+from ranksieve._checks import InputError, check_choice, check_count, look_up
+from ranksieve._extras import require
 
 _MAX_THREADS = 1024
 
@@ -115,3 +117,33 @@ def one_blas_thread() -> Iterator[None]:
             yield
     finally:
         _blas_limit.release()
+
+
+def accelerator(device: Any) -> Any:
+    """The torch device, or None for the CPU, which needs no torch."""
+    if str(device) == "cpu":
+        return None
+    torch = require("torch")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"device must be cpu, cuda or cuda:N; got {device!r}") from error
+    if check_choice("the type of device", chosen.type, ("cpu", "cuda")) == "cpu":
+        return None
+    if (chosen.index or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(f"device is {chosen}, but torch sees {count} CUDA GPUs; use the cpu")
+    return chosen
+
+
+def cuda_module() -> Any:
+    """The CUDA extension, or None if it wasn't built."""
+    try:
+        return import_module("ranksieve._cuda")
+    except ModuleNotFoundError:
+        return None
+
+
+def wants_cuda_kernels() -> bool:
+    """They are opt-in until they have passed on real hardware."""
+    setting = os.environ.get("RANKSIEVE_CUDA_KERNELS") or "0"
+    return check_choice("RANKSIEVE_CUDA_KERNELS", setting, ("0", "1")) == "1"

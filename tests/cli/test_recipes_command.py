@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from ranksieve import recipes
-from ranksieve.recipes._ico_flags import Flags
+from ranksieve.recipes._ico import Flags
 from ranksieve.recipes._report import call
 
 

@@ -18,11 +18,12 @@ from hypothesis import strategies as st
 
 import ranksieve as rs
 from ranksieve import ops
-from ranksieve._foci.device import DeviceScorer
+from ranksieve._foci.scoring import DeviceScorer
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.problem import formula_problem
 from ranksieve.dependence.step import Question, scan
-from ranksieve.ops import _arguments, _library, _value_checks
+from ranksieve.ops import _arguments, _library
+from ranksieve.ops import _arguments as _value_checks
 from support import cuda_cases, shapes
 from support.cuda_cases import CHECKS, assert_like_the_cpu, data, in_a_graph, name_of
 from support.emulation import (
@@ -62,7 +63,7 @@ def on_cuda(request, monkeypatch):
             if request.param == "gpu":
                 patch.setenv("RANKSIEVE_CUDA_KERNELS", "1")
                 return (cuda_cases.on_a_side_stream if may_wait else in_a_graph)(function, *tensors)
-            patch.setattr("ranksieve.execution.options.accelerator", lambda _: torch.device("cpu"))
+            patch.setattr("ranksieve.execution.blocks.accelerator", lambda _: torch.device("cpu"))
             program = request.getfixturevalue("emulators")[request.param]
             with (
                 emulated(program, patch) as called,

@@ -11,8 +11,8 @@ import ranksieve as rs
 from ranksieve import _core
 from ranksieve._gwas.scan import device_sums
 from ranksieve._gwas.scan.columns import FIELDS
-from ranksieve._sieve import device_bins
-from ranksieve.execution import options
+from ranksieve.execution import blocks
+from ranksieve.execution import device as on_device
 from ranksieve.pairs import device as device_pairs
 from support.cuda_cases import name_of
 from support.device_cases import PASSES, assert_like_the_kernel
@@ -38,7 +38,7 @@ def device(request, monkeypatch):
 def sent(monkeypatch):
     """The types of the arrays that each module has sent to the device."""
     counts = Counter()
-    for module in (device_sums, device_pairs, device_bins):
+    for module in (device_sums, device_pairs, on_device):
 
         def counting(values, device, module=module, send=module.sent):
             counts[module, values.dtype.name] += 1
@@ -131,7 +131,7 @@ def test_the_sieve(device, sent, n_classes):
     assert (20, 51) in found.terms
     for field in ("terms", "log_p_values", "scores", "equivalents"):
         np.testing.assert_equal(getattr(found, field), getattr(expected, field))
-    assert sent[device_bins, "uint8"]
+    assert sent[on_device, "uint8"]
     assert sent[device_pairs, "uint8"]
 
 
@@ -142,7 +142,7 @@ def test_an_absent_device_is_named(function):
 
 
 def test_a_cluster_and_a_device_are_refused_together(device, cli, every_format, monkeypatch):
-    monkeypatch.setattr(options, "check_client", lambda client: None)
+    monkeypatch.setattr(blocks, "check_client", lambda client: None)
     with pytest.raises(rs.InputError, match="not both"):
         rs.gwas(*interacting(50, 30), device="cuda", client=object())
     bed = every_format[0] / "set.bed"

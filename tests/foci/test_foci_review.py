@@ -10,6 +10,7 @@ from scipy import stats
 
 import ranksieve as rs
 from accuracy import foci_neighbors
+from ranksieve._foci import scoring
 from ranksieve._foci import search as loop
 from ranksieve.data.memory import ArraySource
 from support import DATA, shapes
@@ -49,13 +50,13 @@ def genotypes():
 
 def test_a_failing_step_stops_permuting(genotypes, monkeypatch, tmp_path):
     x, y = genotypes
-    asked, original, path = [], rs.search.passes.scan_blocks, tmp_path / "run.json"
+    asked, original, path = [], scoring.scan_blocks, tmp_path / "run.json"
 
     def recorded(problem, question, *others):
         asked.append((len(question.selected), len(question.permutations)))
         return original(problem, question, *others)
 
-    monkeypatch.setattr("ranksieve._foci.passes.scan_blocks", recorded)
+    monkeypatch.setattr("ranksieve._foci.scoring.scan_blocks", recorded)
     result = rs.foci(x, y, alpha=0.05, checkpoint=path)
     assert (result.names, result.stop_reason) == (["x1"], "not_significant")
     totals = pd.DataFrame(asked).groupby(0)[1].sum().tolist()

@@ -14,7 +14,7 @@ from scipy.stats import norm
 import ranksieve as rs
 from accuracy import gwas_relatives
 from ranksieve import simulate
-from ranksieve._gwas.kinship import exact, factors, iterative, relatives
+from ranksieve._gwas.kinship import exact, iterative, relatives
 from ranksieve._gwas.kinship.markers import choose_markers
 from ranksieve._gwas.kinship.solver import Precision
 from ranksieve._gwas.loci import leads
@@ -23,10 +23,9 @@ from ranksieve._gwas.models.linear import LinearModel, Ranked
 from ranksieve._gwas.models.logistic import LogisticModel
 from ranksieve._gwas.models.mixed import linears_of
 from ranksieve._gwas.models.protocol import WHOLE
-from ranksieve._gwas.models.scores import LOCATION
+from ranksieve._gwas.scan.columns import LOCATION
 from ranksieve.data.views import RowSubset
-from ranksieve.execution.blocks import executing
-from ranksieve.execution.options import Execution
+from ranksieve.execution.blocks import Execution, executing
 from ranksieve.numerics.least_squares import orthonormal
 from support import DATA
 from support import reference_mixed as dense
@@ -204,7 +203,7 @@ def test_no_way_of_running_changes_a_bit(sibs, solver, client, monkeypatch):
     expected = sibs.study(n_threads=1)
     with pytest.raises(rs.InputError, match=r"need at least \d+MB") as refusal:
         sibs.study(memory="1MB")
-    monkeypatch.setattr("ranksieve._gwas.kinship.products._LEAST_BLOCK", 30_000)
+    monkeypatch.setattr("ranksieve._gwas.kinship.markers._LEAST_BLOCK", 30_000)
     assert_same(
         sibs.study(n_threads=3, memory=re.search(r"\d+MB", str(refusal.value))[0]), expected
     )
@@ -219,7 +218,7 @@ def test_a_factor_gives_what_conjugate_gradients_do(sibs, monkeypatch):
     monkeypatch.setattr(exact, "MOST_PEOPLE", 0)
     scans = []
     for condition in (0, np.inf):
-        monkeypatch.setattr(factors, "_HIGH_CONDITION", condition)
+        monkeypatch.setattr(iterative, "_HIGH_CONDITION", condition)
         scans.append(pd.concat([study.scan for study in sibs.study(loci=False).values()]))
     assert 0 < np.abs(z_of(scans[0]["p_additive"]) - z_of(scans[1]["p_additive"])).max() < 2e-3
 

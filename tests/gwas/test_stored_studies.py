@@ -11,7 +11,7 @@ import pytest
 
 import ranksieve as rs
 from ranksieve._gwas import checkpoint
-from ranksieve._gwas.output import saving
+from ranksieve._gwas.output import files
 from ranksieve._gwas.scan.columns import FIELDS
 from support import DATA
 from support.studies import assert_same, small_cohort
@@ -68,7 +68,7 @@ def test_what_is_no_saved_study(tmp_path, monkeypatch):
         path.write_bytes(damaged)
         assert "damaged or cut short" in refusal()
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "FORMAT", 2)
+        patch.setattr(files, "FORMAT", 2)
         study.save(path)
     assert "upgrade ranksieve" in refusal()
     with pytest.raises(rs.InputError, match="doesn't exist"):

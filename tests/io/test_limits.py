@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.io.text import limits
+from ranksieve.io.text import lines
 
 CAPPED = """
 import resource, sys
@@ -45,7 +45,7 @@ CASES = {
     ),
     "columns": (lambda: repeated(b"", b"a,", 11), "line 1: the limit of 5,000,000 columns"),
     "a cell": (
-        lambda: b"g,y\n1,2\n" + b"x" * (limits.LONGEST_CELL + 1) + b",3\n",
+        lambda: b"g,y\n1,2\n" + b"x" * (lines.LONGEST_CELL + 1) + b",3\n",
         "line 3: the limit of 1,000,000 characters in a cell",
     ),
     "100,000 digits and an x": (
@@ -125,5 +125,5 @@ def test_a_long_chromosome_name(save, every_format):
 
 
 def test_cells_up_to_the_limit_are_read(save):
-    save("t.csv", f"g,exons,y\n1,{'1;' * (limits.LONGEST_CELL // 2)},2\n3,x,4\n", exact=True)
+    save("t.csv", f"g,exons,y\n1,{'1;' * (lines.LONGEST_CELL // 2)},2\n3,x,4\n", exact=True)
     np.testing.assert_array_equal(rs.read("t.csv", target="y").to_numpy(), [[1, 0], [3, 1]])

@@ -153,7 +153,7 @@ def test_a_file_that_can_t_be_written_costs_no_other(y, cli, monkeypatch):
     def refuse(path, _):
         raise rs.InputError(f"can't write {path}")
 
-    monkeypatch.setattr("ranksieve.cli.saving.write_atomically", refuse)
+    monkeypatch.setattr("ranksieve.cli.output.write_atomically", refuse)
     run = cli("xi", "set.bed", "--out=o.tsv", "--plot=p.png")
     assert (run.status, "rs1" in run.out, Path("p.png").exists()) == (2, True, True)
 

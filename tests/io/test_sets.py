@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import ranksieve as rs
-from ranksieve.io.formats.fields import read_fields
+from ranksieve.io.formats.plink import read_fields
 from ranksieve.io.text.lines import TextFile
 
 

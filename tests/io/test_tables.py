@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from ranksieve.io.text import lines as text
+from ranksieve.io.text import lines
 
 CLEAN = "sample,y,gène,b\ns1,1.5,0.25,3\ns2,-2.5,NA,4\ns3,0.5,1200.75,5\ns4,4,1e-3,6\n"
 VALUES = [[0.25, 3], [np.nan, 4], [1200.75, 5], [0.001, 6]]
@@ -74,7 +74,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("batch", [16, 1 << 20])
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(read, form, batch, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", batch)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", batch)
     data = read(FORMS[form])
     assert (data.names, data.sample_ids) == (["gène", "b"], ["s1", "s2", "s3", "s4"])
     np.testing.assert_array_equal(data.to_numpy(), VALUES)
@@ -101,7 +101,7 @@ def test_the_first_column_as_id(read, header, ids, is_id):
 
 @pytest.mark.parametrize("batch", [16, 1 << 20])
 def test_genes_in_rows(read, tmp_path, batch, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", batch)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", batch)
     content = "gene,about,s1,s2,s3\nNA,kinase,1,2,3\n1-Mar,unknown,4,NA,6\nnan,kinase,7,8,9\n"
     (tmp_path / "p.csv").write_text("sample,y\ns3,30\ns1,10\ns2,20\n")
     data = read(content, transpose=True, pheno=tmp_path / "p.csv")
@@ -156,7 +156,7 @@ def test_an_ambiguous_comma_needs_the_mark(read):
 
 
 def test_a_later_row_can_settle_the_mark(read, monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 16)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", 16)
     data = read("a;y\n7;0\n1,234;1\n8;1\n0,5;2\n")
     assert data.to_numpy().ravel().tolist() == [7, 1.234, 8, 0.5]
 

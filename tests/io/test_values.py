@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ranksieve as rs
-from ranksieve.io.text import lines as text
+from ranksieve.io.text import lines
 from support import formats
 
 ROWS = 's1,"1,2",1.234,5.125 / s2,{},2,7 / s3,{},3.375,6.625 / s4,{},1,4'
@@ -39,7 +39,7 @@ def test_lists_that_pass_for_numbers_set_none_unchallenged(save):
 
 @pytest.mark.parametrize("block", [16, 1 << 20])
 def test_a_column_that_turns_out_to_be_text_loses_its_say(save, monkeypatch, block):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", block)
     content = "code;g;y\n" + "1,5;1;5.125\n" * 40 + "x;2;7\n" * 50
     assert rs.read(save("t.csv", content, exact=True), target="y").y[0] == 5.125
 
@@ -51,7 +51,7 @@ def test_one_column_of_decimal_commas(save):
 
 @pytest.mark.parametrize("block", [8, 1 << 20])
 def test_labels_keep_their_spelling(save, monkeypatch, block):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", block)
     labels = ["1.1", "1.10", "01", "1", *["E11"] * 5]
     save("t.csv", "g,h,y / " + " / ".join(f"1,2,{label}" for label in labels))
     assert rs.read("t.csv", target="y").y.tolist() == labels
@@ -111,7 +111,7 @@ def test_random_tables_read_back(
     block,
     transpose,
 ):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", block)
     values = np.array([(0.25, 0.5), *values, (1, 2), (3, 4)])
     ids = [f"s{k}" for k in range(len(values))]
     cells = [
@@ -163,7 +163,7 @@ def test_the_encoding_can_be_named(save, cli):
     [b"g\xc3\xa8ne,n,y\n1,a,2\n2,b,2\n3,\xe9,4\n", b"\xe9,n,y\n1,a,2\n2,b,2\n3,\xc3\xa8,4\n"],
 )
 def test_one_bad_byte_changes_no_other_name(save, monkeypatch, content, block):
-    monkeypatch.setattr(text, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", block)
     with pytest.raises(rs.InputError, match=r"t\.csv.*(not utf_8|UTF-8 with bytes).*--encoding"):
         rs.read(save("t.csv", content))
 

@@ -7,7 +7,7 @@ from torch import nn
 
 import ranksieve as rs
 from ranksieve import ops
-from ranksieve.nn.bodies import BODIES, dense_first
+from ranksieve.nn.networks import BODIES, dense_first
 from ranksieve.ops import _input_sensitivity
 from support.strategies import seeds
 

@@ -6,7 +6,7 @@ import pytest
 
 import ranksieve as rs
 from ranksieve.recipes import compare_selectors, ico_letter
-from ranksieve.recipes._selections import Task
+from ranksieve.recipes.compare_selectors import Task
 
 ROWS = [f"{'AB'[i % 2]}," + ",".join(str((i * j) % 16) for j in range(16)) for i in range(8)]
 HEADER = "letter," + ",".join(f"x{j}" for j in range(16))

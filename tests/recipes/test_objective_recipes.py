@@ -14,8 +14,8 @@ from ranksieve.recipes import (
     train_celeba_aucroc_joint,
     train_celeba_fnr_at_fpr,
 )
-from ranksieve.recipes._celeba import load_attributes
 from ranksieve.recipes._energy import settings_for
+from ranksieve.recipes._images import load_attributes
 from support import sweep
 
 QUICK = [

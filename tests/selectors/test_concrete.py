@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 import ranksieve as rs
 from ranksieve.nn import ConcreteAutoencoder, ConcreteLayer
 from ranksieve.recipes import concrete_pixels
-from ranksieve.selectors.exchanges import exchanged
+from ranksieve.selectors.concrete import exchanged
 
 
 def clusters(n=400):

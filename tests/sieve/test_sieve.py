@@ -200,7 +200,7 @@ def test_limits(table, monkeypatch, caplog):
         ({"groups": np.where(np.arange(N) == 3, np.nan, np.arange(N))}, "no label in row 3"),
         ({"sample_weight": -np.ones(N)}, "none of them negative"),
         ({"given": np.arange(N) * 1.0, "y": np.arange(N) ** 2.0}, "covariates determine y"),
-        ({"given": (np.arange(N) // 1.5).astype(str)}, "too many for 900 rows"),
+        ({"given": [f"site {k // 1.5:g}" for k in range(N)]}, "too many for 900 rows"),
         ({"X": np.ones((N, 3))}, "every column of X is constant"),
         ({"X": np.full((N, 1), np.inf)}, "column 0 holds an infinite"),
         ({"X": np.empty((N, 0))}, "X is empty"),

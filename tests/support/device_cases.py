@@ -10,7 +10,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._gwas.scan.device_sums import DeviceSums
-from ranksieve._sieve.device_bins import sum_by_bin
+from ranksieve._sieve.bins import sum_by_bin
 from ranksieve.genotypes.block import packed_calls
 from ranksieve.pairs.device import DevicePairs
 

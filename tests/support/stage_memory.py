@@ -14,7 +14,7 @@ import numpy as np
 import ranksieve as rs
 from ranksieve import simulate
 from ranksieve._gwas import pipeline
-from ranksieve._gwas.interactions.screens import Screens
+from ranksieve._gwas.interactions.partners import Screens
 from ranksieve._gwas.kinship.relatives import Kinships
 from ranksieve._gwas.loci.findings import Findings
 from ranksieve.execution import blocks, budget

@@ -10,26 +10,20 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, counted, notice
-from ranksieve._foci.budget import within_budget
-from ranksieve._foci.cautions import warn_of_subjects
+from ranksieve._foci.cautions import warn_of_duplicates, warn_of_subjects
 from ranksieve._foci.checkpoint import Checkpoint
-from ranksieve._foci.device import DeviceScorer
-from ranksieve._foci.duplicates import warn_of_duplicates
-from ranksieve._foci.passes import score_step
-from ranksieve._foci.request import Rules
-from ranksieve._foci.result import FOCIResult, result_of
-from ranksieve._foci.review import class_gains, pruned
-from ranksieve._foci.search import Pick, Scorer, Search, Steps
+from ranksieve._foci.result import FOCIResult, class_gains, pruned, result_of
+from ranksieve._foci.scoring import DeviceScorer, score_step
+from ranksieve._foci.search import Pick, Rules, Scorer, Search, Steps
 from ranksieve._types import Seed
 from ranksieve.data.prepare import Method, prepare
-from ranksieve.data.recoding import Recoded
 from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.dependence.permutations import MAX_DISCRETE_LEVELS
-from ranksieve.dependence.points import Points
+from ranksieve.dependence.points import Points, Recoded
 from ranksieve.dependence.problem import SCALINGS, Problem, make_problem
-from ranksieve.execution.blocks import executing
+from ranksieve.dependence.step import within_budget
+from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Size
-from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
 from ranksieve.numerics.ranks import rank
 

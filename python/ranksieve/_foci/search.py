@@ -1,16 +1,101 @@
-"""The FOCI loop. It asks a scorer for each step, and doesn't know where the columns are."""
+"""The FOCI loop and its stopping rules. A scorer makes each step, wherever the columns are."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ranksieve._foci.request import Rules
-from ranksieve._foci.significance import batches, tail_estimate
+from ranksieve._checks import InputError, check_count, check_flag, check_number
 from ranksieve._types import Floats
 from ranksieve.dependence.permutations import p_value
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
 from ranksieve.dependence.step import Question, Scan
+
+_LANES = 16
+# With fewer, a search costs about as much as its permutations, so a second one doesn't pay.
+_MANY_PERMUTATIONS = 200
+_LEAST_FOR_A_FIT = 19
+
+
+def batches(problem: Problem, alpha: float | None) -> Iterator[range]:
+    """The permutations, in batches of a pass each. With `alpha`, a failing step can stop early."""
+    count, start = problem.n_permutations, 0
+    if count and alpha is not None and (count > _MANY_PERMUTATIONS or _has_genotypes(problem)):
+        # A batch can reject only if it has more permutations than a passing step may lose to.
+        size = _LANES * math.ceil(3 * alpha * (count + 1) / _LANES)
+        while start + 2 * size <= count:
+            yield range(start, start := start + size)
+            size *= 2
+    yield range(start, count)
+
+
+def _has_genotypes(problem: Problem) -> bool:
+    """There the search is cheap, and each permutation costs as much again."""
+    source = problem.features.source
+    first = source.to_numpy(slice(0, min(source.n_features, 2)))
+    return bool(np.isin(first[first == first], (0, 1, 2)).all())
+
+
+def tail_estimate(gain: float, permuted: Floats) -> float | None:
+    """Where no permutation reached the gain, its p-value from a Gumbel law fitted to their best."""
+    if len(permuted) < _LEAST_FOR_A_FIT or permuted.max() >= gain or np.ptp(permuted) < 1e-9:
+        return None
+    scale = float(permuted.std(ddof=1)) * math.sqrt(6) / math.pi
+    centre = float(permuted.mean()) - np.euler_gamma * scale
+    p = -math.expm1(-math.exp((centre - gain) / scale))
+    return min(max(p, float(np.finfo(float).tiny)), 1 / (len(permuted) + 1))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """When the search stops, and what it keeps."""
+
+    max_features: int | None
+    stop: bool
+    alpha: float | None
+    n_permutations: int
+    prune: bool
+
+    @classmethod
+    def checked(
+        cls,
+        max_features: int | None,
+        stop: bool,
+        alpha: float | None,
+        n_permutations: int | None,
+        prune: bool,
+    ) -> "Rules":
+        return cls(
+            None if max_features is None else check_count("max_features", max_features),
+            check_flag("stop", stop),
+            alpha,
+            _permutation_count(alpha, n_permutations),
+            check_flag("prune", prune),
+        )
+
+    def rejects(self, p_value: float) -> bool:
+        return self.stop and self.alpha is not None and p_value > self.alpha
+
+    def objection(self, gain: float, p_value: float) -> str | None:
+        if self.rejects(p_value):
+            return "not_significant"
+        return "no_gain" if self.stop and gain <= SCORE_TOLERANCE else None
+
+
+def _permutation_count(alpha: float | None, asked: int | None) -> int:
+    if alpha is None:
+        if asked is not None:
+            raise InputError("n_permutations needs alpha")
+        return 0
+    check_number("alpha", alpha, above=0, below=1)
+    if alpha < 1e-8:
+        raise InputError(f"alpha is {alpha:g}, which would take more than 500 million permutations")
+    if asked is None:
+        return max(99, math.ceil(5 / alpha - 1 - 1e-9))
+    # With fewer, no p-value could reach alpha.
+    return check_count("n_permutations", asked, least=math.ceil(1 / alpha - 1 - 1e-9))
+
 
 Scorer = Callable[[Question], Scan]
 

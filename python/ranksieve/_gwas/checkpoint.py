@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import counted, notice
+from ranksieve._gwas.models.design import Stratum
 from ranksieve._gwas.models.protocol import WHOLE
 from ranksieve._gwas.scan.columns import FIELDS, HIT_BELOW, TESTS, rows_named
 from ranksieve._gwas.scan.scan import scan_key
 from ranksieve._gwas.scan.table import FIELDS_OF_FORMAT_1, as_declared
-from ranksieve._gwas.strata import Stratum
 from ranksieve._types import Floats, Indices
 from ranksieve.data.source import ColumnSource
-from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
-from ranksieve.execution.journal import Journal
+from ranksieve.execution.checkpoints import CheckpointFile, Journal, digest, hasher
 from ranksieve.genotypes.chromosomes import Linkage
 
 FORMAT = 2

@@ -14,9 +14,8 @@ from ranksieve._gwas.pipeline import Pipeline, Settings
 from ranksieve._runtime import one_blas_thread
 from ranksieve.data.prepare import Method, prepare
 from ranksieve.data.source import ColumnSource
-from ranksieve.execution.blocks import executing
+from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Size
-from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
 from ranksieve.genotypes.places import Region

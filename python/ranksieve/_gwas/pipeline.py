@@ -12,19 +12,13 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
-from ranksieve._gwas.cautions import (
-    GENOME_WIDE,
-    is_part_of_a_genome,
-    notice_of_heavy_tails,
-    notice_of_partial_threshold,
-)
 from ranksieve._gwas.checkpoint import open_journal
-from ranksieve._gwas.covariates import checked_covariates
 from ranksieve._gwas.interactions.environments import require_room_for_products
-from ranksieve._gwas.interactions.screens import LEADS_AT_ONCE, screen_load
+from ranksieve._gwas.interactions.partners import LEADS_AT_ONCE, screen_load
 from ranksieve._gwas.kinship.relatives import Kinships, Relatives
 from ranksieve._gwas.loci.findings import Findings, Scanned
 from ranksieve._gwas.loci.leads import search_load
+from ranksieve._gwas.models.design import Stratum, checked_covariates
 from ranksieve._gwas.models.fitting import (
     fit_null_model,
     fitting_bytes,
@@ -38,12 +32,19 @@ from ranksieve._gwas.models.protocol import NullModel
 from ranksieve._gwas.output.study import Study
 from ranksieve._gwas.scan.columns import side_columns
 from ranksieve._gwas.scan.conditioning import Conditions
-from ranksieve._gwas.scan.inflation import Inflation, checked_inflation, reaches_past_linkage
+from ranksieve._gwas.scan.inflation import (
+    GENOME_WIDE,
+    Inflation,
+    checked_inflation,
+    is_part_of_a_genome,
+    notice_of_heavy_tails,
+    notice_of_partial_threshold,
+    reaches_past_linkage,
+)
 from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY, Load, needs_of
 from ranksieve._gwas.scan.scan import scan
 from ranksieve._gwas.scan.table import ScanTable
-from ranksieve._gwas.strata import Stratum, strata_of
-from ranksieve._gwas.traits import Trait, make_trait
+from ranksieve._gwas.traits import Trait, make_trait, strata_of
 from ranksieve._runtime import in_threads
 from ranksieve.data.prepare import Prepared
 from ranksieve.data.relatedness import warn_of_relatives

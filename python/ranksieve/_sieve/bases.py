@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ranksieve._gwas.models.scores import normal_scores, places_of
+from ranksieve._gwas.scan.columns import normal_scores, places_of
 from ranksieve._types import Floats, Indices
 from ranksieve.numerics.least_squares import whitening
 

@@ -143,8 +143,6 @@ def _sums_of(
         for values, out in zip(channels, parts, strict=True):
             _core.sum_by_bin(bins, values, functions, n_threads, out)
     else:
-        from ranksieve._sieve.device_bins import sum_by_bin
-
         sum_by_bin(bins, channels, functions, device, parts)
     parts *= np.array([units for _, units in groups])[:, None, None]
     return np.concatenate(parts, axis=2)
@@ -189,3 +187,25 @@ def _binned(
         for k, levels in factors:
             bins[k] = levels
         yield span, bins
+
+
+# Their sums come back in 4 MB.
+_COLUMNS_AT_ONCE = 1024
+
+
+def sum_by_bin(
+    bins: Array, groups: list[Array], functions: Floats, device: Any, out: Floats
+) -> None:
+    """Do as `_core.sum_by_bin`, for each group of four channels, on a torch device. It is exact."""
+    from ranksieve.execution.device import sent, slabs
+
+    channels = [sent(values, device) for values in groups]
+    for first in range(0, len(bins), _COLUMNS_AT_ONCE):
+        columns = slice(first, first + _COLUMNS_AT_ONCE)
+        some = sent(bins[columns], device)
+        for values, weighed in zip(channels, out, strict=True):
+            sums = values.new_zeros(len(some), len(functions), values.shape[1])
+            for rows in slabs(len(values), len(some)):
+                added = values[rows].expand(len(some), -1, -1)
+                sums.scatter_add_(1, some[:, rows, None].long().expand(added.shape), added)
+            _core.weigh_bins(sums.cpu().numpy(), functions, weighed[columns])

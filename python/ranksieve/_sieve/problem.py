@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._checks import InputError, counted
-from ranksieve._gwas.models.scores import normal_scores, places_of
+from ranksieve._gwas.scan.columns import normal_scores, places_of
 from ranksieve._gwas.traits import MOST_CLASSES
 from ranksieve._sieve.bases import N_FITTED, Basis, pooled_levels
 from ranksieve._sieve.model import Sample

@@ -14,15 +14,12 @@ from ranksieve._sieve.bins import HELD_BYTES
 from ranksieve._sieve.model import Model
 from ranksieve._sieve.pair_scan import MOST_PAIRED, MOST_SHORTLISTED
 from ranksieve._sieve.problem import SIEVE, Problem, Rules
-from ranksieve._sieve.result import SieveResult
-from ranksieve._sieve.review import Review
-from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Search, columns_in
-from ranksieve._sieve.shapes import Shapes
+from ranksieve._sieve.result import Shapes, SieveResult
+from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Review, Search, columns_in
 from ranksieve._types import Floats
 from ranksieve.data.prepare import prepare
-from ranksieve.execution.blocks import executing
+from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Needs, Size
-from ranksieve.execution.options import Execution
 from ranksieve.execution.progress import Report
 from ranksieve.pairs.screen import pair_needs
 

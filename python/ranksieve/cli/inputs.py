@@ -11,12 +11,11 @@ import numpy as np
 from ranksieve._checks import InputError, check_choice
 from ranksieve._gwas.scan.scan import passing
 from ranksieve.cli.options import Common, Input, Subset, names_in
-from ranksieve.cli.saving import check_destinations
+from ranksieve.cli.output import check_destinations
 from ranksieve.data.memory import as_column
 from ranksieve.data.responses import Y_TYPES, named_columns
-from ranksieve.execution.blocks import executing
+from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Size
-from ranksieve.execution.options import Execution
 from ranksieve.genotypes.filters import Filters
 from ranksieve.io.dataset import Dataset, read
 

@@ -14,8 +14,7 @@ from ranksieve._runtime import thread_count
 from ranksieve._types import Floats, Indices
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome
-from ranksieve.cli.saving import deliver
+from ranksieve.cli.output import Outcome, deliver
 from ranksieve.io.dataset import Dataset
 
 

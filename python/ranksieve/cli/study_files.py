@@ -9,8 +9,7 @@ from pathlib import Path
 from ranksieve._checks import InputError, notice
 from ranksieve._gwas.output.study import Study
 from ranksieve.io.files import Stamp
-from ranksieve.io.safe_text import file_name_part
-from ranksieve.io.writing import check_writable, write_atomically
+from ranksieve.io.writing import check_writable, file_name_part, write_atomically
 from ranksieve.plots.figures import save_figure
 
 _SCAN, _LOCI, _CREDIBLE, _PLOT = "scan.tsv", "loci.tsv", "credible.tsv", "png"

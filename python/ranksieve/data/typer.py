@@ -183,7 +183,7 @@ def _as_numbers(cells: _Cells, is_filled: Mask) -> Column | None:
         return Column(np.full(len(is_filled), np.nan)) if is_empty else None
     if not any(re.search(r"\d", text) or text.lower() in BOOLEANS for text in cells.texts):
         return None
-    from ranksieve.data.cells import OTHER_MARK, CellKind, parse_texts
+    from ranksieve.data.arrow import OTHER_MARK, CellKind, parse_texts
 
     # Take units and accountants' brackets off. A word counts as a unit only if all cells have it.
     mark = cells.origin.mark

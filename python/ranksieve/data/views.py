@@ -44,7 +44,7 @@ class RowSubset(View):
 
     def __init__(self, source: ColumnSource, rows: Rows) -> None:
         super().__init__(source)
-        self.rows, self.n_samples = rows, len(rows)
+        self.rows, self.n_samples = rows.astype(np.int32, copy=False), len(rows)
         self.storage = Storage(source.storage.bytes_per_value * source.n_samples / len(rows))
 
     def _sliced_schema(self) -> Schema:

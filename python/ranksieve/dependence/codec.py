@@ -1,4 +1,4 @@
-"""Azadkia and Chatterjee's coefficient of conditional dependence."""
+"""Azadkia and Chatterjee's coefficient of conditional dependence, and its test."""
 
 import math
 from dataclasses import replace
@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import warn
+from ranksieve._checks import check_count, warn
 from ranksieve._runtime import thread_count
 from ranksieve._types import Seed
 from ranksieve.data.column import Column
 from ranksieve.data.covariates import require_few_levels
 from ranksieve.data.prepare import Method
+from ranksieve.dependence.permutations import Permutations, Significance, p_value
 from ranksieve.dependence.points import Points
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem, formula_problem
 
@@ -89,3 +90,49 @@ def conditional_score(problem: Problem, n_threads: int) -> float:
         warn("given already fits y perfectly, so the conditional codec is undefined")
         return math.nan
     return (problem.score(joint, n_threads) - before) / (1 - before)
+
+
+_MAX_PERMUTED_RANKS = 1 << 24
+
+
+def codec_test(
+    x: Any,
+    y: Any,
+    given: Any = None,
+    *,
+    n_permutations: int = 999,
+    neighbors: int | str = 1,
+    centered: bool | None = None,
+    missing: str = "error",
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+) -> Significance:
+    """Test whether y is independent of x beyond `given`, by permuting y among alike rows.
+
+    That is exact when `given` is absent or discrete, and approximate otherwise. The other arguments
+    are those of `codec`.
+    """
+    count, threads = check_count("n_permutations", n_permutations), thread_count(n_threads)
+    problem = formula_problem(
+        CODEC,
+        x,
+        y,
+        given,
+        y_type=y_type,
+        missing=missing,
+        random_state=random_state,
+    ).with_neighbors(neighbors, centered)
+    statistic = conditional_score(problem, threads)
+    if math.isnan(statistic):
+        return Significance(statistic, math.nan)
+
+    joint, gains = joint_points(problem), []
+    at_once = max(16, _MAX_PERMUTED_RANKS // (problem.features.n_samples * len(problem.responses)))
+    for done in range(0, count, at_once):
+        permutations = Permutations.draw(problem, problem.given, min(at_once, count - done), done)
+        gains.append(
+            permutations.scores(joint, threads) - permutations.scores(problem.given, threads)
+        )
+    gain = statistic * (1 - problem.given_score(threads))
+    return Significance(statistic, p_value(gain, np.concatenate(gains), count))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ranksieve._types import Floats, Indices, Rows
-from ranksieve.dependence.neighborhood import Neighborhood
-from ranksieve.dependence.points import Points
+from ranksieve.dependence.points import Neighborhood, Points
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
 
 MAX_DISCRETE_LEVELS = 10
@@ -46,6 +46,13 @@ class Permutations:
         if not points:
             return np.zeros(len(self.ranks) // len(self.nominal))
         return points.scores(self.ranks, self.nominal, self.neighborhood, n_threads)
+
+
+class Significance(NamedTuple):
+    """A test's statistic and its p-value."""
+
+    statistic: Any
+    pvalue: Any
 
 
 def p_value(observed: float, permuted: Floats, count: int) -> float:

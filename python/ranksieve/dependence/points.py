@@ -1,18 +1,50 @@
-"""Columns as the kernels take them: cut to the rows in use, filled and scaled."""
+"""Columns as the kernels take them: recoded, cut to the rows in use, filled and scaled."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import InputError
-from ranksieve._types import Floats, Mask, Rows
-from ranksieve.data.column import one_hot
+from ranksieve._checks import InputError, check_flag
+from ranksieve._types import Array, Floats, Mask, Rows
+from ranksieve.data.column import Kind, one_hot
 from ranksieve.data.memory import ArraySource
 from ranksieve.data.prepare import missing_value_error
+from ranksieve.data.schema import Storage
 from ranksieve.data.source import ColumnSource, columns_of
-from ranksieve.dependence.neighborhood import Neighborhood
+from ranksieve.data.views import View
+
+_MOST_AUTOMATIC = 20
+
+
+@dataclass(frozen=True)
+class Neighborhood:
+    k: int = 1
+    centered: bool = False
+
+    @classmethod
+    def checked(cls, neighbors: int | str, centered: bool | None, n_rows: int) -> "Neighborhood":
+        if isinstance(neighbors, str) and neighbors == "auto":
+            k = min(_MOST_AUTOMATIC, math.isqrt(n_rows - 1) + 1, n_rows - 1)
+        elif isinstance(neighbors, Integral) and not isinstance(neighbors, bool):
+            k = int(neighbors)
+        else:
+            raise InputError(f"neighbors must be a whole number or 'auto'; got {neighbors!r}")
+        if not 1 <= k < n_rows:
+            raise InputError(
+                f"neighbors must lie between 1 and {n_rows - 1:,}, as there are {n_rows:,} rows; "
+                f"got {k:,}"
+            )
+        return cls(k, k > 1 if centered is None else check_flag("centered", centered))
+
+    @property
+    def is_plain(self) -> bool:
+        """As in the papers."""
+        return self.k == 1 and not self.centered
+
 
 _Status = _core.ColumnStatus
 
@@ -129,3 +161,52 @@ class Features:
 def count_filled(n_missing: Rows, scores: Floats) -> int:
     """The values drawn for some columns. A column without a score was skipped, not filled."""
     return int(n_missing[~np.isnan(scores)].sum(dtype=np.int64))
+
+
+#: Levels lie so far apart, as do those of an even indicator under each scaling.
+_GAPS = {"scale": 2.0, "rank": 2.0, "bounded": 1.0, None: 1.0}
+
+
+class Recoded(View):
+    """A table whose columns are scaled already, so that the gaps between levels stay."""
+
+    def __init__(
+        self, source: ColumnSource, rows: Rows, standardize: str | None, marks_missing: bool
+    ) -> None:
+        super().__init__(source)
+        self.rows, self.standardize, self.marks_missing = rows, standardize, marks_missing
+        self.storage = Storage(bytes_per_value=24)
+
+    def read(self, span: slice) -> Array:
+        values = self.source.to_numpy(span).T
+        rows = slice(None) if len(self.rows) == self.n_samples else self.rows
+        for column, own in enumerate(values, span.start):
+            own[rows] = self._recoded(own[rows], self.type_of(column).kind == Kind.FACTOR)
+        return values.T
+
+    def _recoded(self, values: Floats, is_factor: bool) -> Floats:
+        """Recode one column. An infinity stays, for the search to name."""
+        is_known, gap = np.isfinite(values), _GAPS[self.standardize]
+        if not len(known := values[is_known]):
+            return values
+        if is_factor:
+            _, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
+            places_by_frequency = np.argsort(np.argsort(-counts, kind="stable"))
+            known = gap * places_by_frequency[codes].astype(float)
+        elif self.standardize is not None:
+            known = self._scaled(known)
+        values[is_known] = known
+        if self.marks_missing:
+            values[np.isnan(values)] = known.max() + gap
+        return values
+
+    def _scaled(self, values: Floats) -> Floats:
+        if self.standardize == "rank":
+            _core.rank(
+                _core.Block(values[:, None].copy()), _core.RankMethod.average, 1, values[None]
+            )
+        # Halving first keeps the range of any two floats finite.
+        scaled: Floats = values / 2 - values.min() / 2
+        scaled /= scaled.max() or 1
+        scaled /= 1 if self.standardize == "bounded" else scaled.std() or 1
+        return scaled

@@ -2,19 +2,60 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ranksieve._checks import InputError
+from ranksieve._runtime import accelerator, thread_count
 from ranksieve.data.source import ColumnSource, Held
 from ranksieve.data.views import ColumnSubset
-from ranksieve.execution.budget import Needs, Plan, budget_bytes, fit_budget, least_bytes
-from ranksieve.execution.checkpoints import claimed
-from ranksieve.execution.cluster import Cluster
-from ranksieve.execution.journal import Journal
-from ranksieve.execution.options import Execution
+from ranksieve.execution.budget import Needs, Plan, Size, budget_bytes, fit_budget, least_bytes
+from ranksieve.execution.checkpoints import Journal, claimed
+from ranksieve.execution.cluster import Cluster, check_client
 from ranksieve.execution.progress import Progress, Report, reporting
+
+
+@dataclass(frozen=True)
+class Execution:
+    #: For this process, and for each task on a cluster.
+    n_threads: int
+    n_task_threads: int
+    memory: Size = None
+    checkpoint: Path | None = None
+    client: Any = None
+    progress: Report | bool | None = None
+    #: A torch device, or None for the CPU.
+    device: Any = None
+
+    @property
+    def budget(self) -> int:
+        """The memory budget in bytes."""
+        return budget_bytes(self.memory)
+
+    @classmethod
+    def checked(
+        cls,
+        n_threads: int | None,
+        memory: Size = None,
+        checkpoint: str | PathLike[str] | None = None,
+        client: Any = None,
+        progress: Report | bool | None = None,
+        device: Any = "cpu",
+    ) -> "Execution":
+        threads = thread_count(n_threads)
+        budget_bytes(memory)
+        gpu = accelerator(device)
+        if client is not None:
+            check_client(client)
+            if gpu is not None:
+                raise InputError("a cluster scores on its CPUs; give client or device, not both")
+        path = None if checkpoint is None else Path(checkpoint)
+        return cls(threads, threads if n_threads else 1, memory, path, client, progress, gpu)
+
 
 #: Takes a source, the place of its first column in the whole, and a plan. Yields consecutive spans
 #: of that source, each with a result. It must pickle.

@@ -19,9 +19,9 @@ from ranksieve.data.missing import checked_missing_values
 from ranksieve.data.schema import Roles
 from ranksieve.data.views import ColumnSubset, overlaid
 from ranksieve.io.contents import ReadOptions, Several
-from ranksieve.io.formats.choice import is_workbook, open_data
+from ranksieve.io.formats import is_workbook, open_data
 from ranksieve.io.formats.sites import notice_of_places
-from ranksieve.io.samples.joining import join_tables
+from ranksieve.io.samples.matching import join_tables
 from ranksieve.io.samples.samples import Samples
 from ranksieve.io.subsets import chosen_samples, chosen_variants, well_imputed
 from ranksieve.io.text.lines import TextFile

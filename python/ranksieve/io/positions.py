@@ -31,9 +31,8 @@ class Start(NamedTuple):
 
 def read_starts(path: Path, traits: Collection[str], encoding: str | None) -> dict[str, Start]:
     from ranksieve._arrow import to_texts
-    from ranksieve.data import strings as arrow
-    from ranksieve.io.text.layout import find_layout
-    from ranksieve.io.text.rows import batches
+    from ranksieve.data import arrow
+    from ranksieve.io.text.layout import batches, find_layout
 
     layout = find_layout(file := TextFile(path, encoding))
     if not any(re.fullmatch(_CHROMOSOME, name, re.IGNORECASE) for name in layout.header):

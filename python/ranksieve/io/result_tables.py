@@ -11,7 +11,7 @@ from ranksieve import _core
 from ranksieve._arrow import from_texts, text_layout, to_texts
 from ranksieve._checks import listing, printable
 from ranksieve._types import Array, Floats
-from ranksieve.io.safe_text import cell_for_tools
+from ranksieve.io.writing import cell_for_tools
 
 MISSING = "#NA"
 _TEXT_COLUMNS = {"name", "equivalents", "separates", "effect", "partner_of", "proxies"}

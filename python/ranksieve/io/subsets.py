@@ -1,14 +1,16 @@
-"""Choosing samples and variants by list and by chromosome, and saying what that leaves out."""
+"""Choosing samples and variants, by list, chromosome or imputation quality, with a notice."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from ranksieve._checks import InputError, counted, listing, notice, warn
-from ranksieve._types import Indices, Mask
-from ranksieve.data.views import ColumnSubset
+from ranksieve._types import Array, Floats, Indices, Mask
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset, Concatenated
+from ranksieve.genotypes.filters import info_score, ploidy_by_person
 from ranksieve.genotypes.places import on_chromosomes
-from ranksieve.io.quality import imputation_quality
 from ranksieve.io.samples.lists import listed_samples, listed_variants
 from ranksieve.io.samples.samples import Samples
 from ranksieve.io.text.lines import TextFile
@@ -81,3 +83,32 @@ def _narrowed(places: Indices, passes: Mask, where: str) -> Indices:
     if not passes.all():
         notice(f"dropped {counted(int((~passes).sum()), 'variant')} not {where}")
     return places[passes]
+
+
+_BLOCK_BYTES = 16 << 20
+
+
+def imputation_quality(data: ColumnSubset, rows: Indices) -> Floats:
+    if data.storage.encoding != "values" or data.variants is None:
+        raise InputError("--min-info needs a BGEN, or the dosages of a .pgen or VCF (--dosages)")
+    sexes, qualities = None if data.sexes is None else data.sexes[rows], []
+    moments = _moments(data.source, data.columns)
+    for ploidy, (dosages, squares) in zip(data.variants.ploidy, moments, strict=True):
+        by_person = ploidy_by_person(ploidy, sexes, len(rows))
+        qualities.append(
+            info_score(dosages[rows], by_person, None if squares is None else squares[rows])
+        )
+    return np.array(qualities)
+
+
+def _moments(source: ColumnSource, columns: Indices) -> Iterator[tuple[Array, Array | None]]:
+    """Each variant's dosages and, where the file has probabilities, their expected squares."""
+    if isinstance(source, Concatenated):
+        for part, own in source.shares(columns):
+            yield from _moments(part, own)
+    elif (moments := getattr(source, "moments", None)) is not None:
+        yield from moments(columns)
+    else:
+        subset = ColumnSubset(source, columns)
+        for span in subset.spans(_BLOCK_BYTES, widened=True):
+            yield from ((row, None) for row in subset.dosages(span))

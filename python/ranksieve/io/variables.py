@@ -14,10 +14,10 @@ import numpy as np
 from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._types import Array, Indices
 from ranksieve.data.column import label_of, labels_of
+from ranksieve.data.covariates import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
 from ranksieve.data.memory import as_column
 from ranksieve.data.missing import without_codes
 from ranksieve.data.schema import MissingValues
-from ranksieve.data.sexes import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.contents import Contents

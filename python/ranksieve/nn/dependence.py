@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranksieve.nn.gathering import Gathering
-from ranksieve.nn.labels import check_ignore_index, taken_as_ordered, without_ignored
+from ranksieve.nn.batches import Gathering, check_ignore_index, taken_as_ordered, without_ignored
 from ranksieve.ops._arguments import check_mask, result_type, warn_when_traced
 from ranksieve.ops._problems import as_columns, check_problems, rows_of
 from ranksieve.ops._soft_codec import pair_kind, soft_codec

@@ -8,12 +8,14 @@ from torch import Tensor, distributed
 
 from ranksieve._checks import InputError, check_choice, check_count, check_number
 from ranksieve.nn import tracking
-from ranksieve.nn.rate_batches import Batch, BinaryLoss, shares_of
 from ranksieve.nn.rates import (
     RATES,
     SURROGATES,
+    Batch,
+    BinaryLoss,
     Rates,
     quantile_thresholds,
+    shares_of,
     solved_thresholds,
     weights_for,
 )

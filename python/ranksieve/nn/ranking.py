@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranksieve.nn.gathering import Gathering
-from ranksieve.nn.labels import check_ignore_index, without_ignored
+from ranksieve.nn.batches import Gathering, check_ignore_index, without_ignored
 from ranksieve.ops import rank
 from ranksieve.ops._arguments import Default, mask_along, result_type, warn_when_traced
 from ranksieve.ops._soft_rank import Strength, centred_ranks, checked_strength, correlation, paired

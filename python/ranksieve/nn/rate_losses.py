@@ -7,8 +7,7 @@ from torch import Tensor
 
 from ranksieve._checks import check_choice, check_count, check_number
 from ranksieve.nn.implicit import ImplicitThresholdLoss
-from ranksieve.nn.rate_batches import BinaryLoss, shares_of
-from ranksieve.nn.rates import SURROGATES, Rates
+from ranksieve.nn.rates import SURROGATES, BinaryLoss, Rates, shares_of
 from ranksieve.ops._arguments import widest_float
 from ranksieve.ops._private import is_transformed
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError
-from ranksieve.nn.rate_batches import Batch, mean_of
+from ranksieve.nn.rates import Batch, mean_of
 from ranksieve.nn.replay import is_recomputing
 from ranksieve.ops._library import define_constant
 from ranksieve.ops._private import is_transformed

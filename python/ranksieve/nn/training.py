@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError
-from ranksieve._devices import accelerator
+from ranksieve._runtime import accelerator
 
 
 class DivergenceError(InputError, RuntimeError):

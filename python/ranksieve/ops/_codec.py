@@ -11,18 +11,19 @@ from ranksieve._checks import InputError, check_choice, warn
 from ranksieve._types import Array
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.codec import codec as codec_array
-from ranksieve.dependence.neighborhood import Neighborhood
+from ranksieve.dependence.points import Neighborhood
 from ranksieve.dependence.problem import SCALINGS, SCORE_TOLERANCE, formula_problem
 from ranksieve.dependence.step import Question, scan
 from ranksieve.ops._arguments import (
     is_nominal,
+    on_finite_values,
     result_type,
+    warn_if,
     widest_float,
 )
-from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
+from ranksieve.ops._nearest_neighbor import Responses, Weighted, neighbor_scores
 from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
-from ranksieve.ops._value_checks import on_finite_values, warn_if
 
 
 def codec(

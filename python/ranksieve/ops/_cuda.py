@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ranksieve._checks import InputError
-from ranksieve._devices import cuda_module
+from ranksieve._runtime import cuda_module
 
 if TYPE_CHECKING:
     from ranksieve._cuda import Stream

@@ -1,16 +1,129 @@
+"""A model's input gradients, summed over the rows, with the model left as it was."""
+
+import inspect
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.nn import functional
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
 
+from ranksieve import _core
 from ranksieve._checks import InputError, check_count, look_up
-from ranksieve.ops._arguments import result_type, widest_float
-from ranksieve.ops._column_sums import column_sums
-from ranksieve.ops._evaluating import evaluating
+from ranksieve._types import Array
+from ranksieve.ops import _cuda
+from ranksieve.ops._arguments import as_read, chunks, result_type, widest_float
+from ranksieve.ops._library import define_constant
 from ranksieve.ops._private import has_hooks, right_factor
+
+# Each normalisation's flag for using the batch's own statistics.
+_FLAGS = {functional.batch_norm: "training", functional.instance_norm: "use_input_stats"}
+
+
+@contextmanager
+def evaluating(model: object) -> Iterator[None]:
+    """A function's modules are found as it calls them."""
+    thread, seen = threading.get_ident(), set[nn.Module]()
+    with ExitStack() as stack:
+
+        def enter(module: nn.Module, *_: Any) -> None:
+            if module not in seen and threading.get_ident() == thread:
+                seen.update(module.modules())
+                stack.enter_context(_evaluating(module))
+
+        if isinstance(owner := getattr(model, "__self__", model), nn.Module):
+            enter(owner)
+        else:
+            stack.enter_context(register_module_forward_pre_hook(enter))
+            stack.enter_context(_RefusingUpdates())
+        yield
+
+
+class _RefusingUpdates(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _FLAGS:
+            call = inspect.signature(func).bind(*args, **(kwargs or {}))
+            call.apply_defaults()
+            if call.arguments[_FLAGS[func]] and call.arguments["running_mean"] is not None:
+                raise InputError(
+                    f"the function runs {func.__name__} in training mode, which would change its "
+                    "running statistics; pass the module itself, or call its eval() first"
+                )
+        return func(*args, **(kwargs or {}))
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}
+    buffers = [
+        (module, name, buffer, buffer.clone())
+        for module in modes
+        for name, buffer in module.named_buffers(recurse=False)
+    ]
+    uses_cudnn = torch.backends.cudnn.enabled
+    try:
+        model.eval()
+        # cuDNN's recurrent layers have no backward pass in evaluation mode.
+        torch.backends.cudnn.enabled &= not any(isinstance(m, nn.RNNBase) for m in modes)
+        yield
+    finally:
+        torch.backends.cudnn.enabled = uses_cudnn
+        for module, training in modes.items():
+            module.training = training
+        for module, name, buffer, before in buffers:
+            setattr(module, name, buffer)
+            if not torch.equal(buffer, before):
+                buffer.data = before
+
+
+def column_sums(values: Tensor) -> Tensor:
+    """The signed, absolute and squared sums of each column, in float64: shape (3, p)."""
+    sums: Tensor = _op(values)
+    return sums
+
+
+def _allocate(values: Tensor) -> Tensor:
+    if values.ndim != 2 or not values.is_floating_point():
+        raise InputError(
+            f"column_sums needs a floating-point matrix; got {values.dtype}, {tuple(values.shape)}"
+        )
+    return values.new_empty(3, values.shape[1], dtype=widest_float(values))
+
+
+def _cpu(out: Array, values: Array) -> None:
+    _core.column_sums(np.ascontiguousarray(values), torch.get_num_threads(), out)
+
+
+def _on_cuda(out: Tensor, values: Tensor) -> None:
+    with _cuda.stream_of(values) as stream:
+        stream.column_sums(_cuda.aligned(as_read(values)), out)
+
+
+def _portable(out: Tensor, values: Tensor) -> None:
+    out.zero_()
+    for rows in chunks(*values.shape):
+        wide = values[rows].to(out.dtype)
+        out += torch.stack([wide.sum(0), wide.abs().sum(0), wide.square().sum(0)])
+
+
+_op = define_constant(
+    "column_sums(Tensor values) -> Tensor",
+    allocate=_allocate,
+    cpu=_cpu,
+    cuda=_on_cuda,
+    portable=_portable,
+    mapped=lambda op, values: (
+        op(values.movedim(0, 1).flatten(1)).unflatten(1, values.shape[::2]).movedim(1, 0)
+    ),
+)
+
 
 Output = int | Callable[[Any], Tensor] | None
 #: A batch's sums, and the weights that map them back to the input unless they are already there.

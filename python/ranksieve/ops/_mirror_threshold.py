@@ -6,11 +6,11 @@ from ranksieve._checks import check_choice, check_number
 from ranksieve.ops._arguments import (
     check_dim,
     mask_along,
+    on_finite_values,
     result_type,
     widest_float,
 )
 from ranksieve.ops._library import define_constant
-from ranksieve.ops._value_checks import on_finite_values
 
 
 def mirror_threshold(

@@ -10,8 +10,7 @@ from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
 from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import as_read, check_dim, mask_of_rows, result_type
-from ranksieve.ops._derivatives import differentiate
-from ranksieve.ops._library import define, define_composite
+from ranksieve.ops._library import define, define_composite, differentiate
 
 
 def pairwise_diversity(

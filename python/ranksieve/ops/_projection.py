@@ -2,9 +2,14 @@
 
 csrc/isotonic/pools.h has the mathematics. The second result numbers the pool of each input, and for
 a sort also that of each output. Within fixed pools the projection is linear.
+
+Pooling adjacent violators is sequential. The portable form instead splits all stretches at once,
+where their centred running sum is least, until none dips: about log n rounds.
 """
 
+import ctypes
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +19,83 @@ from torch import Tensor
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array
-from ranksieve.ops import _cuda, _isotonic
+from ranksieve.ops import _cuda
 from ranksieve.ops._arguments import check_mask, chunks, is_read, result_type, widest_float
-from ranksieve.ops._derivatives import differentiate
-from ranksieve.ops._library import Kernel, define
-from ranksieve.ops._threads import TorchThreads
+from ranksieve.ops._library import Kernel, define, differentiate
+from ranksieve.ops._private import EXTENSION_FILE
+
+
+@cache
+def _lend_openmp() -> None:
+    """torch's idle threads spin after each of its ops, and would take the cores from new ones."""
+    start = getattr(ctypes.CDLL(EXTENSION_FILE), "GOMP_parallel", None)
+    _core.lend_openmp((start and ctypes.cast(start, ctypes.c_void_p).value) or 0)
+
+
+class TorchThreads:
+    """Within it, this thread's kernels borrow torch's team, where that is OpenMP's."""
+
+    def __enter__(self) -> int:
+        _lend_openmp()
+        _core.borrow_team(count := torch.get_num_threads())
+        return count
+
+    def __exit__(self, *_: object) -> None:
+        _core.borrow_team(0)
+
+
+class _Stretches:
+    """Of a flat vector, from a flag at each one's first position."""
+
+    def __init__(self, is_first: Tensor) -> None:
+        self.index, starts = is_first.cumsum(0) - 1, is_first.nonzero()[:, 0]
+        self.count, self.first = len(starts), starts[self.index]
+
+    def reduce(self, values: Tensor, how: str) -> Tensor:
+        reduced = values.new_zeros(self.count)
+        return reduced.scatter_reduce(0, self.index, values, how, include_self=False)[self.index]
+
+    def centred(self, values: Tensor) -> Tensor:
+        """Measured from the first value, so that an offset costs no digits."""
+        excess = values - values[self.first]
+        return excess - self.reduce(excess, "mean")
+
+
+def _pattern(counts: Tensor, places: Tensor, kind: str, k: int) -> Tensor:
+    if kind == "top_k":
+        return (places >= counts - k).to(places.dtype)
+    return places + ((1 - counts) / 2 if kind == "centred_rank" else torch.ones_like(counts))
+
+
+def project_sorted(
+    rising: Tensor, counts: Tensor, kind: str, k: int, strength: float
+) -> tuple[Tensor, Tensor]:
+    """For rows whose first `counts` values rise: the results, and where each one's pool begins."""
+    n = rising.shape[1]
+    places, counts = torch.arange(n).to(rising), counts[:, None].to(rising)
+    is_first = (places == 0) | (places >= counts)
+    if kind != "sort":
+        # No pool spans a gap wider than the pattern, and huge values would swamp the sums.
+        is_first[:, 1:] |= rising.diff() > n * strength
+    is_first, data = is_first.flatten(), rising.flatten()
+    pattern = _pattern(counts, places, kind, k).flatten()
+    point, hull = (pattern, data) if kind == "sort" else (data, pattern)
+    while True:
+        stretches = _Stretches(is_first)
+        spread, residual = stretches.centred(point) / strength, stretches.centred(hull)
+        steps = spread - residual
+        scale = stretches.reduce(steps.abs(), "amax")
+        steps = steps / torch.where(scale > 0, scale, 1)
+        before = torch.cat([steps.new_zeros(1), steps.cumsum(0)[:-1]])
+        dips = (before - before[stretches.first]).masked_fill(is_first, torch.inf)
+        splits = (dips <= 0) & (dips == stretches.reduce(dips, "amin"))
+        if not splits.any():
+            break
+        is_first = is_first | splits
+    found = spread + (hull[stretches.first] - residual[stretches.first])
+    found = found.clamp(0, 1) if kind == "top_k" else found
+    return found.view(rising.shape), (stretches.first % n).view(rising.shape)
+
 
 _KINDS = _core.Projected.__members__
 _DROPPED, _NOT_FINITE = -1, -2
@@ -88,7 +165,7 @@ def _portable(
     is_bad = (kept & ~values.isfinite()).any(1, keepdim=True)
     rising, order = values.masked_fill(is_bad, 0).masked_fill(~kept, torch.inf).sort()
     is_dropped = rising == torch.inf
-    found, begins = _isotonic.project_sorted(
+    found, begins = project_sorted(
         rising.masked_fill(is_dropped, 0), kept.sum(1), kind, k, strength
     )
     found = found.masked_fill(is_bad, torch.nan).masked_fill(is_dropped, 0).to(out.dtype)

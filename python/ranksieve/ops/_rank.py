@@ -1,3 +1,5 @@
+"""Exact ranks, and a response's pair values, whose loss csrc/rank/response.h defines."""
+
 from typing import Any
 
 import torch
@@ -8,9 +10,15 @@ from ranksieve._checks import check_choice
 from ranksieve._types import Array
 from ranksieve.numerics.ranks import rank as rank_array
 from ranksieve.ops import _cuda
-from ranksieve.ops._arguments import as_read, check_dim, chunks, mask_along, result_type
+from ranksieve.ops._arguments import (
+    as_read,
+    check_dim,
+    chunks,
+    mask_along,
+    refuse_if,
+    result_type,
+)
 from ranksieve.ops._library import define_constant
-from ranksieve.ops._value_checks import refuse_if
 
 _METHODS = _core.RankMethod.__members__
 _NAN_MESSAGE = "x holds missing values (NaN), which have no rank; drop or fill them"
@@ -100,3 +108,20 @@ _op = define_constant(
     portable=_portable,
     mapped=_mapped,
 )
+
+
+def ranks_and_null_loss(
+    y: Tensor, nominal: bool, dtype: torch.dtype, mask: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Along the last dimension. A dropped row has rank 0."""
+    ranks, least = (rank(y.detach(), method, -1, mask=mask) for method in ("max", "min"))
+    n, below = ranks.amax(-1, keepdim=True), least - 1
+    terms = n - (ranks - below) if nominal else below * (n - below)
+    return ranks.to(dtype), (terms * (ranks > 0)).to(dtype).sum(-1) / n[..., 0].clamp(min=1)
+
+
+def pair_values(kind: str, differences: Tensor) -> Tensor:
+    """From differences in rank: "excess" is the ordered loss, and "mismatch" the nominal one."""
+    if kind == "mismatch":
+        return (differences != 0).to(differences.dtype)
+    return differences.clamp(min=0) if kind == "excess" else differences

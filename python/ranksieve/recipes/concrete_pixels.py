@@ -12,8 +12,7 @@ from sklearn.linear_model import LinearRegression
 
 import ranksieve as rs
 from ranksieve._types import Array
-from ranksieve.recipes._images import Source, load_images
-from ranksieve.recipes._pictures import save_image_rows
+from ranksieve.recipes._images import Source, load_images, save_image_rows
 from ranksieve.recipes._report import Picture, Results, Seeds, run
 
 

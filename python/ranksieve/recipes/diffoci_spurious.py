@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from ranksieve.nn import DependencePenalty
 from ranksieve.nn.training import seeded, train
-from ranksieve.recipes._images import Images, Source, load_images
-from ranksieve.recipes._pictures import save_image_rows
+from ranksieve.recipes._images import Images, Source, load_images, save_image_rows
 from ranksieve.recipes._report import Picture, Results, Seeds, run
 
 # The values of lambda to try, with the penalty taken within each label, and as in the paper.

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from ranksieve.nn import DiversityRegularizer
 from ranksieve.nn.training import seeded
 from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
-from ranksieve.recipes._images import Images, Source, load_images
-from ranksieve.recipes._pictures import save_image_rows
+from ranksieve.recipes._images import Images, Source, load_images, save_image_rows
 from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run
 
 BATCH, BUFFER, RESTART_SHARE = 64, 1024, 0.05

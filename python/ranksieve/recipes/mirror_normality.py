@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 import ranksieve as rs
-from ranksieve.nn.bodies import BODIES
+from ranksieve.nn.networks import BODIES
 from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
 from ranksieve.simulate import fdr_and_power, table

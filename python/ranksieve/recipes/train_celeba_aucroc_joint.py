@@ -7,8 +7,7 @@ from torch import nn
 
 from ranksieve import metrics
 from ranksieve.nn import PairwiseAUCLoss, PartialAUCLoss
-from ranksieve.recipes._ico import compare, threshold_options
-from ranksieve.recipes._ico_flags import AreaFlags, about
+from ranksieve.recipes._ico import AreaFlags, about, compare, threshold_options
 from ranksieve.recipes._report import Results, call, run
 
 

@@ -13,9 +13,9 @@ from ranksieve import _stored
 from ranksieve._checks import InputError, check_choice, check_count, check_number, seed_from
 from ranksieve._types import Array, Floats, Indices, Seed
 from ranksieve.execution.progress import Progress, Report, reporting
-from ranksieve.io.safe_text import plot_text
+from ranksieve.io.writing import plot_text
 from ranksieve.nn.dependence import SoftCodecLoss
-from ranksieve.nn.layers import mlp
+from ranksieve.nn.networks import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.plots.figures import new_figure
 from ranksieve.selectors.base import Selector

@@ -21,14 +21,19 @@ from ranksieve._checks import (
 from ranksieve._sieve.confirming import confirmed
 from ranksieve._types import Floats, Indices, Seed
 from ranksieve.execution.progress import Progress, Report, reporting
-from ranksieve.nn.bodies import BODIES, dense_first
+from ranksieve.nn.networks import BODIES, dense_first
 from ranksieve.nn.training import DivergenceError, seeded, train
 from ranksieve.plots.figures import new_figure
 from ranksieve.selectors.base import Selector
-from ranksieve.selectors.correlation import warn_if_correlated, warn_if_far_from_gaussian, whitening
-from ranksieve.selectors.groups import GroupBasis, correlated_groups, members_of
-from ranksieve.selectors.tasks import Task
-from ranksieve.selectors.training_data import TrainingData, check_training, training_data
+from ranksieve.selectors.groups import (
+    GroupBasis,
+    correlated_groups,
+    members_of,
+    warn_if_correlated,
+    warn_if_far_from_gaussian,
+    whitening,
+)
+from ranksieve.selectors.training_data import Task, TrainingData, check_training, training_data
 
 import torch  # isort: skip (after ranksieve.ops, whose error says how to install it)
 

@@ -14,7 +14,7 @@ from ranksieve._checks import InputError, check_count, check_number, listing, se
 from ranksieve._types import Array, Floats, Seed
 from ranksieve.data.memory import as_column
 from ranksieve.data.pairing import Pairing
-from ranksieve.nn.layers import mlp
+from ranksieve.nn.networks import mlp
 from ranksieve.nn.rate_losses import FNRAtFPRLoss, PrecisionAtRecallLoss
 from ranksieve.nn.training import seeded, train
 from ranksieve.selectors.base import check_target

@@ -1,16 +1,16 @@
 """Seeded cohorts and tables with known answers, as the tests, benchmarks, recipes and demo use."""
 
-from ranksieve.simulate.expression import Expression, simulate_expression
 from ranksieve.simulate.files import write_packed, write_plink, write_table
 from ranksieve.simulate.genotypes import (
     BLOCK,
+    People,
     chromosomes_of,
     common_genotypes,
     packed_genotypes,
     rare_genotypes,
     sibling_genotypes,
+    simulate_people,
 )
-from ranksieve.simulate.people import People, simulate_people
 from ranksieve.simulate.tables import (
     fdr_and_power,
     planted_response,
@@ -21,11 +21,13 @@ from ranksieve.simulate.tables import (
 from ranksieve.simulate.traits import (
     ADDITIVE_TRAITS,
     NULL_TRAITS,
+    Expression,
     additive_trait,
     null_trait,
     planted_trait,
     polygenic_trait,
     pure_pair,
+    simulate_expression,
 )
 
 __all__ = [

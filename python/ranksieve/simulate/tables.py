@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ranksieve._gwas.models.scores import normal_scores, places_of
+from ranksieve._gwas.scan.columns import normal_scores, places_of
 from ranksieve._types import Floats, Mask
 
 

@@ -11,25 +11,22 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_flag, counted, listing, notice
 from ranksieve._gwas.cis.result import CisStudy
-from ranksieve._gwas.cis.scan import CisScan
-from ranksieve._gwas.cis.windows import FARTHEST, Windows, places_of_starts
-from ranksieve._gwas.covariates import checked_covariates
+from ranksieve._gwas.cis.scan import FARTHEST, CisScan, Windows, places_of_starts
 from ranksieve._gwas.gwas import GWAS, placed
-from ranksieve._gwas.strata import strata_of
+from ranksieve._gwas.models.design import checked_covariates
+from ranksieve._gwas.traits import strata_of
 from ranksieve._runtime import one_blas_thread
 from ranksieve._types import Floats
 from ranksieve.data.prepare import Prepared, prepare
 from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.data.source import ColumnSource, rows_of
-from ranksieve.execution.blocks import Executor, executing
+from ranksieve.execution.blocks import Execution, Executor, executing
 from ranksieve.execution.budget import Size
-from ranksieve.execution.checkpoints import CheckpointFile, digest, hasher
-from ranksieve.execution.journal import Journal
-from ranksieve.execution.options import Execution
+from ranksieve.execution.checkpoints import CheckpointFile, Journal, digest, hasher
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
+from ranksieve.io.contents import Tabular
 from ranksieve.io.positions import Start, read_starts, starts_of
-from ranksieve.io.tabular import Tabular
 from ranksieve.io.variables import Traits
 
 CHECKPOINT_FORMAT = 1

@@ -1,14 +1,13 @@
-"""One pass over the variants, with the null models of the traits whose windows are open."""
+"""Each molecular trait's window of variants, and the one pass that tests them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve._gwas.cis.windows import Windows
-from ranksieve._gwas.covariates import SPARE_PEOPLE, count_columns
+from ranksieve._gwas.models.design import SPARE_PEOPLE, Stratum, count_columns
 from ranksieve._gwas.models.fitting import (
     fit_null_model,
     fitting_bytes,
@@ -18,14 +17,106 @@ from ranksieve._gwas.models.fitting import (
 from ranksieve._gwas.models.protocol import NullModel
 from ranksieve._gwas.scan.columns import FIELDS, rows_named
 from ranksieve._gwas.scan.passes import Job, needs_of
-from ranksieve._gwas.strata import Stratum
 from ranksieve._gwas.traits import Trait
 from ranksieve._runtime import in_threads
-from ranksieve._types import Floats
+from ranksieve._types import Array, Floats, Indices
+from ranksieve.data.schema import Schema
 from ranksieve.data.source import ColumnSource, rows_of
+from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.genotypes.block import Genotypes
+from ranksieve.genotypes.chromosomes import Linkage, bare
 from ranksieve.genotypes.filters import Filters, Verdict
+from ranksieve.genotypes.variants import Variants
+from ranksieve.io.positions import Start
+
+#: No position, and no window, is larger. A place is a position with its chromosome above it.
+FARTHEST = 1 << 40
+_CHROMOSOME = 4 * FARTHEST
+_LINKAGES = {"X": Linkage.X, "Y": Linkage.Y, "MT": Linkage.ORGANELLE}
+_NUMBERED = {"23": "X", "24": "Y", "26": "MT"}
+
+
+def places_of_starts(starts: Sequence[Start | None], variants: Variants) -> Indices:
+    """Far below 0 for a trait that has no position, or is on a chromosome without variants."""
+    names, codes = variants.coded
+    code_of = {name: code for code, name in enumerate(names)}
+    for letter, kind in _LINKAGES.items():  # one file may say X where the other says 23
+        if len(on_it := codes[variants.are(kind)]):
+            code_of.setdefault(letter, int(on_it[0]))
+    if not any(name.isdecimal() and int(name) > 22 for name in names):
+        code_of |= {k: code_of[letter] for k, letter in _NUMBERED.items() if letter in code_of}
+    places = [
+        code_of.get(bare(start.chromosome), -1) * _CHROMOSOME + start.position
+        if start
+        else -_CHROMOSOME
+        for start in starts
+    ]
+    return np.array(places, np.int64)
+
+
+@dataclass(frozen=True)
+class Windows:
+    #: The variants that lie in any window, along the genome.
+    columns: Indices
+    #: The traits that have any, along the genome; and each one's first of `columns`, and its end.
+    traits: Indices
+    ranges: Indices
+
+    @classmethod
+    def of(cls, variants: Variants, among: Indices, starts: Indices, reach: int) -> "Windows":
+        codes, positions = variants.coded[1][among], variants.positions[among]
+        is_placed = (codes >= 0) & (positions > 0) & (positions < FARTHEST)
+        places = (codes * _CHROMOSOME + positions)[is_placed]
+        order, traits = np.argsort(places, kind="stable"), np.argsort(starts, kind="stable")
+        ranges = np.searchsorted(places[order], starts[traits, None] + [-reach, reach + 1])
+        has_any = ranges[:, 0] < ranges[:, 1]
+        opened, closed = (np.bincount(ends, minlength=len(order) + 1) for ends in ranges.T)
+        is_used = np.cumsum(opened - closed)[:-1] > 0
+        n_before = np.r_[0, np.cumsum(is_used)]
+        return cls(among[is_placed][order][is_used], traits[has_any], n_before[ranges[has_any]])
+
+    def open_in(self, first: int, end: int) -> range:
+        """Places in `traits`."""
+        low = np.searchsorted(self.ranges[:, 1], first, "right")
+        return range(int(low), int(np.searchsorted(self.ranges[:, 0], end)))
+
+    @property
+    def block_width(self) -> int:
+        """Half a usual window, since a trait's scores are summed over all of each of its blocks."""
+        return int(np.clip(np.median(np.diff(self.ranges)) / 2, 32, 1024))
+
+    @property
+    def most_open(self) -> int:
+        """In any block."""
+        firsts, ends = self.ranges.T
+        return int((np.searchsorted(firsts, ends + self.block_width) - np.arange(len(ends))).max())
+
+    def source(self, whole: ColumnSource) -> ColumnSource:
+        is_sorted = (np.diff(self.columns) > 0).all()
+        return (ColumnSubset if is_sorted else _Reordered)(whole, self.columns)
+
+
+class _Reordered(ColumnSubset):
+    """Columns in any order."""
+
+    def _sliced_schema(self) -> Schema:
+        return self.source.schema.of_columns(self.columns)
+
+    def read(self, span: slice) -> Array:
+        return self.take(np.arange(span.start, span.stop))
+
+    def take(self, columns: Indices) -> Array:
+        rising, places = np.unique(self.columns[columns], return_inverse=True)
+        return np.asarray(self.source.take(rising).T[places].T)
+
+    def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
+        return False
+
+    def detached(self, span: slice) -> ColumnSource:
+        rising, places = np.unique(self.columns[span], return_inverse=True)
+        return _Reordered(ColumnSubset(self.source, rising).detached(slice(0, len(rising))), places)
+
 
 #: What is kept of each test.
 KEPT = (

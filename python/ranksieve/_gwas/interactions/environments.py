@@ -10,11 +10,10 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError
-from ranksieve._gwas.covariates import SPARE_PEOPLE
 from ranksieve._gwas.interactions.products import Claim, ProductTest, selected
 from ranksieve._gwas.loci.locus import CLAIMED_BELOW, Locus
 from ranksieve._gwas.loci.working_set import WorkingSet
-from ranksieve._gwas.models.design import Design
+from ranksieve._gwas.models.design import SPARE_PEOPLE, Design
 from ranksieve._gwas.models.logistic import fit_class
 from ranksieve._gwas.models.protocol import NullModel, Residual
 from ranksieve._gwas.scan.columns import HIT_BELOW, environment_columns

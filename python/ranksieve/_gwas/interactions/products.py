@@ -15,8 +15,8 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError
-from ranksieve._gwas.covariates import SPARE_PEOPLE
 from ranksieve._gwas.loci.working_set import WorkingSet
+from ranksieve._gwas.models.design import SPARE_PEOPLE
 from ranksieve._gwas.models.linear import TIED_SHARE, Ranked
 from ranksieve._gwas.models.logistic import fit_class
 from ranksieve._gwas.traits import Trait

@@ -11,10 +11,9 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, notice
 from ranksieve._gwas.kinship import exact
-from ranksieve._gwas.kinship.fits import Fits
 from ranksieve._gwas.kinship.iterative import IterativeSolver
 from ranksieve._gwas.kinship.markers import Markers, choose_markers
-from ranksieve._gwas.kinship.solver import Solver
+from ranksieve._gwas.kinship.solver import Fits, Solver
 from ranksieve._gwas.models.mixed import Kinship, linears_of
 from ranksieve._gwas.models.protocol import WHOLE, NullModel
 from ranksieve._gwas.traits import Trait

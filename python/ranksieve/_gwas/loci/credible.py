@@ -13,8 +13,8 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError
+from ranksieve._gwas.loci.leads import Retests
 from ranksieve._gwas.loci.locus import CLAIMED_BELOW, Locus
-from ranksieve._gwas.loci.retests import Retests
 from ranksieve._gwas.loci.working_set import NEAR, REGION, WorkingSet
 from ranksieve._gwas.models.protocol import NullModel
 from ranksieve._gwas.scan.columns import FIELDS, OMNIBUS

@@ -1,4 +1,4 @@
-"""The people of one trait, with their covariates as an orthonormal basis."""
+"""A regression's design: the people of one trait, and their covariates as an orthonormal basis."""
 
 import threading
 from dataclasses import dataclass, field, replace
@@ -6,11 +6,27 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ranksieve._checks import InputError
-from ranksieve._gwas.covariates import SPARE_PEOPLE, design_matrix
-from ranksieve._gwas.strata import Stratum
-from ranksieve._types import Floats, Rows
+from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._types import Floats, Indices, Mask, Rows
+from ranksieve.data.covariates import MOST_COLUMNS
+from ranksieve.data.memory import Covariates
+from ranksieve.data.prepare import Prepared
+from ranksieve.data.source import ColumnSource
 from ranksieve.numerics.least_squares import extended, orthonormal
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """Variants that share their people and covariates."""
+
+    #: Its chromosome, or "" for the first stratum, which has everybody.
+    name: str
+    columns: Indices
+    is_eligible: Mask
+    covariates: Covariates | None
+    #: Where alleles are counted by sex.
+    is_male: Mask | None = None
+    adjusts_for_sex: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +69,98 @@ def _design_of(stratum: Stratum, rows: Rows) -> Design:
         }
     is_male = None if stratum.is_male is None else stratum.is_male[rows].astype(float)
     return Design(rows, basis, dropped, is_male, stratum.adjusts_for_sex)
+
+
+#: Needed beyond the covariates: for a constant, the variant, its heterozygotes and the error.
+SPARE_PEOPLE = 4
+# From one value's distance to the median to the next one's, among so many values or more.
+_NOTABLE_JUMP, _REFUSED_JUMP, _FEWEST_JUDGED = 100, 10_000, 20
+
+
+def checked_covariates(prepared: Prepared) -> Covariates | None:
+    """Return the covariates, which a notice lists. Refuses one with a far outlier."""
+    if (covariates := prepared.covariates) is None:
+        return None
+    for name, column in covariates.columns.items():
+        if not column.is_factor:
+            _check_for_strays(name, np.where(prepared.is_in, column.values, np.nan), covariates)
+    names = [f"{k} (factor)" if v.is_factor else k for k, v in covariates.columns.items()]
+    notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
+    return covariates
+
+
+def _check_for_strays(name: str, values: Floats, source: ColumnSource) -> None:
+    """A few values far beyond all the others leave a regression nothing of the rest."""
+    known = values[~np.isnan(values)]
+    if len(known) < _FEWEST_JUDGED or np.ptp(known / 2) == 0:
+        return
+    centre = np.partition(known, len(known) // 2)[len(known) // 2]
+    distances = np.sort(np.abs(known[known != centre] / 2 - centre / 2))
+    distances = distances[(len(distances) - 1) // 2 :]
+    jumps = distances[:-1] / distances[1:]
+    if not len(jumps) or jumps.min() * _NOTABLE_JUMP > 1:
+        return
+    row = int(np.nanargmax(np.abs(values / 2 - centre / 2)))
+    fact = (
+        f"the covariate {name!r} is {values[row]:.12g} in {source.label_of_row(row)}, far beyond "
+        "its other values. If that stands for a missing value, write NA"
+    )
+    if jumps.min() * _REFUSED_JUMP < 1:
+        raise InputError(f"{fact}; otherwise transform the covariate, or leave that sample out")
+    notice(fact)
+
+
+def in_pure_levels(covariates: Covariates, rows: Rows, y: Floats) -> tuple[Mask, list[str]]:
+    """Who is in a level, of a factor or an indicator, in which y is constant; and those levels."""
+    is_pure, labels = np.zeros(len(rows), bool), list[str]()
+    while not is_pure.all():
+        rest, n_known = np.flatnonzero(~is_pure), len(labels)
+        for name, column in covariates.columns.items():
+            values = column.values[rows[rest]]
+            if not column.is_factor and not np.isin(values, (values.min(), values.max())).all():
+                continue
+            levels, codes = np.unique(values, return_inverse=True)
+            is_constant = np.bincount(codes, y[rest]) % np.bincount(codes) == 0
+            is_pure[rest] |= is_constant[codes]
+            labels += [f"{name}={label}" for label in column.labels(levels[is_constant])]
+        if len(labels) == n_known:
+            break
+    return is_pure, labels
+
+
+def count_columns(covariates: Covariates | None, rows: Rows) -> int:
+    """The columns that the covariates take among these people. Refuses more than they can bear."""
+    widths = {
+        name: len(np.unique(column.values[rows])) - 1 if column.is_factor else 1
+        for name, column in (covariates.columns if covariates else {}).items()
+    }
+    total = sum(widths.values())
+    if total > min(MOST_COLUMNS, len(rows) - SPARE_PEOPLE):
+        widest = max(widths, key=widths.__getitem__, default="")
+        levels = f" ({widest!r} is a factor of {widths[widest] + 1:,} levels)"
+        raise _too_many(total, len(rows), levels if widths[widest] > 1 else "")
+    return total
+
+
+def _too_many(n_columns: int, n_people: int, detail: str) -> InputError:
+    most = min(MOST_COLUMNS, n_people - SPARE_PEOPLE)
+    return InputError(
+        f"there are {n_columns:,} covariates{detail}, but {n_people:,} people allow at most "
+        f"{max(most, 0):,}; leave some out, or name those to use with --given"
+    )
+
+
+def design_matrix(covariates: Covariates, rows: Rows) -> tuple[list[str], Floats]:
+    """Each covariate's column or, for a factor, an indicator of each level but the first."""
+    names, columns = [], []
+    for name, column in covariates.columns.items():
+        values = column.values[rows]
+        if not column.is_factor or values.min() == values.max():
+            names.append(name)
+            # Scaling first keeps squares of any magnitude within float64.
+            columns.append((values - values[0]) / (np.ptp(values) or 1))
+            continue
+        for level in np.unique(values)[1:]:
+            names.append(f"{name}={column.type.levels[int(level)]}")
+            columns.append(values == level)
+    return names, np.array(columns, dtype=float)

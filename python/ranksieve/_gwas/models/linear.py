@@ -8,7 +8,8 @@ from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._gwas.models.design import Design
 from ranksieve._gwas.models.protocol import NullModel, Residual
-from ranksieve._gwas.models.scores import (
+from ranksieve._gwas.scan.columns import (
+    FIELDS,
     LOCATION,
     TRAIT,
     WAVES,
@@ -16,7 +17,6 @@ from ranksieve._gwas.models.scores import (
     places_of,
     scores_of,
 )
-from ranksieve._gwas.scan.columns import FIELDS
 from ranksieve._gwas.traits import Trait
 from ranksieve._types import Floats
 from ranksieve.numerics.least_squares import adjusted, adjusted_among_called, least_squares

@@ -9,8 +9,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError, counted
-from ranksieve._gwas.covariates import in_pure_levels
-from ranksieve._gwas.models.design import Design
+from ranksieve._gwas.models.design import Design, in_pure_levels
 from ranksieve._gwas.models.protocol import NullModel, Residual
 from ranksieve._gwas.scan.columns import FIELDS
 from ranksieve._gwas.traits import Trait

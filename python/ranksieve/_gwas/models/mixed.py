@@ -14,7 +14,7 @@ from ranksieve._gwas.models.design import Design
 from ranksieve._gwas.models.linear import LinearModel
 from ranksieve._gwas.models.logistic import ClassFit, Decorrelated, LogisticModel
 from ranksieve._gwas.models.protocol import WHOLE, NullModel, Residual
-from ranksieve._gwas.models.scores import LOCATION, TRAIT
+from ranksieve._gwas.scan.columns import LOCATION, TRAIT
 from ranksieve._gwas.scan.passes import Job
 from ranksieve._types import Floats, Indices
 from ranksieve.data.source import ColumnSource

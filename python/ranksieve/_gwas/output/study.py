@@ -13,11 +13,13 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice, counted, listing
 from ranksieve._gwas.loci.locus import Locus
-from ranksieve._gwas.output.pair_table import PAIR_COLUMNS, Pair, pair_rows
-from ranksieve._gwas.output.saving import load_study, save_study
+from ranksieve._gwas.loci.working_set import REGION
+from ranksieve._gwas.output.files import load_study, save_ssf, save_study
 from ranksieve._gwas.output.tables import (
     CREDIBLE_COLUMNS,
     LOCUS_COLUMNS,
+    PAIR_COLUMNS,
+    Pair,
     Row,
     as_frame,
     as_records,
@@ -25,14 +27,17 @@ from ranksieve._gwas.output.tables import (
     credible_rows,
     locus_rows,
     names_of,
+    pair_rows,
 )
 from ranksieve._gwas.scan.columns import ScanColumn, scan_columns
 from ranksieve._gwas.scan.table import ScanTable
 from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Floats, Indices
+from ranksieve.genotypes.places import Places
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io import result_tables
 from ranksieve.io.result_tables import Column, Logarithms, Texts, tsv_header, tsv_rows
+from ranksieve.plots.study import LocusPicture, Mark, locus_figure, pair_figure, study_figure
 
 _SHOWN_KEYS = (*[*LOCUS_COLUMNS][:8], "effect_allele", "beta", "also", "mode", "flags")
 SUMMARY_KEYS = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
@@ -161,8 +166,6 @@ class Study:
     def plot_pairs(self) -> Any:
         """A matplotlib figure of the best six pairs: the trait's mean in each of the nine genotype
         cells, with its 95% interval. Under the axis are the cells' counts."""
-        from ranksieve.plots.pair_plot import pair_figure
-
         if not (drawn := [pair for pair in self._pairs if pair.cells][:_LOCI_DRAWN]):
             raise InputError(f"{self.name} has no pair of genotypes to draw")
         label = f"{self.name}: share of cases" if self.kind == "binary" else self.name
@@ -187,8 +190,6 @@ class Study:
 
         `assembly` is the genome's, as in "GRCh38". "NR" is the Catalog's word for not reported.
         """
-        from ranksieve._gwas.output.ssf import save_ssf
-
         target = Path(path).expanduser()
         save_ssf(target, self._table, self._labels, self.n_variants, assembly, n_threads)
 
@@ -210,7 +211,6 @@ class Study:
 
     def plot(self) -> Any:
         """A matplotlib figure: a Manhattan plot of `p_any` with the loci marked, and a QQ plot."""
-        from ranksieve._gwas.output.pictures import scan_figure
 
         facts = self._table, self._labels, self.threshold, self.inflation
         return scan_figure(self.name, self._loci, *facts)
@@ -221,9 +221,6 @@ class Study:
         It shows p by position, coloured by r^2 with the lead, with the credible set ringed; and the
         trait by genotype, as each mean's 95% interval over a box whose whiskers hold 90%.
         """
-        from ranksieve._gwas.output.pictures import locus_picture
-        from ranksieve.plots.locus_plot import locus_figure
-
         known = names_of(self._labels, [locus.column for locus in self._loci])
         if name is None:
             own = [locus for locus in self._loci if locus.partner_of is None]
@@ -278,3 +275,51 @@ class Study:
             state["_labels"] = (old.loci or Variants(None)).with_columns(name=names, index=index)
         vars(self).update(state)
         self.__post_init__()
+
+
+def scan_figure(
+    trait: str,
+    loci: Sequence[Locus],
+    table: ScanTable,
+    variants: Variants,
+    threshold: float,
+    inflation: float,
+) -> Any:
+    columns, (log_p,) = table.fields("p_any")
+    marks = [
+        Mark(
+            int(np.searchsorted(columns, x.column)), name, x.effect, None if x.is_lead else x.log_p
+        )
+        for x, name in zip(loci, names_of(variants, [x.column for x in loci]), strict=True)
+    ]
+    placed = variants[columns] if "position" in variants else None
+    return study_figure(trait, columns, placed, log_p, marks, threshold, inflation)
+
+
+def locus_picture(locus: Locus, table: ScanTable, variants: Variants) -> LocusPicture:
+    places = Places(variants if "position" in variants else None, len(variants))
+    linked, members = dict(locus.linked), [column for column, _ in locus.credible]
+    test = f"p_x_{locus.environment}" if locus.environment else "p_any"
+    is_placed, own = places.positions[locus.column] > 0, variants[locus.column : locus.column + 1]
+    gaps = np.nan_to_num(places.distances(locus.column, np.array([*linked, *members], np.int64)))
+    near = places.near(locus.column, max(REGION, int(1.1 * gaps.max(initial=0))))
+    near = near[places.positions[near] > 0] if is_placed else near
+    columns, (log_p,) = table.fields(test, among=near)
+    (name,), effects = own.texts("name"), " and ".join([locus.effect, *locus.also])
+    doubts = f" (flags: {', '.join(locus.flags)})" if locus.flags else ""
+    return LocusPicture(
+        f"{name}: {effects}{doubts}",
+        name,
+        f"chromosome {own.chromosomes[0]}, Mb" if is_placed else "column",
+        test,
+        places.positions[columns] / 1e6 if is_placed else variants.numbers("index")[columns] * 1.0,
+        log_p,
+        np.array([linked.get(column, 0) for column in columns.tolist()]),
+        int(np.searchsorted(columns, locus.column)),
+        np.flatnonzero(np.isin(columns, members)),
+        len(members),
+        (own.texts("other_allele")[0], own.texts("counted_allele")[0])
+        if "counted_allele" in own
+        else None,
+        locus.by_genotype,
+    )

@@ -11,8 +11,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError
 from ranksieve._gwas.models.design import Design
-from ranksieve._gwas.models.scores import ROW_OF
-from ranksieve._gwas.scan.columns import CASE_COUNTS, COUNTS, FIELDS, OMNIBUS, TESTS
+from ranksieve._gwas.scan.columns import CASE_COUNTS, COUNTS, FIELDS, OMNIBUS, ROW_OF, TESTS
 from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Floats, Indices
 from ranksieve.data.source import ColumnSource

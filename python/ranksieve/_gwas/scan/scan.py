@@ -13,8 +13,7 @@ from ranksieve._gwas.models.protocol import NullModel
 from ranksieve._gwas.scan.columns import FIELDS
 from ranksieve._gwas.scan.passes import Counts, Job, KernelTest, Load, Projections, needs_of
 from ranksieve._gwas.scan.table import ScanTable
-from ranksieve._gwas.strata import strata_of
-from ranksieve._gwas.traits import Trait
+from ranksieve._gwas.traits import Trait, strata_of
 from ranksieve._types import Floats, Indices, Mask
 from ranksieve.data.source import ColumnSource, rows_of
 from ranksieve.data.views import ColumnSubset

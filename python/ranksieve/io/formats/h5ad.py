@@ -22,8 +22,7 @@ from ranksieve.data.words import is_likely_id_name
 from ranksieve.io.contents import Annotated, Naming, ReadOptions
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.formats.hdf5_probe import survives
-from ranksieve.io.samples.ids import Standing
-from ranksieve.io.samples.samples import Samples
+from ranksieve.io.samples.samples import Samples, Standing
 
 _VALUES_PER_BATCH = 1 << 22
 

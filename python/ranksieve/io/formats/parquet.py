@@ -23,11 +23,9 @@ from ranksieve.data.typer import (
     typed_cells,
     with_codes_as_classes,
 )
-from ranksieve.io.contents import Naming, ReadOptions
+from ranksieve.io.contents import Naming, ReadOptions, Tabular
 from ranksieve.io.files import Stamp, reading, unchanged
-from ranksieve.io.samples.ids import Standing
-from ranksieve.io.samples.samples import Samples
-from ranksieve.io.tabular import Tabular
+from ranksieve.io.samples.samples import Samples, Standing
 
 
 def _is_numeric(kind: Any) -> bool:

@@ -1,20 +1,45 @@
-"""PLINK's conventions for text tables, and the tables that describe a genotype file's samples."""
+"""PLINK's codes and text tables, and the tables that describe a genotype file's samples."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ranksieve._checks import InputError
-from ranksieve._types import Array
+from ranksieve._checks import InputError, notice
+from ranksieve._types import Array, Floats
+from ranksieve.data.covariates import CODE_OF
+from ranksieve.data.missing import without_codes
+from ranksieve.data.schema import MissingValues
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.words import is_id_name, is_word
 from ranksieve.io.contents import Annotated, ReadOptions
-from ranksieve.io.formats.pedigree import coded_phenotype, coded_sex
 from ranksieve.io.text.dialects import PEDIGREE, Dialect, dialect_of
 from ranksieve.io.text.layout import Layout, find_layout, over_numbers
 from ranksieve.io.text.lines import TextFile
 from ranksieve.io.text.table import Table
+
+
+def coded_sex(path: Path, texts: Sequence[str]) -> Floats:
+    codes = np.array([CODE_OF.get(text.lower(), np.nan) for text in texts], float)
+    if np.isnan(codes).all():
+        raise InputError(f"{path} gives nobody's sex; put it in a covariate file")
+    return codes
+
+
+def coded_phenotype(path: Path, values: Floats, name: str, rule: MissingValues) -> Floats:
+    """Apply PLINK's codes for missing."""
+    values = without_codes(values, f"{path}, {name}", rule, is_plink=True)
+    if np.isnan(values).all():
+        raise InputError(f"{path} has no phenotype; give one with --pheno")
+    if set(values[~np.isnan(values)].tolist()) - {0} == {1, 2}:
+        values[values == 0] = np.nan
+        reading = "case/control (1 = control, 2 = case; 0 and -9 are missing)"
+    else:
+        reading = "quantitative (0 is a value)"
+    notice(f"{path}: read {name} as {reading}")
+    return values
+
 
 _FAM = ["FID", "IID", "PAT", "MAT", "SEX"]
 

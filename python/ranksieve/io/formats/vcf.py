@@ -19,7 +19,7 @@ from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import Stamp, decompressed, first_bytes, reading, unchanged
 from ranksieve.io.formats.sites import Sites
 from ranksieve.io.samples.samples import Samples
-from ranksieve.io.text.limits import LONGEST_LINE, require_within
+from ranksieve.io.text.lines import LONGEST_LINE, require_within
 
 _VALUES_PER_BATCH = 1 << 21
 _BGZF_END = bytes.fromhex("1b0003000000000000000000")

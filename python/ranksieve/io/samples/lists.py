@@ -8,8 +8,7 @@ import numpy as np
 from ranksieve._checks import InputError
 from ranksieve._types import Mask
 from ranksieve.data.words import is_likely_id_name
-from ranksieve.io.samples.ids import plink_ids, starts_with_fid
-from ranksieve.io.samples.samples import Samples, matching_keys
+from ranksieve.io.samples.samples import Samples, matching_keys, plink_ids, starts_with_fid
 from ranksieve.io.text.layout import split_lines
 from ranksieve.io.text.lines import TextFile
 

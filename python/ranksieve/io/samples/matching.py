@@ -1,13 +1,15 @@
-"""Finding two files' sample IDs by their values, wherever each file has them."""
+"""Joining phenotype and covariate files to the data, wherever each has its sample IDs."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from ranksieve._checks import InputError, notice
 from ranksieve.data.words import NEARLY_UNIQUE, is_word
-from ranksieve.io.contents import Contents, Naming
-from ranksieve.io.samples.ids import Standing
-from ranksieve.io.samples.samples import Samples
+from ranksieve.io.contents import Contents, Naming, ReadOptions
+from ranksieve.io.formats import open_table
+from ranksieve.io.samples.samples import Samples, Standing, join
+from ranksieve.io.variables import Joined, Variables
 
 
 def _bare(text: str) -> str:
@@ -162,3 +164,30 @@ def _unless_joined_by_order(
         if is_plausible and is_unique and match.count > 1 and not match.in_header:
             raise _ambiguous(str(match))
     return table
+
+
+def join_tables(
+    data: Contents, pheno: Path | None, covars: list[Path], options: ReadOptions
+) -> Variables:
+    """The first table can show where the data's IDs are, or lend its own to data with none."""
+    tables: dict[Path, Contents] = {}
+    for path in dict.fromkeys([*([pheno] if pheno else []), *covars]):
+        # What PLINK calls the columns of such a file when it has no header.
+        unnamed = "PHENO" if path == pheno else "PC" if ".eigenvec" in path.suffixes else "COVAR"
+        ids, count = data.samples.iids or (), data.samples.count
+        table = open_table(path, replace(options, unnamed=unnamed, known_ids=ids, n_known=count))
+        data, tables[path] = identified(data, table)
+    data.settle()
+    joined, lender = {}, data
+    for path, table in tables.items():
+        if lender is not data:
+            table = identified(lender, table)[1]
+        table.settle()
+        joined[path] = Joined(table, join(lender.samples, table.samples), options.missing_values)
+        lender = table if lender.samples.iids is None else lender
+    return Variables(
+        data,
+        joined[pheno] if pheno else None,
+        [joined[path] for path in covars],
+        options.missing_values,
+    )

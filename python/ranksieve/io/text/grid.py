@@ -9,11 +9,11 @@ import numpy as np
 
 from ranksieve._runtime import read_ahead
 from ranksieve._types import Array, Mask
-from ranksieve.data import strings as arrow
-from ranksieve.data.cells import OTHER_MARK, WORDY, CellKind, parse, shows_mark
+from ranksieve.data import arrow
+from ranksieve.data.arrow import OTHER_MARK, WORDY, CellKind, parse, shows_mark
 from ranksieve.data.spool import SpooledMatrix, SpooledTexts
 from ranksieve.io.text.dialects import COUNTERS, SUMMARIES
-from ranksieve.io.text.rows import Batch
+from ranksieve.io.text.layout import Batch
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""A text file as blocks of whole lines, whatever its compression, encoding and line ending."""
+"""A text file as blocks of whole lines, whatever its compression, encoding and line ending.
+
+Each limit on its size is several times what real files reach.
+"""
 
 import codecs
 import io
@@ -9,7 +12,29 @@ from pathlib import Path
 
 from ranksieve._checks import InputError, notice
 from ranksieve.io.files import Stamp, blocks_of, first_bytes
-from ranksieve.io.text import limits
+
+#: In characters. A line of a million methylation values has 20 million.
+LONGEST_LINE = 64_000_000
+#: featureCounts lists a gene's exons in one cell, which can pass 50,000 characters.
+LONGEST_CELL = 1_000_000
+MOST_COLUMNS = 5_000_000
+
+
+_LIMITS = {
+    "line": (LONGEST_LINE, "characters in a line"),
+    "cell": (LONGEST_CELL, "characters in a cell"),
+    "columns": (MOST_COLUMNS, "columns"),
+}
+
+
+def require_within(kind: str, count: int, path: Path, line: int) -> None:
+    limit, what = _LIMITS[kind]
+    if count > limit:
+        raise InputError(
+            f"{path}, line {line}: the limit of {limit:,} {what} is passed; check that this is a "
+            "table with line breaks and separators, or save so large a one in a binary format"
+        )
+
 
 #: Text, with the number of its first line.
 Numbered = tuple[int, str]
@@ -52,7 +77,7 @@ class TextFile:
                     line = number + text.count("\n", 0, text.index("\0"))
                     raise InputError(f"{self.path} has a NUL on line {line}, so {_NOT_TEXT}")
                 length = sum(map(len, rest)) + len(text.partition("\n")[0])
-                limits.require_within("line", length, self.path, number)
+                require_within("line", length, self.path, number)
                 whole, found, last = text.rpartition("\n")
                 if found:
                     whole, end = "".join([*rest, whole]), number + whole.count("\n") + 1

@@ -8,22 +8,19 @@ import numpy as np
 
 from ranksieve._checks import InputError, clipped, counted, listing, notice
 from ranksieve._types import Array, Mask
-from ranksieve.data.cells import OTHER_MARK, WORDY, CellKind
+from ranksieve.data.arrow import OTHER_MARK, WORDY, CellKind
 from ranksieve.data.column import Column, labels_of, unrounded_texts
 from ranksieve.data.schema import Schema
 from ranksieve.data.spool import SpooledSource
 from ranksieve.data.typer import Origin, typed_cells
 from ranksieve.data.words import is_number
-from ranksieve.io.contents import Contents, Naming, ReadOptions
+from ranksieve.io.contents import Contents, Naming, ReadOptions, Tabular
 from ranksieve.io.formats.sites import variants_in_text
-from ranksieve.io.samples.ids import Standing, named_ids
-from ranksieve.io.samples.samples import Samples
-from ranksieve.io.tabular import Tabular
+from ranksieve.io.samples.samples import Samples, Standing, named_ids
 from ranksieve.io.text.dialects import HTSEQ
 from ranksieve.io.text.grid import Grid, Plan, is_text, parsed
-from ranksieve.io.text.layout import Layout, require_no_units
+from ranksieve.io.text.layout import Layout, batches, require_no_units
 from ranksieve.io.text.lines import TextFile
-from ranksieve.io.text.rows import batches
 
 
 class Table(Tabular):

@@ -1,15 +1,37 @@
-"""Scoring on a GPU: blocks are read, filled and measured here, and searched there."""
+"""Scoring one FOCI step: as a pass on threads or a cluster, or on a GPU."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError
+from ranksieve.data.memory import ArraySource
+from ranksieve.data.source import ColumnSource
 from ranksieve.dependence.permutations import Permutations
 from ranksieve.dependence.points import Points, count_filled
 from ranksieve.dependence.problem import Problem
-from ranksieve.dependence.step import Question, Scan
+from ranksieve.dependence.step import Question, Scan, joined, scan_blocks
+from ranksieve.execution.blocks import Executor
+from ranksieve.execution.budget import Plan
 from ranksieve.execution.progress import Progress, Report
+
+
+def score_step(executor: Executor, problem: Problem, plan: Plan, question: Question) -> Scan:
+    features, step = problem.features, len(question.selected) + 1
+    # The work is pickled for workers, which get their own columns.
+    bare = replace(problem, features=replace(features, source=ArraySource(np.empty((0, 0)))))
+    blocks = executor.map_blocks(partial(_work, bare, question), features.source, plan, step=step)
+    return joined(part for _, part in blocks)
+
+
+def _work(
+    problem: Problem, question: Question, source: ColumnSource, first: int, plan: Plan
+) -> Iterator[tuple[slice, Scan]]:
+    features = replace(problem.features, source=source, key_offset=first)
+    return scan_blocks(replace(problem, features=features), question, plan.n_threads)
 
 
 class DeviceScorer:
@@ -23,7 +45,7 @@ class DeviceScorer:
 
         from ranksieve.execution.device import sent
         from ranksieve.ops._arguments import chunks
-        from ranksieve.ops._neighbor_scores import Responses, Weighted, neighbor_scores
+        from ranksieve.ops._nearest_neighbor import Responses, Weighted, neighbor_scores
 
         def weighted(points: Points) -> Weighted:
             return Weighted(sent(points.columns, self.device), sent(points.weights, self.device))

@@ -1,19 +1,72 @@
-"""ranksieve demo"""
+"""The commands info, recipes and demo."""
 
+import json
+import platform
 import time
 from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated
 
 import numpy as np
+from typer import Argument, Option
 
-from ranksieve import simulate
+from ranksieve import _core, recipes, simulate
+from ranksieve._checks import check_choice
+from ranksieve._extras import require
 from ranksieve._foci.foci import foci
 from ranksieve._gwas.gwas import gwas
+from ranksieve._runtime import cuda_module, instruction_sets, thread_count, wants_cuda_kernels
 from ranksieve._sieve.sieve import sieve
-from ranksieve.cli.foci import outcome_of
-from ranksieve.cli.gwas import to_text
 from ranksieve.cli.output import Outcome
-from ranksieve.cli.sieve import outcome_of as of_the_sieve
+from ranksieve.cli.selection import outcome_of
+from ranksieve.cli.selection import sieve_outcome as of_the_sieve
+from ranksieve.cli.studies import to_text
 from ranksieve.data.memory import ArraySource
+
+
+def info_command(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
+    """Show what was built, and what this machine will use."""
+    module = cuda_module()
+    facts = {
+        "version": _core.version,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "compiler": _core.compiler,
+        "instruction_set": _core.active_isa().name,
+        "instruction_sets": list(instruction_sets()),
+        "threads": thread_count(),
+        "cuda_module": f"built with CUDA {module.toolkit}" if module else "not built",
+        "cuda_tensors_use": "ranksieve's kernels" if wants_cuda_kernels() else "plain torch",
+    }
+    if as_json:
+        print(json.dumps({"format": 1, **facts}))
+        return
+    for key, value in facts.items():
+        print(f"{key.replace('_', ' '):18}{', '.join(value) if isinstance(value, list) else value}")
+
+
+def recipes_command(
+    name: Annotated[str | None, Argument(help="The recipe to run.", metavar="[NAME]")] = None,
+    arguments: Annotated[
+        list[str] | None, Argument(help="Its options; --help lists them.", metavar="[OPTIONS]...")
+    ] = None,
+) -> None:
+    """List the papers' experiments and our simulations, or run one."""
+    from ranksieve.recipes._report import run  # kept out of the other commands' start-up
+
+    summaries = recipes.summaries()
+    if name is None:
+        width = max(map(len, summaries))
+        print("\n".join(f"{each:{width}}  {summary}" for each, summary in summaries.items()))
+        return
+    check_choice("the recipe", name, summaries)
+    try:
+        module = import_module(f"{recipes.__name__}.{name}")
+    except ModuleNotFoundError as error:
+        if error.name == "torch":
+            require("torch")
+        raise
+    run(recipes.entry_point(module), arguments or [], f"ranksieve recipes {name}")
 
 
 def demo_command() -> None:

@@ -1,8 +1,16 @@
-"""Networks whose whole input passes through one dense layer with small Gaussian weights."""
+"""Small networks: an MLP, and bodies behind one dense layer with small Gaussian weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
+
+
+def mlp(widths: Sequence[int]) -> nn.Sequential:
+    """Dense layers through these widths, with ReLUs between them."""
+    layers = [part for a, b in pairwise(widths) for part in (nn.Linear(a, b), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
+
 
 _WIDTH = 64
 # The sequence models read the first layer's output as this many tokens.
