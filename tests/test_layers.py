@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import pytest
@@ -18,6 +19,7 @@ LAYERS = [
     "numerics",
     "io",
     "plots",
+    "results",
     "execution",
     "dependence",
     "metrics",
@@ -86,3 +88,18 @@ def test_only_execution_knows_of_dask():
         if re.search(r"\bCluster\b|client\.\w", p.read_text())
     }
     assert users == {"execution"}
+
+
+def test_the_sieve_imports_nothing_from_the_study():
+    files = (PACKAGE / "_sieve").rglob("*.py")
+    assert not [path.name for path in files if "_gwas" in layers_imported_by(path)]
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(path.name)
+    assert "Schema" in homes
+    assert not {name: paths for name, paths in homes.items() if len(paths) > 1}

@@ -1,4 +1,4 @@
-"""What ea26542 pickled opens whole, and every public class has such a pickle."""
+"""What a release pickled opens whole, and every public class has such a pickle."""
 
 import inspect
 import json
@@ -16,14 +16,15 @@ from support import DATA, stored
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
 
 
-def load(kind):
-    return pickle.loads((DATA / f"{kind}_ea26542.pickle").read_bytes())
+def load(kind, release="ea26542"):
+    return pickle.loads((DATA / f"{kind}_{release}.pickle").read_bytes())
 
 
 def test_every_public_class_has_a_pickle():
     results = load("results")
     pairs = [*load("estimators").values(), *load("modules").values(), *load("datasets").values()]
     saved = [*results["others"], *(each[0] for each in [*results.values(), *pairs])]
+    saved.append(load("ranking", "0.2.0")[0])
     public = [getattr(rs, name) for name in dir(rs) if name[0] != "_"]
     for module in (rs.nn, rs.ops, rs.metrics, rs.simulate):
         public += [getattr(module, name) for name in module.__all__]
@@ -41,6 +42,12 @@ def test_results(name):
         assert len(result.tests) == records[0]["n_variants"]
     else:
         assert result.plot().axes
+
+
+def test_a_ranking():
+    ranking, records = load("ranking", "0.2.0")
+    assert ranking.records() == records != []
+    assert ranking.plot().axes
 
 
 def test_a_study_keeps_its_pairs_and_its_scan():
@@ -77,10 +84,11 @@ def test_modules_go_on_from_their_state():
     torch.testing.assert_close(regulariser(), rs.nn.DiversityRegularizer(0.1)(features))
 
 
-def test_datasets(tmp_path, monkeypatch):
+@pytest.mark.parametrize("release", ["ea26542", "0.2.0"])
+def test_datasets(tmp_path, monkeypatch, release):
     monkeypatch.chdir(tmp_path)
     stored.write_files(tmp_path)
-    for key, (data, names, values, y, given) in load("datasets").items():
+    for key, (data, names, values, y, given) in load("datasets", release).items():
         fresh = rs.read(**stored.READS[key])
         assert (data.names, data.sample_ids) == (names, fresh.sample_ids)
         np.testing.assert_array_equal(data.y, y)
@@ -93,11 +101,26 @@ def test_datasets(tmp_path, monkeypatch):
         np.testing.assert_array_equal(*scores)
 
 
-@pytest.mark.parametrize(("name", "missing"), [("foci", "draw"), ("foci_gaps", "indicator")])
+@pytest.mark.parametrize(
+    ("name", "missing"),
+    [("foci_ea26542", "draw"), ("foci_gaps_ea26542", "indicator"), ("foci_format_2", "indicator")],
+)
 def test_foci_checkpoints_resume(tmp_path, name, missing):
     frame, y = stored.mixed_table()
     x = frame if missing == "indicator" else frame[["a", "b", "c", "d"]].to_numpy()
-    path = shutil.copy(DATA / f"{name}_ea26542.json", tmp_path)
-    picks = json.loads((DATA / f"{name}_ea26542.json").read_text())["picks"]
+    path = shutil.copy(DATA / f"{name}.json", tmp_path)
+    picks = json.loads((DATA / f"{name}.json").read_text())["picks"]
     found = rs.foci(x, y, given=frame.c, missing=missing, checkpoint=path, progress=pytest.fail)
     assert found.indices.tolist() == [pick["index"] for pick in picks if pick["gain"] > 0] != []
+
+
+def test_an_older_checkpoint_goes_on_in_todays_format(tmp_path):
+    frame, y = stored.mixed_table()
+    x, path = frame[["a", "b", "c", "d"]].to_numpy(), tmp_path / "run.json"
+    shutil.copy(DATA / "foci_ea26542.json", path)
+    with pytest.raises(rs.InputError, match=r"y has other values.*An earlier release wrote it"):
+        rs.foci(x, -y, given=frame.c, checkpoint=path)
+    expected = rs.foci(x, y, given=frame.c, stop=False).records()
+    for progress in (None, pytest.fail):
+        found = rs.foci(x, y, given=frame.c, stop=False, checkpoint=path, progress=progress)
+        assert found.records() == expected

@@ -63,7 +63,7 @@ def commands_page() -> Iterator[str]:
 def recipes_page() -> Iterator[str]:
     yield f"# Recipes\n\n{recipes.__doc__}\n"
     for name, summary in recipes.summaries().items():
-        recipe = recipes.entry_point(import_module(f"ranksieve.recipes.{name}"))
+        recipe = import_module(f"ranksieve.recipes.{name}").main
         yield from command_section(
             f"ranksieve recipes {name}", get_command(app_of(recipe)), summary
         )

@@ -1,14 +1,31 @@
-"""Opening what earlier releases stored: where their classes are now, and their states' upgrades."""
+"""Opening what earlier releases stored.
+
+Pickles need to be told where their classes are now, and to have their states upgraded. Checkpoints
+and null models are checked against the run in the way that their own format had. This module is
+imported first, so what it needs from the package is imported where it is used.
+"""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ranksieve._checks import InputError
+
+if TYPE_CHECKING:
+    from ranksieve._gwas.cis.scan import CisScan
+    from ranksieve._gwas.models.design import Stratum
+    from ranksieve._gwas.pipeline import Pipeline
+    from ranksieve._types import Floats
+    from ranksieve.data.source import ColumnSource
+    from ranksieve.dependence.problem import Problem
+    from ranksieve.execution.checkpoints import CheckpointFile, Identity, Record
 
 #: Each module that a pickle may name and that is gone, with the modules that have its classes.
 _MOVED = {
@@ -56,8 +73,22 @@ _MOVED = {
     "study.scan_table": ["_gwas.scan.table"],
 }
 #: Classes that are gone. Each is read as a plain record, which its owner's upgrade takes apart.
-_RETIRED = {"_Files", "Coded"}
-_RENAMED = {"Loci": "Variants"}
+_RETIRED = {"_Files", "Coded", "Labels"}
+_RENAMED = {"Loci": "Variants", "Plan": "ParsePlan"}
+#: By class: attributes that an older pickle lacks, with the values that act as it did.
+_ADDED: dict[str, dict[str, Any]] = {
+    "ConcreteSelector": {"refine": False},
+    "DifFOCISelector": {"n_features": None},
+    "FOCISelector": {"neighbors": 1, "centered": None, "prune": False, "min_features": 0},
+    "Gathering": {"gather": False},
+    "MirrorSelector": {"groups": None, "confirm": False},
+    "SpearmanLoss": {"_is_dim_given": True},
+}
+#: The rows of a scan in a pickle or a checkpoint of format 1.
+_SCAN_FIELDS_1 = (
+    *("verdict", "n", "effect_allele_frequency", "beta", "standard_error", "p_value", "p_any"),
+    *("p_additive", "p_dominance", "p_spread", "p_shape", "T"),
+)
 
 
 def former_name(module: str, name: str) -> Any:
@@ -89,6 +120,13 @@ class _FormerModules:
 def find_former_modules() -> None:
     """Let pickles import the modules that have moved."""
     sys.meta_path.append(_FormerModules())
+
+
+def with_added_attributes(instance: object, state: dict[str, Any]) -> dict[str, Any]:
+    """Complete a pickle's state with the attributes that its class has gained since."""
+    for each in type(instance).__mro__:
+        state = _ADDED.get(each.__name__, {}) | state
+    return state
 
 
 def restore_source(source: Any, state: dict[str, Any]) -> None:
@@ -181,3 +219,176 @@ def network_state(state: dict[str, Any]) -> dict[str, Any]:
     if columns is None or "_inputs" in state:
         return state
     return state | {"_inputs": list(map(Input, columns.tolist())), "_codes": {}}
+
+
+def study_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a study of format 1, which kept its variants' names apart from their places."""
+    from ranksieve.genotypes.variants import Variants
+
+    old = state["_labels"]
+    if not isinstance(old, SimpleNamespace):
+        return state
+    columns = np.arange(int(state["_table"].count_verdicts().sum()))
+    names = old.names or [f"x{column}" for column in columns.tolist()]
+    index = columns if old.input_indices is None else old.input_indices
+    return state | {"_labels": (old.loci or Variants(None)).with_columns(name=names, index=index)}
+
+
+def variant_columns(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the columns of variants of format 1, which kept each under its plural."""
+    return {plural.removesuffix("s"): values for plural, values in state.items()}
+
+
+def scan_table_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a scan of format 1, whose parts knew only their first column."""
+    if state["format"] > 1:
+        return state
+    parts = [(first + np.arange(results.shape[1]), results) for first, results in state["parts"]]
+    return {"fields": _SCAN_FIELDS_1, "parts": parts}
+
+
+def implicit_loss_state(state: dict[str, Any]) -> dict[str, Any]:
+    """Upgrade a rate loss of version 1, whose thresholds were a buffer."""
+    if "thresholds" not in state["_buffers"]:
+        return state
+    import torch
+
+    from ranksieve.nn.rates import Batch
+    from ranksieve.nn.tracking import Window
+
+    recent = state["_recent"]
+    batches = [Batch(old.scores, old.is_positive, torch.ones_like(old.scores)) for old in recent]
+    return state | {
+        "thresholds": state["_buffers"].pop("thresholds"),
+        "_recent": Window(batches, recent.maxlen),
+        "_is_carried": bool(state["_followed"]) or state["correct_every"] != 100,
+    }
+
+
+def foci_identity(problem: "Problem", settings: dict[str, Any], record: "Record") -> "Identity":
+    """Identify a search as a checkpoint of format 1 did."""
+    from ranksieve.execution.checkpoints import Identity, digest
+
+    record["identity"] = {"neighbors": 1, "centered": False} | record["identity"]
+    features = problem.features
+    scaling = {"deviation": "scale", "range": "bounded"}.get(features.scaling.name, "none")
+    shape = {"n_samples": features.n_samples, "n_features": features.source.n_features}
+    return Identity(
+        shape | settings | {"standardize": scaling, "missing": features.missing},
+        lambda: {
+            "y": digest(*(y.ranks for y in problem.responses), features.rows),
+            "given": digest(problem.given.columns.T),
+            "X": digest(features.source),
+        },
+    )
+
+
+def _covariate_parts(stratum: "Stratum") -> list[Any]:
+    if not (covariates := stratum.covariates):
+        return []
+    return [covariates, np.array([column.is_factor for column in covariates.columns.values()])]
+
+
+def _traits_and_covariates(run: "Pipeline") -> tuple[str, str]:
+    from ranksieve.execution.checkpoints import digest
+
+    covariates = _covariate_parts(run.strata[0])
+    return digest(*run.trait_arrays()), digest(*covariates) if covariates else ""
+
+
+def study_identity(run: "Pipeline", settings: dict[str, Any], record: "Record") -> "Identity":
+    """Identify a study as a checkpoint of format 1 or 2 did."""
+    from ranksieve.execution.checkpoints import Identity, digest, hasher
+    from ranksieve.genotypes.chromosomes import Linkage
+
+    saved, source, variants = record["identity"], run.source, run.source.variants
+    # These settings came later. A file that lacks one was made with this value.
+    added = {"relatives": "none", "min_hwe": 0, "region": None, "condition": []}
+    settings = {k: v for k, v in settings.items() if k in saved or v != added.get(k)}
+
+    def digests() -> dict[str, str]:
+        found = dict(zip(("y", "covariates"), _traits_and_covariates(run), strict=True))
+        found |= run.kinships.digest if run.kinships else {}
+        values = hasher(source)
+        if record["format"] > 1:
+            people = (a for s in run.strata for a in (s.columns, s.is_eligible, s.is_male))
+            found["a sex or a ploidy"] = digest(*people, variants.ploidy if variants else None)
+        elif variants and saved["X"] != values.hexdigest():
+            # It took in which variants were on X, unless sex was a covariate.
+            values.update(variants.are(Linkage.X).tobytes())
+        return found | {"X": values.hexdigest()}
+
+    shape = {"n_samples": source.n_samples, "n_features": source.n_features}
+    return Identity(shape | settings, digests)
+
+
+def null_model_identity(run: "Pipeline", record: "Record") -> "Identity":
+    """Identify a mixed model as a null model of format 1 did."""
+    from ranksieve.execution.checkpoints import Identity, digest, text_bytes
+
+    def digests() -> dict[str, str]:
+        assert run.kinships is not None
+        traits, covariates = _traits_and_covariates(run)
+        people = digest(run.kinships.is_in, text_bytes(run.source.sample_ids or ()))
+        found = {"the list of people": people, "a covariate": covariates, "a trait": traits}
+        return found | run.kinships.digest
+
+    return Identity({"the traits": [*run.traits]}, digests)
+
+
+def cis_identity(
+    source: "ColumnSource", scans: list["CisScan"], settings: dict[str, Any], record: "Record"
+) -> "Identity":
+    """Identify a study of molecular traits as a checkpoint of format 1 did."""
+    from ranksieve.execution.checkpoints import Identity, digest
+
+    def digests() -> dict[str, str]:
+        assert source.variants is not None
+        strata = [scan.stratum for scan in scans]
+        people = [array for each in strata for array in (each.is_eligible, each.is_male)]
+        covariates = [part for each in strata for part in _covariate_parts(each)]
+        return {
+            "a trait": digest(scans[0].values),
+            "a position": digest(*(a for scan in scans for a in vars(scan.windows).values())),
+            "a covariate, a sex or a ploidy": digest(*people, *covariates, source.variants.ploidy),
+            "X": digest(source),
+        }
+
+    return Identity(settings, digests)
+
+
+def study_entries(file: "CheckpointFile", run: "Pipeline") -> Iterator[tuple[str, slice, "Floats"]]:
+    """Yield what still holds of a study's checkpoint of format 1, as today's entries.
+
+    It took every variant for diploid, so its results are kept up to the first that is not.
+    """
+    from ranksieve._gwas.models.protocol import WHOLE
+    from ranksieve._gwas.scan.columns import HIT_BELOW, TESTS, rows_named
+    from ranksieve._gwas.scan.scan import scan_key
+    from ranksieve._gwas.scan.table import as_declared
+
+    variants, columns, is_mixed = run.source.variants, run.strata[0].columns, bool(run.kinships)
+    is_diploid = np.ones(run.source.n_features, bool)
+    if variants is not None:
+        is_diploid = (variants.ploidy == 2).all(axis=1)
+    columns = columns[np.logical_and.accumulate(is_diploid[columns])]
+    for (kind, key, place), values, _ in file.entries():
+        if kind == "screen":
+            if is_diploid.all():
+                yield key, slice(0, place), values
+            continue
+        results = as_declared(values, _SCAN_FIELDS_1)
+        fold, name = key.split(" ", 1) if is_mixed else (WHOLE, key)
+        # Without a verdict, the scan tests its hits again: on the people with a call, as claims.
+        least = np.fmin.reduce(results[rows_named(["p_value", *TESTS])])
+        results[0, least < np.log(HIT_BELOW)] = np.nan
+        if not is_mixed:
+            low, high = np.searchsorted(columns, [place, place + results.shape[1]]).tolist()
+            if low < high:
+                yield (
+                    scan_key(name, "", WHOLE),
+                    slice(low, high),
+                    results[:, columns[low:high] - place],
+                )
+        elif is_diploid.all() or int(fold) != WHOLE:
+            yield scan_key(name, "", int(fold)), slice(place, place + results.shape[1]), results

@@ -22,8 +22,8 @@ def test_each_has_help(cli, name):
 
 @pytest.mark.slow
 def test_runs_one(cli):
-    run = cli("recipes", "mirror_normality", "--seeds=1", "--steps", 2)
-    assert (run.status, "| tracked " in run.out) == (0, True)
+    run = cli("recipes", "diffoci_fairness", "--seeds=1")
+    assert (run.status, "| method " in run.out) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def device(request, monkeypatch):
     monkeypatch.setattr("ranksieve.execution.device.SLAB_VALUES", 50_000)
     if request.param == "gpu":
         return torch.device("cuda") if torch.cuda.is_available() else pytest.skip("no GPU")
-    for module in ("execution.options", "cli.gwas"):
+    for module in ("execution.blocks", "cli.studies"):
         monkeypatch.setattr(
             f"ranksieve.{module}.accelerator", lambda name: {"cuda": torch.device("cpu")}.get(name)
         )

@@ -185,7 +185,7 @@ def small_problem():
     [
         (lambda p: p["X"].__setitem__((39, 5), 0.5), "X has other values"),
         (lambda p: p.update(y=-p["y"]), "y has other values"),
-        (lambda p: p.update(given=p["y"] % 2), "given has other values"),
+        (lambda p: p.update(given=p["y"] % 2), "a covariate has other values"),
         (lambda p: p.update(X=p["X"][:, :5]), "n_features was 6, not 5"),
         (lambda p: p.update(random_state=1), "the seed was 0, not 1"),
         (lambda p: p.update(alpha=0.05), "alpha"),
@@ -209,7 +209,7 @@ def test_a_checkpoint_for_something_else_is_refused(tmp_path, change, reason):
         (lambda text: text[:100], "damaged"),
         (lambda text: "id,y\n", "not a ranksieve checkpoint"),
         (lambda text: text.replace('"n_filled": 0', '"n_filled": 1'), "checksum"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "upgrade"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "upgrade"),
     ],
 )
 def test_a_damaged_checkpoint_is_refused(tmp_path, damage, reason):

@@ -234,8 +234,9 @@ def stored_study(**options):
     return rs.cis(x, {"a": x[:, 3] + rng.integers(5, size=200)}, {"a": (1, 1)}, **places, **options)
 
 
-def test_the_first_formats(tmp_path, caplog):
-    (path := tmp_path / "ckpt").write_bytes((DATA / "cis_format_1.ckpt").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_formats(tmp_path, caplog, version):
+    (path := tmp_path / "ckpt").write_bytes((DATA / f"cis_format_{version}.ckpt").read_bytes())
     resumed = stored_study(checkpoint=path)
     assert "resuming after 20 variants" in caplog.text
     stored = pd.read_parquet(DATA / "cis_format_1.parquet")

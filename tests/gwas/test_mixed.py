@@ -283,7 +283,7 @@ def test_jobs_share_a_null_model(gwas, solver):
         lines += Path("one.case.scan.tsv").read_text().splitlines()[1:]
     assert lines == Path("all.case.scan.tsv").read_text().splitlines()[1:]
     record = json.loads(Path("null").read_bytes().partition(b"\n")[0])
-    assert (record["kind"], record["format"]) == ("ranksieve gwas null model", 1)
+    assert (record["kind"], record["format"]) == ("ranksieve gwas null model", 2)
 
 
 def test_a_null_model_for_something_else(gwas):
@@ -294,11 +294,14 @@ def test_a_null_model_for_something_else(gwas):
 
     assert gwas("--out=o", "--no-loci", "--null-model=null").status == 0
     Path("drop").write_text("i3\n")
-    assert "the null model null is for other data or options: the list of people" in refusal(
+    assert "the null model null is for other data or options: the choice of rows" in refusal(
         "--remove=drop"
     )
     assert "the traits was" in refusal("--target=y")
-    for name, column, reason in (("age.txt", "age", "a covariate"), ("traits.txt", "y", "a trait")):
+    for name, column, reason in (
+        ("age.txt", "age", "a covariate"),
+        ("traits.txt", "y", "y has other"),
+    ):
         pd.read_csv(name, sep="\t").eval(f"{column} = {column} ** 3").to_csv(
             "other.csv", index=False
         )
@@ -308,11 +311,12 @@ def test_a_null_model_for_something_else(gwas):
     assert "damaged or cut short" in refusal()
 
 
-def test_a_null_model_of_format_1_still_serves(tmp_path, caplog):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_null_model_still_serves(caplog, version):
     rng = np.random.RandomState(0)
     x, y = rng.binomial(2, 0.4, (60, 240)), rng.normal(size=60)
     settings = {"relatives": "mixed", "chromosomes": np.arange(240) // 120 + 1, "loci": False}
-    stored = DATA / "null_model_format_1.bin"
+    stored = DATA / f"null_model_format_{version}.bin"
     found = rs.gwas(x, y + x[:, ::6].mean(axis=1) * 9, null_model=stored, **settings)
     assert "took the fitted" in caplog.text
     expected = rs.gwas(x, y + x[:, ::6].mean(axis=1) * 9, **settings)

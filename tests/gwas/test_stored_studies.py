@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ranksieve as rs
-from ranksieve._gwas import checkpoint
+from ranksieve._gwas import pipeline
 from ranksieve._gwas.output import files
 from ranksieve._gwas.scan.columns import FIELDS
 from support import DATA
@@ -100,15 +100,16 @@ def test_a_checkpoint_of_e0ff724_is_kept_but_for_sex_chromosomes(tmp_path, caplo
         pd.testing.assert_frame_equal(found.scan, expected.scan, rtol=1e-3)
         assert found.loci["name"].tolist() == expected.loci["name"].tolist()
     assert "resuming after 240 variants" in caplog.text
-    assert json.loads(path.read_bytes().split(b"\n")[0])["format"] == checkpoint.FORMAT == 2
+    assert json.loads(path.read_bytes().split(b"\n")[0])["format"] == pipeline.CHECKPOINT.format
     shutil.copy(DATA / path.name, path)
     problem["X"][0, 249] = 1
     with pytest.raises(rs.InputError, match="X has other values"):
         rs.gwas(**problem, checkpoint=path)
 
 
-def test_a_checkpoint_of_format_2_still_resumes(tmp_path):
-    path = shutil.copy(DATA / "study_format_2.ckpt", tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_checkpoint_still_resumes(tmp_path, version):
+    path = shutil.copy(DATA / f"study_format_{version}.ckpt", tmp_path)
     found = rs.gwas(**small_cohort(), checkpoint=path, progress=pytest.fail)
     pd.testing.assert_frame_equal(found.scan, rs.gwas(**small_cohort()).scan, rtol=1e-4)
 
@@ -119,7 +120,7 @@ def test_a_checkpoint_s_columns_are_found_by_name(tmp_path, monkeypatch):
     renamed = tuple("retired" if name == "T" else name for name in FIELDS)
     path.unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FIELDS", renamed)
+        patch.setattr(pipeline, "FIELDS", renamed)
         rs.gwas(**small_cohort(), checkpoint=path)
     found = rs.gwas(**small_cohort(), checkpoint=path, progress=pytest.fail)
     pd.testing.assert_frame_equal(found.scan, expected.scan.assign(T=np.nan))

@@ -6,7 +6,7 @@ import pytest
 
 import ranksieve as rs
 from ranksieve.recipes import compare_selectors, ico_letter
-from ranksieve.recipes.compare_selectors import Task
+from ranksieve.recipes.compare_selectors import Benchmark
 
 ROWS = [f"{'AB'[i % 2]}," + ",".join(str((i * j) % 16) for j in range(16)) for i in range(8)]
 HEADER = "letter," + ",".join(f"x{j}" for j in range(16))
@@ -54,7 +54,7 @@ def test_ico_beats_cross_entropy_on_the_letters(real_data):
 def test_each_method_finds_two_plain_effects(method, nominal):
     x = np.random.default_rng(0).normal(size=(200, 6))
     y = x[:, 1] - x[:, 4]
-    task = Task(x, np.where(y > 0, "up", "down") if nominal else y, 2)
+    task = Benchmark(x, np.where(y > 0, "up", "down") if nominal else y, 2)
     assert sorted(compare_selectors.METHODS[method](task)) == [1, 4]
 
 
@@ -62,7 +62,7 @@ def test_each_method_finds_two_plain_effects(method, nominal):
 def test_selection_never_sees_the_held_out_rows():
     """Chosen on all the rows, ten of 2,000 noise columns would predict well."""
     rng = np.random.default_rng(0)
-    task = Task(rng.normal(size=(60, 2000)), np.array(["a", "b"] * 30), 10)
+    task = Benchmark(rng.normal(size=(60, 2000)), np.array(["a", "b"] * 30), 10)
     select = compare_selectors.METHODS["F-test"]
     honest, leaked = (
         next(iter(compare_selectors.measure(task, each).values()))

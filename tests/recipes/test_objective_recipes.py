@@ -16,6 +16,7 @@ from ranksieve.recipes import (
 )
 from ranksieve.recipes._energy import settings_for
 from ranksieve.recipes._images import load_attributes
+from ranksieve.recipes._report import call
 from support import sweep
 
 QUICK = [
@@ -85,7 +86,7 @@ def test_fnr_recipe(tmp_path, capsys, one_thread):
     write_celeba(tmp_path, n=300)
     flags = f"--data_dir={tmp_path} --model_dir={tmp_path}/out --attr=Smiling"
     flags += " --method ico,ce --target_fpr=0.1 --logtostderr"
-    results = train_celeba_fnr_at_fpr.main([*flags.split(), *QUICK])
+    results = call(train_celeba_fnr_at_fpr.main, [*flags.split(), *QUICK])
     assert max(results.mean(method, "FNR at FPR 0.1") for method in ("ico", "ce")) <= 0.05
     assert "step 40: validation error" in capsys.readouterr().err
     saved = torch.load(tmp_path / "out" / "ico_seed0.pt", weights_only=True)
@@ -102,7 +103,7 @@ def test_auc_recipe(tmp_path, attributes):
     flags = f"--data_dir={tmp_path} --attr={attributes} --method=ico,pairwise"
     flags += " --fpr_high=0.2 --num_bins=4 --n_batches_for_threshold=2"
     flags += " --grad_update_threshold=False"
-    results = train_celeba_aucroc_joint.main([*flags.split(), *QUICK])
+    results = call(train_celeba_aucroc_joint.main, [*flags.split(), *QUICK])
     assert min(results.mean(m, "AUC over FPR 0 to 0.2") for m in ("ico", "pairwise")) > 0.9
 
 

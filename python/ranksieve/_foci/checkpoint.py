@@ -2,31 +2,39 @@
 
 import base64
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, counted, notice, warn
 from ranksieve._foci.search import Pick, Steps
+from ranksieve.data.prepare import Prepared
 from ranksieve.dependence.problem import Problem
-from ranksieve.execution.checkpoints import CheckpointFile, digest
+from ranksieve.execution.checkpoints import CheckpointFile, FileKind, identity_of
 
-FORMAT = 1
-# What a file without these keys was made with.
-_OF_OLDER_FILES = {"neighbors": 1, "centered": False}
+KIND = FileKind("foci", format=2)
 
 
 class Checkpoint:
-    def __init__(self, path: Path, problem: Problem) -> None:
-        self.file, self.problem = CheckpointFile(path, "foci", FORMAT), problem
+    def __init__(
+        self, path: Path, prepared: Prepared, problem: Problem, standardize: str | None
+    ) -> None:
+        settings = _settings(problem) | {
+            "standardize": standardize or "none",
+            "missing": prepared.missing,
+        }
+        identity = identity_of(prepared, settings, [y.ranks for y in problem.responses])
+        self.file = CheckpointFile(
+            path, KIND, identity, partial(_stored.foci_identity, problem, settings)
+        )
         self.has_failed = False
 
     def load(self) -> Steps:
-        """The saved steps, or none if the file doesn't exist yet."""
-        saved = self.file.load(
-            _options_and_shape(self.problem), lambda: _digests(self.problem), _OF_OLDER_FILES
-        )
+        """Return the saved steps, or none if the file doesn't exist yet."""
+        saved = self.file.record
         if saved is None:
             return Steps()
         notice(f"{self.file.path}: resuming after {counted(len(saved['picks']), 'step')}")
@@ -49,32 +57,13 @@ class Checkpoint:
             self.has_failed = True
 
 
-def _options_and_shape(problem: Problem) -> dict[str, Any]:
-    """All that a step's scores depend on. The stopping rules may change between runs."""
-    features = problem.features
+def _settings(problem: Problem) -> dict[str, Any]:
+    """Return what a step's scores depend on. The stopping rules may change between runs."""
     return {
-        "n_samples": features.n_samples,
-        "n_features": features.source.n_features,
         "y_type": ", ".join("nominal" if y.nominal else "ordered" for y in problem.responses),
         "neighbors": problem.neighborhood.k,
         "centered": problem.neighborhood.centered,
-        "standardize": {"deviation": "scale", "range": "bounded"}.get(
-            features.scaling.name, "none"
-        ),
         "ties": problem.ties.name,
-        "missing": features.missing,
-        "the seed": features.seed,
+        "the seed": problem.features.seed,
         "the number of permutations (set by alpha)": problem.n_permutations,
-    }
-
-
-def _digests(problem: Problem) -> dict[str, str]:
-    features = problem.features
-    return {
-        "y": digest(
-            *(y.ranks for y in problem.responses),
-            *([] if features.rows is None else [features.rows]),
-        ),
-        "given": digest(problem.given.columns.T),
-        "X": digest(features.source),
     }

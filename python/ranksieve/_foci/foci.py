@@ -14,9 +14,9 @@ from ranksieve._foci.cautions import warn_of_duplicates, warn_of_subjects
 from ranksieve._foci.checkpoint import Checkpoint
 from ranksieve._foci.result import FOCIResult, class_gains, pruned, result_of
 from ranksieve._foci.scoring import DeviceScorer, score_step
-from ranksieve._foci.search import Pick, Rules, Scorer, Search, Steps
+from ranksieve._foci.search import FociSearch, Pick, Scorer, Steps, StoppingRules
 from ranksieve._types import Seed
-from ranksieve.data.prepare import Method, prepare
+from ranksieve.data.prepare import Method, Prepared, prepare
 from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.dependence.permutations import MAX_DISCRETE_LEVELS
 from ranksieve.dependence.points import Points, Recoded
@@ -127,7 +127,7 @@ def foci(
     >>> foci(X, np.abs(X[:, 3]) + X[:, 7] ** 2).names
     ['x7', 'x3']
     """
-    rules = Rules.checked(max_features, stop, alpha, n_permutations, prune)
+    rules = StoppingRules.checked(max_features, stop, alpha, n_permutations, prune)
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress, device)
     if alpha is not None and ties == "random":
         raise InputError("alpha needs ties='mean'")
@@ -150,7 +150,8 @@ def foci(
     marks_missing = prepared.missing == "indicator"
     if prepared.source.schema.types or standardize == "rank" or marks_missing:
         problem = _recoded(problem, standardize, marks_missing)
-    return _run(replace(problem, n_permutations=rules.n_permutations), rules, execution)
+    problem = replace(problem, n_permutations=rules.n_permutations)
+    return _run(prepared, problem, standardize, rules, execution)
 
 
 def _recoded(problem: Problem, standardize: str | None, marks_missing: bool) -> Problem:
@@ -164,7 +165,13 @@ def _recoded(problem: Problem, standardize: str | None, marks_missing: bool) -> 
     return replace(problem, features=features, given=given)
 
 
-def _run(problem: Problem, rules: Rules, execution: Execution) -> FOCIResult:
+def _run(
+    prepared: Prepared,
+    problem: Problem,
+    standardize: str | None,
+    rules: StoppingRules,
+    execution: Execution,
+) -> FOCIResult:
     problem.require_varying_y()
     _notice_of_many_covariates(problem)
     problem, plan = within_budget(problem, execution.memory, execution.n_threads)
@@ -174,12 +181,14 @@ def _run(problem: Problem, rules: Rules, execution: Execution) -> FOCIResult:
         remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
         warn_of_relatives(features.source, features.rows, remedy)
     with executing(execution) as executor:
-        store = execution.checkpoint and Checkpoint(execution.checkpoint, problem)
+        store = execution.checkpoint and Checkpoint(
+            execution.checkpoint, prepared, problem, standardize
+        )
         steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
         scorer: Scorer = partial(score_step, executor, problem, plan)
         if execution.device is not None:
             scorer = DeviceScorer(execution.device, problem, executor.report, threads)
-        search = Search(problem, scorer, rules, steps)
+        search = FociSearch(problem, scorer, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)
         except BaseException:

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _stored
+from ranksieve._checks import listing, printable
 from ranksieve._foci.search import Pick, Steps
 from ranksieve._types import Floats, Indices
 from ranksieve.dependence.points import Points
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem, RankedResponse
 from ranksieve.genotypes.variants import Variants
+from ranksieve.io.result_tables import ResultTable, ValueKind
 from ranksieve.plots.figures import new_figure
 from ranksieve.plots.selection import draw_manhattan, draw_path
-
-RECORD_KEYS = ("name", "index", "score", "gain", "p_value", "equivalents")
+from ranksieve.results import Selection
 
 STOP_REASONS = {
     "no_gain": "no other column raises the score",
@@ -26,7 +27,7 @@ STOP_REASONS = {
 
 
 @dataclass(frozen=True, eq=False)
-class FOCIResult:
+class FOCIResult(Selection):
     """The selected features, in order of selection.
 
     Attributes
@@ -83,48 +84,32 @@ class FOCIResult:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_stored.foci_result_state(state))
 
-    def _extras(self) -> dict[str, list[Any]]:
-        """The columns that only some results have."""
-        extras: dict[str, list[Any]] = {}
-        if self.p_estimates is not None and not np.isnan(self.p_estimates).all():
-            extras["p_estimate"] = [None if p != p else p for p in self.p_estimates.tolist()]
-        if self.class_gains is not None:
-            extras["separates"] = [
-                [
-                    self.classes[c]
-                    for c in np.argsort(-gains, kind="stable")
-                    if gains[c] > max(gains.max() / 2, 0)
-                ]
-                for gains in self.class_gains
-            ]
-        return extras
-
-    @property
-    def record_keys(self) -> tuple[str, ...]:
-        return *RECORD_KEYS, *self._extras()
-
-    def records(self) -> list[dict[str, Any]]:
-        """One plain dictionary per step. `separates` has the classes that gain the most."""
-        extras = self._extras()
-        return [
-            {
-                "name": self.names[step],
-                "index": int(self.indices[step]),
-                "score": float(self.scores[step]),
-                "gain": float(self.gains[step]),
-                "p_value": None if self.p_values is None else float(self.p_values[step]),
-                "equivalents": self.equivalent_names[step],
-                **{key: values[step] for key, values in extras.items()},
-            }
-            for step in range(len(self.indices))
+    def table(self) -> ResultTable:
+        """Return a row for each step. `separates` has the classes that gain the most."""
+        p_values = [None] * len(self.indices) if self.p_values is None else self.p_values
+        columns: list[tuple[str, ValueKind, Any]] = [
+            ("name", "text", self.names),
+            ("index", "count", self.indices),
+            ("score", "score", self.scores),
+            ("gain", "score", self.gains),
+            ("p_value", "number", p_values),
+            ("equivalents", "list", self.equivalent_names),
         ]
+        if self.p_estimates is not None and not np.isnan(self.p_estimates).all():
+            columns.append(("p_estimate", "number", self.p_estimates))
+        if self.class_gains is not None:
+            columns.append(("separates", "list", list(map(self._separated, self.class_gains))))
+        return ResultTable.of_columns(columns)
+
+    def _separated(self, gains: Floats) -> list[str]:
+        """Return the classes that gain more than half as much as the one that gains the most."""
+        least = max(gains.max() / 2, 0)
+        return [self.classes[c] for c in np.argsort(-gains, kind="stable") if gains[c] > least]
 
     def to_frame(self) -> Any:
-        """The steps as a pandas DataFrame, numbered from 1."""
-        import pandas as pd
-
-        steps = pd.RangeIndex(1, len(self.indices) + 1, name="step")
-        frame = pd.DataFrame(self.records(), index=steps, columns=self.record_keys)
+        """Return the steps as a pandas DataFrame, numbered from 1."""
+        frame = super().to_frame()
+        frame.index = (frame.index + 1).rename("step")
         if self.variants is None:
             return frame
         variants = self.variants[self.indices]
@@ -140,15 +125,14 @@ class FOCIResult:
         manhattan.set(title="Each column at the first step, with those selected in red", ylabel="T")
         return figure
 
-    def _repr_html_(self) -> str:
-        frame = self.to_frame()
-        for key in {"equivalents", "separates"}.intersection(frame):
-            frame[key] = frame[key].map(", ".join)
-        shown = frame.drop(columns="p_value") if self.p_values is None else frame
-        return (
-            f"{shown.to_html()}<p>{self.n_samples:,} samples, {self.n_features:,} features. "
-            f"Stopped: {STOP_REASONS[self.stop_reason]}.</p>"
-        )
+    def _footer(self) -> str:
+        stop = f"Stopped ({self.stop_reason}): {STOP_REASONS[self.stop_reason]}."
+        if not self.pruned:
+            return stop
+        return f"{stop} Pruned as redundant: {printable(listing(self.pruned, 20))}."
+
+    def _json_fields(self) -> dict[str, Any]:
+        return {"stop_reason": self.stop_reason}
 
 
 def result_of(

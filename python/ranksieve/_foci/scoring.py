@@ -45,7 +45,7 @@ class DeviceScorer:
 
         from ranksieve.execution.device import sent
         from ranksieve.ops._arguments import chunks
-        from ranksieve.ops._nearest_neighbor import Responses, Weighted, neighbor_scores
+        from ranksieve.ops._nearest_neighbor import ResponseTensors, Weighted, neighbor_scores
 
         def weighted(points: Points) -> Weighted:
             return Weighted(sent(points.columns, self.device), sent(points.weights, self.device))
@@ -59,7 +59,7 @@ class DeviceScorer:
         is_nominal = sent(
             np.tile([y.nominal for y in problem.responses], 1 + len(batch)), self.device
         )
-        y = Responses.of(
+        y = ResponseTensors.of(
             sent(ranks, self.device).T, is_nominal, problem.neighborhood, torch.float64
         )
 

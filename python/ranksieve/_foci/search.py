@@ -48,7 +48,7 @@ def tail_estimate(gain: float, permuted: Floats) -> float | None:
 
 
 @dataclass(frozen=True)
-class Rules:
+class StoppingRules:
     """When the search stops, and what it keeps."""
 
     max_features: int | None
@@ -65,7 +65,7 @@ class Rules:
         alpha: float | None,
         n_permutations: int | None,
         prune: bool,
-    ) -> "Rules":
+    ) -> "StoppingRules":
         return cls(
             None if max_features is None else check_count("max_features", max_features),
             check_flag("stop", stop),
@@ -121,10 +121,12 @@ class Steps:
     n_filled: int = 0
 
 
-class Search:
+class FociSearch:
     """It goes on from `steps`, which are replayed without scoring."""
 
-    def __init__(self, problem: Problem, scorer: Scorer, rules: Rules, steps: Steps) -> None:
+    def __init__(
+        self, problem: Problem, scorer: Scorer, rules: StoppingRules, steps: Steps
+    ) -> None:
         self.problem, self.scorer, self.rules = problem, scorer, rules
         self.steps = steps
         self.base, self.selected = problem.given, list[int]()

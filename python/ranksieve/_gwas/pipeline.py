@@ -5,14 +5,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, counted, listing, notice, warn
-from ranksieve._gwas.checkpoint import open_journal
 from ranksieve._gwas.interactions.environments import require_room_for_products
 from ranksieve._gwas.interactions.partners import LEADS_AT_ONCE, screen_load
 from ranksieve._gwas.kinship.relatives import Kinships, Relatives
@@ -30,7 +30,7 @@ from ranksieve._gwas.models.logistic import LogisticModel
 from ranksieve._gwas.models.mixed import MixedModel
 from ranksieve._gwas.models.protocol import NullModel
 from ranksieve._gwas.output.study import Study
-from ranksieve._gwas.scan.columns import side_columns
+from ranksieve._gwas.scan.columns import FIELDS, side_columns
 from ranksieve._gwas.scan.conditioning import Conditions
 from ranksieve._gwas.scan.inflation import (
     GENOME_WIDE,
@@ -43,19 +43,29 @@ from ranksieve._gwas.scan.inflation import (
 )
 from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY, Load, needs_of
 from ranksieve._gwas.scan.scan import scan
-from ranksieve._gwas.scan.table import ScanTable
+from ranksieve._gwas.scan.table import ScanTable, as_declared
 from ranksieve._gwas.traits import Trait, make_trait, strata_of
 from ranksieve._runtime import in_threads
+from ranksieve._types import Array, Floats
 from ranksieve.data.prepare import Prepared
 from ranksieve.data.relatedness import warn_of_relatives
 from ranksieve.data.source import rows_of
 from ranksieve.data.spool import Spool
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import BLOCKS_AT_ONCE
-from ranksieve.execution.checkpoints import digest
+from ranksieve.execution.checkpoints import (
+    CheckpointFile,
+    FileKind,
+    Journal,
+    digest,
+    identity_of,
+    text_bytes,
+)
 from ranksieve.genotypes.filters import Filters, Verdict
 from ranksieve.genotypes.places import Region
 
+CHECKPOINT = FileKind("gwas", format=3)
+NULL_MODEL = FileKind("gwas", format=2, noun="null model")
 _SAVING_BYTES = 16 << 20
 # More scores in a pass would save next to no reading, and their sums would leave the cache.
 _MOST_SCORES = 2048
@@ -86,7 +96,8 @@ class Pipeline:
         self.prepared = prepared
         self.failures: dict[str, InputError] = {}
         self.studies: dict[str, Study] = {}
-        self.kinships = settings.relatives and Kinships(settings.relatives, self.source, executor)
+        relatives = settings.relatives
+        self.kinships = Kinships(relatives, self.source, executor) if relatives else None
         is_in, covariates = prepared.is_in, checked_covariates(prepared)
         self.conditions = Conditions(self.source, settings.condition)
         # A saved null model is of its own people, so with one they all stay.
@@ -216,14 +227,9 @@ class Pipeline:
             executor.plan(source, search_needs(trait, source.n_features, bool(kinships)))
 
         if kinships:
-            kinships.fit(self._each(), self._digests, self._fixed_effects)
+            kinships.fit(self._each(), self._null_model_file(kinships), self._fixed_effects)
         if checkpoint:
-            options = {"n_samples": source.n_samples, "n_features": source.n_features}
-            model = {"the traits": [*self.traits], "relatives": "mixed" if kinships else "none"}
-            region, condition = self.settings.region, [*self.settings.condition]
-            facts = options | asdict(self.settings.filters) | model
-            facts |= {"region": region and str(region), "condition": condition}
-            executor.journal = open_journal(checkpoint, source, self.strata, facts, self._digests)
+            executor.journal = self._journal(checkpoint)
         if not kinships:
             people = rows_of(np.bincount(np.concatenate([t.rows for t in self._each()])) > 0)
             remedy = "use --relatives mixed (relatives='mixed')"
@@ -246,17 +252,51 @@ class Pipeline:
         if self.settings.loci and self.settings.partners:
             yield screen_load(trait, LEADS_AT_ONCE)
 
-    def _digests(self) -> dict[str, str]:
-        traits, covariates = [each[0] for each in self.traits.values()], self.strata[0].covariates
-        kinds = np.array([len(trait.classes) for trait in traits])
-        return {
-            "y": digest(kinds, *(part for trait in traits for part in (trait.rows, trait.values))),
-            "covariates": digest(
-                covariates, np.array([c.is_factor for c in covariates.columns.values()])
-            )
-            if covariates
-            else "",
-        } | (self.kinships.digest if self.kinships else {})
+    def trait_arrays(self) -> list[Array]:
+        """Return all that the traits hold, for a digest."""
+        traits = [each[0] for each in self.traits.values()]
+        n_classes = np.array([len(trait.classes) for trait in traits])
+        return [n_classes, *(part for trait in traits for part in (trait.rows, trait.values))]
+
+    def _null_model_file(self, kinships: Kinships) -> CheckpointFile | None:
+        def people_and_kinship() -> dict[str, str]:
+            people = digest(text_bytes(self.source.sample_ids or ()))
+            return {"the list of people": people} | kinships.digest
+
+        if kinships.null_model is None:
+            return None
+        settings = {"the traits": [*self.traits]}
+        identity = identity_of(
+            self.prepared, settings, self.trait_arrays(), people_and_kinship, has_features=False
+        )
+        former = partial(_stored.null_model_identity, self)
+        return CheckpointFile(kinships.null_model, NULL_MODEL, identity, former)
+
+    def _journal(self, path: Path) -> Journal:
+        settings = asdict(self.settings.filters) | {
+            "the traits": [*self.traits],
+            "relatives": "mixed" if self.kinships else "none",
+            "region": self.settings.region and str(self.settings.region),
+            "condition": [*self.settings.condition],
+        }
+        strata = {"a chromosome": digest(*(each.columns for each in self.strata))}
+        derived = strata | (self.kinships.digest if self.kinships else {})
+        identity = identity_of(self.prepared, settings, self.trait_arrays(), lambda: derived)
+        file = CheckpointFile(
+            path, CHECKPOINT, identity, partial(_stored.study_identity, self, settings)
+        )
+        if file.record is None:
+            return Journal.begun(file, (), fields=FIELDS)
+        if file.record["format"] == 1:
+            journal = Journal.begun(file, _stored.study_entries(file, self), fields=FIELDS)
+        elif tuple(file.record["fields"]) != FIELDS:
+            entries = _with_todays_fields(Journal(file), file.record["fields"])
+            journal = Journal.begun(file, entries, fields=FIELDS)
+        else:
+            journal = Journal(file)
+        n_done = sum(journal.n_done(key) for key in journal.keys if key.startswith("scan"))
+        notice(f"{path}: resuming after {counted(n_done // len(self.traits), 'variant')}")
+        return journal
 
     def _batches(self) -> Iterator[dict[str, Load]]:
         """The traits that can share a pass on all the threads."""
@@ -352,3 +392,9 @@ def _fitted(trait: Trait) -> LinearModel | LogisticModel | InputError:
         return fit_null_model(trait)
     except InputError as error:
         return error
+
+
+def _with_todays_fields(journal: Journal, fields: list[str]) -> Iterator[tuple[str, slice, Floats]]:
+    for span, results in journal.replay(journal.keys):
+        for key, values in results.items():
+            yield key, span, as_declared(values, fields) if key.startswith("scan") else values

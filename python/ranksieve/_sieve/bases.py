@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ranksieve._gwas.scan.columns import normal_scores, places_of
 from ranksieve._types import Floats, Indices
 from ranksieve.numerics.least_squares import whitening
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 #: A candidate is tested on the first few, and a selected column is fitted with them all, so that
 #: what a test would leave of its effect can't lift its correlates.

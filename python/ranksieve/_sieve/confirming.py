@@ -8,7 +8,7 @@ import numpy as np
 from ranksieve._runtime import one_blas_thread
 from ranksieve._sieve.bases import Basis
 from ranksieve._sieve.model import Model
-from ranksieve._sieve.problem import SIEVE, Problem
+from ranksieve._sieve.problem import SIEVE, SieveProblem
 from ranksieve._sieve.sieve import sieve
 from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.prepare import prepare
@@ -23,7 +23,7 @@ def confirmed(
     A pick that holds one of the sieve's own columns has passed. The others are tested given each
     other and the sieve's terms, which stand for any cause that was not picked.
     """
-    problem = Problem.of(prepare(SIEVE, x, y, y_type=y_type, missing_values="none"))
+    problem = SieveProblem.of(prepare(SIEVE, x, y, y_type=y_type, missing_values="none"))
     found = sieve(x, y, alpha=alpha, y_type=y_type, missing_values="none")
     passed = [unit for unit, columns in picks.items() if np.isin(columns, found.indices).any()]
     doubtful = {unit: _basis(problem, picks[unit]) for unit in picks.keys() - set(passed)}
@@ -54,7 +54,7 @@ def confirmed(
     return sorted([*passed, *doubtful])
 
 
-def _basis(problem: Problem, columns: Indices) -> Basis:
+def _basis(problem: SieveProblem, columns: Indices) -> Basis:
     """A group's is that of its first principal component."""
     if len(columns) == 1:
         return problem.basis(int(columns[0]))

@@ -20,7 +20,7 @@ _MOST_TESTED = 256
 
 
 @dataclass(frozen=True)
-class Sample:
+class Weighting:
     """How the rows count."""
 
     #: The roots of their weights, whose mean is 1.
@@ -49,10 +49,10 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class LeastSquares:
     """Orthonormal columns, less a part of their span, and what they leave of the responses."""
 
-    sample: Sample
+    sample: Weighting
     chunks: Sequence[Floats]
     without: Floats
     residuals: Floats
@@ -65,7 +65,7 @@ class Fit:
             left -= columns @ chunk.T @ chunk
         return left + columns @ self.without.T @ self.without if len(self.without) else left
 
-    def plus(self, columns: Floats) -> "Fit":
+    def plus(self, columns: Floats) -> "LeastSquares":
         weighted = columns * self.sample.roots
         products = (left := self.left_of(weighted)) @ left.T
         mix, is_kept = whitening(products, _REDUNDANT * (squares := _squares(weighted)))
@@ -74,7 +74,7 @@ class Fit:
             added = orthonormal_rows(self.left_of(added))
         residuals = self.residuals - self.residuals @ added.T @ added
         share = self.share_taken + self.sample.share_taken(added)
-        return Fit(self.sample, [*self.chunks, added], self.without, residuals, share)
+        return LeastSquares(self.sample, [*self.chunks, added], self.without, residuals, share)
 
     @cached_property
     def whitened(self) -> Floats:
@@ -123,9 +123,9 @@ def _squares(rows: Floats) -> Floats:
 class Model:
     """Each part is some columns under a key. A constant comes first."""
 
-    def __init__(self, sample: Sample, responses: Floats) -> None:
+    def __init__(self, sample: Weighting, responses: Floats) -> None:
         self.sample, self.responses = sample, responses * sample.roots
-        self.fit = Fit(sample, [], responses[:0], self.responses, 0)
+        self.fit = LeastSquares(sample, [], responses[:0], self.responses, 0)
         #: By part: its columns' products with the orthonormal ones, up to its own.
         self.parts: dict[Hashable, Floats] = {}
         self.add("constant", np.ones((1, responses.shape[1])))
@@ -145,7 +145,9 @@ class Model:
         *chunks, added = grown.chunks
         joins = bool(chunks) and len(chunks[-1]) < _ROWS_PER_CHUNK
         chunks = [*chunks[:-1], np.vstack([chunks[-1], added])] if joins else [*chunks, added]
-        self.fit = Fit(self.sample, chunks, grown.without, grown.residuals, grown.share_taken)
+        self.fit = LeastSquares(
+            self.sample, chunks, grown.without, grown.residuals, grown.share_taken
+        )
         self.parts[key] = self._coordinates(columns * self.sample.roots)
         return added
 
@@ -158,7 +160,7 @@ class Model:
             [np.pad(self.parts[k], [(0, 0), (0, width - self.parts[k].shape[1])]) for k in keys]
         )
 
-    def without(self, keys: Collection[Hashable]) -> Fit:
+    def without(self, keys: Collection[Hashable]) -> LeastSquares:
         """The fit of the other parts. The work is on coordinates, and not on the rows."""
         others, own = (
             self._stacked([k for k in self.parts if k not in keys]),
@@ -174,7 +176,7 @@ class Model:
         freed = np.sum([part @ chunk for part, chunk in pieces], axis=0)
         residuals = self.fit.residuals + self.responses @ freed.T @ freed
         share = self.fit.share_taken - self.sample.share_taken(freed)
-        return Fit(self.sample, self.fit.chunks, freed, residuals, share)
+        return LeastSquares(self.sample, self.fit.chunks, freed, residuals, share)
 
     def coefficients(self) -> dict[Hashable, Floats]:
         """By part: a row for each response, and a column for each of its own."""

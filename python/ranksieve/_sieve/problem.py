@@ -6,24 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._checks import InputError, counted
-from ranksieve._gwas.scan.columns import normal_scores, places_of
-from ranksieve._gwas.traits import MOST_CLASSES
 from ranksieve._sieve.bases import N_FITTED, Basis, pooled_levels
-from ranksieve._sieve.model import Sample
+from ranksieve._sieve.model import Weighting
 from ranksieve._types import Floats, Rows
 from ranksieve.data.column import one_hot
 from ranksieve.data.covariates import MOST_COLUMNS
 from ranksieve.data.prepare import Method, Prepared
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import values_of
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 SIEVE = Method("the sieve")
 FEWEST_ROWS = 8
 _PAIRS_SHARE = 0.3
 
+# A response may have a class for every ten rows, within these bounds.
+_ROWS_PER_CLASS = 10
+_MOST_CLASSES = 50, 200
+
 
 @dataclass(frozen=True)
-class Rules:
+class SieveSettings:
     alpha: float
     control: str
     pairs: bool
@@ -37,10 +40,10 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Problem:
+class SieveProblem:
     source: ColumnSource
     rows: Rows
-    sample: Sample
+    sample: Weighting
     #: y's normal scores, or an indicator for each class.
     responses: Floats
     classes: list[str]
@@ -49,7 +52,7 @@ class Problem:
     given: list[Basis]
 
     @classmethod
-    def of(cls, prepared: Prepared) -> "Problem":
+    def of(cls, prepared: Prepared) -> "SieveProblem":
         (response,), rows = prepared.responses, prepared.rows
         if len(rows) < FEWEST_ROWS:
             raise InputError(
@@ -62,7 +65,7 @@ class Problem:
                 f"y is constant: it has one class or value, {response.column.labels(levels)[0]}"
             )
         classes, measured = response.column.labels(levels) if response.nominal else [], None
-        if len(classes) > max(MOST_CLASSES, min(len(rows) // 10, 4 * MOST_CLASSES)):
+        if len(classes) > np.clip(len(rows) // _ROWS_PER_CLASS, *_MOST_CLASSES):
             raise InputError(
                 f"y has {len(classes):,} classes in {len(rows):,} rows, which is too many; merge "
                 "them, or give numbers"
@@ -74,7 +77,7 @@ class Problem:
             responses = one_hot(values)[len(levels) == 2 :]
         weights = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
         weights = weights / weights.max()
-        sample = Sample(np.sqrt(weights / weights.mean()), prepared.groups)
+        sample = Weighting(np.sqrt(weights / weights.mean()), prepared.groups)
         return cls(prepared.source, rows, sample, responses, classes, measured, _given(prepared))
 
     def basis(self, column: int) -> Basis:

@@ -1,6 +1,5 @@
 """What the sieve found, with the fitted shape of each selected column and pair."""
 
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,17 +8,35 @@ import numpy as np
 
 from ranksieve._checks import counted
 from ranksieve._sieve.bases import N_IN_PAIRS, Basis
-from ranksieve._sieve.search import Search, columns_in
+from ranksieve._sieve.search import STOP_REASONS, SieveSearch, columns_in
 from ranksieve._types import Floats, Indices
 from ranksieve.data.column import DATES
-from ranksieve.io.result_tables import Logarithms, aligned_table
+from ranksieve.io.result_tables import Logarithms, ResultTable, Row, ValueKind
 from ranksieve.plots.selection import Axis, Shape, Surface, shapes_figure
+from ranksieve.results import Selection
 
 _COLUMNS_DRAWN, _PAIRS_DRAWN = 24, 8
+_OF_A_TERM: dict[str, ValueKind] = {
+    "term": "text",
+    "names": "list",
+    "indices": "list",
+    "p_value": "p",
+    "share": "score",
+    "equivalents": "list",
+}
+_OF_A_COLUMN: dict[str, ValueKind] = {
+    "name": "text",
+    "index": "count",
+    "score": "score",
+    "gain": "score",
+    "p_value": "p",
+    "equivalents": "list",
+    "term": "text",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SieveResult:
+class SieveResult(Selection):
     """The selected columns, and the terms that brought them in.
 
     Attributes
@@ -63,38 +80,45 @@ class SieveResult:
     def p_values(self) -> Floats:
         return Logarithms(self.log_p_values).probabilities()
 
-    def records(self) -> list[dict[str, Any]]:
-        """One plain dictionary per term."""
-        place_of = {column: k for k, column in enumerate(self.indices.tolist())}
-        return [
+    def table(self) -> ResultTable:
+        """Return a row for each term."""
+        name_of = dict(zip(self.indices.tolist(), self.names, strict=True))
+        equivalents = dict(zip(self.indices.tolist(), self.equivalent_names, strict=True))
+        rows = [
             {
-                "term": " x ".join(self.names[place_of[c]] for c in term),
-                "names": [self.names[place_of[c]] for c in term],
+                "term": " x ".join(name_of[column] for column in term),
+                "names": [name_of[column] for column in term],
                 "indices": list(term),
-                "p_value": p,
+                "p_value": log_p,
                 "share": share,
-                "equivalents": [name for c in term for name in self.equivalent_names[place_of[c]]],
+                "equivalents": [name for column in term for name in equivalents[column]],
             }
-            for term, p, share in zip(
-                self.terms, self.p_values.tolist(), self.shares.tolist(), strict=True
+            for term, log_p, share in zip(
+                self.terms, self.log_p_values.tolist(), self.shares.tolist(), strict=True
             )
         ]
+        return ResultTable(_OF_A_TERM, rows)
 
-    def to_frame(self) -> Any:
-        """A row for each term."""
-        import pandas as pd
+    def by_column(self) -> ResultTable:
+        """Return a row for each selected column, with the figures of the term that brought it."""
+        equivalents = dict(zip(self.indices.tolist(), self.equivalent_names, strict=True))
+        rows: dict[int, Row] = {}
+        explained = 0.0
+        for term in self.table().rows:
+            explained += term["share"]
+            for name, index in zip(term["names"], term["indices"], strict=True):
+                own = {"name": name, "index": index, "equivalents": equivalents[index]}
+                rows.setdefault(index, term | own | {"score": explained, "gain": term["share"]})
+        return ResultTable(_OF_A_COLUMN, [*rows.values()])
 
-        keys = ["term", "names", "indices", "p_value", "share", "equivalents"]
-        return pd.DataFrame(self.records(), columns=keys)
+    def _shown(self) -> ResultTable:
+        return self.table().only(["term", "p_value", "share", "equivalents"])
 
-    def to_text(self) -> str:
-        """An aligned table of the terms."""
-        shown = [
-            {"term": row["term"], "p_value": Logarithms(np.array(log_p))}
-            | {key: row[key] for key in ("share", "equivalents")}
-            for row, log_p in zip(self.records(), self.log_p_values, strict=True)
-        ]
-        return aligned_table(shown) if shown else "No feature was selected."
+    def _footer(self) -> str:
+        return f"Stopped ({self.stop_reason}): {STOP_REASONS[self.stop_reason]}."
+
+    def _json_fields(self) -> dict[str, Any]:
+        return {"stop_reason": self.stop_reason, "terms": self.records()}
 
     def plot(self) -> Any:
         """A matplotlib figure: the fitted shape of the first 24 columns, on one scale, and a heat
@@ -102,17 +126,9 @@ class SieveResult:
         drawn = self._shapes[:_COLUMNS_DRAWN], self._surfaces[:_PAIRS_DRAWN]
         return shapes_figure(*drawn, self._scale, self._classes)
 
-    def _summary(self) -> str:
-        features, samples = counted(self.n_features, "feature"), counted(self.n_samples, "sample")
-        return f"{len(self.indices):,} of {features}, from {samples}"
-
     def __repr__(self) -> str:
-        return f"{self._summary()}\n{self.to_text()}"
-
-    def _repr_html_(self) -> str:
-        frame = self.to_frame().drop(columns=["names", "indices"])
-        shown = frame.assign(equivalents=frame["equivalents"].map(", ".join))
-        return f"<p>{html.escape(self._summary())}</p>{shown.to_html(float_format='{:.3g}'.format)}"
+        features, samples = counted(self.n_features, "feature"), counted(self.n_samples, "sample")
+        return f"{len(self.indices):,} of {features}, from {samples}\n{self.to_text()}"
 
 
 _POINTS, _CELLS, _MOST_LEVELS = 41, 7, 12
@@ -120,7 +136,7 @@ _POINTS, _CELLS, _MOST_LEVELS = 41, 7, 12
 
 @dataclass(frozen=True)
 class Shapes:
-    search: Search
+    search: SieveSearch
 
     def __call__(self) -> tuple[list[Shape], list[Surface]]:
         search, shapes, surfaces = self.search, [], []

@@ -17,9 +17,9 @@ from ranksieve._checks import notice
 from ranksieve._runtime import in_threads
 from ranksieve._sieve.bases import N_TESTED, Basis
 from ranksieve._sieve.bins import Bins, normal_deviates
-from ranksieve._sieve.model import Fit, Model
+from ranksieve._sieve.model import LeastSquares, Model
 from ranksieve._sieve.pair_scan import MOST_PAIRED, PairScan
-from ranksieve._sieve.problem import Problem, Rules
+from ranksieve._sieve.problem import SieveProblem, SieveSettings
 from ranksieve._types import Floats, Indices
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
@@ -55,11 +55,11 @@ def columns_in(found: Sequence[Found]) -> list[int]:
     return list(dict.fromkeys(column for each in found for column in each.term))
 
 
-class Search:
+class SieveSearch:
     def __init__(
         self,
-        problem: Problem,
-        rules: Rules,
+        problem: SieveProblem,
+        rules: SieveSettings,
         executor: Executor,
         plan: Plan,
         require_room: Callable[[int], object],
@@ -219,7 +219,7 @@ class Search:
         names = self.problem.source.names
         return float(f"{found.log_p:.8g}"), sizes, names and sorted(names[c] for c in found.term)
 
-    def tests(self, fit: Fit, terms: Sequence[Term]) -> list[float]:
+    def tests(self, fit: LeastSquares, terms: Sequence[Term]) -> list[float]:
         bases = [list(map(self.basis, term)) for term in terms]
         if terms and len(terms[0]) == 1:
             some = (bases[k : k + AT_ONCE] for k in range(0, len(bases), AT_ONCE))
@@ -235,7 +235,7 @@ class Search:
             for term, both in zip(terms, bases, strict=True)
         ]
 
-    def _with_members(self, fit: Fit, term: Term) -> Fit:
+    def _with_members(self, fit: LeastSquares, term: Term) -> LeastSquares:
         new = [self.basis(c).fitted() for c in term if (c,) not in self.model.parts]
         return fit.plus(np.vstack(new)) if new else fit
 
@@ -255,7 +255,7 @@ _DOUBTFUL = math.log(1e4)
 class Review:
     """Parts that are dropped stay in the search's model until a round is over."""
 
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: SieveSearch) -> None:
         self.search, self.kept, self._dropped = search, list(search.found), set[Term]()
         self.columns = columns_in(self.kept)
 

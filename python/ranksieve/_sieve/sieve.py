@@ -13,9 +13,9 @@ from ranksieve._sieve.bases import N_TESTED
 from ranksieve._sieve.bins import HELD_BYTES
 from ranksieve._sieve.model import Model
 from ranksieve._sieve.pair_scan import MOST_PAIRED, MOST_SHORTLISTED
-from ranksieve._sieve.problem import SIEVE, Problem, Rules
+from ranksieve._sieve.problem import SIEVE, SieveProblem, SieveSettings
 from ranksieve._sieve.result import Shapes, SieveResult
-from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Review, Search, columns_in
+from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Review, SieveSearch, columns_in
 from ranksieve._types import Floats
 from ranksieve.data.prepare import prepare
 from ranksieve.execution.blocks import Execution, executing
@@ -95,7 +95,7 @@ def sieve(
     >>> sieve(X, y, alpha=0.01).terms
     [(4,), (10, 20)]
     """
-    rules = Rules(
+    rules = SieveSettings(
         check_number("alpha", alpha, above=0, below=1),
         check_choice("control", control, ("fdr", "fwer")),
         check_flag("pairs", pairs),
@@ -115,7 +115,7 @@ def sieve(
         numeric=numeric,
         memory=execution.budget,
     )
-    problem = Problem.of(prepared)
+    problem = SieveProblem.of(prepared)
     source = problem.source
     with one_blas_thread(), executing(execution) as executor:
         # Blocks leave the model most of what is spare.
@@ -123,7 +123,7 @@ def sieve(
         plan = executor.plan(
             source, _needs(problem, rules, 0, max(executor.spare(source, needs), 0) * 0.8)
         )
-        search = Search(
+        search = SieveSearch(
             problem,
             rules,
             executor,
@@ -141,7 +141,9 @@ def sieve(
         return _result(search, stop_reason)
 
 
-def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float = 0) -> Needs:
+def _needs(
+    problem: SieveProblem, rules: SieveSettings, n_model_columns: int, beside: float = 0
+) -> Needs:
     n, p, n_responses = (
         len(problem.rows),
         problem.source.n_features,
@@ -164,7 +166,7 @@ def _needs(problem: Problem, rules: Rules, n_model_columns: int, beside: float =
     return Needs(job, shared, per_thread)
 
 
-def _result(search: Search, stop_reason: str) -> SieveResult:
+def _result(search: SieveSearch, stop_reason: str) -> SieveResult:
     problem, selected = search.problem, columns_in(search.found)
     source, classes = problem.source, problem.classes
     scores = _core.log_two_sided(np.maximum(search.deviates, 0)) / -math.log(10)
@@ -202,14 +204,14 @@ def _result(search: Search, stop_reason: str) -> SieveResult:
     )
 
 
-def _share_alone(search: Search, column: int) -> float:
+def _share_alone(search: SieveSearch, column: int) -> float:
     model = Model(search.problem.sample, search.problem.responses)
     before = model.left
     model.add(column, search.basis(column).fitted())
     return 1 - model.left / before
 
 
-def _near_copies(search: Search, selected: list[int]) -> list[list[int]]:
+def _near_copies(search: SieveSearch, selected: list[int]) -> list[list[int]]:
     """A factor's are the factors with its own levels, under any names."""
     copies, bins = [], search.bins
     for first in range(0, len(selected), 4):

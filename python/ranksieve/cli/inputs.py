@@ -10,7 +10,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, check_choice
 from ranksieve._gwas.scan.scan import passing
-from ranksieve.cli.options import Common, Input, Subset, names_in
+from ranksieve.cli.options import Common, InputOptions, Subset, names_in
 from ranksieve.cli.output import check_destinations
 from ranksieve.data.memory import as_column
 from ranksieve.data.responses import Y_TYPES, named_columns
@@ -21,7 +21,7 @@ from ranksieve.io.dataset import Dataset, read
 
 
 def read_input(
-    inputs: Input,
+    inputs: InputOptions,
     target: list[str] | None,
     given: list[str] | None,
     subset: Subset,

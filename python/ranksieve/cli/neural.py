@@ -1,6 +1,8 @@
 """The commands that train a network. torch is imported only once one of them runs."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -14,8 +16,9 @@ from ranksieve._runtime import thread_count
 from ranksieve._types import Floats, Indices
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened
-from ranksieve.cli.output import Outcome, deliver
+from ranksieve.cli.output import deliver
 from ranksieve.io.dataset import Dataset
+from ranksieve.results import Ranking, best_first
 
 
 def diffoci_command(
@@ -44,13 +47,13 @@ def diffoci_command(
         learning_rate=learning_rate,
         device=device,
     )
-    with opened(common, given) as data:
+    with _torch_threads(common), opened(common, given) as data:
         selector = ranksieve.DifFOCISelector(**settings).fit(data, data.y)
-    outcome = _outcome(data, selector, selector.weights_, "The score is the column's weight.")
+    note, plot = "The score is the column's weight.", None
     if selector.weight_decay == "auto":
-        footer = f"{outcome.footer} The weight decay chosen was {selector.weight_decay_:g}."
-        outcome = replace(outcome, footer=footer, figure=selector.plot)
-    deliver(outcome, data, common)
+        note += f" The weight decay chosen was {selector.weight_decay_:g}."
+        plot = selector.plot
+    deliver(_ranking(data, selector, selector.weights_, note), data, common, plot)
 
 
 def _decay(text: str | None) -> float | str | None:
@@ -95,34 +98,34 @@ def mirror_command(
         learning_rate=learning_rate,
         device=device,
     )
-    with opened(common) as data:
+    with _torch_threads(common), opened(common) as data:
         selector = ranksieve.MirrorSelector(**settings).fit(data, data.y)
     score = "mirror statistic" if selector.n_splits == 1 else "inclusion rate"
-    footer = f"The score is the {score}; the target false discovery rate is {selector.alpha:g}."
-    outcome = _outcome(data, selector, selector.statistics_, footer)
-    deliver(_by_group(outcome, selector.groups_) if groups else outcome, data, common)
+    note = f"The score is the {score}; the target false discovery rate is {selector.alpha:g}."
+    ranking = _ranking(data, selector, selector.statistics_, note)
+    deliver(_by_group(ranking, selector.groups_) if groups else ranking, data, common)
 
 
-def _by_group(outcome: Outcome, labels: Indices) -> Outcome:
-    """Each group's members together, under a number that counts from the strongest group."""
-    numbers: dict[int, int] = {}
-    entries = [
-        entry | {"group": numbers.setdefault(labels[entry["index"]], len(numbers) + 1)}
-        for entry in outcome.selected
-    ]
+def _by_group(ranking: Ranking, labels: Indices) -> Ranking:
+    """Put each group's members together, under a number that counts from the strongest group."""
+    own = labels[ranking.indices].tolist()
+    number_of = {label: number for number, label in enumerate(dict.fromkeys(own), 1)}
+    numbers = np.array([number_of[label] for label in own], np.int64)
+    order = np.argsort(numbers, kind="stable")
     return replace(
-        outcome,
-        selected=sorted(entries, key=lambda entry: entry["group"]),
-        keys=(*outcome.keys, "group"),
-        footer=f"Selected {len(numbers):,} of {counted(len(set(labels)), 'group')}. "
-        f"{outcome.footer} Both apply to groups, not to their members.",
+        ranking,
+        indices=ranking.indices[order],
+        names=[ranking.names[place] for place in order],
+        groups=numbers[order],
+        note=f"Selected {len(number_of):,} of {counted(len(set(labels)), 'group')}. "
+        f"{ranking.note} Both apply to groups, not to their members.",
     )
 
 
 def concrete_command(
     common: options.Common,
     n_features: Annotated[
-        int, Option("--max-features", "--n-features", "-k", help="How many to select.", metavar="K")
+        int, Option("--n-features", "-k", help="How many to select.", metavar="K")
     ] = 10,
     refine: Annotated[bool, Option("--refine", help="Exchange columns after training.")] = False,
     loss: Annotated[str | None, Option(help="For reconstruction: mse or bce.")] = None,
@@ -143,18 +146,20 @@ def concrete_command(
     )
     is_supervised = bool(common.target or common.pheno)
     # Only numbers can be rebuilt.
-    with opened(replace(common, text=common.text and is_supervised)) as data:
+    with (
+        _torch_threads(common),
+        opened(replace(common, text=common.text and is_supervised)) as data,
+    ):
         y = data.y if is_supervised else None
         selector = ranksieve.ConcreteSelector(n_features, **settings).fit(data, y)
-    footer = f"The score is the choice's probability after {selector.convergence_.steps:,} steps."
+    note = f"The score is the choice's probability after {selector.convergence_.steps:,} steps."
     if refine:
-        footer += f" Refining exchanged {counted(selector.n_exchanged_, 'column')}."
-    deliver(_outcome(data, selector, selector.probabilities_, footer), data, common)
+        note += f" Refining exchanged {counted(selector.n_exchanged_, 'column')}."
+    deliver(_ranking(data, selector, selector.probabilities_, note), data, common)
 
 
 def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
     """An estimator's parameters. Those that the user left out keep the estimator's defaults."""
-    require("torch").set_num_threads(thread_count(common.threads))
     return {
         "missing": common.missing,
         "y_type": common.y_type,
@@ -164,10 +169,18 @@ def _settings(common: options.Common, **own: Any) -> dict[str, Any]:
     }
 
 
-def _outcome(data: Dataset, selector: Any, scores: Floats, footer: str) -> Outcome:
-    selected = selector.get_support(indices=True)
-    entries = [
-        {"name": data.name_of(index), "index": index, "score": float(scores[index])}
-        for index in selected[np.argsort(-scores[selected], kind="stable")].tolist()
-    ]
-    return Outcome(selector.n_samples_, data.n_features, entries, footer=footer, all_scores=scores)
+@contextmanager
+def _torch_threads(common: options.Common) -> Iterator[None]:
+    torch = require("torch")
+    before = torch.get_num_threads()
+    torch.set_num_threads(thread_count(common.threads))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _ranking(data: Dataset, selector: Any, scores: Floats, note: str) -> Ranking:
+    best = best_first(scores, selector.get_support(indices=True))
+    names = list(map(data.name_of, best.tolist()))
+    return Ranking(best, names, scores, selector.n_samples_, note=note, variants=data.variants)

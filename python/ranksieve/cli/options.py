@@ -39,7 +39,7 @@ Json = Annotated[bool, flag("--json", "Print JSON, not a table.", "Output")]
 
 
 @dataclasses.dataclass(frozen=True)
-class Input:
+class InputOptions:
     data: Annotated[
         list[Path],
         Argument(
@@ -76,7 +76,7 @@ class Input:
 
 
 @dataclasses.dataclass(frozen=True)
-class Common(Input):
+class Common(InputOptions):
     """For the commands that select features for one response."""
 
     target: Annotated[

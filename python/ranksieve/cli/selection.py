@@ -5,26 +5,15 @@ import sys
 from dataclasses import replace
 from typing import Annotated
 
-import numpy as np
 from typer import Option
 
-from ranksieve._checks import counted, listing, look_up, notice, printable
-from ranksieve._foci.foci import foci
-from ranksieve._foci.result import STOP_REASONS, FOCIResult
-from ranksieve._runtime import thread_count
-from ranksieve._sieve.result import SieveResult
-from ranksieve._sieve.search import STOP_REASONS as SIEVE_STOPS
-from ranksieve._sieve.sieve import sieve
+import ranksieve
+from ranksieve._checks import counted, look_up, notice
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
-from ranksieve.cli.output import Outcome, deliver, notice_of_draws
-from ranksieve.data.prepare import prepare
+from ranksieve.cli.output import deliver
 from ranksieve.data.responses import warn_of_class_codes
-from ranksieve.dependence.problem import make_problem
-from ranksieve.dependence.step import within_budget
-from ranksieve.dependence.xi import XI, xi_p_values, xi_scores
 from ranksieve.execution.cluster import connected
-from ranksieve.execution.progress import Progress, reporting
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "rank": "rank", "none": None}
 
@@ -69,7 +58,7 @@ def foci_command(
         y = data.traits if len(data.targets) > 1 else data.y
         warn_of_class_codes(y, "ordered" if data.has_ordered_y else common.y_type)
         data = filtered(data, y, subset, common.threads, memory)
-        result = foci(
+        result = ranksieve.foci(
             data,
             y,
             groups=groups and data.column(groups, as_labels=True),
@@ -92,29 +81,17 @@ def foci_command(
             client=client,
             device=device,
         )
-    notice_of_draws(result.n_filled, common.seed)
+    if result.n_filled:
+        notice(
+            f"filled {counted(result.n_filled, 'missing value')} by draws with seed {common.seed}"
+        )
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
     if alpha is None and stop:
         notice(
             "this stop is uncalibrated and tends to add noise features; --alpha 0.05 calibrates it"
         )
-    deliver(outcome_of(result), data, common)
-
-
-def outcome_of(result: FOCIResult) -> Outcome:
-    footer = f"Stopped ({result.stop_reason}): {STOP_REASONS[result.stop_reason]}."
-    if result.pruned:
-        footer += f" Pruned as redundant: {printable(listing(result.pruned, 20))}."
-    return Outcome(
-        result.n_samples,
-        result.n_features,
-        result.records(),
-        result.stop_reason,
-        footer,
-        result.record_keys,
-        result.plot,
-    )
+    deliver(result, data, common)
 
 
 def sieve_command(
@@ -141,7 +118,7 @@ def sieve_command(
     with opened(common, given, subset) as data:
         warn_of_class_codes(data.y, "ordered" if data.has_ordered_y else common.y_type)
         data = filtered(data, data.y, subset, common.threads, memory)
-        result = sieve(
+        result = ranksieve.sieve(
             data,
             data.y,
             missing=common.missing,
@@ -157,30 +134,7 @@ def sieve_command(
             progress=sys.stderr.isatty(),
             device=device,
         )
-    deliver(sieve_outcome(result), data, common)
-
-
-def sieve_outcome(result: SieveResult) -> Outcome:
-    """A column has the figures of the term that brought it in."""
-    terms, selected, explained = result.records(), dict[int, dict[str, object]](), 0.0
-    equivalents = dict(zip(result.indices.tolist(), result.equivalent_names, strict=True))
-    for term in terms:
-        explained += term["share"]
-        for name, index in zip(term["names"], term["indices"], strict=True):
-            entry = {"name": name, "index": index, "score": explained, "gain": term["share"]}
-            entry |= {"p_value": term["p_value"], "equivalents": equivalents[index]}
-            selected.setdefault(index, entry | {"term": term["term"]})
-    return Outcome(
-        result.n_samples,
-        result.n_features,
-        [*selected.values()],
-        result.stop_reason,
-        f"Stopped ({result.stop_reason}): {SIEVE_STOPS[result.stop_reason]}.",
-        ("name", "index", "score", "gain", "p_value", "equivalents", "term"),
-        result.plot,
-        more={"terms": terms},
-        table=result.to_text(),
-    )
+    deliver(result, data, common)
 
 
 def xi_command(
@@ -190,25 +144,17 @@ def xi_command(
     memory: options.Memory = None,
 ) -> None:
     """Score every column on its own with Chatterjee's xi, best first."""
-    with opened(common) as dataset:
-        warn_of_class_codes(dataset.y, "ordered" if dataset.has_ordered_y else common.y_type)
-        method = replace(XI, x_role="X", is_formula=False)
-        missing = "draw" if common.missing == "auto" else common.missing
-        prepared = prepare(method, dataset, dataset.y, missing=missing)
-        problem = make_problem(prepared, ties=ties, random_state=common.seed)
-        problem.require_varying_y()
-        problem, plan = within_budget(problem, memory, thread_count(common.threads))
-        with reporting(sys.stderr.isatty()) as report:
-            found = xi_scores(
-                problem, plan.n_threads, lambda done: report(Progress(1, done, dataset.n_features))
-            )
-    scores = found.scores
-    notice_of_draws(found.n_filled, common.seed)
-    best = np.argsort(-scores, kind="stable")[:max_features]
-    p_values = xi_p_values(scores[best], found.traces[best], problem.response)
-    entries = [
-        {"name": dataset.name_of(i), "index": i, "score": float(scores[i]), "p_value": p_value}
-        for i, p_value in zip(best.tolist(), p_values.tolist(), strict=True)
-    ]
-    shape = problem.features.n_samples, dataset.n_features
-    deliver(Outcome(*shape, entries, keys=tuple(entries[0]), all_scores=scores), dataset, common)
+    with opened(common) as data:
+        warn_of_class_codes(data.y, "ordered" if data.has_ordered_y else common.y_type)
+        result = ranksieve.xi_ranking(
+            data,
+            data.y,
+            max_features=max_features,
+            ties=ties,
+            missing="draw" if common.missing == "auto" else common.missing,
+            n_threads=common.threads,
+            random_state=common.seed,
+            progress=sys.stderr.isatty(),
+            memory=memory,
+        )
+    deliver(result, data, common)

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ranksieve._checks import InputError, printable
+from ranksieve._checks import InputError
 from ranksieve._extras import require
 from ranksieve._gwas.cis.cis import cis
-from ranksieve._gwas.cis.result import DISCOVERED_BELOW, CisStudy
+from ranksieve._gwas.cis.result import CisStudy
 from ranksieve._gwas.gwas import gwas
 from ranksieve._gwas.kinship.relatives import null_model_path
 from ranksieve._gwas.output.files import require_places_and_alleles
@@ -23,7 +23,6 @@ from ranksieve.cli.messages import show, transcript
 from ranksieve.cli.output import JSON_FORMAT, attempt
 from ranksieve.cli.study_files import StudyFiles
 from ranksieve.execution.cluster import connected
-from ranksieve.io.result_tables import aligned_table
 from ranksieve.io.writing import check_apart, write_atomically
 
 _filter = partial(options.in_panel, "Filters")
@@ -31,7 +30,7 @@ _of_relatives = partial(options.in_panel, "Relatives")
 
 
 def gwas_command(
-    inputs: options.Input,
+    inputs: options.InputOptions,
     subset: options.Subset,
     out: Annotated[
         str, options.output("Files are named PREFIX.TRAIT.scan.tsv, and so on.", "PREFIX")
@@ -152,15 +151,12 @@ def _to_json(studies: list[Study]) -> str:
 
 
 def to_text(study: Study, with_loci: bool = True) -> str:
-    parts = [printable(study.summary()), *([study.loci_text()] if with_loci else [])]
+    parts = [study.report() if with_loci else study.summary()]
     return "\n\n".join(parts if study.pair_threshold is None else [*parts, study.pairs_text()])
 
 
-_MOST_SHOWN = 20
-
-
 def cis_command(
-    inputs: options.Input,
+    inputs: options.InputOptions,
     subset: options.Subset,
     out: Annotated[str, options.output("Files are named PREFIX.cis.tsv, and so on.", "PREFIX")],
     positions: Annotated[
@@ -207,16 +203,10 @@ def cis_command(
         problems: list[str] = []
         attempt(problems, write_atomically, table, study.traits_tsv())
         attempt(problems, study.save_tests, tests)
-        attempt(problems, show, _cis_json(study) if as_json else _cis_text(study))
+        attempt(problems, show, _cis_json(study) if as_json else study.report())
         if problems:
             raise InputError("; ".join(problems))
 
 
 def _cis_json(study: CisStudy) -> str:
     return json.dumps({"format": JSON_FORMAT, "traits": study.records()}, allow_nan=False)
-
-
-def _cis_text(study: CisStudy) -> str:
-    found = [row for row in study.records() if (row["q_value"] or 1) < DISCOVERED_BELOW]
-    best = sorted(found, key=lambda row: row["p_trait"])[:_MOST_SHOWN]
-    return study.summary() + (f"\n\n{aligned_table(best)}" if best else "")

@@ -10,18 +10,13 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
-from ranksieve import _core, recipes, simulate
+import ranksieve
+from ranksieve import _core, recipes
 from ranksieve._checks import check_choice
 from ranksieve._extras import require
-from ranksieve._foci.foci import foci
-from ranksieve._gwas.gwas import gwas
 from ranksieve._runtime import cuda_module, instruction_sets, thread_count, wants_cuda_kernels
-from ranksieve._sieve.sieve import sieve
-from ranksieve.cli.output import Outcome
-from ranksieve.cli.selection import outcome_of
-from ranksieve.cli.selection import sieve_outcome as of_the_sieve
-from ranksieve.cli.studies import to_text
 from ranksieve.data.memory import ArraySource
+from ranksieve.results import Result
 
 
 def info_command(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
@@ -51,7 +46,7 @@ def recipes_command(
         list[str] | None, Argument(help="Its options; --help lists them.", metavar="[OPTIONS]...")
     ] = None,
 ) -> None:
-    """List the papers' experiments and our simulations, or run one."""
+    """List the papers' experiments, or run one."""
     from ranksieve.recipes._report import run  # kept out of the other commands' start-up
 
     summaries = recipes.summaries()
@@ -66,7 +61,7 @@ def recipes_command(
         if error.name == "torch":
             require("torch")
         raise
-    run(recipes.entry_point(module), arguments or [], f"ranksieve recipes {name}")
+    run(module.main, arguments or [], f"ranksieve recipes {name}")
 
 
 def demo_command() -> None:
@@ -79,19 +74,20 @@ def demo_command() -> None:
     print("1. The sieve, on y = x0 x1 + x0 - x2 + x3^2 + x4 x5 + noise. Of those six columns,")
     print("   only x0 and x2 are correlated with y, and x4 and x5 do nothing alone.")
     print("   The false discovery rate is set at 0.05, so a noise column may come last.\n")
-    _run(lambda: of_the_sieve(sieve(X, y + X[:, 3] ** 2 + X[:, 4] * X[:, 5], alpha=0.05)))
+    _run(lambda: ranksieve.sieve(X, y + X[:, 3] ** 2 + X[:, 4] * X[:, 5], alpha=0.05))
 
     cancer = load_breast_cancer()
     print("\n2. FOCI, on real data: Wisconsin breast tumours (bundled with scikit-learn).\n")
     features = ArraySource(cancer.data, cancer.feature_names.tolist())
     classes = cancer.target_names[cancer.target]
-    _run(lambda: outcome_of(foci(features, classes, neighbors="auto", alpha=0.05)))
+    _run(lambda: ranksieve.foci(features, classes, neighbors="auto", alpha=0.05))
     _study()
     print("\nOn your own data: ranksieve sieve table.csv --target NAME")
     print("or: ranksieve gwas cohort.bed --pheno traits.tsv --covar covariates.tsv --out study")
 
 
 def _study() -> None:
+    simulate = ranksieve.simulate
     rng = np.random.default_rng(0)
     people = simulate.simulate_people(rng, 4000)
     calls = simulate.common_genotypes(rng, people, 3000, linked=False)
@@ -99,13 +95,13 @@ def _study() -> None:
     print("\n3. A simulated cohort of three ancestries, with 12 covariates. The answer is")
     print("  ", ", ".join(f"x{column} ({kind})" for column, kind in truth.items()) + ".\n")
     start = time.perf_counter()
-    study = gwas(calls, y, covariates=people.covariates)
+    study = ranksieve.gwas(calls, y, covariates=people.covariates)
     seconds = time.perf_counter() - start
     n_linear = int((study.scan["p_value"][list(truth)] <= study.threshold).sum())
-    print(to_text(study))
+    print(study.report())
     print(f"\nIt took {seconds:.2f} s. A linear regression finds {n_linear} of the {len(truth)}.")
 
 
-def _run(select: Callable[[], Outcome]) -> None:
+def _run(select: Callable[[], Result]) -> None:
     start = time.perf_counter()
-    print(select().to_text(), f"It took {time.perf_counter() - start:.2f} s.")
+    print(select().report(), f"It took {time.perf_counter() - start:.2f} s.")

@@ -15,15 +15,26 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import check_count, warn
+from ranksieve._checks import check_count, counted, notice, warn
 from ranksieve._runtime import thread_count
 from ranksieve._types import Floats, Seed
-from ranksieve.data.prepare import Method
+from ranksieve.data.prepare import Method, prepare
 from ranksieve.dependence.permutations import Significance
 from ranksieve.dependence.points import count_filled
-from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem, RankedResponse, formula_problem
+from ranksieve.dependence.problem import (
+    SCORE_TOLERANCE,
+    Problem,
+    RankedResponse,
+    formula_problem,
+    make_problem,
+)
+from ranksieve.dependence.step import within_budget
+from ranksieve.execution.budget import Size, parse_size
+from ranksieve.execution.progress import Progress, Report, reporting
+from ranksieve.results import Ranking, best_first
 
 XI = Method("xi", x_role="x", covariates_role=None, is_formula=True)
+_RANKING = Method("xi", covariates_role=None)
 
 
 def xi(
@@ -85,6 +96,63 @@ def xi_test(
     else:
         p_values = xi_p_values(found.scores, found.traces, problem.response)
     return Significance(shaped_like_columns(x, found.scores), shaped_like_columns(x, p_values))
+
+
+def xi_ranking(
+    X: Any,
+    y: Any,
+    *,
+    max_features: int | None = None,
+    ties: str = "mean",
+    missing: str = "draw",
+    missing_values: Any = None,
+    y_type: str = "auto",
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+    progress: Report | bool | None = None,
+    memory: Size = None,
+) -> Ranking:
+    """Rank a table's columns by xi, each on its own, with the p-values of `xi_test`.
+
+    The table is prepared as for `foci`, whose arguments these are.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(500, 20))
+    >>> xi_ranking(X, np.cos(X[:, 3]), max_features=1).names
+    ['x3']
+    """
+    most = None if max_features is None else check_count("max_features", max_features)
+    prepared = prepare(
+        _RANKING,
+        X,
+        y,
+        y_type=y_type,
+        missing=missing,
+        missing_values=missing_values,
+        memory=None if memory is None else parse_size(memory),
+    )
+    problem = make_problem(prepared, ties=ties, random_state=random_state)
+    problem.require_varying_y()
+    problem, plan = within_budget(problem, memory, thread_count(n_threads))
+    source = prepared.source
+    with reporting(progress) as report:
+        found = xi_scores(
+            problem, plan.n_threads, lambda done: report(Progress(1, done, source.n_features))
+        )
+    if found.n_filled:
+        filled = counted(found.n_filled, "missing value")
+        notice(f"filled {filled} by draws with seed {random_state}")
+    best = best_first(found.scores, np.arange(source.n_features))[:most]
+    return Ranking(
+        best,
+        list(map(source.name_of, best.tolist())),
+        found.scores,
+        problem.features.n_samples,
+        xi_p_values(found.scores[best], found.traces[best], problem.response),
+        variants=source.variants,
+    )
 
 
 def shaped_like_columns(x: Any, per_column: Floats) -> Any:

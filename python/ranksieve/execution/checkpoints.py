@@ -8,6 +8,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +17,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, warn
 from ranksieve._types import Array, Floats
+from ranksieve.data.prepare import Prepared
 from ranksieve.data.source import ColumnSource
 from ranksieve.io.writing import check_writable, write_atomically
 
@@ -22,43 +25,106 @@ _DIGEST_BYTES = 4 << 20
 _REMEDY = "delete it or name another file"
 # The lengths of an entry's label and values, and their CRC-32.
 _ENTRY = struct.Struct("<IQI")
+Record = dict[str, Any]
+_OF_AN_OLDER_RELEASE = (
+    "An earlier release wrote it, so if nothing else has changed, a default has: CHANGELOG.md "
+    "names the options that restore them (--numeric, --missing draw, --no-text, --missing-value)"
+)
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """What a file holds, and the format in which it is written."""
+
+    command: str
+    format: int
+    #: A checkpoint is rewritten. Anything else is written once, and may then be read-only.
+    noun: str = "checkpoint"
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """What a run's results depend on. A saved file serves only a run with the same."""
+
+    settings: Mapping[str, Any]
+    #: These take a pass over the data, so they wait until the settings are known to agree.
+    digests: Callable[[], Mapping[str, str]]
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return {**self.settings, **self.digests()}
+
+
+def identity_of(
+    prepared: Prepared,
+    settings: Mapping[str, Any],
+    responses: Iterable[Array],
+    derived: Callable[[], dict[str, str]] = dict,
+    has_features: bool = True,
+) -> Identity:
+    """Identify a run by its prepared input and its settings.
+
+    `responses` are the numbers that the method made of y, and `derived` returns the digests of
+    what else it made. A null model leaves the features out, as it serves a job for each chromosome.
+    """
+    source, covariates = prepared.source, prepared.covariates
+
+    def digests() -> dict[str, str]:
+        found = {
+            "the choice of rows": digest(prepared.is_in, prepared.groups),
+            "y": digest(*responses),
+            "a covariate": digest(covariates, _factors_of(covariates)),
+        }
+        if has_features:
+            ploidy = None if source.variants is None else source.variants.ploidy
+            found["X"] = digest(source, _factors_of(source))
+            found["a sex or a ploidy"] = digest(source.sexes, ploidy)
+        return found | derived()
+
+    shape = {"n_samples": source.n_samples, "n_features": source.n_features}
+    return Identity({**shape, **settings} if has_features else settings, digests)
+
+
+def _factors_of(source: ColumnSource | None) -> Array | None:
+    return None if source is None else np.array(sorted(source.factors), np.int64)
+
+
+def text_bytes(texts: Iterable[str]) -> Array:
+    """Return some texts in a form that `digest` takes."""
+    return np.frombuffer("\0".join(texts).encode(), np.uint8)
 
 
 class CheckpointFile:
-    def __init__(self, path: Path, command: str, version: int, noun: str = "checkpoint") -> None:
-        """Any but a checkpoint is written once, so one that exists may be read-only."""
-        self.is_rewritten = noun == "checkpoint"
+    """Opens a checkpoint or a null model, and refuses one that belongs to another run."""
+
+    def __init__(
+        self, path: Path, kind: FileKind, identity: Identity, former: Callable[[Record], Identity]
+    ) -> None:
+        """`former` returns this run's identity as the format of an older record has it."""
+        self.path, self.kind = path, kind
+        self.is_rewritten = kind.noun == "checkpoint"
         if self.is_rewritten or not path.is_file():
             check_writable(path)
-        self.path, self.noun, self.version = path, noun, version
-        self.kind = f"ranksieve {command} {noun}"
-        self.identity: dict[str, Any] = {}
-
-    def load(
-        self,
-        options: dict[str, Any],
-        digests: Callable[[], dict[str, str]],
-        defaults: dict[str, Any] | None = None,
-    ) -> dict[str, Any] | None:
-        """The saved record, or None if the file doesn't exist yet. Refuses one of another run."""
-        saved = self._read() if self.path.exists() else None
-        if saved is not None:
-            saved["identity"] = (defaults or {}) | saved["identity"]
-        # The digests need a pass over the data, so anything cheaper is refused first.
-        self.require_same(saved, options, "{key} was {then}, not {now}")
-        self.require_same(saved, digests())
-        return saved
+        #: What the file holds before its entries, or None if it doesn't exist yet.
+        self.record = self._read() if path.exists() else None
+        if self.record is not None:
+            is_older = self.record["format"] < kind.format
+            self._require_same(self.record, former(self.record) if is_older else identity)
+        # Taken now, so that what is saved later describes the input as the run found it.
+        self.facts = identity.facts if self.is_rewritten or self.record is None else {}
 
     @property
-    def tag(self) -> str:
-        """Stands for the input and options."""
-        return _checksum(self.identity)[:16]
+    def _title(self) -> str:
+        return f"ranksieve {self.kind.command} {self.kind.noun}"
 
     def save(self, entries: Iterable[tuple[list[Any], Floats]] = (), **fields: Any) -> None:
-        record = {"kind": self.kind, "format": self.version, "identity": self.identity, **fields}
+        """Replace the file with one of today's format."""
+        record = {"kind": self._title, "format": self.kind.format, "identity": self.facts}
+        record |= fields
         sealed = json.dumps(record | {"checksum": _checksum(record)})
         after = (part for entry in entries for part in _packed(*entry))
         write_atomically(self.path, itertools.chain([f"{sealed}\n".encode()], after))
+        self.record = record
 
     def append(self, label: list[Any], values: Floats) -> int:
         """Add an array after the record, without rewriting what is there. Return its place."""
@@ -95,7 +161,7 @@ class CheckpointFile:
             verb = "read" if mode == "rb" else "write"
             raise InputError(f"can't {verb} {self.path}: {error.strerror}") from error
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> Record:
         with self._opened("rb") as file:
             text = b"{" + file.readline() if file.read(1) == b"{" else b"{}"
             if text.strip() == b"{":  # an editor has indented the record
@@ -104,33 +170,35 @@ class CheckpointFile:
             record = json.loads(text)
         except ValueError:
             record = {}
-        if record.get("kind") != self.kind:
+        if record.get("kind") != self._title:
             raise InputError(
-                f"{self.path} is damaged, or is not a ranksieve {self.noun} of this command; "
+                f"{self.path} is damaged, or is not a ranksieve {self.kind.noun} of this command; "
                 + _REMEDY
             )
-        if record.get("format") not in range(1, self.version + 1):
+        if record.get("format") not in range(1, self.kind.format + 1):
             raise InputError(
-                f"{self.path} has {self.noun} format {record.get('format')}, but this version "
-                f"reads format {self.version}; upgrade ranksieve"
+                f"{self.path} has {self.kind.noun} format {record.get('format')}, but this version "
+                f"reads format {self.kind.format}; upgrade ranksieve"
             )
         if record.pop("checksum", None) != _checksum(record):
             raise InputError(f"{self.path} is damaged, as its checksum is wrong; {_REMEDY}")
         return dict(record)
 
-    def require_same(
-        self,
-        saved: dict[str, Any] | None,
-        facts: dict[str, Any],
-        reason: str = "{key} has other values",
-    ) -> None:
-        self.identity |= facts
-        for key, now in facts.items():
-            if saved is not None and (then := saved["identity"].get(key)) != now:
-                raise InputError(
-                    f"the {self.noun} {self.path} is for other data or options: "
-                    f"{reason.format(key=key, then=then, now=now)}; {_REMEDY}"
-                )
+    def _require_same(self, record: Record, identity: Identity) -> None:
+        def refusal(reason: str) -> InputError:
+            hint = f". {_OF_AN_OLDER_RELEASE}" if record["format"] < self.kind.format else ""
+            return InputError(
+                f"the {self.kind.noun} {self.path} is for other data or options: {reason}; "
+                f"{_REMEDY}{hint}"
+            )
+
+        saved = record["identity"]
+        for key, now in identity.settings.items():
+            if saved.get(key) != now:
+                raise refusal(f"{key} was {saved.get(key)}, not {now}")
+        for key, now in identity.facts.items():
+            if saved.get(key) != now:
+                raise refusal(f"{key} has other values")
 
 
 @contextmanager
@@ -169,12 +237,17 @@ def _checksum(record: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
 
 
-def digest(*parts: Array | ColumnSource) -> str:
-    return str(hasher(*parts).hexdigest())
+def _tag(identity: dict[str, Any]) -> str:
+    return _checksum(identity)[:16]
+
+
+def digest(*parts: Array | ColumnSource | None) -> str:
+    """Return the SHA-256 of the parts that are not None."""
+    return str(hasher(*(part for part in parts if part is not None)).hexdigest())
 
 
 def hasher(*parts: Array | ColumnSource) -> Any:
-    """SHA-256 of the values, column by column."""
+    """Start a SHA-256 with the values, column by column."""
     state = hashlib.sha256()
     for part in parts:
         # Blocks of a fixed width, since a frame's block takes its type from the columns in it.
@@ -190,7 +263,9 @@ class Journal:
     """An entry's label is its input's tag, the key of what was computed, and a span of columns."""
 
     def __init__(self, file: CheckpointFile) -> None:
-        self._file, self._tag, self._has_failed = file, file.tag, False
+        assert file.record is not None
+        self._file, self._has_failed = file, False
+        self._tag = _tag(file.record["identity"])
         self._saved: dict[str, list[tuple[slice, int, int]]] = defaultdict(list)
         for (tag, key, start, stop), values, place in file.entries():
             if tag != self._tag:
@@ -205,7 +280,8 @@ class Journal:
         cls, file: CheckpointFile, entries: Iterable[tuple[str, slice, Floats]], **facts: object
     ) -> "Journal":
         """Replace the file with one that has these entries."""
-        file.save((([file.tag, key, s.start, s.stop], v) for key, s, v in entries), **facts)
+        tag = _tag(file.facts)
+        file.save((([tag, key, s.start, s.stop], v) for key, s, v in entries), **facts)
         return cls(file)
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve import _stored
 from ranksieve._arrow import from_numbers, from_texts, to_numbers, to_texts
 from ranksieve._checks import InputError, check_count
 from ranksieve._types import Array, Indices, Mask
@@ -152,8 +153,8 @@ class Variants:
 
         if "arrow" in state:
             self.table = pa.ipc.open_stream(state["arrow"]).read_next_batch()
-        else:  # format 1 was a NumPy array for each column, under its plural
-            self.table = Variants.of(**{key[:-1]: v for key, v in state.items()}).table
+        else:
+            self.table = Variants.of(**_stored.variant_columns(state)).table
 
 
 def _arrow(key: str, values: Any) -> Any:

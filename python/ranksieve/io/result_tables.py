@@ -1,9 +1,11 @@
-"""Results as tables: aligned for a terminal, or tab-separated for other tools."""
+"""Results as tables: records, frames, aligned text, and files for tools and for spreadsheets."""
 
+import csv
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,53 +13,148 @@ from ranksieve import _core
 from ranksieve._arrow import from_texts, text_layout, to_texts
 from ranksieve._checks import listing, printable
 from ranksieve._types import Array, Floats
-from ranksieve.io.writing import cell_for_tools
+from ranksieve.io.writing import cell_for_tools, changes_in_a_spreadsheet, starts_a_formula
 
 MISSING = "#NA"
-_TEXT_COLUMNS = {"name", "equivalents", "separates", "effect", "partner_of", "proxies"}
-_TEXT_COLUMNS |= {
-    "effect_allele",
-    "also",
-    "mode",
-    "flags",
-    "trait",
-    "name_1",
-    "name_2",
-    "test",
-    "term",
-}
 # No cell made only of these needs a guard.
 _ORDINARY = bytes(set(range(33, 127)) - set(b'=+-@"'))
 
 
-def is_absent(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
+#: A "p" is held as its natural logarithm. A "score" is shown to five places, and a "number" to
+#: three digits. A "place" is a chromosome's name, and a "list" holds names.
+ValueKind = Literal["text", "place", "list", "count", "score", "number", "p"]
+Row = dict[str, Any]
+_FLOATS = ("score", "number", "p")
 
 
-def _cell(key: str, value: Any) -> str:
-    if is_absent(value):
+@dataclass(frozen=True)
+class ResultTable:
+    """Rows under declared columns. A row may lack a value, or have others that go unused."""
+
+    kinds: Mapping[str, ValueKind]
+    rows: Sequence[Row]
+
+    @classmethod
+    def of_columns(cls, columns: Iterable[tuple[str, ValueKind, Any]]) -> "ResultTable":
+        """Make a table from each column's name, kind and values."""
+        kinds: dict[str, ValueKind] = {}
+        values = []
+        for name, kind, own in columns:
+            kinds[name] = kind
+            values.append(own.tolist() if isinstance(own, np.ndarray) else own)
+        rows = [dict(zip(kinds, row, strict=True)) for row in zip(*values, strict=True)]
+        return cls(kinds, rows)
+
+    def only(self, names: Iterable[str]) -> "ResultTable":
+        """Return these of the columns."""
+        return ResultTable({name: self.kinds[name] for name in names}, self.rows)
+
+    def _values(self, name: str) -> list[Any]:
+        """Return a column, with None for what is missing."""
+        values = (row.get(name) for row in self.rows)
+        return [None if isinstance(v, float) and math.isnan(v) else v for v in values]
+
+    def _by_row(self, convert: Callable[[Any, ValueKind], Any], absent: Any) -> list[list[Any]]:
+        columns = [
+            [absent if value is None else convert(value, kind) for value in self._values(name)]
+            for name, kind in self.kinds.items()
+        ]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def records(self) -> list[Row]:
+        """Return a dictionary for each row, with None for what is missing."""
+        return [dict(zip(self.kinds, row, strict=True)) for row in self._by_row(_unlogged, None)]
+
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self._by_row(_unlogged, None), columns=[*self.kinds])
+        types: dict[str, type] = {k: float for k, kind in self.kinds.items() if kind in _FLOATS}
+        return frame.astype(types | {name: np.int64 for name in self.kinds if name == "index"})
+
+    def _shown_columns(self) -> dict[str, list[str]]:
+        """Return the columns that have something to show, as text."""
+        shown = {
+            name: [_shown(value, kind) for value in self._values(name)]
+            for name, kind in self.kinds.items()
+        }
+        numbers = [str(number) for number in range(1, len(self.rows) + 1)]
+        return {name: cells for name, cells in ({"#": numbers} | shown).items() if any(cells)}
+
+    def to_text(self) -> str:
+        """Align the columns. They are never wrapped or cut, so names can be copied and searched."""
+        aligned = []
+        for name, cells in self._shown_columns().items():
+            width = max(map(len, [name, *cells]))
+            align = str.ljust if self.kinds.get(name) in ("text", "list") else str.rjust
+            aligned.append([align(cell, width) for cell in [name, *cells]])
+        return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
+
+    def to_html(self) -> str:
+        """Return what `to_text` shows, for a notebook."""
+        import pandas as pd
+
+        return str(pd.DataFrame(self._shown_columns()).to_html(index=False)) if self.rows else ""
+
+    def to_tsv(self) -> bytes:
+        """Return a file for other tools, in the notation of the scan."""
+        columns = [_cells(self._values(name), kind) for name, kind in self.kinds.items()]
+        return tsv_header([*self.kinds]) + tsv_rows(columns, len(self.rows))
+
+    def to_spreadsheet(self, separator: str) -> tuple[str, list[str]]:
+        """Return a file for a spreadsheet, and the names that got a ' to stay text there."""
+        guarded = []
+
+        def as_text(name: str, is_risky: Callable[[str], bool]) -> str:
+            name = printable(name)
+            if not is_risky(name):
+                return name
+            guarded.append(name)
+            return f"'{name}"
+
+        def cell(value: Any, kind: ValueKind) -> Any:
+            if kind == "list":
+                # Where semicolons separate cells, each of these names starts one.
+                rest = (as_text(name, starts_a_formula) for name in value[1:])
+                return as_text(";".join([*value[:1], *rest]), changes_in_a_spreadsheet)
+            if kind == "text":
+                return as_text(value, changes_in_a_spreadsheet)
+            if kind == "place":
+                return as_text(value, starts_a_formula)
+            return _unlogged(value, kind)
+
+        content = io.StringIO()
+        writer = csv.writer(content, delimiter=separator, lineterminator="\n")
+        writer.writerow(self.kinds)
+        writer.writerows(self._by_row(cell, ""))
+        return content.getvalue(), guarded
+
+
+def _unlogged(value: Any, kind: ValueKind) -> Any:
+    return float(Logarithms(np.array(value)).probabilities()) if kind == "p" else value
+
+
+def _shown(value: Any, kind: ValueKind) -> str:
+    if value is None:
         return ""
-    if isinstance(value, Logarithms):
-        mantissa, _, power = tsv_rows([value], 1).decode().strip().partition("e")
+    if kind == "p":
+        written = tsv_rows([Logarithms(np.array(value))], 1).decode().strip()
+        mantissa, _, power = written.partition("e")
         return f"{float(mantissa):.3g}" + (f"e{power}" if power else "")
-    if isinstance(value, list):
-        return printable(listing(value, 3))
-    if isinstance(value, float):
-        return f"{value:.3g}" if key.startswith(("p_", "q_", "beta")) else f"{value:.5f}"
-    return printable(str(value))
+    if kind in _FLOATS:
+        return f"{value:.5f}" if kind == "score" else f"{value:.3g}"
+    return printable(listing(value, 3) if kind == "list" else str(value))
 
 
-def aligned_table(entries: list[dict[str, Any]]) -> str:
-    """Aligned columns that are never wrapped or cut, so names can be copied and searched for."""
-    columns = {"#": [str(number) for number in range(1, len(entries) + 1)]}
-    columns |= {key: [_cell(key, entry[key]) for entry in entries] for key in entries[0]}
-    aligned = []
-    for key, cells in columns.items():
-        if any(cells):
-            width = max(map(len, [key, *cells]))
-            align = str.ljust if key in _TEXT_COLUMNS else str.rjust
-            aligned.append([align(cell, width) for cell in [key, *cells]])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
+def _cells(values: list[Any], kind: ValueKind) -> "Cells":
+    if kind in _FLOATS:
+        numbers = np.array([math.nan if value is None else value for value in values], float)
+        return Logarithms(numbers) if kind == "p" else numbers
+    if kind == "count" and None not in values:
+        return np.array(values, np.int64)
+    spelled = ";".join if kind == "list" else str
+    return [None if value is None else spelled(value) for value in values]
 
 
 @dataclass(frozen=True)
@@ -80,18 +177,18 @@ class Texts:
 
 
 #: Text has None for missing, and numbers have NaN.
-Column = Sequence[str | None] | Array | Logarithms | Texts
+Cells = Sequence[str | None] | Array | Logarithms | Texts
 
 
 def tsv_header(columns: Sequence[str]) -> bytes:
     return "\t".join(map(printable, columns)).encode() + b"\n"
 
 
-def tsv_rows(columns: Sequence[Column], n_rows: int, n_threads: int = 1) -> bytes:
+def tsv_rows(columns: Sequence[Cells], n_rows: int, n_threads: int = 1) -> bytes:
     return _core.format_rows([_for_the_kernel(column) for column in columns], n_rows, n_threads)
 
 
-def _for_the_kernel(column: Column) -> tuple[bytes, Array] | tuple[Floats, _core.Notation]:
+def _for_the_kernel(column: Cells) -> tuple[bytes, Array] | tuple[Floats, _core.Notation]:
     if isinstance(column, Logarithms):
         return column.values, _core.Notation.logarithm
     if isinstance(column, np.ndarray):
@@ -106,13 +203,13 @@ def _for_the_kernel(column: Column) -> tuple[bytes, Array] | tuple[Floats, _core
     return content, ends
 
 
-def _plain(column: Column) -> Any:
+def _plain(column: Cells) -> Any:
     if isinstance(column, Texts):
         return to_texts(column.array)
     return column.probabilities() if isinstance(column, Logarithms) else column
 
 
-def frame_of(columns: dict[str, Column]) -> Any:
+def frame_of(columns: dict[str, Cells]) -> Any:
     import pandas as pd
 
     return pd.DataFrame({key: _plain(column) for key, column in columns.items()})

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, warn
 from ranksieve.ops._arguments import warn_when_traced
 from ranksieve.ops._library import define_constant
@@ -80,15 +81,15 @@ taken_as_ordered = define_constant(
 class Gathering(nn.Module):
     """`gather` is True, a process group, False, or "local", which is False without a warning."""
 
-    # For modules that were pickled without the option.
-    gather: Any = False
-
     def __init__(self, gather: Any) -> None:
         super().__init__()
         is_group = distributed.is_available() and isinstance(gather, distributed.ProcessGroup)
         if not (is_group or isinstance(gather, bool) or gather == "local"):
             raise InputError(f"gather must be True, False, 'local' or a group; got {gather!r}")
         self.gather = gather
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_stored.with_added_attributes(self, state))  # type: ignore[no-untyped-call]
 
     @property
     def _group(self) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, check_choice, check_count, check_number
 from ranksieve.nn import tracking
 from ranksieve.nn.rates import (
@@ -20,11 +21,6 @@ from ranksieve.nn.rates import (
     weights_for,
 )
 from ranksieve.nn.replay import Replay, is_inside_reentrant_checkpoint, is_recomputing
-from ranksieve.ops._arguments import Default
-
-#: Pickles know it by this name.
-_Default = Default
-_EVERY_100 = _Default(100)
 
 
 class ImplicitThresholdLoss(BinaryLoss):
@@ -53,9 +49,10 @@ class ImplicitThresholdLoss(BinaryLoss):
         batches, for rates too rare to read from one.
     correction_batches : int
         How many of the latest batches tracked thresholds are read from.
-    correct_every : int or None
-        Give this, or `parameters`, for the paper's scheme: tracked thresholds are carried, and
-        reset this often (None: only by `correct`). Otherwise they are read anew at every step.
+    correct_every : int, None or "auto"
+        A number or None selects the paper's scheme: tracked thresholds are carried, and reset this
+        often (None: only by `correct`). "auto" reads them anew at every step; but with
+        `parameters` it is 100.
     parameters : iterable of Tensor, optional
         The model's. With them, carried thresholds follow each optimiser step to first order.
     ignore_index : int or None
@@ -83,7 +80,7 @@ class ImplicitThresholdLoss(BinaryLoss):
         constraint_surrogate: str | None = None,
         tau: float = 1.0,
         threshold: str = "quantile",
-        correct_every: int | None = _EVERY_100,
+        correct_every: int | str | None = "auto",
         correction_batches: int = 10,
         parameters: Iterable[Tensor] = (),
         ignore_index: int | None = -100,
@@ -103,13 +100,12 @@ class ImplicitThresholdLoss(BinaryLoss):
         )
         self.tau = check_number("tau", tau, above=0)
         self.threshold = check_choice("threshold", threshold, ("quantile", "surrogate", "tracked"))
-        self.correct_every = (
-            None if correct_every is None else check_count("correct_every", correct_every)
-        )
+        every = 100 if correct_every == "auto" else correct_every
+        self.correct_every = None if every is None else check_count("correct_every", every)
         self._recent = tracking.Window(maxlen=check_count("correction_batches", correction_batches))
         self._followed = [parameter for parameter in parameters if parameter.requires_grad]
         self._previous: list[Tensor] = []
-        self._is_carried = bool(self._followed) or not isinstance(correct_every, _Default)
+        self._is_carried = bool(self._followed) or correct_every != "auto"
         # No buffer: its shape waits for a batch, and DistributedDataParallel needs fixed shapes.
         self.thresholds = torch.empty(0, len(self.targets))
         self.register_buffer("step", torch.tensor(0))
@@ -253,12 +249,7 @@ class ImplicitThresholdLoss(BinaryLoss):
         super()._load_from_state_dict(others, prefix, metadata, strict, *problems)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        if "thresholds" in self._buffers:  # version 1
-            old, self.__dict__["thresholds"] = self._recent, self._buffers.pop("thresholds")
-            batches = [Batch(b.scores, b.is_positive, torch.ones_like(b.scores)) for b in old]
-            self._recent = tracking.Window(batches, old.maxlen)
-            self._is_carried = bool(self._followed) or self.correct_every != _EVERY_100
+        super().__setstate__(_stored.implicit_loss_state(state))
         self._token, self._replay = tracking.register(self), Replay()
 
 

@@ -7,10 +7,8 @@ from torch import Tensor
 
 from ranksieve.nn.batches import Gathering, check_ignore_index, without_ignored
 from ranksieve.ops import rank
-from ranksieve.ops._arguments import Default, mask_along, result_type, warn_when_traced
+from ranksieve.ops._arguments import mask_along, result_type, warn_when_traced
 from ranksieve.ops._soft_rank import Strength, centred_ranks, checked_strength, correlation, paired
-
-_ROWS = Default(0)
 
 
 class SpearmanLoss(Gathering):
@@ -23,7 +21,7 @@ class SpearmanLoss(Gathering):
     ----------
     strength : float or "auto"
         As in `ops.soft_rank`. Predictions further apart than this have no gradient.
-    dim : int
+    dim : int, optional
         What is ranked: by default the rows, and -1 for a list in each row.
     ignore_index : int or None
         Targets with this value are left out, if all targets are whole numbers.
@@ -31,19 +29,18 @@ class SpearmanLoss(Gathering):
         Join the first dimension over all processes.
     """
 
-    _is_dim_given = True  # for pickles from before it was kept
-
     def __init__(
         self,
         strength: Strength = 1.0,
-        dim: int = _ROWS,
+        dim: int | None = None,
         *,
         ignore_index: int | None = -100,
         gather: Any = False,
     ) -> None:
         super().__init__(gather)
-        self.strength, self.dim = checked_strength("strength", strength), int(dim)
-        self._is_dim_given = not isinstance(dim, Default)
+        self.strength = checked_strength("strength", strength)
+        self.dim = 0 if dim is None else int(dim)
+        self._is_dim_given = dim is not None
         self.ignore_index = check_ignore_index(ignore_index)
 
     def forward(

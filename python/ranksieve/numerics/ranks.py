@@ -1,5 +1,7 @@
-"""Ranks."""
+"""Ranks and normal scores."""
 
+from functools import lru_cache
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from ranksieve import _core
 from ranksieve._checks import InputError, look_up
 from ranksieve._runtime import thread_count
-from ranksieve._types import Array
+from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.memory import ArraySource, as_real_array
 
 
@@ -57,3 +59,21 @@ def rank(
         if block.n_missing.any():
             raise InputError("x holds missing values (NaN), which have no rank; drop or fill them")
     return np.moveaxis(ranks.T.reshape(along.shape), 0, axis)
+
+
+@lru_cache(maxsize=4)
+def _quantiles(n: int) -> Floats:
+    lower = np.fromiter(map(NormalDist().inv_cdf, (np.arange(1, n + 1) / (2 * n)).tolist()), float)
+    return np.concatenate([[np.nan], lower, -lower[-2::-1]])
+
+
+def places_of(values: Floats) -> Indices:
+    """Return twice each finite value's mean rank, less one: a whole number below 2n."""
+    ranks = np.empty((1, len(values)))
+    _core.rank(_core.Block(np.asarray(values, float)[:, None]), _core.RankMethod.average, 1, ranks)
+    return np.asarray(2 * ranks[0] - 1, dtype=np.int64)
+
+
+def normal_scores(places: Indices) -> Floats:
+    """Return the normal quantiles at (rank - 1/2) / n, from `places_of`."""
+    return _quantiles(len(places))[places]

@@ -22,10 +22,6 @@ from ranksieve.ops._private import constant_when_traced
 _CHUNK_VALUES = 1 << 23
 
 
-class Default(int):
-    """A default that can be told from the same number given on purpose."""
-
-
 @constant_when_traced
 def warn_when_traced(message: str) -> None:
     """A warning that doesn't break a compiled graph: it is given once, while tracing."""

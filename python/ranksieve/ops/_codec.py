@@ -21,7 +21,7 @@ from ranksieve.ops._arguments import (
     warn_if,
     widest_float,
 )
-from ranksieve.ops._nearest_neighbor import Responses, Weighted, neighbor_scores
+from ranksieve.ops._nearest_neighbor import ResponseTensors, Weighted, neighbor_scores
 from ranksieve.ops._problems import check_problems, define_over_rows, per_column
 from ranksieve.ops._rank import rank
 
@@ -129,11 +129,11 @@ def _weighted(x: Tensor, standardize: str | None = None) -> Weighted:
     return Weighted(x.T, torch.where(extent > 0, 1 / spread, 0))
 
 
-def _responses(y: Tensor, y_type: str, k: int, centered: bool | None) -> Responses:
+def _responses(y: Tensor, y_type: str, k: int, centered: bool | None) -> ResponseTensors:
     neighborhood = Neighborhood.checked(k or "auto", centered, len(y))
     ranks = rank(y.reshape(len(y), -1))
     nominal = y.new_full(ranks.shape[1:], is_nominal(y_type), dtype=torch.bool)
-    return Responses.of(ranks, nominal, neighborhood, widest_float(y))
+    return ResponseTensors.of(ranks, nominal, neighborhood, widest_float(y))
 
 
 def _portable_codec(

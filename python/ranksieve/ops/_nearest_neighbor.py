@@ -113,7 +113,7 @@ class Weighted(NamedTuple):
     weights: Tensor
 
 
-class Responses(NamedTuple):
+class ResponseTensors(NamedTuple):
     """A column for each response, or each permutation of one."""
 
     ranks: Tensor
@@ -126,7 +126,7 @@ class Responses(NamedTuple):
     @classmethod
     def of(
         cls, ranks: Tensor, is_nominal: Tensor, neighborhood: Neighborhood, dtype: torch.dtype
-    ) -> "Responses":
+    ) -> "ResponseTensors":
         """From (n, m) ranks, each the count of values that are no greater."""
         n, ranks = len(ranks), ranks.long()
         counts = ranks.new_zeros(n + 1, ranks.shape[1])
@@ -139,7 +139,7 @@ class Responses(NamedTuple):
         return cls(ranks.int().contiguous(), is_nominal, chance.sum(0), offsets, neighborhood.k)
 
 
-def neighbor_scores(base: Weighted, candidates: Weighted, y: Responses) -> Tensor:
+def neighbor_scores(base: Weighted, candidates: Weighted, y: ResponseTensors) -> Tensor:
     """T of the base with each candidate in turn, for each response: (p, m).
 
     It is NaN for a constant response.
@@ -151,7 +151,7 @@ def neighbor_scores(base: Weighted, candidates: Weighted, y: Responses) -> Tenso
     return 1 - losses / y.null_losses
 
 
-def _scores_on_cuda(out: Tensor, base: Weighted, candidates: Weighted, y: Responses) -> None:
+def _scores_on_cuda(out: Tensor, base: Weighted, candidates: Weighted, y: ResponseTensors) -> None:
     (n, m), shared = y.ranks.shape, base.columns.contiguous()
     # The scratch holds two values for each row, and a sum for each response and eight rows.
     for part in chunks(len(out), n * (2 + m // 8)):
@@ -170,7 +170,7 @@ def _scores_on_cuda(out: Tensor, base: Weighted, candidates: Weighted, y: Respon
             )
 
 
-def _portable_scores(out: Tensor, base: Weighted, candidates: Weighted, y: Responses) -> None:
+def _portable_scores(out: Tensor, base: Weighted, candidates: Weighted, y: ResponseTensors) -> None:
     n, m = y.ranks.shape
     for rows in chunks(n, n * m):
         shared = squared_distances(base.columns.T, rows, base.weights)

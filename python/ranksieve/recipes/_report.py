@@ -41,7 +41,7 @@ def without_notices() -> Iterator[None]:
         logger.setLevel(level)
 
 
-class _Command(TyperCommand):
+class _RecipeCommand(TyperCommand):
     def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
         """Also takes what the ICO authors' scripts do: --flag=false, and a name's unique start."""
         options = {name: each for each in self.get_params(context) for name in each.opts}
@@ -71,7 +71,9 @@ def app_of(recipe: Callable[..., Any], keep: Callable[[Any], None] | None = None
             keep(result)
 
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command(cls=_Command, context_settings={"help_option_names": ["-h", "--help"]})(command)
+    app.command(cls=_RecipeCommand, context_settings={"help_option_names": ["-h", "--help"]})(
+        command
+    )
     return app
 
 
@@ -103,6 +105,14 @@ def save_picture(figure: Any, path: Path) -> None:
     print(f"\nSaved {path}")
 
 
+def print_table(rows: list[list[str]]) -> None:
+    """Print a Markdown table, of which the first row is the header."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    header, *body = rows
+    for cells in (header, ["-" * width for width in widths], *body):
+        print("| " + " | ".join(map(str.ljust, cells, widths)) + " |", flush=True)
+
+
 class Results:
     """Measures by method, with one value per seed."""
 
@@ -117,6 +127,12 @@ class Results:
     def mean(self, method: str, measure: str) -> float:
         return float(np.mean(self.values[method][measure]))
 
+    def means(self, measure: str) -> dict[str, float]:
+        """Return a measure's mean for each method that has it."""
+        return {
+            name: self.mean(name, measure) for name, row in self.values.items() if measure in row
+        }
+
     def show(self, digits: int = 3) -> "Results":
         """Print a Markdown table of means and standard deviations."""
 
@@ -130,9 +146,6 @@ class Results:
         rows += [
             [name, *(cell(row.get(m, [])) for m in measures)] for name, row in self.values.items()
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        rows.insert(1, ["-" * width for width in widths])
         print(f"\n{self.title}\n")
-        for cells in rows:
-            print("| " + " | ".join(map(str.ljust, cells, widths)) + " |", flush=True)
+        print_table(rows)
         return self

@@ -17,11 +17,11 @@ from typer import Option
 import ranksieve as rs
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array, Floats, Indices
-from ranksieve.recipes._report import Results, run, without_notices
+from ranksieve.recipes._report import Results, without_notices
 
 
 @dataclass(frozen=True)
-class Task:
+class Benchmark:
     x: Floats
     y: Array
     k: int
@@ -30,25 +30,25 @@ class Task:
     def nominal(self) -> bool:
         return self.y.dtype.kind != "f"
 
-    def of_rows(self, rows: Indices) -> "Task":
-        return Task(self.x[rows], self.y[rows], self.k)
+    def of_rows(self, rows: Indices) -> "Benchmark":
+        return Benchmark(self.x[rows], self.y[rows], self.k)
 
     def top(self, scores: Floats) -> Indices:
         return np.argsort(-np.nan_to_num(scores), kind="stable")[: self.k]
 
 
-def _f_values(task: Task) -> Floats:
+def _f_values(task: Benchmark) -> Floats:
     test = feature_selection.f_classif if task.nominal else feature_selection.f_regression
     return np.asarray(np.nan_to_num(test(task.x, task.y)[0], posinf=1e12))
 
 
-def _mutual_information(task: Task) -> Indices:
+def _mutual_information(task: Benchmark) -> Indices:
     kind = "classif" if task.nominal else "regression"
     estimate = getattr(feature_selection, f"mutual_info_{kind}")
     return task.top(estimate(task.x, task.y, random_state=0))
 
 
-def _lasso(task: Task) -> Indices:
+def _lasso(task: Benchmark) -> Indices:
     """The first k columns on the path. Classes are indicator columns that share their support."""
     targets = task.y[:, None] == np.unique(task.y) if task.nominal else task.y[:, None]
     x, targets = scale(task.x), targets - targets.mean(axis=0)
@@ -61,12 +61,12 @@ def _lasso(task: Task) -> Indices:
     return task.top(sizes)
 
 
-def _forest(task: Task) -> Indices:
+def _forest(task: Benchmark) -> Indices:
     kind = ensemble.RandomForestClassifier if task.nominal else ensemble.RandomForestRegressor
     return task.top(kind(200, random_state=0).fit(task.x, task.y).feature_importances_)
 
 
-def _mrmr(task: Task) -> Indices:
+def _mrmr(task: Benchmark) -> Indices:
     """Ding and Peng's quotient: F over the mean |r| with the columns already chosen."""
     x, relevance = scale(task.x), _f_values(task)
     chosen, redundancy = list[int](), np.zeros(len(relevance))
@@ -78,23 +78,23 @@ def _mrmr(task: Task) -> Indices:
     return np.array(chosen)
 
 
-def _support(make: Callable[[int], Any]) -> Callable[[Task], Indices]:
+def _support(make: Callable[[int], Any]) -> Callable[[Benchmark], Indices]:
     return lambda task: np.flatnonzero(make(task.k).fit(task.x, task.y).support_)
 
 
-def _mirror(task: Task) -> Indices:
+def _mirror(task: Benchmark) -> Indices:
     """Its largest statistics, since a fixed count leaves no room for a threshold."""
     return task.top(rs.MirrorSelector().fit(task.x, task.y).statistics_)
 
 
-OURS: dict[str, Callable[[Task], Indices]] = {
+OURS: dict[str, Callable[[Benchmark], Indices]] = {
     "FOCI": _support(lambda k: rs.FOCISelector(k, stop=False)),
     "FOCI, auto": _support(lambda k: rs.FOCISelector(k, neighbors="auto", stop=False)),
     "difFOCI, auto": _support(lambda k: rs.DifFOCISelector(n_features=k, weight_decay="auto")),
     "concrete, refined": _support(lambda k: rs.ConcreteSelector(k, refine=True, steps=1500)),
     "mirror": _mirror,
 }
-BASELINES: dict[str, Callable[[Task], Indices]] = {
+BASELINES: dict[str, Callable[[Benchmark], Indices]] = {
     "F-test": lambda task: task.top(_f_values(task)),
     "mutual information": _mutual_information,
     "lasso": _lasso,
@@ -109,12 +109,12 @@ _N_FOLDS, _MOST_ROWS, _MOST_VALUES = 5, 5000, 10**8
 _ROWS_SCORED, _MOST_REPEATS = 1000, 4
 
 
-def task_of(x: Floats, y: Array) -> Task:
+def task_of(x: Floats, y: Array) -> Benchmark:
     rows = np.sort(np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS])
-    return Task(x[rows], y[rows], min(x.shape[1], 10 if x.shape[1] >= 50 else 5))
+    return Benchmark(x[rows], y[rows], min(x.shape[1], 10 if x.shape[1] >= 50 else 5))
 
 
-def task_in(path: Path, target: str) -> Task:
+def task_in(path: Path, target: str) -> Benchmark:
     data = rs.read(path, target=target)
     if data.n_samples * data.n_features > _MOST_VALUES:
         raise InputError(f"{path} has over {_MOST_VALUES:,} values, too many for the baselines")
@@ -126,17 +126,17 @@ def task_in(path: Path, target: str) -> Task:
     return task_of(x, y.astype(float if y.dtype.kind in "iuf" else str))
 
 
-def built_in_tasks() -> Iterator[tuple[str, Task]]:
+def built_in_tasks() -> Iterator[tuple[str, Benchmark]]:
     x, y = datasets.load_breast_cancer(return_X_y=True)
     yield "breast cancer", task_of(x, y.astype(str))
     yield "diabetes", task_of(*datasets.load_diabetes(return_X_y=True))
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1000, 50))
     y = x[:, 0] * x[:, 1] + x[:, 2] * x[:, 3] + rng.normal(0, 0.3, len(x))
-    yield "interactions", Task(x[:, rng.permutation(50)], y, 4)
+    yield "interactions", Benchmark(x[:, rng.permutation(50)], y, 4)
 
 
-def measure(task: Task, select: Callable[[Task], Indices]) -> dict[str, float]:
+def measure(task: Benchmark, select: Callable[[Benchmark], Indices]) -> dict[str, float]:
     """Stability is the mean Jaccard index between the folds' selections."""
     folds = (
         model_selection.RepeatedStratifiedKFold if task.nominal else model_selection.RepeatedKFold
@@ -185,7 +185,3 @@ def main(
                     heading = f"{title} (k = {task.k})"
                     tables.setdefault(kind, Results(kind)).add(name, {heading: value})
     return {kind: table.show() for kind, table in tables.items()}
-
-
-if __name__ == "__main__":
-    run(main)

@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression
 import ranksieve as rs
 from ranksieve._types import Array
 from ranksieve.recipes._images import Source, load_images, save_image_rows
-from ranksieve.recipes._report import Picture, Results, Seeds, run
+from ranksieve.recipes._report import Picture, Results, Seeds
 
 
 def greedy_columns(x: Array, k: int) -> list[int]:
@@ -64,7 +64,3 @@ def main(
     shape = (-1, *pixels.shape[1:])
     save_image_rows({name: torch.tensor(row).reshape(shape) for name, row in rows.items()}, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

@@ -6,7 +6,7 @@ from sklearn.model_selection import train_test_split
 
 import ranksieve as rs
 from ranksieve._types import Array
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds
 
 
 def simulate(seed: int, n: int = 4000) -> tuple[Array, Array]:
@@ -49,7 +49,3 @@ def main(seeds: Seeds = 5) -> Results:
             )
             results.add(method, {"decision": decision, "sensitive attribute": leak})
     return results.show()
-
-
-if __name__ == "__main__":
-    run(main)

@@ -12,7 +12,7 @@ from sklearn.svm import SVR
 
 import ranksieve as rs
 from ranksieve._types import Array
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds
 
 
 def sine_task(seed: int) -> list[Array]:
@@ -73,7 +73,3 @@ def main(seeds: Seeds = 5) -> list[Results]:
                 results.add(method, {"columns": len(columns), "test MSE": error})
         tables.append(results.show(digits=4))
     return tables
-
-
-if __name__ == "__main__":
-    run(main)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ranksieve.nn import DependencePenalty
 from ranksieve.nn.training import seeded, train
 from ranksieve.recipes._images import Images, Source, load_images, save_image_rows
-from ranksieve.recipes._report import Picture, Results, Seeds, run
+from ranksieve.recipes._report import Picture, Results, Seeds
 
 # The values of lambda to try, with the penalty taken within each label, and as in the paper.
 STRENGTHS = {"dF2": (0.3, 1.0, 3.0), "dF2 across labels": (0.03, 0.1, 0.3)}
@@ -122,7 +122,3 @@ def main(
     results.show()
     save_image_rows(rows, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

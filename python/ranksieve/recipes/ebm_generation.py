@@ -12,7 +12,7 @@ from ranksieve.nn import DiversityRegularizer
 from ranksieve.nn.training import seeded
 from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, Source, load_images, save_image_rows
-from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run
+from ranksieve.recipes._report import Picture, Results, Seeds, Steps
 
 BATCH, BUFFER, RESTART_SHARE = 64, 1024, 0.05
 
@@ -84,7 +84,3 @@ def main(
     )
     save_image_rows({"data": real[:12], **samples}, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

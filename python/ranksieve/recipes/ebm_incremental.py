@@ -11,7 +11,7 @@ from ranksieve.nn.training import seeded
 from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, Source, load_images
-from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
+from ranksieve.recipes._report import Picture, Results, Seeds, Steps, save_picture
 
 WIDTH = 400
 
@@ -97,7 +97,3 @@ def main(
     axes[0, 0].legend()
     save_picture(figure, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

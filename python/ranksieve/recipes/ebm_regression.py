@@ -13,7 +13,7 @@ from ranksieve.nn import DiversityRegularizer
 from ranksieve.plots.figures import new_figure
 from ranksieve.recipes._energy import Betas, Bounded, compare, encoder, fit, settings_for
 from ranksieve.recipes._images import Images, load_images
-from ranksieve.recipes._report import Picture, Results, Seeds, Steps, run, save_picture
+from ranksieve.recipes._report import Picture, Results, Seeds, Steps, save_picture
 
 NOISE_SCALES = torch.tensor([0.1, 0.8])
 GRID = torch.linspace(-3, 3, 600)
@@ -123,7 +123,3 @@ def main(
         axis.set(title=name, ylabel="y", xlabel="x" if images is None else "test images, by target")
     save_picture(figure, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

@@ -16,7 +16,7 @@ from ranksieve._checks import InputError, clipped
 from ranksieve.io.text.lines import TextFile
 from ranksieve.nn import PRAUCLoss
 from ranksieve.nn.training import seeded, train
-from ranksieve.recipes._report import Results, Seeds, Steps, run
+from ranksieve.recipes._report import Results, Seeds, Steps
 
 LOW, HIGH = 0.95, 0.99
 _N_FEATURES, _CHECK_EVERY, _FEWEST_EXAMPLES = 16, 10, 4
@@ -95,7 +95,3 @@ def main(
             n_best = (values == torch.stack([*found.values()]).amax(0)).sum()
             results.add(name, {"mean precision": values.mean(), "letters won": n_best})
     return results.show()
-
-
-if __name__ == "__main__":
-    run(main)

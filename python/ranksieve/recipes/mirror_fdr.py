@@ -7,7 +7,7 @@ from typing import Any
 import ranksieve as rs
 from ranksieve._types import Floats, Mask
 from ranksieve.plots.figures import new_figure
-from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+from ranksieve.recipes._report import Picture, Results, Seeds, save_picture
 from ranksieve.simulate import fdr_and_power, table
 
 CHECKPOINTS = (10, 30, 100, 300, 1000)
@@ -45,7 +45,3 @@ def main(seeds: Seeds = 10, picture: Picture = Path("fdr_and_power.png")) -> Res
     axes[0, 0].legend()
     save_picture(figure, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

@@ -8,7 +8,7 @@ from scipy import stats
 import ranksieve as rs
 from ranksieve.nn.networks import BODIES
 from ranksieve.plots.figures import new_figure
-from ranksieve.recipes._report import Picture, Results, Seeds, run, save_picture
+from ranksieve.recipes._report import Picture, Results, Seeds, save_picture
 from ranksieve.simulate import fdr_and_power, table
 
 
@@ -37,7 +37,3 @@ def main(seeds: Seeds = 5, picture: Picture = Path("null_normality.png")) -> Res
     results.show()
     save_picture(figure, picture)
     return results
-
-
-if __name__ == "__main__":
-    run(main)

@@ -1,6 +1,5 @@
 """Maximise several attributes' partial ROC area, with ICO, cross-entropy or a pairwise loss."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from torch import nn
@@ -8,10 +7,10 @@ from torch import nn
 from ranksieve import metrics
 from ranksieve.nn import PairwiseAUCLoss, PartialAUCLoss
 from ranksieve.recipes._ico import AreaFlags, about, compare, threshold_options
-from ranksieve.recipes._report import Results, call, run
+from ranksieve.recipes._report import Results
 
 
-def recipe(
+def main(
     flags: AreaFlags,
     low: Annotated[float, about("Goal", "Where the area starts.", "--fpr_low")] = 0.0,
     high: Annotated[float, about("Goal", "Where it ends.", "--fpr_high")] = 0.01,
@@ -34,11 +33,3 @@ def recipe(
         sign=-1,
         fpr=high,
     )
-
-
-def main(arguments: Sequence[str] | None = None) -> Results:
-    return call(recipe, arguments)
-
-
-if __name__ == "__main__":
-    run(recipe)

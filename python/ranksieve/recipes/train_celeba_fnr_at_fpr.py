@@ -1,6 +1,5 @@
 """Minimise the false negative rate at a fixed false positive rate, with ICO or cross-entropy."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from torch import nn
@@ -8,10 +7,10 @@ from torch import nn
 from ranksieve import metrics
 from ranksieve.nn import FNRAtFPRLoss
 from ranksieve.recipes._ico import Flags, about, compare, threshold_options
-from ranksieve.recipes._report import Results, call, run
+from ranksieve.recipes._report import Results
 
 
-def recipe(
+def main(
     flags: Flags,
     target_fpr: Annotated[float, about("Goal", "The false positive rate.", "--target_fpr")] = 0.01,
 ) -> Results:
@@ -27,11 +26,3 @@ def recipe(
         sign=1,
         fpr=target_fpr,
     )
-
-
-def main(arguments: Sequence[str] | None = None) -> Results:
-    return call(recipe, arguments)
-
-
-if __name__ == "__main__":
-    run(recipe)

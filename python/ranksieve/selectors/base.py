@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._types import Floats, Indices, Mask
 from ranksieve.data.column import Column
@@ -18,6 +19,9 @@ from ranksieve.data.views import ColumnSubset
 
 class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     n_features_in_: int
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(_stored.with_added_attributes(self, state))
 
     def _set_support(self, indices: Indices, least: int = 0, scores: Floats | None = None) -> None:
         """With the best of the others by `scores`, up to `least` in all."""

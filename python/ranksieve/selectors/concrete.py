@@ -89,8 +89,6 @@ class ConcreteSelector(Selector):
         Refitted on the selected columns, standardised. Of a factor it takes one level's indicator.
     """
 
-    refine = False  # for pickles from before it was a parameter
-
     def __init__(
         self,
         n_features: int,

@@ -221,7 +221,6 @@ class DifFOCISelector(Selector, _DifFOCI):
     """
 
     _USUAL_DECAY = 0.02
-    n_features: int | None = None  # for pickles from before it was a parameter
 
     def __init__(
         self,

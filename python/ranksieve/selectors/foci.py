@@ -33,12 +33,6 @@ class FOCISelector(Selector):
     array([3, 7])
     """
 
-    # For pickles from before these were parameters.
-    neighbors: int | str = 1
-    centered: bool | None = None
-    prune = False
-    min_features = 0
-
     def __init__(
         self,
         max_features: int | None = None,

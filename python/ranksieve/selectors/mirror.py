@@ -87,10 +87,6 @@ class MirrorSelector(Selector):
         Each network's mean input gradient. A factor has that of its strongest level.
     """
 
-    # For pickles from before these were parameters.
-    groups: Any = None
-    confirm = False
-
     def __init__(
         self,
         alpha: float = 0.1,

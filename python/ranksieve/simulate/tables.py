@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ranksieve._gwas.scan.columns import normal_scores, places_of
 from ranksieve._types import Floats, Mask
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 
 def table_columns(rng: np.random.Generator, kind: str, n: int, p: int) -> Floats:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ranksieve import _stored
 from ranksieve._checks import InputError, check_count, check_flag, counted, listing, notice
 from ranksieve._gwas.cis.result import CisStudy
 from ranksieve._gwas.cis.scan import FARTHEST, CisScan, Windows, places_of_starts
@@ -19,17 +21,17 @@ from ranksieve._runtime import one_blas_thread
 from ranksieve._types import Floats
 from ranksieve.data.prepare import Prepared, prepare
 from ranksieve.data.relatedness import warn_of_relatives
-from ranksieve.data.source import ColumnSource, rows_of
-from ranksieve.execution.blocks import Execution, Executor, executing
+from ranksieve.data.source import rows_of
+from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Size
-from ranksieve.execution.checkpoints import CheckpointFile, Journal, digest, hasher
+from ranksieve.execution.checkpoints import CheckpointFile, FileKind, Journal, digest, identity_of
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
 from ranksieve.io.contents import Tabular
 from ranksieve.io.positions import Start, read_starts, starts_of
 from ranksieve.io.variables import Traits
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT = FileKind("cis", format=2)
 CIS = replace(GWAS, name="cis")
 
 
@@ -177,7 +179,7 @@ def _run(
         executor.beside = values.nbytes
         plans = [executor.plan(source, scan.needs(source)) for scan in scans]
         if execution.checkpoint:
-            _open_journal(execution.checkpoint, executor, source, scans, settings)
+            executor.journal = _open_journal(execution.checkpoint, prepared, scans, settings)
         people = rows_of(is_in & ~np.isnan(values).all(axis=0))
         warn_of_relatives(source, people, "leave one of each pair out with --remove")
         for scan, plan in zip(scans, plans, strict=True):
@@ -203,38 +205,19 @@ def _values_of(prepared: Prepared, starts: Mapping[str, Start]) -> tuple[Floats,
 
 
 def _open_journal(
-    path: Path,
-    executor: Executor,
-    source: ColumnSource,
-    scans: list[CisScan],
-    settings: CisSettings,
-) -> None:
-    def digests() -> dict[str, str]:
-        strata, variants = [scan.stratum for scan in scans], source.variants
-        assert variants is not None
-        people = [a for s in strata for a in (s.is_eligible, s.is_male) if a is not None]
-        given = [
-            a
-            for s in strata
-            if (c := s.covariates)
-            for a in (c, np.array([each.is_factor for each in c.columns.values()]))
-        ]
-        return {
-            "a trait": digest(scans[0].values),
-            "a position": digest(*(a for scan in scans for a in vars(scan.windows).values())),
-            "a covariate, a sex or a ploidy": digest(*people, *given, variants.ploidy),
-            "X": hasher(source).hexdigest(),
-        }
-
-    file = CheckpointFile(path, "cis", CHECKPOINT_FORMAT)
+    path: Path, prepared: Prepared, scans: list[CisScan], settings: CisSettings
+) -> Journal:
     options = {"window": settings.window, "rint": settings.rint} | asdict(settings.filters)
-    if file.load(options, digests) is None:
-        executor.journal = Journal.begun(file, ())
-    else:
-        executor.journal = journal = Journal(file)
-        notice(
-            f"{path}: resuming after {counted(sum(map(journal.n_done, journal.keys)), 'variant')}"
-        )
+    windows = digest(*(array for scan in scans for array in vars(scan.windows).values()))
+    identity = identity_of(prepared, options, [scans[0].values], lambda: {"a position": windows})
+    former = partial(_stored.cis_identity, prepared.source, scans, options)
+    file = CheckpointFile(path, CHECKPOINT, identity, former)
+    if file.record is None:
+        return Journal.begun(file, ())
+    journal = Journal(file)
+    n_done = sum(map(journal.n_done, journal.keys))
+    notice(f"{path}: resuming after {counted(n_done, 'variant')}")
+    return journal
 
 
 def _account_for_the_untested(study: CisStudy, scans: list[CisScan], known: dict[int, str]) -> None:

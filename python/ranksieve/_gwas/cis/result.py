@@ -16,34 +16,44 @@ from ranksieve._arrow import from_numbers, from_texts
 from ranksieve._checks import counted
 from ranksieve._gwas.cis.scan import KEPT
 from ranksieve._gwas.loci.locus import Locus
-from ranksieve._gwas.output.tables import Row, as_frame, as_records, as_tsv, names_of
+from ranksieve._gwas.output.tables import names_of
 from ranksieve._gwas.scan.columns import FIELDS
 from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY
 from ranksieve._runtime import read_ahead
 from ranksieve._types import Floats, Indices
 from ranksieve.data.spool import Spool
 from ranksieve.genotypes.variants import Variants
-from ranksieve.io.result_tables import Logarithms
+from ranksieve.io.result_tables import Logarithms, ResultTable, Row, ValueKind
 from ranksieve.io.writing import check_writable, replacing
+from ranksieve.results import Result
 
 FORMAT = 1
-TRAIT_COLUMNS = {
-    **{"trait": "text", "n_variants": "count", "p_trait": "p", "q_value": "p", "name": "text"},
-    **{"distance": "count", "effect": "text", "beta": "number", "standard_error": "number"},
+TRAIT_COLUMNS: dict[str, ValueKind] = {
+    "trait": "text",
+    "n_variants": "count",
+    "p_trait": "p",
+    "q_value": "p",
+    "name": "text",
+    "distance": "count",
+    "effect": "text",
+    "beta": "number",
+    "standard_error": "number",
     "p_any": "p",
 }
+_MOST_SHOWN = 20
 DISCOVERED_BELOW = 0.05
 _WIDTH, _P_ANY, _TESTS_AT_ONCE = 2 + len(KEPT), 2 + KEPT.index("p_any"), 1 << 15
 
 
 def log_q_values(log_p: Floats) -> Floats:
-    """Benjamini and Hochberg's, as logarithms."""
-    order, q = np.argsort(-log_p, kind="stable"), np.empty(len(log_p))
+    """Return Benjamini and Hochberg's q-values, as logarithms."""
+    order = np.argsort(-log_p, kind="stable")
+    q = np.empty(len(log_p))
     q[order] = np.minimum.accumulate(log_p[order] + np.log(len(q) / np.arange(len(q), 0, -1)))
     return q
 
 
-class CisStudy:
+class CisStudy(Result):
     """Molecular traits' tests against the variants near them.
 
     Attributes
@@ -93,13 +103,20 @@ class CisStudy:
             rows[trait] |= zip(("q_value", "name", "distance"), own, strict=True)
         return rows
 
-    def records(self) -> list[dict[str, Any]]:
-        """One plain dictionary per trait. A p-value below 2.2e-308 is given as that."""
-        return as_records(self._rows, TRAIT_COLUMNS)
+    def table(self) -> ResultTable:
+        """Return a row for each trait."""
+        return ResultTable(TRAIT_COLUMNS, self._rows)
+
+    def _discoveries(self) -> list[Row]:
+        return [row for row in self._rows if row.get("q_value", 0) < math.log(DISCOVERED_BELOW)]
+
+    def _shown(self) -> ResultTable:
+        best = sorted(self._discoveries(), key=lambda row: row["p_trait"])[:_MOST_SHOWN]
+        return ResultTable(TRAIT_COLUMNS, best)
 
     @cached_property
     def traits(self) -> Any:
-        return as_frame(self._rows, TRAIT_COLUMNS)
+        return self.to_frame()
 
     @cached_property
     def tests(self) -> Any:
@@ -108,11 +125,11 @@ class CisStudy:
         return pa.Table.from_batches(self._batches()).to_pandas()
 
     def traits_tsv(self) -> bytes:
-        return as_tsv(self._rows, TRAIT_COLUMNS)
+        return self.table().to_tsv()
 
     def summary(self) -> str:
         n_tests = sum(row["n_variants"] for row in self._rows)
-        n_found = sum(row.get("q_value", 0) < math.log(DISCOVERED_BELOW) for row in self._rows)
+        n_found = len(self._discoveries())
         return (
             f"{counted(len(self._runs), 'trait')} and {counted(n_tests, 'test')}: "
             f"{n_found:,} with q below {DISCOVERED_BELOW}"

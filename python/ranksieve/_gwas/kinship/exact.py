@@ -10,8 +10,8 @@ import numpy as np
 from ranksieve._gwas.kinship.markers import Markers
 from ranksieve._gwas.kinship.solver import (
     WORKSPACE,
-    Fit,
     Linear,
+    MixedFit,
     Precision,
     Solver,
     best_heritability,
@@ -111,10 +111,10 @@ class ExactSolver(Solver):
 
     def fit(
         self, linears: Sequence[Linear], folds: Sequence[int]
-    ) -> Iterator[tuple[int, int, Fit]]:
+    ) -> Iterator[tuple[int, int, MixedFit]]:
         total = self._all_products()
 
-        def fit_fold(fold: int) -> tuple[Floats, list[Fit]]:
+        def fit_fold(fold: int) -> tuple[Floats, list[MixedFit]]:
             decomposed, fits = self._decomposed(fold, total), []
             for linear in linears:
                 rotated, responses = (
@@ -125,7 +125,7 @@ class ExactSolver(Solver):
                 left, roots, _ = rotated.whitened(h, responses)
                 # Only a first guess: a variant is as the markers are, on average.
                 ratio = (roots**2 @ decomposed[0]) / decomposed[0].sum()
-                fits.append(Fit(h, float(ratio), np.inf, (left * roots) @ decomposed[1:].T))
+                fits.append(MixedFit(h, float(ratio), np.inf, (left * roots) @ decomposed[1:].T))
             return decomposed, fits
 
         with ThreadPoolExecutor(self.n_threads) as pool:

@@ -19,7 +19,14 @@ import numpy as np
 
 from ranksieve._checks import InputError
 from ranksieve._gwas.kinship.markers import Markers, Products, Room
-from ranksieve._gwas.kinship.solver import EVEN, Fit, Linear, Precision, Solver, best_heritability
+from ranksieve._gwas.kinship.solver import (
+    EVEN,
+    Linear,
+    MixedFit,
+    Precision,
+    Solver,
+    best_heritability,
+)
 from ranksieve._gwas.models.protocol import WHOLE
 from ranksieve._types import Array, Floats
 from ranksieve.data.spool import writing_temporarily
@@ -234,7 +241,7 @@ class IterativeSolver(Solver):
 
     def fit(
         self, linears: Sequence[Linear], folds: Sequence[int]
-    ) -> Iterator[tuple[int, int, Fit]]:
+    ) -> Iterator[tuple[int, int, MixedFit]]:
         products = Products(self.markers, self.room)
         shares = self._heritabilities(linears, products)
         whole = {k: Precision(linear, WHOLE, shares[k]) for k, linear in enumerate(linears)}
@@ -256,7 +263,7 @@ class IterativeSolver(Solver):
             if len(solved[k, fold]) == len(linears[k].responses):
                 rows = np.array([row for _, row in sorted(solved.pop((k, fold)).items())])
                 mean, deviation = float(np.nanmean(ratios[k])), float(np.nanstd(ratios[k]))
-                yield k, fold, Fit(shares[k], mean, deviation / mean, rows)
+                yield k, fold, MixedFit(shares[k], mean, deviation / mean, rows)
 
     def solve(self, precision: Precision, columns: Floats, roughly: bool = False) -> Floats:
         if self.factors.repay(precision):

@@ -21,7 +21,7 @@ from ranksieve._types import Indices, Mask
 from ranksieve.data.prepare import Method, prepare
 from ranksieve.data.source import ColumnSource
 from ranksieve.execution.blocks import Executor
-from ranksieve.execution.checkpoints import digest
+from ranksieve.execution.checkpoints import CheckpointFile, digest
 from ranksieve.io.dataset import Dataset, read
 from ranksieve.io.samples.samples import Samples, join
 
@@ -70,7 +70,7 @@ def _samples(source: ColumnSource, role: str) -> Samples:
 class Kinships:
     def __init__(self, relatives: Relatives, source: ColumnSource, executor: Executor) -> None:
         self.tested, self.given, self.executor = source, relatives.kinship_from, executor
-        self.fits = Fits(relatives.null_model)
+        self.null_model, self.fits = relatives.null_model, Fits()
         #: Each sample's row in the GRM's source, or -1.
         self.rows = np.arange(source.n_samples)
         if (given := self.given) is not None:
@@ -138,35 +138,27 @@ class Kinships:
     def fit(
         self,
         traits: list[Trait],
-        digests: Callable[[], dict[str, str]],
+        file: CheckpointFile | None,
         batches: Callable[[bool], Iterable[Mapping[Trait, NullModel]]],
     ) -> None:
         """`batches` gives the fixed effects of the first stratum's traits, or of the others'.
 
         Only the former are saved: a job that tests no sex chromosome doesn't know of the latter.
         """
-
-        def identity() -> dict[str, str]:
-            ids, own = "\0".join(self.tested.sample_ids or ()).encode(), digests()
-            people = digest(self.is_in, np.frombuffer(ids, np.uint8))
-            return {
-                "the list of people": people,
-                "a covariate": own["covariates"],
-                "a trait": own["y"],
-            } | self.digest
-
         tested = {t: {WHOLE, *self.of(t).split(t.stratum.columns)} for t in traits}
-        names = {"the traits": [trait.name for trait in traits if not trait.stratum.name]}
-        if not self.fits.load(names, identity, set().union(*tested.values())):
+        if file and file.record:
+            self.fits.load(file, set().union(*tested.values()))
+        else:
             for batch in batches(True):
                 # A file serves the jobs of the other chromosomes too.
                 self._fit(
                     batch,
                     {t: {WHOLE, *self._markers[t].fold_by_name.values()} for t in batch}
-                    if self.fits.file
+                    if file
                     else tested,
                 )
-            self.fits.save()
+            if file:
+                self.fits.save(file)
         for batch in batches(False):
             self._fit(batch, tested)
 

@@ -6,8 +6,6 @@ Its covariance is h K + (1 - h) I. P is the inverse of that, with the covariates
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -44,7 +42,7 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class MixedFit:
     """With one fold of the markers left out."""
 
     heritability: float
@@ -80,7 +78,7 @@ class Solver(ABC):
     @abstractmethod
     def fit(
         self, linears: Sequence[Linear], folds: Sequence[int]
-    ) -> Iterator[tuple[int, int, Fit]]:
+    ) -> Iterator[tuple[int, int, MixedFit]]:
         """Each model's index with each fold and its fit, in any order."""
 
     @abstractmethod
@@ -109,50 +107,41 @@ def best_heritability(deviance: Callable[[float], float]) -> float:
     return round(float(low + high) / 2, 4)
 
 
-FORMAT = 1
 #: A trait, its class, the fold that is left out, and the stratum.
 Key = tuple[str, int, int, str]
 
 
 class Fits:
-    def __init__(self, path: Path | None) -> None:
-        self.file = path and CheckpointFile(path, "gwas", FORMAT, noun="null model")
+    def __init__(self) -> None:
         self._spool, self._places = Spool(SPOOLED_IN_MEMORY), dict[Key, tuple[int, int]]()
 
     def _values(self, key: Key) -> Floats:
         return self._spool.get(self._places[key][0], 0, self._places[key][1], np.dtype(float))
 
-    def put(self, trait: Trait, k: int, fold: int, fit: Fit) -> None:
+    def put(self, trait: Trait, k: int, fold: int, fit: MixedFit) -> None:
         values = np.append([fit.heritability, fit.ratio, fit.variation], fit.solved)
         self._places[trait.name, k, fold, trait.stratum.name] = self._spool.put(values), len(values)
 
-    def get(self, trait: Trait, k: int, fold: int) -> Fit:
+    def get(self, trait: Trait, k: int, fold: int) -> MixedFit:
         values = self._values((trait.name, k, fold, trait.stratum.name))
         heritability, ratio, variation = values[:3].tolist()
-        return Fit(heritability, ratio, variation, values[3:].reshape(-1, len(trait.rows)))
+        return MixedFit(heritability, ratio, variation, values[3:].reshape(-1, len(trait.rows)))
 
-    def load(
-        self, options: dict[str, Any], digests: Callable[[], dict[str, str]], folds: set[int]
-    ) -> bool:
-        """Return whether the file exists. It is never changed, so many jobs may read it at once."""
-        if not self.file or (record := self.file.load(options, digests)) is None:
-            return False
+    def load(self, file: CheckpointFile, folds: set[int]) -> None:
+        """Take these folds from a file. It is never changed, so many jobs may read it at once."""
+        assert file.record is not None
         n_found = 0
-        for (trait, k, fold), values, _ in self.file.entries():
+        for (trait, k, fold), values, _ in file.entries():
             n_found += 1
             if fold in folds:
                 self._places[trait, k, fold, ""] = self._spool.put(values), len(values)
-        if n_found != record["n_entries"]:
-            raise InputError(
-                f"{self.file.path} is damaged or cut short; delete it or name another file"
-            )
-        notice(f"{self.file.path}: took the fitted null model")
-        return True
+        if n_found != file.record["n_entries"]:
+            raise InputError(f"{file.path} is damaged or cut short; delete it or name another file")
+        notice(f"{file.path}: took the fitted null model")
 
-    def save(self) -> None:
+    def save(self, file: CheckpointFile) -> None:
+        entries = ((list(key[:3]), self._values(key)) for key in sorted(self._places))
         try:
-            if self.file:
-                entries = ((list(key[:3]), self._values(key)) for key in sorted(self._places))
-                self.file.save(entries, n_entries=len(self._places))
+            file.save(entries, n_entries=len(self._places))
         except InputError as error:
             warn(f"{error}; the study goes on without saving its null model")

@@ -5,9 +5,10 @@ from dataclasses import replace
 from ranksieve._gwas.models.design import design_of
 from ranksieve._gwas.models.linear import LinearModel, Ranked
 from ranksieve._gwas.models.logistic import LogisticModel, require_no_separation
-from ranksieve._gwas.scan.columns import FIELDS, N_SCORES, normal_scores, places_of, side_columns
+from ranksieve._gwas.scan.columns import FIELDS, N_SCORES, side_columns
 from ranksieve._gwas.scan.passes import Load
 from ranksieve._gwas.traits import Trait
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 
 def rank_normalised(trait: Trait) -> Trait:

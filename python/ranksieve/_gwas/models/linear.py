@@ -13,13 +13,12 @@ from ranksieve._gwas.scan.columns import (
     LOCATION,
     TRAIT,
     WAVES,
-    normal_scores,
-    places_of,
     scores_of,
 )
 from ranksieve._gwas.traits import Trait
 from ranksieve._types import Floats
 from ranksieve.numerics.least_squares import adjusted, adjusted_among_called, least_squares
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 _LEAST_SCALE = 0.2
 # Residuals are ranked on this grid, so that rounding errors don't break the ties of equal people.

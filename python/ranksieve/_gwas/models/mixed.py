@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._gwas.kinship.solver import Fit, Linear, Precision, Solver
+from ranksieve._gwas.kinship.solver import Linear, MixedFit, Precision, Solver
 from ranksieve._gwas.models.design import Design
 from ranksieve._gwas.models.linear import LinearModel
 from ranksieve._gwas.models.logistic import ClassFit, Decorrelated, LogisticModel
@@ -43,7 +43,7 @@ class Kinship:
     #: Sorts columns of the tested source by fold.
     split: Callable[[Indices], dict[int, Indices]]
     #: By class and fold.
-    fit: Callable[[int, int], Fit]
+    fit: Callable[[int, int], MixedFit]
 
 
 def linears_of(plain: NullModel, places: Indices) -> list[Linear]:
@@ -64,7 +64,7 @@ class _Conditioned:
     """A fit with further columns as fixed effects."""
 
     precision: Precision
-    fit: Fit
+    fit: MixedFit
     #: `mix @ solved` is P times the columns, once those are made orthonormal under P.
     mix: Floats
     solved: Floats
@@ -74,7 +74,7 @@ class _Conditioned:
 
     @classmethod
     def of(
-        cls, precision: Precision, fit: Fit, columns: Floats, solved: Floats | None
+        cls, precision: Precision, fit: MixedFit, columns: Floats, solved: Floats | None
     ) -> "_Conditioned":
         """Without `solved`, P acts on the columns as the fit's ratio."""
         scale, solved = (fit.ratio, columns) if solved is None else (1, solved)
@@ -133,7 +133,7 @@ class MixedModel(NullModel):
     def heritability(self) -> float:
         return float(np.mean([fit.heritability for fit in self._fits(WHOLE)]))
 
-    def _fits(self, fold: int) -> list[Fit]:
+    def _fits(self, fold: int) -> list[MixedFit]:
         return [self.kinship.fit(k, fold) for k in range(len(self.linears))]
 
     def folds(self, columns: Indices) -> dict[int, Indices]:

@@ -21,7 +21,7 @@ from ranksieve._types import Indices
 from ranksieve.genotypes.chromosomes import Linkage, bare
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.files import first_bytes, reading
-from ranksieve.io.result_tables import Column, Logarithms, tsv_header, tsv_rows
+from ranksieve.io.result_tables import Cells, Logarithms, tsv_header, tsv_rows
 from ranksieve.io.writing import check_writable, replacing, write_atomically
 
 FORMAT = 1
@@ -114,7 +114,7 @@ def _rows(table: ScanTable, variants: Variants, n_threads: int) -> Iterator[tupl
             is_in &= np.array([_BASES.fullmatch(allele) is not None for allele in each], bool)
         kept = np.flatnonzero(is_in).tolist()
         *numbers, log_p, info, n = results.compress(is_in, axis=1)
-        cells: list[Column] = [codes[is_in], some.positions[is_in]]
+        cells: list[Cells] = [codes[is_in], some.positions[is_in]]
         cells += [[each[k] for k in kept] for each in alleles]
         rsids = [name if _RSID.fullmatch(name) else None for name in some[is_in].texts("name")]
         cells += [*numbers, Logarithms(log_p), rsids, info, n.astype(np.int64)]

@@ -1,33 +1,26 @@
 """What a study found for one trait."""
 
-import html
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_choice, counted, listing
+from ranksieve import _stored
+from ranksieve._checks import InputError, check_choice, counted, listing, printable
 from ranksieve._gwas.loci.locus import Locus
 from ranksieve._gwas.loci.working_set import REGION
 from ranksieve._gwas.output.files import load_study, save_ssf, save_study
 from ranksieve._gwas.output.tables import (
-    CREDIBLE_COLUMNS,
-    LOCUS_COLUMNS,
     PAIR_COLUMNS,
     Pair,
-    Row,
-    as_frame,
-    as_records,
-    as_tsv,
-    credible_rows,
-    locus_rows,
+    credible_table,
+    locus_table,
     names_of,
-    pair_rows,
+    pair_table,
 )
 from ranksieve._gwas.scan.columns import ScanColumn, scan_columns
 from ranksieve._gwas.scan.table import ScanTable
@@ -35,19 +28,41 @@ from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Floats, Indices
 from ranksieve.genotypes.places import Places
 from ranksieve.genotypes.variants import Variants
-from ranksieve.io import result_tables
-from ranksieve.io.result_tables import Column, Logarithms, Texts, tsv_header, tsv_rows
+from ranksieve.io.result_tables import (
+    Cells,
+    Logarithms,
+    ResultTable,
+    Row,
+    Texts,
+    frame_of,
+    tsv_header,
+    tsv_rows,
+)
 from ranksieve.plots.study import LocusPicture, Mark, locus_figure, pair_figure, study_figure
+from ranksieve.results import Result
 
-_SHOWN_KEYS = (*[*LOCUS_COLUMNS][:8], "effect_allele", "beta", "also", "mode", "flags")
+_SHOWN_OF_LOCI = (
+    "name",
+    "index",
+    "chromosome",
+    "position",
+    "effect_allele",
+    "p_any",
+    "effect",
+    "also",
+    "mode",
+    "partner_of",
+    "beta",
+    "proxies",
+    "flags",
+)
+_SHOWN_OF_PAIRS = [*PAIR_COLUMNS][:10]
 SUMMARY_KEYS = ("name", "kind", "n_samples", "n_variants", "threshold", "inflation")
 _LOCI_DRAWN, _MOST_LOCI_DRAWN = 6, 50
-#: What a pickle of format 1 has in place of the table of variants.
-Labels = SimpleNamespace
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Study(Result):
     """One trait's tests and loci.
 
     Attributes
@@ -97,8 +112,8 @@ class Study:
     def _columns(self) -> list[ScanColumn]:
         return scan_columns(self._table.names)
 
-    def _scan_columns(self, columns: Indices, results: Floats) -> dict[str, Column]:
-        variants, found = self._labels[columns], dict[str, Column]()
+    def _scan_columns(self, columns: Indices, results: Floats) -> dict[str, Cells]:
+        variants, found = self._labels[columns], dict[str, Cells]()
         for column in self._columns:
             if not (key := column.copied_from):
                 values = results[self._table.names.index(column.name)]
@@ -121,47 +136,46 @@ class Study:
     @cached_property
     def scan(self) -> Any:
         columns, results = self._table.fields(*self._table.names)
-        return result_tables.frame_of(self._scan_columns(columns, results)).set_axis(columns)
+        return frame_of(self._scan_columns(columns, results)).set_axis(columns)
 
     def log10_p(self, column: str = "p_any") -> Floats:
         """The logarithms of one of `scan`'s p-values, which can go below a float's least value."""
         check_choice("column", column, [each.name for each in self._columns if each.kind == "p"])
         return np.asarray(self._table.fields(column)[1][0] / np.log(10))
 
-    def _rows(self) -> list[Row]:
-        return locus_rows(self._loci, self._table, self._labels)
+    def table(self) -> ResultTable:
+        """Return the loci."""
+        return locus_table(self._loci, self._table, self._labels)
 
-    def records(self) -> list[dict[str, Any]]:
-        """One plain dictionary per locus. A p-value below 2.2e-308 is given as that."""
-        return as_records(self._rows(), LOCUS_COLUMNS)
+    def _shown(self) -> ResultTable:
+        return self.table().only(_SHOWN_OF_LOCI)
+
+    def to_text(self) -> str:
+        return super().to_text() or "No locus passes the threshold."
 
     @cached_property
     def loci(self) -> Any:
-        return as_frame(self._rows(), LOCUS_COLUMNS)
+        return self.to_frame()
 
     @cached_property
     def credible(self) -> Any:
-        return as_frame(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
+        return credible_table(self._loci, self._labels).to_frame()
 
     @cached_property
     def pairs(self) -> Any:
-        return as_frame(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+        return pair_table(self._pairs, self._labels).to_frame()
 
-    def pair_records(self) -> list[dict[str, Any]]:
-        """As `records`, of the pairs."""
-        return as_records(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+    def pair_records(self) -> list[Row]:
+        """Return a plain dictionary for each pair."""
+        return pair_table(self._pairs, self._labels).records()
 
     def pairs_tsv(self) -> bytes:
-        return as_tsv(pair_rows(self._pairs, self._labels), PAIR_COLUMNS)
+        return pair_table(self._pairs, self._labels).to_tsv()
 
     def pairs_text(self) -> str:
-        """An aligned table."""
-        shown = [
-            {key: record[key] for key in [*PAIR_COLUMNS][:10]}
-            | {"p_value": Logarithms(np.array(pair.log_p))}
-            for record, pair in zip(self.pair_records(), self._pairs, strict=True)
-        ]
-        return result_tables.aligned_table(shown) if shown else "No pair passes the threshold."
+        """Return the pairs, aligned."""
+        shown = pair_table(self._pairs, self._labels).only(_SHOWN_OF_PAIRS)
+        return shown.to_text() or "No pair passes the threshold."
 
     def plot_pairs(self) -> Any:
         """A matplotlib figure of the best six pairs: the trait's mean in each of the nine genotype
@@ -169,7 +183,7 @@ class Study:
         if not (drawn := [pair for pair in self._pairs if pair.cells][:_LOCI_DRAWN]):
             raise InputError(f"{self.name} has no pair of genotypes to draw")
         label = f"{self.name}: share of cases" if self.kind == "binary" else self.name
-        return pair_figure(pair_rows(drawn, self._labels), label)
+        return pair_figure(pair_table(drawn, self._labels).rows, label)
 
     def scan_tsv(self, n_threads: int = 1) -> Iterator[bytes]:
         """The summary statistics' file, a piece at a time."""
@@ -180,10 +194,10 @@ class Study:
             yield tsv_rows(cells, len(columns), n_threads)
 
     def loci_tsv(self) -> bytes:
-        return as_tsv(self._rows(), LOCUS_COLUMNS)
+        return self.table().to_tsv()
 
     def credible_tsv(self) -> bytes:
-        return as_tsv(credible_rows(self._loci, self._labels), CREDIBLE_COLUMNS)
+        return credible_table(self._loci, self._labels).to_tsv()
 
     def save_ssf(self, path: str | PathLike[str], assembly: str = "NR", n_threads: int = 1) -> None:
         """Write the additive scan for the GWAS Catalog: `path`, gzipped, and `path-meta.yaml`.
@@ -195,23 +209,14 @@ class Study:
 
     def summary(self) -> str:
         return (
-            f"{self.name} ({self.kind}): {self.n_samples:,} people, "
+            f"{printable(self.name)} ({self.kind}): {self.n_samples:,} people, "
             f"{counted(self.n_variants, 'variant')}, threshold {self.threshold:.3g}, "
             f"inflation {self.inflation:.3f}"
             + ("" if self.heritability is None else f", heritability {self.heritability:.3f}")
         )
 
-    def loci_text(self) -> str:
-        """An aligned table."""
-        shown = [
-            {key: record[key] for key in _SHOWN_KEYS} | {"p_any": Logarithms(np.array(locus.log_p))}
-            for record, locus in zip(self.records(), self._loci, strict=True)
-        ]
-        return result_tables.aligned_table(shown) if shown else "No locus passes the threshold."
-
     def plot(self) -> Any:
         """A matplotlib figure: a Manhattan plot of `p_any` with the loci marked, and a QQ plot."""
-
         facts = self._table, self._labels, self.threshold, self.inflation
         return scan_figure(self.name, self._loci, *facts)
 
@@ -258,22 +263,11 @@ class Study:
         pairs = [Pair(**each) for each in facts.pop("pairs", ())]
         return cls(**facts, _table=table, _labels=variants, _loci=loci, _pairs=pairs)
 
-    def _repr_html_(self) -> str:
-        shown = self.loci[[*_SHOWN_KEYS]].assign(
-            **{key: self.loci[key].map(", ".join) for key in ("proxies", "also", "flags")}
-        )
-        return f"<p>{html.escape(self.summary())}</p>{shown.to_html(float_format='{:.3g}'.format)}"
-
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(old := state["_labels"], Labels):
-            places = np.arange(int(state["_table"].count_verdicts().sum()))
-            names = old.names or [f"x{column}" for column in places.tolist()]
-            index = places if old.input_indices is None else old.input_indices
-            state["_labels"] = (old.loci or Variants(None)).with_columns(name=names, index=index)
-        vars(self).update(state)
+        vars(self).update(_stored.study_state(state))
         self.__post_init__()
 
 

@@ -1,37 +1,68 @@
 """The columns and rows of a study's tables: loci, credible sets and pairs."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ranksieve._gwas.loci.locus import Locus
 from ranksieve._gwas.scan.table import ScanTable
 from ranksieve.genotypes.variants import Variants
-from ranksieve.io.result_tables import Column, Logarithms, is_absent, tsv_header, tsv_rows
+from ranksieve.io.result_tables import ResultTable, Row, ValueKind
 
-#: Each column's kind, in the order of the file. A "p" is held as its natural logarithm.
-LOCUS_COLUMNS = {
-    **{"name": "text", "index": "count", "chromosome": "text", "position": "count", "p_any": "p"},
-    **{"effect": "text", "partner_of": "text", "proxies": "list"},
-    **{"effect_allele": "text", "other_allele": "text", "effect_allele_frequency": "number"},
-    **{"beta": "number", "standard_error": "number"},
-    **{"p_additive": "p", "p_dominance": "p", "p_spread": "p", "also": "list", "mode": "text"},
+#: Each column's kind, in the order of the file.
+LOCUS_COLUMNS: dict[str, ValueKind] = {
+    # The variant.
+    "name": "text",
+    "index": "count",
+    "chromosome": "place",
+    "position": "count",
+    "effect_allele": "text",
+    "other_allele": "text",
+    "effect_allele_frequency": "number",
+    # The evidence.
+    "p_any": "p",
+    "p_additive": "p",
+    "p_dominance": "p",
+    "p_spread": "p",
+    # What it does.
+    "effect": "text",
+    "also": "list",
+    "mode": "text",
+    "partner_of": "text",
+    "beta": "number",
+    "standard_error": "number",
     **{f"n_{copies}": "count" for copies in range(3)},
     **{f"{key}_{copies}": "number" for key in ("mean", "sd") for copies in range(3)},
-    **{"credible_size": "count", "flags": "list"},
+    # What is in doubt.
+    "proxies": "list",
+    "credible_size": "count",
+    "flags": "list",
 }
-CREDIBLE_COLUMNS = {
+CREDIBLE_COLUMNS: dict[str, ValueKind] = {
     "lead": "text",
     "name": "text",
-    "chromosome": "text",
+    "chromosome": "place",
     "position": "count",
     "pip": "number",
 }
+PAIR_COLUMNS: dict[str, ValueKind] = {
+    "name_1": "text",
+    "chromosome_1": "place",
+    "position_1": "count",
+    "name_2": "text",
+    "chromosome_2": "place",
+    "position_2": "count",
+    "beta": "number",
+    "standard_error": "number",
+    "p_value": "p",
+    "test": "text",
+    "effect_allele_1": "text",
+    "effect_allele_2": "text",
+    "index_1": "count",
+    "index_2": "count",
+}
 _TESTED = ("additive", "dominance", "spread")
-Row = dict[str, Any]
 
 
 def names_of(variants: Variants, columns: Sequence[int]) -> list[str]:
@@ -47,7 +78,7 @@ def described(variants: Variants, columns: Sequence[int]) -> list[Row]:
     return [dict(zip(found, values, strict=True)) for values in zip(*found.values(), strict=True)]
 
 
-def locus_rows(loci: Sequence[Locus], table: ScanTable, variants: Variants) -> list[Row]:
+def locus_table(loci: Sequence[Locus], table: ScanTable, variants: Variants) -> ResultTable:
     columns = [locus.column for locus in loci]
     rows = described(variants, columns)
     scanned = table.at(columns, "effect_allele_frequency", *(f"p_{each}" for each in _TESTED))
@@ -70,54 +101,16 @@ def locus_rows(loci: Sequence[Locus], table: ScanTable, variants: Variants) -> l
         }
         for copies, (n, mean, deviation, *_) in enumerate(locus.by_genotype):
             row |= {f"n_{copies}": int(n), f"mean_{copies}": mean, f"sd_{copies}": deviation}
-    return rows
+    return ResultTable(LOCUS_COLUMNS, rows)
 
 
-def credible_rows(loci: Sequence[Locus], variants: Variants) -> list[Row]:
+def credible_table(loci: Sequence[Locus], variants: Variants) -> ResultTable:
     leads = names_of(variants, [locus.column for locus in loci])
     members = [(lead, *each) for lead, x in zip(leads, loci, strict=True) for each in x.credible]
     rows = described(variants, [column for _, column, _ in members])
-    return [row | {"lead": x[0], "pip": x[2]} for row, x in zip(rows, members, strict=True)]
-
-
-def as_records(rows: list[Row], kinds: dict[str, str]) -> list[Row]:
-    """With None for what is missing, and probabilities for their logarithms."""
-
-    def plain(value: Any, kind: str) -> Any:
-        if is_absent(value):
-            return None
-        return float(Logarithms(np.array(value)).probabilities()) if kind == "p" else value
-
-    return [{key: plain(row.get(key), kind) for key, kind in kinds.items()} for row in rows]
-
-
-def as_frame(rows: list[Row], kinds: dict[str, str]) -> Any:
-    import pandas as pd
-
-    frame = pd.DataFrame(as_records(rows, kinds), columns=[*kinds])
-    types: dict[str, type] = {key: float for key, kind in kinds.items() if kind in ("number", "p")}
-    return frame.astype(types | {key: np.int64 for key in kinds if key == "index"})
-
-
-def as_tsv(rows: list[Row], kinds: dict[str, str]) -> bytes:
-    def column(values: list[Any], kind: str) -> Column:
-        if kind in ("number", "p"):
-            numbers = np.array([math.nan if value is None else value for value in values], float)
-            return Logarithms(numbers) if kind == "p" else numbers
-        if kind == "count" and None not in values:
-            return np.array(values, np.int64)
-        spelled = ";".join if kind == "list" else str
-        return [None if value is None else spelled(value) for value in values]
-
-    columns = [column([row.get(key) for row in rows], kind) for key, kind in kinds.items()]
-    return tsv_header([*kinds]) + tsv_rows(columns, len(rows))
-
-
-_MEMBER = {"name": "text", "chromosome": "text", "position": "count"}
-PAIR_COLUMNS = {f"{key}_{k}": kind for k in (1, 2) for key, kind in _MEMBER.items()}
-PAIR_COLUMNS |= {"beta": "number", "standard_error": "number", "p_value": "p", "test": "text"}
-PAIR_COLUMNS |= {"effect_allele_1": "text", "effect_allele_2": "text"}
-PAIR_COLUMNS |= {"index_1": "count", "index_2": "count"}
+    for row, (lead, _, pip) in zip(rows, members, strict=True):
+        row |= {"lead": lead, "pip": pip}
+    return ResultTable(CREDIBLE_COLUMNS, rows)
 
 
 @dataclass(frozen=True)
@@ -136,9 +129,9 @@ class Pair:
     cells: Sequence[Sequence[float]]
 
 
-def pair_rows(pairs: Sequence[Pair], variants: Variants) -> list[Row]:
+def pair_table(pairs: Sequence[Pair], variants: Variants) -> ResultTable:
     rows: list[Row] = [vars(pair) | {"p_value": pair.log_p} for pair in pairs]
     for k, member in ((1, "first"), (2, "second")):
         for row, facts in zip(rows, described(variants, [r[member] for r in rows]), strict=True):
             row |= {f"{key}_{k}": value for key, value in facts.items()}
-    return rows
+    return ResultTable(PAIR_COLUMNS, rows)

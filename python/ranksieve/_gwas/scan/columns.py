@@ -6,14 +6,12 @@ The kernel's rows, the files, the frame and the manual follow from these. A rank
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
-from ranksieve import _core
 from ranksieve._types import Floats, Indices
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 
 @dataclass(frozen=True)
@@ -127,23 +125,6 @@ def rows_named(names: Iterable[str]) -> list[int]:
 
 #: The first rows, as csrc/study/scan.h has them.
 TRAIT, LOCATION, WAVES = 0, 1, slice(2, 8)
-
-
-@lru_cache(maxsize=4)
-def _quantiles(n: int) -> Floats:
-    lower = np.fromiter(map(NormalDist().inv_cdf, (np.arange(1, n + 1) / (2 * n)).tolist()), float)
-    return np.concatenate([[np.nan], lower, -lower[-2::-1]])
-
-
-def places_of(values: Floats) -> Indices:
-    """Of finite values."""
-    ranks = np.empty((1, len(values)))
-    _core.rank(_core.Block(np.asarray(values, float)[:, None]), _core.RankMethod.average, 1, ranks)
-    return np.asarray(2 * ranks[0] - 1, dtype=np.int64)
-
-
-def normal_scores(places: Indices) -> Floats:
-    return _quantiles(len(places))[places]
 
 
 def _spread(places: Indices) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ranksieve import _stored
 from ranksieve._gwas.scan.columns import FIELDS, UNCHECKED
 from ranksieve._types import Floats, Indices
 from ranksieve.data.spool import Spool
@@ -13,11 +14,6 @@ from ranksieve.genotypes.filters import Verdict
 
 WINDOW = 1 << 13
 _FLOAT = np.dtype(float)
-#: The rows of a pickle or checkpoint of format 1.
-FIELDS_OF_FORMAT_1 = (
-    *("verdict", "n", "effect_allele_frequency", "beta", "standard_error", "p_value", "p_any"),
-    *("p_additive", "p_dominance", "p_spread", "p_shape", "T"),
-)
 
 
 def as_declared(results: Floats, fields: Sequence[str], names: Sequence[str] = FIELDS) -> Floats:
@@ -96,8 +92,7 @@ class ScanTable:
         return {"format": 2, "fields": self.names, "parts": list(self.parts(tested=False))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fields = state.get("fields", FIELDS_OF_FORMAT_1)
-        ScanTable.__init__(self, others=fields)
+        state = _stored.scan_table_state(state)
+        ScanTable.__init__(self, others=state["fields"])
         for columns, results in state["parts"]:
-            columns = columns + np.arange(results.shape[1]) if state["format"] == 1 else columns
-            self.add(columns, as_declared(results, fields, self.names), self.names)
+            self.add(columns, as_declared(results, state["fields"], self.names), self.names)

@@ -14,6 +14,7 @@ from ranksieve import _core
 from ranksieve._checks import InputError, clipped, counted, notice
 from ranksieve._extras import require
 from ranksieve._types import Array, Floats, Indices
+from ranksieve.data import arrow
 from ranksieve.data.schema import MissingValues, Schema, Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.words import MISSING, is_number
@@ -33,8 +34,9 @@ def read_fields(
     numbers: list[int] = []
     columns: list[list[str]] = [[] for _ in wanted]
     for first, text in file.blocks():
-        if _is_even(text, least):
-            cells, lines = text.split(), list(range(first, first + text.count("\n") + 1))
+        even = arrow.split(text, "\t" if "\t" in text else " ", least)
+        if even is not None and np.diff(arrow.offsets(even)).all():
+            cells, lines = even.to_pylist(), list(range(first, first + len(even) // least))
         else:
             cells, lines = [], []
             for number, line in lines_of(first, text):
@@ -53,17 +55,6 @@ def read_fields(
     if not numbers:
         raise InputError(f"{file.path} is empty")
     return range(1, len(numbers) + 1) if numbers[-1] == len(numbers) else numbers, columns
-
-
-def _is_even(text: str, width: int) -> bool:
-    """Whether every line has `width` fields and one blank between them, so can be split at once."""
-    codes = np.frombuffer(f"{text}\n".encode(), np.int8)
-    is_end = codes <= ord(" ")
-    ends = codes[is_end]
-    if len(ends) % width or is_end[0] or (is_end[1:] & is_end[:-1]).any():
-        return False
-    ends = ends.reshape(-1, width)
-    return bool((ends[:, -1] == ord("\n")).all() and np.isin(ends[:, :-1], list(b" \t")).all())
 
 
 _MAGIC = b"\x6c\x1b\x01"

@@ -17,7 +17,7 @@ from ranksieve.io.text.layout import Batch
 
 
 @dataclass(frozen=True)
-class Plan:
+class ParsePlan:
     header: list[str]
     mark: str
     #: The columns whose text is kept, those that are only text, and those with no say in the mark.
@@ -41,7 +41,7 @@ def _count_by_column(kinds: Array) -> Array:
 
 
 class Grid:
-    def __init__(self, batches: Iterator[Batch], plan: Plan) -> None:
+    def __init__(self, batches: Iterator[Batch], plan: ParsePlan) -> None:
         self.plan, columns = plan, np.arange(len(plan.header))
         self.numbers = SpooledMatrix(len(plan.samples or columns), np.float64)
         self.column_texts, self.row_texts = SpooledTexts(), SpooledTexts()
@@ -104,11 +104,14 @@ class Grid:
 
 
 def parsed(
-    batches: Callable[[], Iterator[Batch]], plan: Plan, decimal: str | None, known_ids: set[str]
+    batches: Callable[[], Iterator[Batch]],
+    plan: ParsePlan,
+    decimal: str | None,
+    known_ids: set[str],
 ) -> Grid:
     """By the plan that the first batch suggests, and again if the whole file proves that wrong."""
 
-    def refined(grid: Grid) -> Plan:
+    def refined(grid: Grid) -> ParsePlan:
         is_numeric, has_numbers = (
             ~is_text(grid.by_column),
             grid.by_column[: CellKind.WORD].sum(axis=0),

@@ -40,6 +40,7 @@ def require_within(kind: str, count: int, path: Path, line: int) -> None:
 Numbered = tuple[int, str]
 
 _BLOCK_BYTES = 1 << 20
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _NOT_ASCII = bytes(range(128, 256))
 _UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 _REMEDY = "correct it, or name its encoding with --encoding"
@@ -105,12 +106,12 @@ class TextFile:
     def _encoding_of(self, block: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        wide, narrow = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"], ["utf_8", "cp1252"]
-        is_wide = 8 * block.count(0) > len(block)
+        # A block may end inside a character.
         whole = block.rstrip(_NOT_ASCII) if len(block) == _BLOCK_BYTES else block
-        matches = from_bytes(whole, threshold=10, cp_isolation=wide if is_wide else narrow)
-        # A table is no prose, so only what can be decoded counts, and UTF-8 comes first.
-        best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+        matches = from_bytes(whole, threshold=10, cp_isolation=_ENCODINGS)
+        # The library ranks by likeness to prose, and would take a table's "€7" for cp1252.
+        as_utf8 = (each for each in matches if each.encoding == "utf_8" and b"\0" not in whole)
+        best = next(as_utf8, matches.best())
         if best is None:
             raise InputError(f"{self.path} {_NOT_TEXT}")
         if best.encoding != "utf_8":

@@ -18,7 +18,7 @@ from ranksieve.io.contents import Contents, Naming, ReadOptions, Tabular
 from ranksieve.io.formats.sites import variants_in_text
 from ranksieve.io.samples.samples import Samples, Standing, named_ids
 from ranksieve.io.text.dialects import HTSEQ
-from ranksieve.io.text.grid import Grid, Plan, is_text, parsed
+from ranksieve.io.text.grid import Grid, ParsePlan, is_text, parsed
 from ranksieve.io.text.layout import Layout, batches, require_no_units
 from ranksieve.io.text.lines import TextFile
 
@@ -72,7 +72,7 @@ class Table(Tabular):
         ignored = [
             k for k, n in enumerate(folded) if k < dialect.n_annotations or n in options.excluded
         ]
-        plan = Plan(
+        plan = ParsePlan(
             header,
             options.decimal or ".",
             [0, 1, *ids, *named, *dialect.loci_at],

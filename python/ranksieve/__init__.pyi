@@ -1,0 +1,34 @@
+from . import metrics as metrics
+from . import nn as nn
+from . import ops as ops
+from . import simulate as simulate
+from ._checks import InputError as InputError
+from ._checks import RanksieveWarning as RanksieveWarning
+from ._foci.foci import foci as foci
+from ._foci.result import FOCIResult as FOCIResult
+from ._gwas.cis.cis import cis as cis
+from ._gwas.cis.result import CisStudy as CisStudy
+from ._gwas.gwas import gwas as gwas
+from ._gwas.output.study import Study as Study
+from ._sieve.result import SieveResult as SieveResult
+from ._sieve.sieve import sieve as sieve
+from .dependence.codec import codec as codec
+from .dependence.codec import codec_test as codec_test
+from .dependence.xi import xi as xi
+from .dependence.xi import xi_ranking as xi_ranking
+from .dependence.xi import xi_test as xi_test
+from .execution.progress import Progress as Progress
+from .io.dataset import Dataset as Dataset
+from .io.dataset import read as read
+from .numerics.ranks import rank as rank
+from .results import Ranking as Ranking
+from .selectors.concrete import ConcreteSelector as ConcreteSelector
+from .selectors.diffoci import DifFOCISelector as DifFOCISelector
+from .selectors.diffoci import DifFOCITransformer as DifFOCITransformer
+from .selectors.foci import FOCISelector as FOCISelector
+from .selectors.mirror import MirrorSelector as MirrorSelector
+from .selectors.rate_classifier import RateClassifier as RateClassifier
+from .selectors.sieve import SieveSelector as SieveSelector
+from .selectors.stability import StabilitySelector as StabilitySelector
+
+__version__: str
