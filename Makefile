@@ -8,7 +8,7 @@ EMULATOR := $(shell find tests/support/emulator -type f)
 INSTALL := $(PIP) install --no-build-isolation --config-settings=build-dir=$(VENV)/build --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-sanitizers test-full test-quick docs test-cuda lint format bench bench-full bench-compare peers torch-peers test-install test-lowest install clean
+.PHONY: demo test test-sanitizers test-full test-quick docs test-cuda lint format accuracy bench bench-full bench-compare peers torch-peers test-install test-lowest install clean
 
 demo: install
 	$(BIN)/ranksieve demo
@@ -28,6 +28,10 @@ test-quick: install $(VENV)/.test
 
 docs: install $(VENV)/.docs
 	$(BIN)/mkdocs build --strict
+
+# RUN="gwas_null --seeds 5" prints one simulation's own table.
+accuracy: install $(VENV)/.test
+	PYTHONPATH=bench $(BIN)/python -m accuracy $(RUN)
 
 BENCH = $(BIN)/python -m pytest bench/speed -q --benchmark-quiet --benchmark-json=$(VENV)/$@.json
 bench: install $(VENV)/.test

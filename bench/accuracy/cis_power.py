@@ -1,14 +1,16 @@
 """Genes that `cis` finds, beside Bonferroni within each window of a linear regression."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import ranksieve as rs
+from accuracy.limits import Check
 from ranksieve import simulate
 from ranksieve._gwas.cis.result import DISCOVERED_BELOW, log_q_values
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 # A window then has about 1,000 of `write_plink`'s variants.
 WINDOW = 10_000_000
@@ -50,5 +52,12 @@ def main(
     return results.show()
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    results = main(seeds=2, genes=1000, variants=50_000)
+    yield Check("false discovery rate", results.mean("cis", "false"), most=DISCOVERED_BELOW)
+    for effect, least in (("additive", 0.75), ("dominance", 0.7), ("spread", 0.45)):
+        yield Check(f"power, {effect}", results.mean("cis", effect), least=least)
+    gain = results.mean("cis", "all") - results.mean("Bonferroni of p_value", "all")
+    yield Check("power beyond Bonferroni's on a regression", gain, least=0.25)
+    yield Check("effects named rightly", results.mean("cis", "named rightly"), least=0.95)

@@ -1,5 +1,6 @@
 """FOCI with one neighbour and with "auto": power, false selections, and the tail estimate."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +8,13 @@ import numpy as np
 from typer import Option
 
 import ranksieve as rs
+from accuracy.limits import Check, most_by_chance, real_data
 from ranksieve._foci.search import tail_estimate
 from ranksieve._types import Floats
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.problem import formula_problem
 from ranksieve.dependence.step import Question, scan
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds
 
 
 def power(seeds: int) -> Results:
@@ -43,7 +45,7 @@ def noise(runs: int, files: list[Path] | None = None) -> Results:
     """Each run has a new y, which depends on nothing."""
     results = Results(f"Pure noise at alpha = 0.05 with neighbors='auto', {runs} runs")
     rng = np.random.default_rng(0)
-    real = {path.name: rs.read(path) for path in files or ()}
+    real = {path.name: rs.read(path, text=False) for path in files or ()}
     for seed in range(runs):
         simulated = {
             "continuous": rng.normal(size=(300, 100)),
@@ -89,5 +91,13 @@ def main(
     tail(max(seeds // 5, 1)).show(2)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    found = power(seeds=40)
+    for task in found.values["auto"]:
+        yield Check(f"{task}, with neighbors='auto'", found.mean("auto", task), least=0.7)
+    runs, files = 200, list(filter(None, [real_data("golub.csv")]))
+    for name, share in noise(runs, files).means("selected anything").items():
+        yield Check(f"selects from noise, {name}", share, most=most_by_chance(0.05, runs))
+    ratios = tail(seeds=4, n=150, p=50).means("log10 ratio at 0.001").values()
+    yield Check("tail estimate over p, least log10", min(ratios), least=-0.3)

@@ -1,8 +1,8 @@
 """The coverage and the size of credible sets on real linkage, beside susieR's."""
 
-import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +10,11 @@ import numpy as np
 import typer
 
 import ranksieve as rs
+from accuracy.limits import Check, real_data
 from ranksieve import simulate
 from ranksieve._types import Array, Floats
 from ranksieve.genotypes.variants import Variants
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 _SUSIE = """
 folder <- commandArgs(TRUE)[1]
@@ -26,11 +27,9 @@ for (name in list.files(folder, "[.]txt$", full.names = TRUE)) {
 Sets = list[list[int]]
 
 
-def susie_sets(folder: Path, n_regions: int) -> list[Sets] | None:
-    """Of the regions saved there, if R has susieR."""
-    command = ["Rscript", "-e", _SUSIE, str(folder)]
-    if not shutil.which("Rscript") or subprocess.run(command, capture_output=True).returncode:
-        return None
+def susie_sets(folder: Path, n_regions: int) -> list[Sets]:
+    """Return susieR's sets for the regions saved there."""
+    subprocess.run(["Rscript", "-e", _SUSIE, str(folder)], check=True)
     texts = (Path(folder, f"{k}.txt.sets").read_text() for k in range(n_regions))
     return [[list(map(int, line.split())) for line in text.splitlines()] for text in texts]
 
@@ -63,6 +62,7 @@ def main(
     seeds: Seeds = 300,
     width: int = 200,
     strength: float = 50,
+    susie: Annotated[bool, typer.Option(help="Run R's susieR too.")] = False,
 ) -> Results:
     """Each seed takes `width` variants, of which one to three have `strength` chi-square units."""
     data, causes, found = rs.read(genotypes), [], dict[str, list[Sets]](ranksieve=[])
@@ -76,8 +76,8 @@ def main(
             y += rng.normal(size=len(y))
             found["ranksieve"].append(our_sets(Path(folder, "region"), calls, variants, y))
             np.savetxt(Path(folder, f"{seed}.txt"), np.column_stack([y, calls]), "%.6g")
-        if theirs := susie_sets(Path(folder), seeds):
-            found["susieR"] = theirs
+        if susie:
+            found["susieR"] = susie_sets(Path(folder), seeds)
     results = Results(f"95% credible sets in {seeds} regions of {data.n_samples:,} people")
     for method, regions in found.items():
         pairs = [(each, c) for sets, c in zip(regions, causes, strict=True) for each in sets]
@@ -93,5 +93,14 @@ def main(
     return results.show(3)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    with tempfile.TemporaryDirectory() as folder:
+        rng = np.random.default_rng(0)
+        people = simulate.simulate_people(rng, 1000)
+        simulate.write_plink(Path(folder, "set"), simulate.common_genotypes(rng, people, 2000))
+        for path in filter(None, [Path(folder, "set.bed"), real_data("EUR_test.bed")]):
+            results = main(path, seeds=100)
+            name = "simulated" if path.stem == "set" else "1000 Genomes"
+            for measure, least in (("holding a cause", 0.9), ("causes in a set", 0.85)):
+                yield Check(f"{measure}, {name}", results.mean("ranksieve", measure), least=least)

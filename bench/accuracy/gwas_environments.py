@@ -1,11 +1,14 @@
 """The error rate and the power of the gene-by-environment test."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 import ranksieve as rs
+from accuracy.limits import Check, most_by_chance
 from ranksieve import simulate
 from ranksieve._types import Array, Floats
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 KINDS = ("normal", "lognormal", "t(3)", "count", "2% cases")
 LEVEL, STRENGTH = 1e-3, 55
@@ -64,5 +67,10 @@ def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Res
     return results.show(2)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    results = main(seeds=4, variants=5000)
+    most = 1000 * most_by_chance(LEVEL, 4 * 5000)
+    for kind, rate in results.means("p_x").items():
+        yield Check(f"per thousand below 1e-3, {kind}", rate, most=most)
+    yield Check("power", results.mean("normal", "found"), least=0.75)

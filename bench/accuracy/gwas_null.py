@@ -1,13 +1,16 @@
 """The study's error rates on traits that no variant affects."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
 import ranksieve as rs
+from accuracy.limits import Check, most_by_chance
 from ranksieve import simulate
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 VARIANTS = ("common", "common, 2% missing", "20 to 100 copies", "20 to 100, 2% missing")
 
@@ -45,5 +48,18 @@ def main(
     return results.show(2)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    variants, traits = 10_000, 10
+    results = main(seeds=1, people=5000, variants=variants, traits=traits)
+    rates = results.means("1e-3").values()
+    most = 1000 * most_by_chance(1e-3, variants * traits)
+    yield Check("share below 1e-3 over that, highest", max(rates), most=most)
+    yield Check("share below 1e-3 over that, mean", fmean(rates), 0.7, 1.05)
+    most = 1e5 * most_by_chance(1e-5, variants * traits * len(rates))
+    yield Check(
+        "share below 1e-5 over that, mean", fmean(results.means("1e-5").values()), most=most
+    )
+    # With one or two carriers among the cases, p is too coarse for its median to say anything.
+    factors = [v for row, v in results.means("inflation").items() if "cases; 20 to" not in row]
+    yield Check("inflation factor, highest", max(factors), most=1.05)

@@ -1,12 +1,15 @@
 """Large odds ratios of rare variants: the estimates, and how often they are within two errors."""
 
 import warnings
+from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
 import ranksieve as rs
+from accuracy.limits import Check
 from ranksieve import simulate
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 ODDS_RATIOS = (4, 6, 8)
 
@@ -42,5 +45,11 @@ def main(seeds: Seeds = 100, people: int = 5000, variants: int = 2000) -> Result
     return results.show(2)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    results = main(seeds=30, variants=600)
+    covered = fmean(results.means("within 2 errors").values())
+    yield Check("estimates within two standard errors", covered, least=0.88)
+    for row, estimate in results.means("estimate").items():
+        truth = int(row.partition(";")[0])
+        yield Check(f"odds ratio {row}", estimate, 0.75 * truth, 1.25 * truth)

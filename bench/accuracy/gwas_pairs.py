@@ -1,17 +1,20 @@
 """The power of `gwas --pairs`, what its screen loses, and how often it reports a false pair."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
 import ranksieve as rs
+from accuracy.limits import Check, most_by_chance
 from ranksieve import simulate
 from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.memory import as_source
 from ranksieve.genotypes.variants import Variants
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 from ranksieve.simulate.files import SPACING
 
 KINDS = ("product", "checkerboard")
@@ -112,5 +115,15 @@ def _among_relatives(rng: np.random.Generator, data: rs.Dataset, results: Result
     results.add("polygenic, mixed model", {"any false": len(pairs) > 0})
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    seeds = 6
+    results = main(seeds=seeds, variants=2000)
+    for kind, share in results.means("found").items():
+        yield Check(f"power, {kind}", share, least=0.8)
+    lost, passing = (sum(results.means(key).values()) for key in ("of those, lost", "pass exactly"))
+    yield Check("share that the screen loses", lost / passing, most=0.02)
+    false = results.means("any false").values()
+    yield Check(
+        "runs with a false pair", fmean(false), most=most_by_chance(0.05, seeds * len(false))
+    )

@@ -1,19 +1,20 @@
 """The study's power on 34 planted loci, beside the usual tests'."""
 
-import shutil
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from typer import Option
 
 import ranksieve as rs
+from accuracy.limits import Check
 from ranksieve import simulate
 from ranksieve._types import Array, Floats
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 
 def score(found: Iterable[int], truth: dict[int, str], clumps: bool) -> dict[str, int]:
@@ -65,7 +66,12 @@ def share_named_rightly(loci: Any, truth: dict[int, str]) -> float:
 
 
 @without_notices()
-def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Results:
+def main(
+    seeds: Seeds = 20,
+    people: int = 10_000,
+    variants: int = 20_000,
+    plink2: Annotated[bool, Option(help="Run the plink2 on the path too.")] = False,
+) -> Results:
     """Three admixed ancestries, and covariates that shift the trait's mean and its spread."""
     results = Results(
         f"Loci found among {people:,} people and {variants:,} variants, {seeds} seeds"
@@ -85,12 +91,12 @@ def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Res
             named = {"named rightly": share_named_rightly(study.loci, truth)}
             results.add("ranksieve gwas", score(study.loci["index"], truth, clumps=False) | named)
             threshold, covariates = study.threshold, np.column_stack([*cohort.covariates.values()])
-            if shutil.which("plink2"):
+            if plink2:
                 hits = {"plink2 --glm": plink2_hits(prefix, threshold)}
                 hits["plink2 --glm genotypic"] = plink2_hits(prefix, threshold, "GENO_2DF")
             else:
                 regression = study.scan.index[study.scan["p_value"] <= threshold]
-                hits = {"its p_value, as plink2 is absent": list(regression)}
+                hits = {"a linear regression": list(regression)}
             hits["Levene"] = levene_hits(calls, y, covariates, threshold)
             hits["any of those"] = [column for each in hits.values() for column in each]
             for method, columns in hits.items():
@@ -98,5 +104,12 @@ def main(seeds: Seeds = 20, people: int = 10_000, variants: int = 20_000) -> Res
     return results.show(2)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    results = main(seeds=5)
+    ours, regression, *_ = results.values
+    yield Check("loci found, of 34", results.mean(ours, "all (34)"), least=32)
+    gain = results.mean(ours, "all (34)") - results.mean(regression, "all (34)")
+    yield Check("loci beyond a regression's", gain, least=8)
+    yield Check("false loci", results.mean(ours, "false"), most=0.6)
+    yield Check("effects named rightly", results.mean(ours, "named rightly"), least=0.9)

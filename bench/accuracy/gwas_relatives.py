@@ -1,15 +1,17 @@
 """False loci among relatives, with and without the mixed model."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 import numpy as np
 
 import ranksieve as rs
+from accuracy.limits import Check, real_data
 from ranksieve import simulate
 from ranksieve._types import Array
-from ranksieve.recipes._report import Results, run, without_notices
+from ranksieve.recipes._report import Results, without_notices
 
 
 @without_notices()
@@ -62,5 +64,16 @@ def main(
     return results.show(2)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    cohorts = {"sibships": main(people=4000, variants=5000, traits=5)}
+    if mice := real_data("mouse_hs1940.bed"):
+        cohorts["mice"] = main(traits=10, genotypes=mice)
+    for name, results in cohorts.items():
+        mixed = [row for row in results.values if row.endswith("mixed")]
+        inflation, false = (
+            fmean(results.mean(row, measure) for row in mixed)
+            for measure in ("inflation", "false loci")
+        )
+        yield Check(f"inflation factor, {name}", inflation, 0.9, 1.15)
+        yield Check(f"false loci a trait, {name}", false, most=0.2)

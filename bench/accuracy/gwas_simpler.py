@@ -2,13 +2,16 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
 
 import numpy as np
 
 import ranksieve as rs
+from accuracy.limits import Check, most_by_chance
 from ranksieve import simulate
 from ranksieve._types import Array, Floats
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 #: Of the variance, for each locus.
 SHARES = np.linspace(0.01, 0.05, 8)
@@ -69,5 +72,13 @@ def main(seeds: Seeds = 50, people: int = 20_000) -> Results:
     return results.show(1)
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    seeds = 20
+    results = main(seeds=seeds)
+    most = 100 * most_by_chance(LEVEL, seeds * len(SHARES) * len(results.values))
+    for measure in ("p_dominance", "p_spread", "partners"):
+        yield Check(
+            f"percent claimed, {measure}", fmean(results.means(measure).values()), most=most
+        )
+    yield Check("percent named additive", min(results.means("named additive").values()), least=98)

@@ -1,18 +1,20 @@
 """Where a rate loss should take its thresholds from, at large and small batches."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import torch
 import typer
 
+from accuracy.limits import Check
 from ranksieve import metrics
 from ranksieve._checks import InputError
 from ranksieve.nn import FNRAtFPRLoss
 from ranksieve.nn.networks import mlp
 from ranksieve.nn.training import seeded, train
 from ranksieve.recipes._images import Images, Source, load_images
-from ranksieve.recipes._report import Results, Seeds, Steps, run
+from ranksieve.recipes._report import Results, Seeds, Steps
 
 FPR = 0.01
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -57,5 +59,10 @@ def main(
     return results.show()
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    results = main(seeds=3, steps=300)
+    tracked = results.mean("tracked", "batch 32")
+    yield Check("FNR on digits, tracked at a batch of 32", tracked, most=0.05)
+    excess = tracked - results.mean("quantile", "batch 32")
+    yield Check("that, less the FNR with quantiles", excess, most=0.01)

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
 
 import ranksieve as rs
+from accuracy.limits import Check, real_data
 from accuracy.mirror_groups import GROUPS, measure
 from ranksieve import simulate
 from ranksieve._types import Floats, Mask
 from ranksieve.recipes._images import load_images
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds
 
 EFFECTS = {"linear": ["linear"], "step": ["step"], "mixed": ["linear", "step", "hinge", "wave"]}
-Task = tuple[str, tuple[Floats, Floats, Mask], dict[str, Any]]
+Case = tuple[str, tuple[Floats, Floats, Mask], dict[str, Any]]
 
 
-def tasks(seed: int, name: str, x: Floats) -> Iterator[Task]:
+def tasks(seed: int, name: str, x: Floats) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
     for effects, shapes in EFFECTS.items():
         y, truth = simulate.planted_response(rng, x, 0.25, n_pairs=0, shapes=shapes)
@@ -39,7 +41,7 @@ def main(
     """Plant 20 effects on real columns. With none given, run the paper's Gaussian design."""
     results, real = Results(f"alpha = 0.1, {seeds} seeds"), {}
     if data:
-        real[data.stem] = rs.read(data).to_numpy()
+        real[data.stem] = rs.read(data, text=False).to_numpy()
     if images:
         real["pixels"] = np.asarray(load_images(images, 5000).pixels.flatten(1), float)
     for seed in range(seeds):
@@ -53,5 +55,14 @@ def main(
     return results.show()
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    tables = [main(seeds=3)]
+    if spam := real_data("spam.csv"):
+        tables.append(main(seeds=2, data=spam))
+    for name, results in zip(("the paper's design", "spam"), tables, strict=False):
+        fdr, power = (
+            fmean(results.means(f"{key}, confirmed").values()) for key in ("FDR", "power")
+        )
+        yield Check(f"FDR with confirm, {name}", fdr, most=0.1)
+        yield Check(f"power with confirm, {name}", power, least=0.8)

@@ -1,15 +1,17 @@
 """The mirror selector on strongly correlated columns: alone, whitened and in groups."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import scale
 
 import ranksieve as rs
+from accuracy.limits import Check
 from ranksieve._types import Floats, Mask
 from ranksieve.recipes._images import Source, load_images
-from ranksieve.recipes._report import Results, Seeds, run
+from ranksieve.recipes._report import Results, Seeds
 from ranksieve.simulate import fdr_and_power, table, with_response
 
 N_CAUSAL = 30
@@ -57,5 +59,12 @@ def main(images: Source = None, seeds: Seeds = 20) -> Results:
     return results.show()
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    results = Results("Blocks of r = 0.8")
+    for seed in range(5):
+        blocks = table(seed, "blocks", 1500, 2000, N_CAUSAL)
+        results.add("groups", measure(blocks, random_state=seed, **GROUPS))
+    # One run's FDR has a deviation of 0.07, so this is 0.1 and two standard errors.
+    yield Check("FDR of groups, in blocks", results.mean("groups", "FDR"), most=0.165)
+    yield Check("power of groups, in blocks", results.mean("groups", "power"), least=0.9)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 from typer import Option
 
 import ranksieve as rs
+from accuracy.limits import Check, most_by_chance, real_data
 from ranksieve import simulate
-from ranksieve.recipes._report import Results, Seeds, run, without_notices
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 NOISES = {"high": 1, "low": 0.05}
 
@@ -43,7 +45,7 @@ def main(
 ) -> Results:
     """Each seed plants 20 effects of mixed shapes and 3 pure pairs, by default on AR columns."""
     results = Results("The sieve at alpha 0.1")
-    real = rs.read(data).to_numpy() if data else None
+    real = rs.read(data, text=False).to_numpy() if data else None
     if images:
         from ranksieve.recipes._images import load_images
 
@@ -62,5 +64,15 @@ def main(
     return results.show()
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    tables = {"simulated": main(seeds=5)}
+    if spam := real_data("spam.csv"):
+        tables["spam"] = main(seeds=5, data=spam)
+    for name, results in tables.items():
+        yield Check(f"FDR, {name}", max(results.means("FDR").values()), most=0.1)
+        yield Check(f"power, {name}", min(results.means("power").values()), least=0.95)
+    runs = 30
+    shares = main(runs, 1000, 200, noise_only=True).means("selects any").values()
+    yield Check("selects from noise, worst kind", max(shares), most=most_by_chance(0.1, runs))
+    yield Check("selects from noise, mean", fmean(shares), most=0.1)

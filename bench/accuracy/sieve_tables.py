@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,10 +15,11 @@ from sklearn.metrics import r2_score, roc_auc_score
 from typer import Option
 
 import ranksieve as rs
+from accuracy.limits import Check
 from ranksieve._checks import InputError, check_choice
 from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.memory import as_source
-from ranksieve.recipes._report import Results, run, without_notices
+from ranksieve.recipes._report import Results, without_notices
 
 
 def _as_numbers(x: Any) -> Floats:
@@ -102,7 +103,7 @@ def main(
     names = [check_choice("--method", name, METHODS) for name in method or present]
     tasks = {"diabetes": datasets.load_diabetes(return_X_y=True, as_frame=True)} if not data else {}
     for path, column in zip(data or (), target or (), strict=True):
-        read = rs.read(path, target=column, text=True)
+        read = rs.read(path, target=column)
         tasks[path.name.partition(".")[0]] = pd.read_csv(path)[read.names], read.y
     tables = {title: Results(title) for title in ("Held-out R² or AUC", "Columns", "Seconds")}
     with warnings.catch_warnings(action="ignore"), without_notices():
@@ -120,5 +121,10 @@ def main(
     return {title: table.show() for title, table in tables.items()}
 
 
-if __name__ == "__main__":
-    run(main)
+def checks() -> Iterator[Check]:
+    """Yield the figures that `make accuracy` holds to limits."""
+    scores, counts, _ = main(method=["all columns", "sieve"]).values()
+    loss = scores.mean("all columns", "diabetes") - scores.mean("sieve", "diabetes")
+    yield Check("R² lost by selecting, diabetes", loss, most=0.05, is_known_miss=True)
+    yield Check("the same, against a worsening", loss, most=0.1)
+    yield Check("columns kept of 10, diabetes", counts.mean("sieve", "diabetes"), most=7)
