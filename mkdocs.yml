@@ -38,12 +38,13 @@ validation:
   anchors: warn
   unrecognized_links: warn
 
-# index.md, contributing.md and reference/ are made by the hook.
+# index.md, changelog.md, contributing.md and reference/ are made by the hook.
 nav:
   - Home: index.md
   - choosing.md
   - limits.md
   - glossary.md
+  - changelog.md
   - Tutorials: [tables.md, genomics.md, training.md]
   - Methods:
       - studies.md
@@ -53,7 +54,7 @@ nav:
       - diffoci.md
       - ops.md
       - rate-losses.md
-  - Running it: [command-line.md, files.md, large-data.md, cuda.md, benchmarks.md]
+  - Running it: [command-line.md, input.md, files.md, large-data.md, cuda.md, benchmarks.md]
   - Reference:
       - reference/ranksieve.md
       - reference/ops.md

@@ -19,7 +19,7 @@ from support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 MANUAL = sorted(ROOT.glob("docs/*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 # A later flag overrides an earlier one.
 SHORT_RUN = " --seeds 1 --train_iters 2 --n_batches_for_threshold 1"
 

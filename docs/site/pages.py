@@ -20,7 +20,9 @@ ROOT = Path(__file__).parents[2]
 
 def from_the_root(name: str) -> str:
     text = (ROOT / name).read_text()
-    return text.replace("](docs/", "](").replace("](CONTRIBUTING.md", "](contributing.md")
+    for page in ("CONTRIBUTING.md", "CHANGELOG.md"):
+        text = text.replace(f"]({page}", f"]({page.lower()}")
+    return text.replace("](docs/", "](")
 
 
 def module_page(module: Any) -> Iterator[str]:
@@ -72,6 +74,7 @@ def recipes_page() -> Iterator[str]:
 def on_files(files: Any, config: Any) -> Any:
     pages = {
         "index": from_the_root("README.md"),
+        "changelog": from_the_root("CHANGELOG.md"),
         "contributing": from_the_root("CONTRIBUTING.md"),
         "reference/commands": "\n".join(commands_page()),
         "reference/recipes": "\n".join(recipes_page()),

@@ -105,3 +105,14 @@ def test_an_empty_result_can_be_shown(cli, tmp_path):
     assert (
         "no better than chance" in rs.foci(noise[list("abcd")], noise.y, alpha=0.01)._repr_html_()
     )
+
+
+def test_xi_prints_what_xi_ranking_returns(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 4)), columns=[*"abcy"]).eval("y = y / 9 + b ** 2")
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    ranking, tested = (f(frame[[*"abc"]], frame.y) for f in (rs.xi_ranking, rs.xi_test))
+    assert ranking.names[0] == "b"
+    np.testing.assert_array_equal(ranking.scores, tested.statistic)
+    np.testing.assert_array_equal(ranking.p_values, tested.pvalue[ranking.indices])
+    assert cli("xi", tmp_path / "table.csv", "--target=y").out.strip() == ranking.report()
