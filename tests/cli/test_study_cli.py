@@ -92,7 +92,8 @@ def test_the_files_and_the_json(cohort, gwas, cli, tmp_path):
     scan, saved = scan_of(), pd.read_csv("out.LDL.loci.tsv", sep="\t", keep_default_na=False)
     assert list(saved) == list(locus)
     assert locus.pop("p_any") == pytest.approx(scan["p_any"][6], rel=1e-6) == saved["p_any"][0]
-    assert list(locus.values())[:9] == ["rs7", 7, "1", 160_000, "additive", None, [], "A", "G"]
+    assert list(locus.values())[:6] == ["rs7", 7, "1", 160_000, "A", "G"]
+    assert locus["effect"] == "additive"
     assert (locus["beta"], locus["n_1"]) == (
         pytest.approx(scan["beta"][6], 1e-5),
         sum(x[:, 7] == 1),
@@ -107,7 +108,7 @@ def test_the_files_and_the_json(cohort, gwas, cli, tmp_path):
     assert "dropped 1 with a minor allele count below 20" in run.err
     assert (tmp_path / "out.log").read_text() == run.err
     assert re.search(
-        r"1 +rs7 +7 +1 +160000 +\S+e-\d+ +additive", cli("gwas", "set", "--out=own").out
+        r"1 +rs7 +7 +1 +160000 +A +\S+e-\d+ +additive", cli("gwas", "set", "--out=own").out
     )
     assert scan_of("own.PHENO1").equals(scan)
 

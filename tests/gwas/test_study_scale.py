@@ -144,7 +144,7 @@ def small_problem():
     [
         (lambda p: p["X"].__setitem__((39, 5), 0.5), "X has other values"),
         (lambda p: p.update(y=-p["y"]), "y has other values"),
-        (lambda p: p.update(covariates=None, numeric=()), "covariates has other values"),
+        (lambda p: p.update(covariates=None, numeric=()), "a covariate has other values"),
         (lambda p: p.update(mac=5), "mac was 20.0, not 5.0"),
         (lambda p: p.update(y={"LDL": p["y"]}), "the traits was"),
     ],

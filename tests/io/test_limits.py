@@ -13,7 +13,8 @@ from ranksieve.io.text import lines
 
 CAPPED = """
 import resource, sys
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+seconds = int(sys.argv.pop(1))
+resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 from ranksieve.cli.main import main
 try:
     main(sys.argv[1:])
@@ -23,9 +24,10 @@ finally:
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
-def capped(*arguments):
+def capped(*arguments, seconds=20):
     """The status, the messages and the peak memory in MB."""
-    run = subprocess.run([sys.executable, "-c", CAPPED, *arguments], capture_output=True, text=True)
+    command = [sys.executable, "-c", CAPPED, str(seconds), *arguments]
+    run = subprocess.run(command, capture_output=True, text=True)
     return run.returncode, run.stderr, int(run.stdout.split()[-1]) / 1000
 
 
@@ -100,18 +102,28 @@ def test_20_000_text_columns(save):
     row = ",".join(["ab", "cd"] * 10_000)
     header = ",".join(f"t{k}" for k in range(20_000))
     save("t.csv", f"g,y,{header}\n" + "".join(f"{k},{k}.5,{row}\n" for k in range(100)), exact=True)
-    status, told, peak = capped("xi", "t.csv", "--target=y")
+    status, told, peak = capped("xi", "t.csv", "--target=y", "--no-text")
     assert (status, "skipped 20,000 text columns" in told, peak < 250) == (0, True, True)
+    status, told, peak = capped("xi", "t.csv", "--target=y")
+    assert (status, "skipped" in told, peak < 250) == (0, False, True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cell", [b"12.345,", b"note x,"])
-def test_a_table_is_not_held_whole(save, cell):
+@pytest.mark.parametrize(
+    ("cell", "text", "seconds"),
+    [
+        (b"12.345,", "--text", 20),
+        (b"note x,", "--no-text", 20),
+        pytest.param(b"note x,", "--text", 120, marks=pytest.mark.full),
+    ],
+)
+def test_a_table_is_not_held_whole(save, cell, text, seconds):
     header = b",".join(b"g%d" % k for k in range(10_000)) + b",h,y\n"
     rows = b"".join(cell * 10_000 + b"%d,%d\n" % (k, k * k) for k in range(10))
     save("t.csv", gzip.compress(header) + gzip.compress(rows, 1) * 200)  # 160 MB as float64
-    small = capped("xi", save("s.csv", header + rows), "--target=y", "--memory=64MB")[2]
-    status, told, peak = capped("xi", "t.csv", "--target=y", "--memory=64MB")
+    options = "--target=y", "--memory=64MB", text
+    small = capped("xi", save("s.csv", header + rows), *options)[2]
+    status, told, peak = capped("xi", "t.csv", *options, seconds=seconds)
     assert status == 0, told
     assert peak - small < 64 + 48  # the budget, and what the spools hold before they spill
 

@@ -111,7 +111,7 @@ def test_files_are_whole_whatever_happens_to_standard_output(save, shell, status
     command = f"set -o pipefail; {' '.join(COMMAND)} xi wide.csv --target g0 --out o.tsv {shell}"
     run = subprocess.run(["bash", "-c", command], capture_output=True, text=True)
     assert (run.returncode, "Traceback" in run.stderr) == (status, False)
-    assert len(Path("o.tsv").read_text().splitlines()) == 4000
+    assert len(Path("o.tsv").read_text().splitlines()) == 1 + 4000
 
 
 def test_a_name_that_the_terminal_can_t_encode(save):

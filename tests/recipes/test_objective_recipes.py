@@ -110,7 +110,7 @@ def test_auc_recipe(tmp_path, attributes):
 @pytest.mark.slow
 def test_on_fashion_mnist(real_data):
     flags = [f"--data_dir={real_data}/fashion-mnist", "--attr=Trouser", "--target_fpr=0.1", *QUICK]
-    assert train_celeba_fnr_at_fpr.main(flags).mean("ico", "FNR at FPR 0.1") < 0.2
+    assert call(train_celeba_fnr_at_fpr.main, flags).mean("ico", "FNR at FPR 0.1") < 0.2
 
 
 @pytest.mark.slow

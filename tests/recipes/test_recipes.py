@@ -76,6 +76,7 @@ def test_image_sources(tmp_path):
 
 
 def test_bad_input_gets_one_message(tmp_path):
-    command = [sys.executable, "-m", "ranksieve.recipes.diffoci_spurious", "--images", tmp_path]
+    command = [sys.executable, "-m", "ranksieve", "recipes", "diffoci_spurious"]
+    command += ["--images", tmp_path]
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, len(run.stderr.splitlines())) == (2, 1)

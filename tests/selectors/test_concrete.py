@@ -134,7 +134,7 @@ def test_command(cli, tmp_path):
         2,
         3,
     ]
-    assert cli(*command, "--max-features=1", "--target=g7").names[0] in ("g5", "g6", "g8", "g9")
+    assert cli(*command, "--n-features=1", "--target=g7").names[0] in ("g5", "g6", "g8", "g9")
     assert "Refining exchanged" in cli(*command[:2], "--steps=1000", "-k", 4, "--refine").out
 
 

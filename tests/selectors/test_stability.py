@@ -34,8 +34,8 @@ def test_processes_and_containers_change_nothing():
 
     expected = frequencies(x, y)
     assert frequencies(x, y, n_jobs=2) == expected
-    with pytest.warns(rs.RanksieveWarning, match="paired by position"):
-        assert frequencies(pd.DataFrame(x), pd.Series(y, index=range(400, 0, -1))) == expected
+    labels = [f"s{row}" for row in range(400)]
+    assert frequencies(pd.DataFrame(x, labels), pd.Series(y, labels)[::-1]) == expected
     assert frequencies(sparse.coo_array(x), y.tolist()) == expected
 
 

@@ -59,7 +59,7 @@ def main(folder, kind, relatives, n):
 
     def planned(source, needs, *others):
         chosen = plan(source, needs, *others)
-        column = source.bytes_per_value * source.n_samples
+        column = source.storage.bytes_per_value * source.n_samples
         n_columns = min(chosen.block_bytes / column, source.n_features)
         declared[0] = needs.shared + needs.per_thread + 3 * n_columns * (column + needs.per_column)
         return chosen

@@ -4,8 +4,10 @@ import mmap
 import os
 import tempfile
 import weakref
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from ranksieve.data.source import ColumnSource
 _KEPT_IN_MEMORY = 32 << 20
 # Reading a column costs a read from each batch, so small ones are joined.
 _LEAST_BATCH = 4 << 20
+_BYTES_PER_STRING = 60
 _BYTE = np.dtype(np.uint8)
 
 
@@ -49,6 +52,10 @@ class Spool:
         if self._file:
             content = mmap.mmap(self._file.fileno(), self._size, access=mmap.ACCESS_READ)
         return vars(self) | {"_file": None, "_held": np.frombuffer(content, _BYTE)}
+
+    @property
+    def n_bytes(self) -> int:
+        return self._size
 
     def put(self, values: Array) -> int:
         """Store the values in C order, and return where."""
@@ -86,6 +93,10 @@ class SpooledTexts:
         self._spool = Spool(_KEPT_IN_MEMORY // 2)
         self._batches: list[tuple[Array, int, int, int]] = []
 
+    @cached_property
+    def _read_ahead(self) -> dict[int, list[str]]:
+        return {}
+
     def add(self, keys: Indices, ends: Array, content: Array) -> None:
         """Rising keys, and an equal run for each: UTF-8 without NULs, in Arrow's layout."""
         if len(keys):
@@ -93,16 +104,30 @@ class SpooledTexts:
             self._batches.append((keys.astype(np.int32), (len(ends) - 1) // len(keys), *places))
 
     def get(self, key: int) -> list[str]:
-        texts: list[str] = []
+        """Return a key's strings. That takes a read from each batch, so the next keys share it."""
+        if key not in self._read_ahead:
+            self._read_ahead = self._strings_of(range(key, key + self._keys_at_once()))
+        return self._read_ahead.pop(key, [])
+
+    def _keys_at_once(self) -> int:
+        n_keys = max((len(keys) for keys, *_ in self._batches), default=1)
+        n_strings = sum(length for _, length, *_ in self._batches)
+        bytes_per_key = self._spool.n_bytes / n_keys + _BYTES_PER_STRING * n_strings
+        return int(_LEAST_BATCH / max(bytes_per_key, 1)) + 1
+
+    def _strings_of(self, wanted: range) -> dict[int, list[str]]:
+        strings = defaultdict[int, list[str]](list)
         for keys, length, ends_at, content_at in self._batches:
-            if (
-                keys[0] <= key <= keys[-1]
-                and keys[run := int(keys.searchsorted(np.int32(key)))] == key
-            ):
-                ends = self._spool.get(ends_at, run * length, length + 1, np.dtype(np.int32))
-                content = self._spool.get(content_at, ends[0], ends[-1] - ends[0], _BYTE)
-                texts += np.insert(content, ends[1:-1] - ends[0], 0).tobytes().decode().split("\0")
-        return texts
+            first, last = keys.searchsorted([wanted.start, wanted.stop]).tolist()
+            if first == last:
+                continue
+            n_ends = (last - first) * length + 1
+            ends = self._spool.get(ends_at, first * length, n_ends, np.dtype(np.int32))
+            content = self._spool.get(content_at, ends[0], ends[-1] - ends[0], _BYTE)
+            texts = np.insert(content, ends[1:-1] - ends[0], 0).tobytes().decode().split("\0")
+            for run, key in enumerate(keys[first:last].tolist()):
+                strings[key] += texts[run * length : (run + 1) * length]
+        return strings
 
 
 class SpooledMatrix:
