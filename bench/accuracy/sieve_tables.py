@@ -66,7 +66,7 @@ def _knockpy(x: Any, y: Array) -> Indices:
 METHODS: dict[str, Callable[[Any, Array], Indices]] = {
     "all columns": lambda x, y: np.arange(x.shape[1]),
     "sieve": lambda x, y: rs.sieve(x, y).indices,
-    "FOCI": lambda x, y: rs.foci(_as_numbers(x), y, neighbors="auto", alpha=0.05).indices,
+    "FOCI": lambda x, y: rs.foci(_as_numbers(x), y).indices,
     "lasso": _lasso,
     "boruta": _boruta,
     "knockpy": _knockpy,

@@ -34,7 +34,7 @@ def table():
 def test_sieve_against_foci(in_turns, figure, table):
     ours, theirs = in_turns(
         lambda: rs.sieve(*table, n_threads=2),
-        lambda: rs.foci(*table, neighbors="auto", alpha=0.05, n_threads=2),
+        lambda: rs.foci(*table, n_threads=2),
         rounds=2,
     )
     figure(theirs / ours, "times faster", at_least=4, detail=f"{ours:.2f} s, {theirs:.1f} s")

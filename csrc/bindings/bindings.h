@@ -50,6 +50,7 @@ struct BoundBlock {
   std::optional<Array<int32_t>> rows;
   Array<uint8_t> status;
   Array<int32_t> n_missing;
+  std::optional<Array<int64_t>> indices = {};
 
   ColumnReport report() {
     return {reinterpret_cast<ColumnStatus*>(status.mutable_data()), n_missing.mutable_data()};
@@ -59,6 +60,7 @@ struct BoundBlock {
 void bind_columns(py::module_& module);
 void bind_genotypes(py::module_& module);
 void bind_dependence(py::module_& module);
+void bind_screen(py::module_& module);
 void bind_sensitivity(py::module_& module);
 void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);

@@ -56,6 +56,12 @@ BoundBlock make_block(py::array data, int64_t first_column, std::optional<Array<
   return {block, data, rows, Array<uint8_t>(block.n_columns), Array<int32_t>(block.n_columns)};
 }
 
+void set_indices(BoundBlock& bound, Array<int64_t> indices) {
+  require(indices.size() == bound.block.n_columns, "an index for each column");
+  bound.indices = indices;
+  bound.block.indices = indices.data();
+}
+
 void read_block(BoundBlock& bound, bool fill, Scaling scaling, uint64_t seed, Array<double> out,
                 Array<double> weights) {
   const Block& block = bound.block;
@@ -92,6 +98,7 @@ void bind_columns(py::module_& module) {
       .def_readonly("data", &BoundBlock::data)
       .def_readonly("status", &BoundBlock::status)
       .def_readonly("n_missing", &BoundBlock::n_missing)
+      .def("set_indices", &set_indices, "indices"_a)
       .def("read", &read_block, "fill"_a, "scaling"_a, "seed"_a, "out"_a.noconvert(),
            "weights"_a.noconvert());
 }

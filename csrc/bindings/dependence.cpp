@@ -33,9 +33,11 @@ void rank(BoundBlock& bound, RankMethod method, int n_threads, Array<Rank> out) 
 }
 
 void xi(BoundBlock& bound, const Response& y, Ties ties, uint64_t seed, int n_threads,
-        Array<double> out, std::optional<Array<double>> traces) {
+        Array<double> out, std::optional<Array<double>> shapes_out) {
   require_same_rows(bound.block.n_samples, y.size());
-  double* const shapes = traces ? output(*traces, 2 * bound.block.n_columns) : nullptr;
+  constexpr int kFields = sizeof(XiShape) / sizeof(double);
+  auto* const shapes = reinterpret_cast<XiShape*>(
+      shapes_out ? output(*shapes_out, kFields * bound.block.n_columns) : nullptr);
   double* scores = output(out, bound.block.n_columns);
   const ColumnReport report = bound.report();
   py::gil_scoped_release released;
@@ -87,8 +89,7 @@ void neighbors_of(Array<double> columns, std::vector<double> weights, int32_t k,
 std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weights,
                                 const Response& y, Scaling scaling, Ties ties, uint64_t seed,
                                 int64_t n_candidates, int n_threads, Algorithm algorithm,
-                                int32_t list_length, std::optional<Array<int32_t>> permutations,
-                                std::vector<int64_t> selected, int32_t k, bool centered,
+                                int32_t list_length, int32_t k, bool centered,
                                 const std::vector<const Response*>& further) {
   const Points base = points_of(columns, std::move(weights));
   require_same_rows(base.n, y.size());
@@ -102,22 +103,19 @@ std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weigh
     request.ranks.push_back(response->ranks.data());
     request.nominal.push_back(response->nominal);
   }
-  if (permutations) add_channels(request, *permutations, base.n);
   py::gil_scoped_release released;
-  const StepOptions options{scaling,   ties,        seed, n_candidates, std::move(selected),
+  const StepOptions options{scaling,   ties,        seed, n_candidates,
                             algorithm, list_length, k};
-  return std::make_unique<Step>(base, y, request, scores_channels, options,
+  return std::make_unique<Step>(base, y, request, options,
                                 checked_threads(n_threads));
 }
 
-void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out,
-           Array<double> best_permuted) {
+void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out) {
   require_same_rows(bound.block.n_samples, step.n_samples());
-  double* best = output(best_permuted, step.n_permutations());
   double* scores = output(out, bound.block.n_columns);
   const ColumnReport report = bound.report();
   py::gil_scoped_release released;
-  step.score(bound.block, checked_threads(n_threads), scores, best, report);
+  step.score(bound.block, checked_threads(n_threads), scores, report);
 }
 
 }  // namespace
@@ -148,7 +146,7 @@ void bind_dependence(py::module_& module) {
   module.def("rank", &rank<int64_t>, "block"_a, "method"_a, "n_threads"_a, "out"_a.noconvert());
   module.def("rank", &rank<double>, "block"_a, "method"_a, "n_threads"_a, "out"_a.noconvert());
   module.def("xi", &xi, "block"_a, "y"_a, "ties"_a, "seed"_a, "n_threads"_a, "out"_a.noconvert(),
-             "traces"_a.noconvert() = py::none());
+             "shapes"_a.noconvert() = py::none());
   module.def("codec", &codec_of, "columns"_a.noconvert(), "weights"_a, "y"_a, "ties"_a, "seed"_a,
              "n_threads"_a);
   module.def("channel_codec", &channel_codec_of, "columns"_a.noconvert(), "weights"_a,
@@ -166,13 +164,11 @@ void bind_dependence(py::module_& module) {
   py::class_<Step>(module, "Step")
       .def(py::init(&make_step), "columns"_a.noconvert(), "weights"_a, "y"_a, "scaling"_a, "ties"_a,
            "seed"_a, "n_candidates"_a, "n_threads"_a, "algorithm"_a = Algorithm::automatic,
-           "list_length"_a = 0, "permutations"_a.noconvert() = py::none(),
-           "selected"_a = std::vector<int64_t>(), "neighbors"_a = 1, "centered"_a = false,
+           "list_length"_a = 0, "neighbors"_a = 1, "centered"_a = false,
            "further_responses"_a = py::list())
       .def_property_readonly("plan", &Step::plan)
       .def("n_routed", &Step::n_routed, "route"_a)
-      .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert(),
-           "best_permuted"_a.noconvert());
+      .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert());
 }
 
 }  // namespace ranksieve

@@ -44,9 +44,7 @@ void store_bytes(uint8_t* to, Bytes bytes) { std::memcpy(to, &bytes, kSide); }
 constexpr uint64_t kLowBits = 0x0101010101010101;
 
 // A bit for each byte of `word` that holds kMissing.
-uint64_t missing_bits(uint64_t word) {
-  return ((word & (word >> 1) & kLowBits) * 0x0102040810204080) >> 56;
-}
+uint64_t missing_bits(uint64_t word) { return low_bits_of_bytes(word & (word >> 1)); }
 
 }  // namespace
 

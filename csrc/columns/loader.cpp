@@ -106,15 +106,18 @@ void ColumnLoader::fill(Column& column, int64_t index, uint64_t seed) {
   }
 }
 
-void ColumnLoader::measure(Column& column, Scaling scaling) const {
+void check_range(Column& column, Scaling scaling) {
   if (column.status != ColumnStatus::usable) return;
   // Differences, and unscaled ones when squared, must stay within float64.
   const double bound = scaling == Scaling::none ? 1e150 : 1e300;
   const double range = column.high - column.low;
-  if (range > bound || range < 1 / bound) {
-    column.status = ColumnStatus::out_of_range;
-    return;
-  }
+  if (range > bound || range < 1 / bound) column.status = ColumnStatus::out_of_range;
+}
+
+void ColumnLoader::measure(Column& column, Scaling scaling) const {
+  check_range(column, scaling);
+  if (column.status != ColumnStatus::usable) return;
+  const double range = column.high - column.low;
   const Moments moments =
       RANKSIEVE_DISPATCH(column_moments)(column.values, order_.size(), column.low, column.high);
   column.centre = moments.mean;

@@ -29,6 +29,9 @@ struct Column {
   double low, high, centre = 0, weight = 0;
 };
 
+// Marks a usable column whose distances would not fit float64 as out of range.
+void check_range(Column& column, Scaling scaling);
+
 // Redrawing until an observed row turns up is fast unless nearly all are missing.
 inline bool can_draw_by_rejection(int32_t n_missing, int32_t n) {
   return n_missing <= n - n / 8 - 1;
@@ -45,7 +48,7 @@ int32_t draw_by_rejection(RandomKey column_key, int32_t sample, const RowOrder& 
 }
 
 inline RandomKey missing_key(uint64_t seed, const Block& block, int64_t column) {
-  return RandomKey(seed).with(kMissingDraws).with(block.first_column + column);
+  return RandomKey(seed).with(kMissingDraws).with(block.index_of(column));
 }
 
 class ColumnLoader {

@@ -30,6 +30,6 @@ class RandomKey {
 };
 
 // Keeps the draws made for different purposes independent.
-enum RandomStream { kMissingDraws, kTieDraws };
+enum RandomStream { kMissingDraws, kTieDraws, kPermutations };
 
 }  // namespace ranksieve

@@ -1,8 +1,6 @@
 // Which searches a step prepares. That depends on the base and the options, never on a block.
 #pragma once
 
-#include <vector>
-
 #include "columns/loader.h"
 #include "neighbors/space.h"
 #include "rank/response.h"
@@ -19,7 +17,6 @@ struct StepOptions {
   Ties ties;
   uint64_t seed;
   int64_t n_candidates;           // in all blocks: decides how much shared work pays off
-  std::vector<int64_t> selected;  // columns that no permutation may win with
   Algorithm algorithm;
   int32_t list_length;  // 0 to choose it; tests use short lists to reach the fallbacks
   int32_t k;

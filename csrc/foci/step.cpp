@@ -1,7 +1,6 @@
 #include "foci/step.h"
 
 #include <cmath>
-#include <mutex>
 #include <utility>
 
 #include "core/bits.h"
@@ -18,23 +17,17 @@ namespace {
 // Reading the clock would show beside a shorter column's work.
 constexpr int32_t kPollAbove = 1024;
 
-struct SharedBest {
-  double* scores;
-  std::mutex mutex;
-};
-
 }  // namespace
 
 Step::Step(const Points& base, const Response& y, const ChannelRequest& channels,
-           bool scores_channels, const StepOptions& options, int n_threads)
+           const StepOptions& options, int n_threads)
     : options_(options),
       space_(Space::of(base, y.ascending)),
       plan_(plan_step(space_, options)),
       y_(y.reordered(space_.order)),
-      channels_(channels, space_.order, n_threads),
-      scores_channels_(scores_channels) {
+      channels_(channels, space_.order, n_threads) {
   if (plan_.lists) row_lists_.emplace(space_, y_, plan_.row_list_length, n_threads);
-  if (plan_.genotypes && !scores_channels) rank_runs_.emplace(space_.cells, y_);
+  if (plan_.genotypes && channels_.size() == 0) rank_runs_.emplace(space_.cells, y_);
   for (int32_t c = 0; plan_.genotypes && c < channels_.size(); ++c) {
     poll_interrupt();
     channel_runs_.emplace_back(space_.cells, channels_[c]);
@@ -52,12 +45,11 @@ Step::Step(const Points& base, const Response& y, const ChannelRequest& channels
 // One thread's scratch space.
 class Step::Worker {
  public:
-  Worker(const Step& step, const Block& block, double* scores, SharedBest& best,
+  Worker(const Step& step, const Block& block, double* scores,
          ColumnReport report)
       : step_(step),
         block_(block),
         scores_(scores),
-        best_(best),
         report_(report),
         has_channels_(step.channels_.size() > 0),
         loader_(block, step.space_.order),
@@ -163,32 +155,23 @@ class Step::Worker {
     if (has_channels_) {
       weighted_.losses.clear();
       weighted_.losses.add_graph(graph);
+      return;
     }
-    if (step_.scores_channels_) return;
     const RandomKey key = RandomKey(options.seed).with(kTieDraws).with(step_.space_.tree.dims());
     scores_[index] = step_.y_.score(
         mean_loss && options.ties == Ties::mean
             ? *mean_loss
-            : graph_loss(graph, step_.y_, options.ties, key.with(block_.first_column + index)));
+            : graph_loss(graph, step_.y_, options.ties, key.with(block_.index_of(index))));
   }
 
   void finish(int64_t index, Algorithm route, ChannelLosses& channels) {
     ++n_routed_[static_cast<int>(route)];
-    if (step_.scores_channels_) scores_[index] = channels.score(0);
-    if (!step_.n_permutations() ||
-        std::ranges::count(step_.options_.selected, block_.first_column + index))
-      return;
-    channels.losses();  // settles the centring outside the lock
-    std::lock_guard lock(best_.mutex);
-    for (int32_t b = 0; b < step_.n_permutations(); ++b) {
-      best_.scores[b] = std::max(best_.scores[b], channels.score(step_.scores_channels_ + b));
-    }
+    if (has_channels_) scores_[index] = channels.score(0);
   }
 
   const Step& step_;
   const Block& block_;
   double* scores_;
-  SharedBest& best_;
   ColumnReport report_;
   const bool has_channels_;
   int64_t n_routed_[kAlgorithms] = {};
@@ -204,9 +187,8 @@ class Step::Worker {
   LossSink weighted_;
 };
 
-void Step::score(const Block& block, int n_threads, double* scores, double* best_permuted,
+void Step::score(const Block& block, int n_threads, double* scores,
                  ColumnReport report) const {
-  SharedBest best{best_permuted, {}};
   n_threads = threads_for(block.n_samples * block.n_columns, n_threads);
   const int64_t share = (block.n_columns + n_threads - 1) / n_threads;
   // Wide chunks fill genotype tiles, and let the lists fetch one batch while they walk another.
@@ -216,7 +198,7 @@ void Step::score(const Block& block, int n_threads, double* scores, double* best
                          : row_lists_ ? kScreenLanes
                                       : ColumnLoader::batch_size(block, n_threads);
   parallel_chunks(block.n_columns, std::clamp<int64_t>(share, 1, widest), n_threads,
-                  [&] { return Worker(*this, block, scores, best, report); });
+                  [&] { return Worker(*this, block, scores, report); });
 }
 
 }  // namespace ranksieve

@@ -16,22 +16,18 @@ namespace ranksieve {
 
 class Step {
  public:
-  // With `scores_channels`, the channels' first score is the column's, and `y` only orders the
-  // rows. Without, the column's score is y's for one plain neighbour, which the searches compute as
-  // they go. The channels' other scores are under permutations.
-  Step(const Points& base, const Response& y, const ChannelRequest& channels, bool scores_channels,
+  // If there are channels, a column's score is their mean, and `y` only orders the rows. Otherwise
+  // it is y's for one plain neighbour, which the searches compute as they go.
+  Step(const Points& base, const Response& y, const ChannelRequest& channels,
        const StepOptions& options, int n_threads);
 
   int32_t n_samples() const { return space_.n_rows(); }
-  int32_t n_permutations() const { return channels_.n_scores() - scores_channels_; }
   const StepPlan& plan() const { return plan_; }
   // The usable columns that have taken this route so far.
   int64_t n_routed(Algorithm route) const { return n_routed_[static_cast<int>(route)]; }
 
-  // Scores are NaN for the columns that are not usable. Each of `best_permuted` is raised to the
-  // block's best score under that permutation.
-  void score(const Block& block, int n_threads, double* scores, double* best_permuted,
-             ColumnReport report) const;
+  // Scores are NaN for the columns that are not usable.
+  void score(const Block& block, int n_threads, double* scores, ColumnReport report) const;
 
  private:
   class Worker;
@@ -41,7 +37,6 @@ class Step {
   StepPlan plan_;
   Response y_;
   Channels channels_;
-  bool scores_channels_;
   std::optional<RowLists> row_lists_;
   std::optional<UntiedReach> untied_reach_;
   std::optional<CellLists> cell_lists_;

@@ -73,34 +73,49 @@ double drawn_steps(const double* sorted, std::span<int32_t> ranks, bool nominal,
 
 // W has half the chance that two rows are adjacent: 1 / m within a run of m equal values, and
 // 1 / (2 m m') between adjacent runs. Its rows sum to about 1, so centring takes 1 from each trace.
-void find_traces(const double* sorted, int32_t n, double* traces) {
-  if (std::adjacent_find(sorted, sorted + n) == sorted + n) {
-    traces[0] = traces[1] = NAN;
-    return;
-  }
-  double square = -1 + 1.0 / n, cube = -1 + 3.0 / n, before = 0;
+// `ranks` follow x, and rise within each run.
+XiShape shape_of(const double* sorted, Ranks ranks, const std::vector<double>& log_factorials) {
+  const auto n = static_cast<int32_t>(ranks.size());
+  if (std::adjacent_find(sorted, sorted + n) == sorted + n) return {NAN, NAN, NAN, NAN, NAN, 0};
+  XiShape shape{-1 + 1.0 / n, -1 + 3.0 / n, 0, 0, 0, 0};
+  double before = 0;
   for_each_run(sorted, n, [&](int32_t begin, int32_t end) {
     const double m = end - begin;
-    square += (m - 1) / m;
-    cube += (m - 1) * (m - 2) / (m * m);
+    shape.square_trace += (m - 1) / m;
+    shape.cube_trace += (m - 1) * (m - 2) / (m * m);
+    shape.sum_of_cubes += (m - 1) / (m * m);
     if (before) {
-      square += 0.5 / (m * before);
-      cube += 0.75 * ((m - 1) / m + (before - 1) / before) / (m * before);
+      const double n_pairs = m * before;
+      shape.square_trace += 0.5 / n_pairs;
+      shape.cube_trace += 0.75 * ((m - 1) / m + (before - 1) / before) / n_pairs;
+      shape.sum_of_cubes += 0.25 / (n_pairs * n_pairs);
     }
-    before = m;
+    if (begin == 0) shape.first_run = m;
+    shape.last_run = before = m;
+
+    shape.log_orders += log_factorials[end - begin];
+    for (int32_t first = begin, i = begin + 1; i <= end; ++i) {
+      if (i < end && ranks[i] == ranks[first]) continue;
+      shape.log_orders -= log_factorials[i - first];
+      first = i;
+    }
   });
-  traces[0] = square, traces[1] = cube;
+  return shape;
 }
 
 }  // namespace
 
 void xi_columns(const Block& block, const Response& response, Ties ties, uint64_t seed,
-                int n_threads, double* out, double* traces, ColumnReport report) {
+                int n_threads, double* out, XiShape* shapes, ColumnReport report) {
   const int32_t n = block.n_samples;
   // With rows in rank order, a stable sort leaves each run of equal x in rank order too.
   const RowOrder order(response.ascending);
   const Response y = response.reordered(order);
   const RandomKey tie_key = RandomKey(seed).with(kTieDraws);
+  std::vector<double> log_factorials(shapes ? n + 1 : 0);
+  for (size_t k = 2; k < log_factorials.size(); ++k) {
+    log_factorials[k] = log_factorials[k - 1] + std::log(k);
+  }
 
   n_threads = threads_for(n * block.n_columns, n_threads);
   parallel_chunks(block.n_columns, ColumnLoader::batch_size(block, n_threads), n_threads, [&] {
@@ -119,8 +134,8 @@ void xi_columns(const Block& block, const Response& response, Ties ties, uint64_
           const double steps = ties == Ties::mean
                                    ? expected_steps(sorter.sorted(), ranks, y.nominal)
                                    : drawn_steps(sorter.sorted(), ranks, y.nominal,
-                                                 tie_key.with(block.first_column + index));
-          if (traces) find_traces(sorter.sorted(), n, traces + 2 * index);
+                                                 tie_key.with(block.index_of(index)));
+          if (shapes) shapes[index] = shape_of(sorter.sorted(), ranks, log_factorials);
           out[index] = y.score(y.nominal ? steps : steps / 2);
         }
         report.status[index] = column.status;

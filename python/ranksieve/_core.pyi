@@ -70,6 +70,7 @@ class Block:
         calls: bool = False,
         dosage_steps: int = 0,
     ) -> None: ...
+    def set_indices(self, indices: NDArray[np.int64]) -> None: ...
     def read(
         self, fill: bool, scaling: Scaling, seed: int, out: _Floats, weights: _Floats
     ) -> None: ...
@@ -109,15 +110,69 @@ class Step:
         n_threads: int,
         algorithm: Algorithm = ...,
         list_length: int = 0,
-        permutations: NDArray[np.int32] | None = None,
-        selected: Sequence[int] = ...,
         neighbors: int = 1,
         centered: bool = False,
         further_responses: Sequence[Response] = ...,
     ) -> None: ...
     def n_routed(self, route: Algorithm) -> int: ...
-    def score(self, block: Block, n_threads: int, out: _Floats, best_permuted: _Floats) -> None: ...
+    def score(self, block: Block, n_threads: int, out: _Floats) -> None: ...
 
+# The arrays of FOCI's screen are described in csrc/screen/cell_sums.h.
+class CellTree:
+    def __init__(
+        self, sample_at: _Array, starts: _Array, closes: _Array, n_levels: int, least_rows: int
+    ) -> None: ...
+
+def bin_columns(
+    block: Block, scaling: Scaling, seed: int, n_threads: int, tiles: _Array, used: _Array
+) -> None: ...
+def bin_sparse_columns(
+    starts: _Array,
+    values: _Floats,
+    n: int,
+    n_threads: int,
+    bins: _Array,
+    zero_bins: _Array,
+    used: _Array,
+) -> None: ...
+def permute_scores(
+    scores: _Array, block_starts: _Array, seed: int, n_versions: int, n_threads: int, out: _Array
+) -> None: ...
+def sum_dense_bins(
+    tiles: _Array,
+    used: _Array,
+    cells: CellTree,
+    slices: _Array,
+    n_scores: int,
+    n_threads: int,
+    values: _Array,
+    df: _Array,
+    least_rows: _Array,
+) -> None: ...
+def sum_sparse_bins(
+    starts: _Array,
+    samples: _Array,
+    bins: _Array,
+    zero_bins: _Array,
+    used: _Array,
+    cells: CellTree,
+    slices: _Array,
+    n_scores: int,
+    n_threads: int,
+    values: _Array,
+    df: _Array,
+    least_rows: _Array,
+) -> None: ...
+def standardize_chi_squares(
+    values: _Array,
+    df: _Array,
+    least_rows: _Array,
+    score_df: float,
+    largest_row: float,
+    n_threads: int,
+    deviates: _Array,
+    excesses: _Floats,
+) -> None: ...
 def rank(block: Block, method: RankMethod, n_threads: int, out: NDArray[Any]) -> None: ...
 def xi(
     block: Block,
@@ -126,7 +181,7 @@ def xi(
     seed: int,
     n_threads: int,
     out: _Floats,
-    traces: _Floats | None = None,
+    shapes: _Floats | None = None,
 ) -> None: ...
 def codec(
     columns: _Floats,

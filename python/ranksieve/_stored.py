@@ -79,9 +79,10 @@ _RENAMED = {"Loci": "Variants", "Plan": "ParsePlan"}
 _ADDED: dict[str, dict[str, Any]] = {
     "ConcreteSelector": {"refine": False},
     "DifFOCISelector": {"n_features": None},
-    "FOCISelector": {"neighbors": 1, "centered": None, "prune": False, "min_features": 0},
+    "FOCISelector": {"neighbors": 1, "centered": None, "prune": False, "min_features": 0, "relatives": "auto"},
     "Gathering": {"gather": False},
     "MirrorSelector": {"groups": None, "confirm": False},
+    "SieveSelector": {"relatives": "auto"},
     "SpearmanLoss": {"_is_dim_given": True},
 }
 #: The rows of a scan in a pickle or a checkpoint of format 1.

@@ -1,7 +1,8 @@
 """A search's steps so far, as JSON, with what identifies its data and options."""
 
 import base64
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ranksieve.dependence.problem import Problem
 from ranksieve.execution.checkpoints import CheckpointFile, FileKind, identity_of
 
 KIND = FileKind("foci", format=2)
+_PERMUTATIONS = "the number of permutations (set by alpha)"
 
 
 class Checkpoint:
@@ -27,6 +29,7 @@ class Checkpoint:
             "missing": prepared.missing,
         }
         identity = identity_of(prepared, settings, [y.ranks for y in problem.responses])
+        identity = replace(identity, options_for=partial(_options_for, settings))
         self.file = CheckpointFile(
             path, KIND, identity, partial(_stored.foci_identity, problem, settings)
         )
@@ -65,5 +68,23 @@ def _settings(problem: Problem) -> dict[str, Any]:
         "centered": problem.neighborhood.centered,
         "ties": problem.ties.name,
         "the seed": problem.features.seed,
-        "the number of permutations (set by alpha)": problem.n_permutations,
+        _PERMUTATIONS: problem.n_permutations,
     }
+
+
+def _options_for(now: Mapping[str, Any], saved: Mapping[str, Any]) -> str:
+    """Name the options that give a saved search's neighbours and test, if those differ."""
+    if all(saved[key] == now[key] for key in ("neighbors", "centered", _PERMUTATIONS)):
+        return ""
+    k, count = saved["neighbors"], saved[_PERMUTATIONS]
+    flags, arguments = [f"--neighbors {k}"], [f"neighbors={k}"]
+    if count == 0:
+        flags = ["--paper"] if k == 1 else [*flags, "--alpha none"]
+        arguments.append("alpha=None")
+    elif count != now[_PERMUTATIONS]:
+        flags.append(f"--permutations {count}")
+        arguments.append(f"n_permutations={count}")
+    if saved["centered"] != (k > 1):
+        flags.append("--centered" if saved["centered"] else "--no-centered")
+        arguments.append(f"centered={saved['centered']}")
+    return f"{' '.join(flags)} ({', '.join(arguments)})"

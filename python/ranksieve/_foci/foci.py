@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import InputError, check_choice, counted, notice
+from ranksieve._checks import check_choice, counted, notice
 from ranksieve._foci.cautions import warn_of_duplicates, warn_of_subjects
 from ranksieve._foci.checkpoint import Checkpoint
 from ranksieve._foci.result import FOCIResult, class_gains, pruned, result_of
-from ranksieve._foci.scoring import DeviceScorer, score_step
-from ranksieve._foci.search import FociSearch, Pick, Scorer, Steps, StoppingRules
+from ranksieve._foci.scoring import ExactSteps, ScreenedSteps
+from ranksieve._foci.screen import scores_of
+from ranksieve._foci.search import FociSearch, Pick, Steps, StoppingRules
 from ranksieve._types import Seed
 from ranksieve.data.prepare import Method, Prepared, prepare
-from ranksieve.data.relatedness import warn_of_relatives
+from ranksieve.data.relatedness import RELATIVES_RULES, require_unrelated, warn_of_relatives
 from ranksieve.dependence.permutations import MAX_DISCRETE_LEVELS
 from ranksieve.dependence.points import Points, Recoded
 from ranksieve.dependence.problem import SCALINGS, Problem, make_problem
-from ranksieve.dependence.step import within_budget
 from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Size
 from ranksieve.execution.progress import Report
@@ -36,11 +35,12 @@ def foci(
     *,
     given: Any = None,
     groups: Any = None,
-    neighbors: int | str = 1,
+    relatives: str = "auto",
+    neighbors: int | str = "auto",
     centered: bool | None = None,
     max_features: int | None = None,
     stop: bool = True,
-    alpha: float | None = None,
+    alpha: float | None = 0.05,
     n_permutations: int | None = None,
     prune: bool = False,
     standardize: str | None = "scale",
@@ -59,7 +59,9 @@ def foci(
 ) -> FOCIResult:
     """Select, one at a time, the columns that y depends on in any way.
 
-    Each step adds the column that maximises T(y, given + selected + column).
+    Each step tests every column by permutations of y, and adds the one that maximises
+    T(y, given + selected + column) among the best that pass. `neighbors=1, alpha=None` is the
+    paper's method, which scores every column and has no test.
 
     Parameters
     ----------
@@ -75,6 +77,9 @@ def foci(
     groups : array_like, shape (n,), optional
         A label for each row, where rows are not independent, as with repeated subjects. One row
         is drawn from each group. `sieve` uses them all.
+    relatives : {"auto", "none"}
+        "auto" refuses to test genotypes that show close relatives, or a structure that y follows.
+        "none" takes the people as unrelated.
     neighbors : int or "auto"
         How many neighbours each row is compared with. "auto" is the root of n, up to 20, and finds
         much weaker effects than the papers' one neighbour does.
@@ -84,9 +89,9 @@ def foci(
     max_features : int, optional
     stop : bool
         Whether to stop once no column raises the score, or a step is not significant.
-    alpha : float, optional
-        Accept a step only if its gain beats the best gains under permutations of y at this level.
-        Without it the stop is the paper's, which usually adds some noise columns.
+    alpha : float or None
+        The chance that a step adds a column when none is left that matters. With None the stop is
+        the paper's, which usually adds some noise columns.
     n_permutations : int, optional
         By default max(99, 5 / alpha - 1).
     prune : bool
@@ -108,7 +113,7 @@ def foci(
     n_threads : int, optional
         By default OMP_NUM_THREADS, else all available CPUs. It never changes the result.
     random_state : int, Generator or None
-        Seeds the draws for missing values, random ties and groups.
+        Seeds the permutations, and the draws for missing values, random ties and groups.
     progress : bool or callable, optional
         True shows a bar. A function is called with a `Progress` after each block of columns.
     memory : int or str, optional
@@ -118,7 +123,7 @@ def foci(
     client : dask.distributed.Client, optional
         Score on this cluster. `memory` and `n_threads` (by default 1) then apply to each task.
     device : str
-        "cuda" scores on a GPU, through torch, by comparing all pairs of rows.
+        "cuda" runs the screen on a GPU, through torch; without `alpha`, the exact scores.
 
     Examples
     --------
@@ -129,8 +134,7 @@ def foci(
     """
     rules = StoppingRules.checked(max_features, stop, alpha, n_permutations, prune)
     execution = Execution.checked(n_threads, memory, checkpoint, client, progress, device)
-    if alpha is not None and ties == "random":
-        raise InputError("alpha needs ties='mean'")
+    check_choice("relatives", relatives, RELATIVES_RULES)
     check_choice("standardize", standardize, (*SCALINGS, "rank"))
     prepared = prepare(
         FOCI,
@@ -151,7 +155,20 @@ def foci(
     if prepared.source.schema.types or standardize == "rank" or marks_missing:
         problem = _recoded(problem, standardize, marks_missing)
     problem = replace(problem, n_permutations=rules.n_permutations)
+    problem.require_varying_y()
+    if relatives == "auto":
+        _check_relatives(prepared, problem)
     return _run(prepared, problem, standardize, rules, execution)
+
+
+def _check_relatives(prepared: Prepared, problem: Problem) -> None:
+    features = problem.features
+    if problem.n_permutations:
+        rows = prepared.rows if features.rows is None else features.rows
+        require_unrelated(prepared, rows, scores_of(problem.responses, features.seed).T)
+    elif features.source.variants is not None:
+        remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
+        warn_of_relatives(features.source, features.rows, remedy)
 
 
 def _recoded(problem: Problem, standardize: str | None, marks_missing: bool) -> Problem:
@@ -172,25 +189,24 @@ def _run(
     rules: StoppingRules,
     execution: Execution,
 ) -> FOCIResult:
-    problem.require_varying_y()
     _notice_of_many_covariates(problem)
-    problem, plan = within_budget(problem, execution.memory, execution.n_threads)
-    threads, features = plan.n_threads, problem.features
-    has_duplicates = warn_of_duplicates(problem)
-    if features.source.variants is not None:
-        remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
-        warn_of_relatives(features.source, features.rows, remedy)
     with executing(execution) as executor:
+        scoring = (
+            ExactSteps(problem, executor)
+            if rules.alpha is None
+            else ScreenedSteps(problem, executor, rules)
+        )
+        problem, threads = scoring.problem, scoring.plan.n_threads
+        has_duplicates = warn_of_duplicates(problem)
         store = execution.checkpoint and Checkpoint(
             execution.checkpoint, prepared, problem, standardize
         )
         steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
-        scorer: Scorer = partial(score_step, executor, problem, plan)
-        if execution.device is not None:
-            scorer = DeviceScorer(execution.device, problem, executor.report, threads)
-        search = FociSearch(problem, scorer, rules, steps)
+        search = FociSearch(problem, scoring.choose, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)
+            if isinstance(scoring, ScreenedSteps):
+                picks = _with_near_copies(scoring, picks, len(steps.picks))
         except BaseException:
             _notice_of_finished(problem, steps.picks[: len(search.selected)])
             raise
@@ -204,6 +220,14 @@ def _run(
         warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks
     return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
+
+
+def _with_near_copies(scoring: ScreenedSteps, picks: list[Pick], step: int) -> list[Pick]:
+    copies = scoring.near_copies([pick.index for pick in picks], step)
+    return [
+        replace(pick, equivalents=list(dict.fromkeys(pick.equivalents + near)))
+        for pick, near in zip(picks, copies, strict=True)
+    ]
 
 
 def _notice_of_finished(problem: Problem, picks: list[Pick]) -> None:

@@ -39,12 +39,14 @@ class FOCIResult(Selection):
     p_values
         Each step's permutation p-value; None without `alpha`.
     p_estimates
-        Where no permutation reached a step's gain, an estimate of its p-value from a fitted tail;
-        NaN elsewhere, and None without `alpha`.
+        Where no permutation reached a step's statistic, an estimate of its p-value from a fitted
+        tail; NaN elsewhere, and None without `alpha`.
     equivalents, equivalent_names
-        Per step, the other columns that scored as well as the one selected.
+        Per step, the other columns that scored as well as the one selected and then, with
+        `alpha`, its near copies: those whose normal scores have a correlation of 0.95 with its.
     marginal_scores
-        The first step's score for every column; NaN for the skipped ones.
+        The first step's score for every column; NaN for the skipped ones. With `alpha` it is the
+        screen's estimate, but for the column that was selected.
     stop_reason
         "no_gain", "not_significant", "perfect_fit", "max_features" or "exhausted".
     n_samples, n_features

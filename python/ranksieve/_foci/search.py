@@ -1,49 +1,26 @@
-"""The FOCI loop and its stopping rules. A scorer makes each step, wherever the columns are."""
+"""The FOCI loop and its stopping rules. scoring.py makes each step."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ranksieve._checks import InputError, check_count, check_flag, check_number
 from ranksieve._types import Floats
-from ranksieve.dependence.permutations import p_value
+from ranksieve.dependence.points import Points
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
-from ranksieve.dependence.step import Question, Scan
 
-_LANES = 16
-# With fewer, a search costs about as much as its permutations, so a second one doesn't pay.
-_MANY_PERMUTATIONS = 200
 _LEAST_FOR_A_FIT = 19
 
 
-def batches(problem: Problem, alpha: float | None) -> Iterator[range]:
-    """The permutations, in batches of a pass each. With `alpha`, a failing step can stop early."""
-    count, start = problem.n_permutations, 0
-    if count and alpha is not None and (count > _MANY_PERMUTATIONS or _has_genotypes(problem)):
-        # A batch can reject only if it has more permutations than a passing step may lose to.
-        size = _LANES * math.ceil(3 * alpha * (count + 1) / _LANES)
-        while start + 2 * size <= count:
-            yield range(start, start := start + size)
-            size *= 2
-    yield range(start, count)
-
-
-def _has_genotypes(problem: Problem) -> bool:
-    """There the search is cheap, and each permutation costs as much again."""
-    source = problem.features.source
-    first = source.to_numpy(slice(0, min(source.n_features, 2)))
-    return bool(np.isin(first[first == first], (0, 1, 2)).all())
-
-
-def tail_estimate(gain: float, permuted: Floats) -> float | None:
-    """Where no permutation reached the gain, its p-value from a Gumbel law fitted to their best."""
-    if len(permuted) < _LEAST_FOR_A_FIT or permuted.max() >= gain or np.ptp(permuted) < 1e-9:
+def tail_estimate(observed: float, permuted: Floats) -> float | None:
+    """Estimate a p-value that no permutation reached, from a Gumbel distribution fitted to them."""
+    if len(permuted) < _LEAST_FOR_A_FIT or permuted.max() >= observed or np.ptp(permuted) < 1e-9:
         return None
     scale = float(permuted.std(ddof=1)) * math.sqrt(6) / math.pi
     centre = float(permuted.mean()) - np.euler_gamma * scale
-    p = -math.expm1(-math.exp((centre - gain) / scale))
+    p = -math.expm1(-math.exp((centre - observed) / scale))
     return min(max(p, float(np.finfo(float).tiny)), 1 / (len(permuted) + 1))
 
 
@@ -74,11 +51,13 @@ class StoppingRules:
             check_flag("prune", prune),
         )
 
-    def rejects(self, p_value: float) -> bool:
-        return self.stop and self.alpha is not None and p_value > self.alpha
+    @property
+    def level(self) -> float:
+        """The largest p-value that a step may have."""
+        return self.alpha if self.stop and self.alpha is not None else 1.0
 
     def objection(self, gain: float, p_value: float) -> str | None:
-        if self.rejects(p_value):
+        if p_value > self.level:
             return "not_significant"
         return "no_gain" if self.stop and gain <= SCORE_TOLERANCE else None
 
@@ -97,9 +76,6 @@ def _permutation_count(alpha: float | None, asked: int | None) -> int:
     return check_count("n_permutations", asked, least=math.ceil(1 / alpha - 1 - 1e-9))
 
 
-Scorer = Callable[[Question], Scan]
-
-
 @dataclass(frozen=True)
 class Pick:
     index: int
@@ -108,8 +84,41 @@ class Pick:
     p_value: float
     equivalents: list[int]
     p_estimate: float | None = None
-    #: Whether permuting stopped once the step had failed, so that `p_value` is a lower bound.
+    #: Whether the step failed, and stopped there: `p_value` is then a lower bound.
     is_cut_short: bool = False
+    #: The level that its rivals had to pass the screen at; None if all columns were scored.
+    level: float | None = None
+
+    def holds_under(self, rules: StoppingRules) -> bool:
+        """Tell whether a saved step is what a search with these rules would find."""
+        if self.level is not None:
+            return self.level == rules.level
+        return not self.is_cut_short or self.p_value > rules.level
+
+
+@dataclass(frozen=True)
+class StepRequest:
+    """Where the search stands before a step."""
+
+    #: The covariates and the selected columns, and their T.
+    base: Points
+    score: float
+    selected: Sequence[int]
+
+    @property
+    def number(self) -> int:
+        return len(self.selected) + 1
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a step found."""
+
+    #: None if no usable column is left.
+    pick: Pick | None
+    #: Each column's T with the base, or the screen's estimate of it. NaN if it doesn't vary.
+    scores: Floats
+    n_filled: int
 
 
 @dataclass
@@ -122,12 +131,16 @@ class Steps:
 
 
 class FociSearch:
-    """It goes on from `steps`, which are replayed without scoring."""
+    """The forward search. It goes on from `steps`, which are replayed without scoring."""
 
     def __init__(
-        self, problem: Problem, scorer: Scorer, rules: StoppingRules, steps: Steps
+        self,
+        problem: Problem,
+        choose: Callable[[StepRequest], Choice],
+        rules: StoppingRules,
+        steps: Steps,
     ) -> None:
-        self.problem, self.scorer, self.rules = problem, scorer, rules
+        self.problem, self.choose, self.rules = problem, choose, rules
         self.steps = steps
         self.base, self.selected = problem.given, list[int]()
 
@@ -149,7 +162,7 @@ class FociSearch:
             if reason := next((name for name, applies in endings.items() if applies), None):
                 break
             saved = steps.picks[n_selected:]
-            if not saved or (saved[0].is_cut_short and not rules.rejects(saved[0].p_value)):
+            if not saved or not saved[0].holds_under(rules):
                 del steps.picks[n_selected:]
                 self._take_step(score)
                 save(steps)
@@ -162,24 +175,8 @@ class FociSearch:
         return steps.picks[: len(self.selected)], reason
 
     def _take_step(self, score_before: float) -> None:
-        problem, permuted = self.problem, np.empty(0)
-        for batch in batches(problem, self.rules.alpha if self.rules.stop else None):
-            found = self.scorer(Question(self.base, self.selected, batch))
-            if not self.selected:
-                self.steps.marginal_scores, self.steps.n_filled = found.scores, found.n_filled
-            scores = np.nan_to_num(found.scores, nan=-np.inf)
-            scores[self.selected] = -np.inf
-            if not np.isfinite(scores.max()):
-                return
-            best, *equivalents = np.flatnonzero(scores >= scores.max() - SCORE_TOLERANCE).tolist()
-            gain, permuted = (
-                float(scores[best]) - score_before,
-                np.r_[permuted, found.permuted_gains],
-            )
-            p = p_value(gain, permuted, problem.n_permutations)
-            if self.rules.rejects(p):
-                break
-        estimate = tail_estimate(gain - SCORE_TOLERANCE, permuted)
-        is_cut_short = len(permuted) < problem.n_permutations
-        pick = Pick(best, float(scores[best]), gain, p, equivalents, estimate, is_cut_short)
-        self.steps.picks.append(pick)
+        choice = self.choose(StepRequest(self.base, score_before, tuple(self.selected)))
+        if not self.selected:
+            self.steps.marginal_scores, self.steps.n_filled = choice.scores, choice.n_filled
+        if choice.pick is not None:
+            self.steps.picks.append(choice.pick)

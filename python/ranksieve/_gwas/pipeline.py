@@ -39,7 +39,6 @@ from ranksieve._gwas.scan.inflation import (
     is_part_of_a_genome,
     notice_of_heavy_tails,
     notice_of_partial_threshold,
-    reaches_past_linkage,
 )
 from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY, Load, needs_of
 from ranksieve._gwas.scan.scan import scan
@@ -63,6 +62,7 @@ from ranksieve.execution.checkpoints import (
 )
 from ranksieve.genotypes.filters import Filters, Verdict
 from ranksieve.genotypes.places import Region
+from ranksieve.genotypes.variants import reaches_past_linkage
 
 CHECKPOINT = FileKind("gwas", format=3)
 NULL_MODEL = FileKind("gwas", format=2, noun="null model")

@@ -18,13 +18,15 @@ from ranksieve._sieve.result import Shapes, SieveResult
 from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Review, SieveSearch, columns_in
 from ranksieve._types import Floats
 from ranksieve.data.prepare import prepare
+from ranksieve.data.relatedness import RELATIVES_RULES, require_unrelated
 from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Needs, Size
 from ranksieve.execution.progress import Report
+from ranksieve.numerics.ranks import NEAR_COPY
 from ranksieve.pairs.screen import pair_needs
 
-# Near copies' normal scores are this correlated, and a leak explains this share of the response.
-_NEAR_COPY, _LEAK = 0.95, 0.99
+# A leak explains this share of the response.
+_LEAK = 0.99
 
 
 def sieve(
@@ -36,6 +38,7 @@ def sieve(
     control: str = "fdr",
     pairs: bool = True,
     groups: Any = None,
+    relatives: str = "auto",
     sample_weight: Any = None,
     y_type: str = "auto",
     missing: str = "auto",
@@ -67,6 +70,8 @@ def sieve(
         Whether to scan all pairs too. Past 3,000 columns, those of the likeliest 3,000.
     groups : array_like, shape (n,), optional
         A label for each row, where rows are not independent, as with repeated subjects.
+    relatives : {"auto", "none"}
+        As in `foci`. With `groups`, those are trusted to hold the relatives.
     sample_weight : array_like, shape (n,), optional
         Relative weights, as in a survey. A weight of 2 is not the evidence of two rows.
     y_type : {"auto", "ordered", "nominal"}
@@ -101,6 +106,7 @@ def sieve(
         check_flag("pairs", pairs),
         math.inf if max_features is None else check_count("max_features", max_features),
     )
+    check_choice("relatives", relatives, RELATIVES_RULES)
     execution = Execution.checked(n_threads, memory, progress=progress, device=device)
     prepared = prepare(
         SIEVE,
@@ -117,6 +123,8 @@ def sieve(
     )
     problem = SieveProblem.of(prepared)
     source = problem.source
+    if relatives == "auto" and prepared.groups is None:
+        require_unrelated(prepared, problem.rows, problem.responses)
     with one_blas_thread(), executing(execution) as executor:
         # Blocks leave the model most of what is spare.
         needs = _needs(problem, rules, 0)
@@ -220,7 +228,7 @@ def _near_copies(search: SieveSearch, selected: list[int]) -> list[list[int]]:
         r: Floats = np.abs(products[:, 0]) / math.sqrt(bins.n_samples)
         r[bins.factor_columns] = 0
         for k, (column, basis) in enumerate(zip(selected[first:], bases, strict=False)):
-            near = np.argsort(-r[:, k], kind="stable")[: np.count_nonzero(r[:, k] >= _NEAR_COPY)]
+            near = np.argsort(-r[:, k], kind="stable")[: np.count_nonzero(r[:, k] >= NEAR_COPY)]
             if basis.levels is not None:
                 alike = bins.factor_columns[of_factors[:, k] > 0.999 * bins.n_samples].tolist()
                 near = np.array(

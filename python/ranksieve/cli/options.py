@@ -137,6 +137,9 @@ Rint = Annotated[bool, flag("--rint", "Rank-normalise quantitative traits.")]
 MinHwe = Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")]
 Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]
 Groups = Annotated[str | None, about_input("The column that says whose each row is.", "NAME")]
+Relatives = Annotated[
+    str, about_input("auto refuses related or structured genotypes; none trusts them.", "HOW")
+]
 Checkpoint = Annotated[Path | None, resource("Save progress here, and resume from it.", "FILE")]
 Workers = Annotated[int | None, resource("Start a local Dask cluster.", "N")]
 Scheduler = Annotated[str | None, resource("Use a running Dask cluster.", "ADDRESS")]

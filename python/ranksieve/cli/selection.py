@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 import ranksieve
-from ranksieve._checks import counted, look_up, notice
+from ranksieve._checks import InputError, counted, look_up, notice
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import deliver
@@ -23,9 +23,13 @@ def foci_command(
     subset: options.Subset,
     given: options.Given = None,
     groups: options.Groups = None,
+    relatives: options.Relatives = "auto",
+    paper: Annotated[
+        bool, Option("--paper", help="The paper's method: --neighbors 1 --alpha none.")
+    ] = False,
     neighbors: Annotated[
-        str, Option(help="Per row: a number, or auto, which finds weaker effects.", metavar="K")
-    ] = "1",
+        str | None, Option(help="Per row: a number, or by default auto.", metavar="K")
+    ] = None,
     centered: Annotated[
         bool | None, Option(help="Centre the pair values. By default, with several neighbours.")
     ] = None,
@@ -34,10 +38,10 @@ def foci_command(
     ] = False,
     max_features: options.MaxFeatures = None,
     alpha: Annotated[
-        float | None, Option(help="Accept only steps significant at this level.", metavar="A")
+        str | None, Option(help="Each step's error rate, by default 0.05; or none.", metavar="A")
     ] = None,
     permutations: Annotated[int | None, Option(help="For --alpha.", metavar="B")] = None,
-    stop: Annotated[bool, Option(help="Stop once no column raises the score.")] = True,
+    stop: Annotated[bool, Option(help="Stop once no column passes, or raises the score.")] = True,
     standardize: Annotated[
         str, Option(help="scale (by deviation), bounded (by range), rank or none.", metavar="HOW")
     ] = "scale",
@@ -50,6 +54,8 @@ def foci_command(
 ) -> None:
     """Select the features that the response depends on, in any way."""
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
+    neighbors = neighbors or ("1" if paper else "auto")
+    level = _level(alpha or ("none" if paper else "0.05"))
     common = replace(common, exclude=[*(common.exclude or ()), *filter(None, [groups])])
     with (
         opened(common, given, subset, checkpoint) as data,
@@ -62,12 +68,13 @@ def foci_command(
             data,
             y,
             groups=groups and data.column(groups, as_labels=True),
+            relatives=relatives,
             neighbors=int(neighbors) if re.fullmatch(r"-?\d{1,12}", neighbors) else neighbors,
             centered=centered,
             prune=prune,
             max_features=max_features,
             stop=stop,
-            alpha=alpha,
+            alpha=level,
             n_permutations=permutations,
             standardize=scaling,
             ties=ties,
@@ -87,11 +94,16 @@ def foci_command(
         )
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
-    if alpha is None and stop:
-        notice(
-            "this stop is uncalibrated and tends to add noise features; --alpha 0.05 calibrates it"
-        )
+    if level is None and stop:
+        notice("the paper's stop tends to add noise features; --alpha 0.05 tests each step")
     deliver(result, data, common)
+
+
+def _level(alpha: str) -> float | None:
+    try:
+        return None if alpha.lower() == "none" else float(alpha)
+    except ValueError:
+        raise InputError(f"--alpha must be a number or none; got {alpha!r}") from None
 
 
 def sieve_command(
@@ -104,6 +116,7 @@ def sieve_command(
     ] = "fdr",
     pairs: Annotated[bool, Option(help="Scan all pairs of columns too.")] = True,
     groups: options.Groups = None,
+    relatives: options.Relatives = "auto",
     weights: Annotated[
         str | None,
         options.about_input("The column of the rows' weights.", "NAME", "--sample-weight"),
@@ -126,6 +139,7 @@ def sieve_command(
             control=control,
             pairs=pairs,
             groups=groups and data.column(groups, as_labels=True),
+            relatives=relatives,
             sample_weight=weights and data.column(weights),
             y_type=common.y_type,
             max_features=max_features,

@@ -80,7 +80,7 @@ def demo_command() -> None:
     print("\n2. FOCI, on real data: Wisconsin breast tumours (bundled with scikit-learn).\n")
     features = ArraySource(cancer.data, cancer.feature_names.tolist())
     classes = cancer.target_names[cancer.target]
-    _run(lambda: ranksieve.foci(features, classes, neighbors="auto", alpha=0.05))
+    _run(lambda: ranksieve.foci(features, classes))
     _study()
     print("\nOn your own data: ranksieve sieve table.csv --target NAME")
     print("or: ranksieve gwas cohort.bed --pheno traits.tsv --covar covariates.tsv --out study")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, is_instance
-from ranksieve._types import Array, Floats
+from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.column import NUMBERS, Column, as_floats, unrounded
 from ranksieve.data.dates import from_times
 from ranksieve.data.schema import Schema, Storage
@@ -49,6 +49,12 @@ class SparseSource(ColumnSource):
 
     def read(self, span: slice) -> Array:
         return np.asarray(self.matrix[:, span].toarray(order="F"))
+
+    def take(self, columns: Indices) -> Array:
+        return np.asarray(self.sparse(columns).toarray(order="F"))
+
+    def sparse(self, columns: Indices) -> Any:
+        return self.matrix[:, columns]
 
     def extremes(self, span: slice) -> tuple[Floats, Floats, bool]:
         part = self.matrix[:, span].astype(float)

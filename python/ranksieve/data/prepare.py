@@ -72,6 +72,8 @@ class Prepared:
     missing: str
     #: The features' numbers that stand for a missing value, each with the columns where it does.
     codes: Mapping[float, Mask]
+    #: Whether the format, or else the values, show that the features are calls or dosages.
+    are_genotypes: bool
 
     @property
     def rows(self) -> Rows:
@@ -153,6 +155,7 @@ def prepare(
         weight_values,
         missing,
         survey.codes,
+        survey.are_genotypes,
     )
 
 

@@ -1,45 +1,147 @@
-"""A quick look for close relatives, in a sample of the people and of the variants."""
+"""A quick look for close relatives and for population structure, in a sample of the variants."""
 
 import numpy as np
 
-from ranksieve._checks import counted, warn
-from ranksieve._runtime import in_threads
-from ranksieve._types import Array, Rows
+from ranksieve._checks import InputError, counted, warn
+from ranksieve._runtime import in_threads, one_blas_thread
+from ranksieve._types import Array, Floats, Indices, Rows
+from ranksieve.data.column import one_hot
+from ranksieve.data.prepare import Prepared
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import ColumnSubset
 from ranksieve.genotypes.block import could_be_genotypes
 from ranksieve.genotypes.chromosomes import Linkage
+from ranksieve.genotypes.variants import reaches_past_linkage
 
 _PEOPLE, _RUN, _VARIANTS, _LEAST_VARIANTS = 1000, 10, 2000, 200
 # Between the kinships of first-degree and second-degree relatives, 1/4 and 1/8.
 _CLOSE = 2**-2.5
 _STANDARD_ERRORS, _EXCESS = 7, 12
+# The look for structure reads about so many calls, or a twentieth of the variants, within bounds.
+_CALLS, _FEWEST_READ, _FEWEST_COMMON = 4_000_000, 400, 25
+# The z of the halves' agreement on the structure, and of y's following it.
+_SHARED_Z, _FOLLOWED_Z = 4, 3
+_BLOCK_BYTES = 4 << 20
+
+#: Whether a method that assumes unrelated people checks that on genotypes.
+RELATIVES_RULES = ("auto", "none")
+
+
+def require_unrelated(prepared: Prepared, rows: Rows, responses: Floats) -> None:
+    """Refuse genotypes whose relatives or structure would make p-values false.
+
+    `responses` has a row for each function of y that the method tests.
+    """
+    if not prepared.are_genotypes:
+        return
+    with one_blas_thread():
+        found = _close_relatives(prepared.source, rows)
+        if not found and _follows_structure(prepared, rows, responses):
+            found = "y follows the population's structure, beyond what any covariates explain"
+    if found:
+        raise InputError(
+            f"{found}, so {prepared.method.name}'s p-values would be false. Use `ranksieve gwas "
+            "--relatives mixed` (rs.gwas), or leave relatives out and give principal components "
+            "as covariates. To run it as it is, give --relatives none (relatives='none')"
+        )
 
 
 def warn_of_relatives(
     source: ColumnSource, rows: Rows | None, remedy: str, n_threads: int = 1
 ) -> None:
+    if found := _close_relatives(source, rows, n_threads):
+        warn(f"{found}. Relatives give false hits; {remedy}")
+
+
+def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> bool:
+    """Tell whether y follows a structure that both halves of the genome show.
+
+    Each half predicts a person's y from other people's, by their kinship. Linkage and true effects
+    lie within a half, so only ancestry or relatives make the two predictions agree.
+    """
+    source, columns = prepared.source, _autosomal(prepared.source)
+    if len(columns) < _LEAST_VARIANTS or not reaches_past_linkage(source.variants):
+        return False
+    count = int(np.clip(max(_CALLS / len(rows), len(columns) / 20), _FEWEST_READ, _VARIANTS))
+    columns = columns[:: -(-len(columns) // count)]
+
+    design = [np.ones((1, len(rows)))]
+    for column in prepared.covariates.columns.values() if prepared.covariates else ():
+        values = column.values[rows]
+        design.append(one_hot(values) if column.is_factor else _unit(values[None]))
+    covariates = np.vstack(design)
+    inverse = np.linalg.pinv(covariates @ covariates.T, hermitian=True)
+
+    def adjusted(values: Floats) -> Floats:
+        return _unit(values - values @ covariates.T @ inverse @ covariates)
+
+    # The middle is left out, so that no locus reaches both halves.
+    residuals, length = adjusted(responses), int(0.45 * len(columns))
+    first, second = (
+        adjusted(_predicted(ColumnSubset(source, half), rows, residuals))
+        for half in (columns[:length], columns[-length:])
+    )
+
+    def z(a: Floats, b: Floats) -> Floats:
+        return np.asarray(np.sum(a * b, axis=1) * np.sqrt(len(rows)))
+
+    is_followed = np.minimum(z(residuals, first), z(residuals, second)) > _FOLLOWED_Z
+    return bool((is_followed & (z(first, second) > _SHARED_Z)).any())
+
+
+def _unit(values: Floats) -> Floats:
+    """Centre each row, and give it a norm of 1 unless it is constant."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    centred /= np.maximum(np.abs(centred).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1))
+
+
+def _predicted(variants: ColumnSource, rows: Rows, residuals: Floats) -> Floats:
+    """Return the residuals times the common variants' GRM, without its diagonal."""
+    predicted, diagonal, n_common = np.zeros(residuals.shape), np.zeros(len(rows)), 0
+    for span in variants.spans(_BLOCK_BYTES, widened=True):
+        calls = variants.to_numpy(span, rows).T
+        if not could_be_genotypes(calls):
+            continue
+        is_missing = np.isnan(calls)
+        calls[is_missing] = 0
+        means = calls.sum(axis=1) / np.maximum(len(rows) - is_missing.sum(axis=1), 1)
+        calls -= means[:, None]
+        calls[is_missing] = 0
+        variances = means * (1 - means / 2)
+        is_common = np.abs(means - 1) < 0.96
+        weights = np.divide(1, variances, out=np.zeros(len(means)), where=is_common)
+        predicted += (residuals @ calls.T * weights) @ calls
+        diagonal += weights @ np.square(calls, out=calls)
+        n_common += int(is_common.sum())
+    return np.asarray((predicted - diagonal * residuals) * (n_common >= _FEWEST_COMMON))
+
+
+def _autosomal(source: ColumnSource) -> Indices:
+    columns = np.arange(source.n_features)
+    return columns if source.variants is None else columns[source.variants.are(Linkage.AUTOSOME)]
+
+
+def _close_relatives(source: ColumnSource, rows: Rows | None, n_threads: int = 1) -> str | None:
+    """Describe the close relatives in a sample of the people, if there are any."""
     rows = np.arange(source.n_samples, dtype=np.int32) if rows is None else rows
     # In short runs, since files often list a family together.
     starts = np.linspace(0, max(len(rows) - _RUN, 0), _PEOPLE // _RUN).astype(int)
     sampled = rows if len(rows) <= _PEOPLE else rows[np.unique(starts[:, None] + np.arange(_RUN))]
     calls = _sampled_calls(source, sampled, n_threads) if len(sampled) >= 20 else None
     if calls is None or not len(pairs := close_pairs(calls, n_threads)):
-        return
+        return None
     first, second = (source.label_of_row(int(row)) for row in sampled[pairs[0]])
     among = "the" if len(sampled) == len(rows) else "a sample of"
-    warn(
+    return (
         f"among {among} {len(sampled):,} people there are close relatives: at least "
-        f"{counted(len(pairs), 'pair')}, such as {first} and {second}. Relatives give false "
-        f"hits; {remedy}"
+        f"{counted(len(pairs), 'pair')}, such as {first} and {second}"
     )
 
 
 def _sampled_calls(source: ColumnSource, rows: Rows, n_threads: int) -> Array | None:
     """Common variants, a row each, with NaN for missing. None if the source has too few."""
-    columns = np.arange(source.n_features)
-    if source.variants is not None:
-        columns = columns[source.variants.are(Linkage.AUTOSOME)]
+    columns = _autosomal(source)
     if len(columns) < _LEAST_VARIANTS:
         return None
     # Decoding is slow for all but a .bed, so there the look is kept small beside the job.
@@ -66,7 +168,7 @@ def _sampled_calls(source: ColumnSource, rows: Rows, n_threads: int) -> Array | 
 
     parts = []
     for part in in_threads(
-        common_calls, subset.spans(4 << 20), n_threads if source.storage.reopens else 1
+        common_calls, subset.spans(_BLOCK_BYTES), n_threads if source.storage.reopens else 1
     ):
         if part is None:
             return None

@@ -81,15 +81,22 @@ class ColumnSource(ABC):
         first, last = int(columns[0]), int(columns[-1])
         if last - first + 1 == len(columns):
             return self.read(slice(first, last + 1))
-        # Reading across a short gap costs less than reading twice.
-        window = max(1, int(_WINDOW_BYTES / (self.storage.bytes_per_value * self.n_samples)))
-        is_cut = (np.diff(columns // window) > 0) | (np.diff(columns) > 1 + window // 16)
         return side_by_side(
             [
                 self.read(slice(int(run[0]), int(run[-1]) + 1)).T[run - run[0]].T
-                for run in np.split(columns, np.flatnonzero(is_cut) + 1)
+                for run in self.runs_of(columns)
             ]
         )
+
+    def runs_of(self, columns: Indices) -> list[Indices]:
+        """Group rising columns into reads. Reading across a short gap costs less than two."""
+        window = max(1, int(_WINDOW_BYTES / (self.storage.bytes_per_value * self.n_samples)))
+        is_cut = (np.diff(columns // window) > 0) | (np.diff(columns) > 1 + window // 16)
+        return np.split(columns, np.flatnonzero(is_cut) + 1)
+
+    def sparse(self, columns: Indices) -> Any:
+        """Return some rising columns as a new CSC matrix, or None if they are stored densely."""
+        return None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -262,6 +269,9 @@ class _Window(ColumnSource):
 
     def take(self, columns: Indices) -> Array:
         return self.file.take(self.first + columns)
+
+    def sparse(self, columns: Indices) -> Any:
+        return self.file.sparse(self.first + columns)
 
     def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
         return self.file.write_rounded(self.first + columns, steps, out)

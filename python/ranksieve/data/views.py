@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -80,6 +81,9 @@ class ColumnSubset(View):
 
     def take(self, columns: Indices) -> Array:
         return self.source.take(self.columns[columns])
+
+    def sparse(self, columns: Indices) -> Any:
+        return self.source.sparse(self.columns[columns])
 
     def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
         return self.source.write_rounded(self.columns[columns], steps, out)

@@ -135,4 +135,4 @@ def codec_test(
             permutations.scores(joint, threads) - permutations.scores(problem.given, threads)
         )
     gain = statistic * (1 - problem.given_score(threads))
-    return Significance(statistic, p_value(gain, np.concatenate(gains), count))
+    return Significance(statistic, p_value(gain, np.concatenate(gains)))

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranksieve._types import Floats, Indices, Rows
+from ranksieve._types import Array, Floats, Indices, Rows
 from ranksieve.dependence.points import Neighborhood, Points
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
 
 MAX_DISCRETE_LEVELS = 10
 _LEAST_LEAF = 4
+_MOST_LEVELS = 4
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,12 @@ class Permutations:
     neighborhood: Neighborhood = field(default_factory=Neighborhood)
 
     @classmethod
-    def draw(
-        cls, problem: Problem, base: Points, count: int, batch: int = 0, first: int = 0
-    ) -> "Permutations":
-        """`count` of them, from the `first`. They depend only on the seed, base and `batch`."""
+    def draw(cls, problem: Problem, base: Points, count: int, batch: int = 0) -> "Permutations":
+        """Draw `count` of them, which depend only on the seed, the base and `batch`."""
         ranks = np.array([response.ranks for response in problem.responses])
-        # Starting from rank order makes the draw independent of the order of rows whose y differ.
-        by_rank = np.lexsort(ranks[::-1])
-        blocks = alike_rows(Points(base.columns[:, by_rank], base.weights))
-        order = np.argsort(blocks, kind="stable")
-        rows, blocks = by_rank[order], blocks[order].astype(float)
-        bits = np.random.PCG64([problem.features.seed, len(base), batch])
-        rng, ranks = np.random.Generator(bits.advance(first * len(rows))), ranks[:, rows]
+        rows, blocks = _rows_by_block(base, ranks)
+        rng = np.random.default_rng([problem.features.seed, len(base), batch])
+        ranks = ranks[:, rows]
         table, place_of = np.empty((count, *ranks.shape), np.int32), np.argsort(rows)
         for permuted in table:
             ranks.take(np.argsort(blocks + rng.random(len(rows)))[place_of], axis=1, out=permuted)
@@ -55,9 +50,100 @@ class Significance(NamedTuple):
     pvalue: Any
 
 
-def p_value(observed: float, permuted: Floats, count: int) -> float:
-    """Of `count` permutations. If fewer have been scored, the least that it can become."""
-    return float(1 + np.sum(permuted >= observed - SCORE_TOLERANCE)) / (1 + count)
+def p_value(observed: float, permuted: Floats) -> float:
+    """Return the permutation p-value."""
+    return float(1 + np.sum(permuted >= observed - SCORE_TOLERANCE)) / (1 + len(permuted))
+
+
+def _rows_by_block(base: Points, ranks: Rows) -> tuple[Indices, Indices]:
+    """Return the rows in the order of their blocks and then of y, and the block of each."""
+    # Starting from rank order makes a draw independent of the order of rows whose y differ.
+    by_rank = np.lexsort(ranks[::-1])
+    blocks = alike_rows(Points(base.columns[:, by_rank], base.weights))
+    order = np.argsort(blocks, kind="stable")
+    return by_rank[order], blocks[order]
+
+
+@dataclass(frozen=True)
+class NestedCells:
+    """The rows in blocks that are alike in a base, and the blocks in the cells of a k-d tree."""
+
+    #: The row at each position. A block's rows stand together, as do a cell's.
+    order: Rows
+    #: The first position of each block, or of each finest cell, and then the count of rows.
+    block_starts: Rows
+    starts: Rows
+    #: By level, from one cell to the finest: the cell that holds each finest cell.
+    levels: list[Indices]
+
+    @classmethod
+    def whole(cls, n_rows: int) -> "NestedCells":
+        """Return one block of all the rows."""
+        edges = np.array([0, n_rows], np.int32)
+        return cls(np.arange(n_rows, dtype=np.int32), edges, edges, [np.zeros(1, np.int64)])
+
+    @classmethod
+    def of(cls, base: Points, ranks: Rows, least_rows: int) -> "NestedCells":
+        """Quarter the cells up to three times, while that leaves `least_rows` to a cell."""
+        rows, blocks = _rows_by_block(base, ranks)
+        firsts = np.flatnonzero(np.diff(blocks, prepend=-1))
+        sizes = np.diff(firsts, append=len(rows))
+        points = base.columns[:, rows].T * base.weights
+        centres = np.add.reduceat(points, firsts) / sizes[:, None]
+
+        # Each level has the first block of each of its cells.
+        order, levels = np.arange(len(sizes)), [np.zeros(1, np.int64)]
+        while len(base) and len(levels) < _MOST_LEVELS:
+            finer_order, finer = _halved(
+                centres, sizes, *_halved(centres, sizes, order, levels[-1])
+            )
+            if len(finer) == len(levels[-1]) or len(rows) < least_rows * len(finer):
+                break
+            order = finer_order
+            levels.append(finer)
+
+        block_starts = np.r_[0, np.cumsum(sizes[order])]
+        shifts = np.repeat(firsts[order] - block_starts[:-1], sizes[order])
+        return cls(
+            rows[np.arange(len(rows)) + shifts].astype(np.int32),
+            block_starts.astype(np.int32),
+            np.r_[block_starts[levels[-1]], len(rows)].astype(np.int32),
+            [np.searchsorted(level, levels[-1], "right") - 1 for level in levels],
+        )
+
+    def are_exact(self, base: Points) -> bool:
+        """Tell whether each block's rows are equal in the base, which makes permuting exact."""
+        firsts = np.repeat(self.order[self.block_starts[:-1]], np.diff(self.block_starts))
+        return all((column[self.order] == column[firsts]).all() for column in base.columns)
+
+    @property
+    def closes(self) -> Array:
+        """For each finest cell, the coarsest level whose cell ends with it."""
+        goes_on = [np.diff(cell_of, append=-1) == 0 for cell_of in self.levels]
+        return np.asarray(np.sum(goes_on, axis=0), np.uint8)
+
+
+def _halved(
+    centres: Floats, sizes: Indices, order: Indices, starts: Indices
+) -> tuple[Indices, Indices]:
+    """Halve each cell of blocks along its widest column. Return the new order and starts."""
+    counts = np.diff(starts, append=len(order))
+    cell_of = np.repeat(np.arange(len(starts)), counts)
+    order = order[_along_widest(centres[order], starts, cell_of)]
+
+    # Cut before the first block that lies mostly past its cell's middle row.
+    ends = np.cumsum(sizes[order])
+    middles = ends[starts + counts - 1] - np.add.reduceat(sizes[order], starts) / 2
+    cuts = np.searchsorted(ends - sizes[order] / 2, middles)
+    cuts = np.clip(cuts, starts + 1, starts + counts - 1)
+    return order, np.union1d(starts, cuts[counts > 1])
+
+
+def _along_widest(points: Floats, starts: Indices, part_of: Indices) -> Indices:
+    """Return the order that sorts each part of the points along its widest column."""
+    widths = np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts)
+    values = points[np.arange(len(points)), widths.argmax(1)[part_of]]
+    return np.lexsort((values, part_of))
 
 
 def alike_rows(base: Points) -> Indices:
@@ -84,7 +170,5 @@ def _leaves(points: Floats) -> Indices:
         part = np.repeat(np.arange(len(starts)), sizes)
         if sizes.max() < 2 * _LEAST_LEAF:
             return part[np.argsort(order)]
-        current = points[order]
-        widths = np.maximum.reduceat(current, starts) - np.minimum.reduceat(current, starts)
-        order = order[np.lexsort((current[np.arange(len(part)), widths.argmax(1)[part]], part))]
+        order = order[_along_widest(points[order], starts, part)]
         starts = np.union1d(starts, (starts + sizes // 2)[sizes >= 2 * _LEAST_LEAF])

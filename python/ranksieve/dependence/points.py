@@ -9,13 +9,13 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError, check_flag
-from ranksieve._types import Array, Floats, Mask, Rows
+from ranksieve._types import Array, Floats, Indices, Mask, Rows
 from ranksieve.data.column import Kind, one_hot
 from ranksieve.data.memory import ArraySource
 from ranksieve.data.prepare import missing_value_error
 from ranksieve.data.schema import Storage
 from ranksieve.data.source import ColumnSource, columns_of
-from ranksieve.data.views import View
+from ranksieve.data.views import ColumnSubset, View
 
 _MOST_AUTOMATIC = 20
 
@@ -94,16 +94,25 @@ class Features:
     block_bytes: int | None = None
     #: Whether `points` gives a factor an indicator for each level, and not its one column.
     spreads_factors: bool = False
+    #: For columns taken from a larger matrix, their indices there, which key their draws.
+    indices: Indices | None = None
 
     @property
     def n_samples(self) -> int:
         return self.source.n_samples if self.rows is None else len(self.rows)
 
+    def of_columns(self, columns: Indices) -> "Features":
+        """Return some rising columns, whose missing values are filled as they are in the whole."""
+        return replace(self, source=ColumnSubset(self.source, columns), indices=columns)
+
     def block(self, span: slice) -> _core.Block:
-        return self.source.block(span, self.rows, self.key_offset)
+        block = self.source.block(span, self.rows, self.key_offset)
+        if self.indices is not None:
+            block.set_indices(self.indices[span])
+        return block
 
     def blocks(self) -> Iterator[tuple[slice, _core.Block]]:
-        return self.source.blocks(self.block_bytes, self.rows, self.key_offset)
+        return self.source.loaded(self.block, self.block_bytes)
 
     def check(self, block: _core.Block, span: slice) -> None:
         """Raise for what a kernel reported about the block's columns."""

@@ -89,11 +89,16 @@ class Problem:
         return any(response.is_constant for response in self.responses)
 
     def with_neighbors(self, neighbors: int | str, centered: bool | None) -> "Problem":
+        if self.ties.name == "random" and isinstance(neighbors, str) and neighbors == "auto":
+            neighbors = 1  # only one neighbour can be drawn
         neighborhood = Neighborhood.checked(neighbors, centered, self.features.n_samples)
         problem = replace(self, neighborhood=neighborhood)
         if self.ties.name == "random" and not problem.is_plain:
             raise InputError("ties='random' needs one response and one uncentred neighbour")
         return problem
+
+    def with_block_bytes(self, block_bytes: int) -> "Problem":
+        return replace(self, features=replace(self.features, block_bytes=block_bytes))
 
     @property
     def n_dropped(self) -> int:

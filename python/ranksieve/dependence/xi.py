@@ -4,13 +4,13 @@ xi is a weighted sum over pairs of rows: the weights come from x alone, and the 
 So n xi is close to a sum of centred chi-squares, each weighted by an eigenvalue of the one times an
 eigenvalue of the other. x's side is taken as equal eigenvalues with the right second and third
 power sums. That is exact for a few large groups of equal x, and tends to the normal law
-without ties.
+without ties. A rare value of y adds skewness of its own, since one pair of rows can then move xi.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,8 @@ from ranksieve.dependence.problem import (
     formula_problem,
     make_problem,
 )
-from ranksieve.dependence.step import within_budget
-from ranksieve.execution.budget import Size, parse_size
+from ranksieve.dependence.step import step_needs
+from ranksieve.execution.budget import Size, fit_budget, parse_size
 from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.results import Ranking, best_first
 
@@ -94,7 +94,7 @@ def xi_test(
     if count:
         p_values = np.where(np.isnan(found.scores), np.nan, (1 + found.n_as_high) / (1 + count))
     else:
-        p_values = xi_p_values(found.scores, found.traces, problem.response)
+        p_values = xi_p_values(found.scores, found.shapes, problem.response)
     return Significance(shaped_like_columns(x, found.scores), shaped_like_columns(x, p_values))
 
 
@@ -135,8 +135,9 @@ def xi_ranking(
     )
     problem = make_problem(prepared, ties=ties, random_state=random_state)
     problem.require_varying_y()
-    problem, plan = within_budget(problem, memory, thread_count(n_threads))
     source = prepared.source
+    plan = fit_budget(source, step_needs(problem), memory, thread_count(n_threads))
+    problem = problem.with_block_bytes(plan.block_bytes)
     with reporting(progress) as report:
         found = xi_scores(
             problem, plan.n_threads, lambda done: report(Progress(1, done, source.n_features))
@@ -150,7 +151,7 @@ def xi_ranking(
         list(map(source.name_of, best.tolist())),
         found.scores,
         problem.features.n_samples,
-        xi_p_values(found.scores[best], found.traces[best], problem.response),
+        xi_p_values(found.scores[best], found.shapes[best], problem.response),
         variants=source.variants,
     )
 
@@ -163,8 +164,8 @@ def shaped_like_columns(x: Any, per_column: Floats) -> Any:
 class XiScan:
     scores: Floats
     n_filled: int
-    #: For `xi_p_values`.
-    traces: Floats
+    #: By column, the fields of csrc/rank/xi.h's `XiShape`.
+    shapes: Floats
     #: For each column, the permutations of y that scored as high.
     n_as_high: Floats
 
@@ -175,10 +176,11 @@ def xi_scores(
     """One pass: a block is scored under all the problem's permutations before the next."""
     features, y = problem.features, problem.response
     p, n_filled = features.source.n_features, 0
-    scores, traces, n_as_high = np.empty(p), np.full((p, 2), np.nan), np.zeros(p)
+    scores, n_as_high = np.empty(p), np.zeros(p)
+    shapes = np.tile([*5 * [np.nan], 0], (p, 1))
     for span, block in features.blocks():
         # Random ties are a draw of the untied statistic.
-        wanted = traces[span] if problem.ties.name == "mean" else None
+        wanted = shapes[span] if problem.ties.name == "mean" else None
         _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span], wanted)
         features.check(block, span)
         n_filled += count_filled(block.n_missing, scores[span])
@@ -191,12 +193,14 @@ def xi_scores(
     if y.is_constant:
         warn("y is constant, so xi is undefined")
         scores[:] = np.nan
-    return XiScan(scores, n_filled, traces, n_as_high)
+    return XiScan(scores, n_filled, shapes, n_as_high)
 
 
 _MOST_LEVELS, _MOST_EIGENVALUES = 128, 24
 # Past this many degrees of freedom the law is normal.
 _MOST_DF = 1e6
+# Pair values this skewed come from a class of under a fifth of the rows, or from 7 equal classes.
+_RARE_SKEWNESS = 2
 
 
 def xi_null_sd(y: RankedResponse) -> float:
@@ -215,35 +219,75 @@ def xi_null_sd(y: RankedResponse) -> float:
     return math.sqrt(max(a - 2 * b + c**2, 0) / n) / (y.kernel.null_loss / n**2)
 
 
-def _eigenvalues(y: RankedResponse) -> Floats:
-    """The largest of the centred pair values', over y's levels."""
-    n, (levels, counts) = len(y.ranks), np.unique(y.ranks.astype(float), return_counts=True)
-    if len(levels) > _MOST_LEVELS and y.nominal:
-        return np.sort(counts / n)[-_MOST_EIGENVALUES:]
-    if len(levels) > _MOST_LEVELS:
-        bins = np.unique(np.arange(len(levels)) * _MOST_LEVELS // len(levels), return_index=True)[1]
-        totals, counts = np.add.reduceat(levels * counts, bins), np.add.reduceat(counts, bins)
-        levels = totals / counts
-    shares = counts / n
-    values = np.eye(len(levels)) if y.nominal else np.minimum.outer(levels, levels) / n
-    means = values @ shares
-    centred = values - means - means[:, None] + means @ shares
-    found = np.linalg.eigvalsh(centred * np.sqrt(np.outer(shares, shares)))[-_MOST_EIGENVALUES:]
-    return np.asarray(found[found > 1e-9 * found[-1]], dtype=float)
+class _PairValues(NamedTuple):
+    """y's side of xi: how alike two rows' values are, over y's levels."""
+
+    #: The largest of the doubly centred pair values.
+    eigenvalues: Floats
+    skewness: float
+    #: The variance and third moment of how unlike all the others a row is, in the pair values' sd.
+    row_variance: float
+    row_third_moment: float
+
+    @classmethod
+    def of(cls, y: RankedResponse) -> "_PairValues":
+        n, (levels, counts) = len(y.ranks), np.unique(y.ranks.astype(float), return_counts=True)
+        if len(levels) > _MOST_LEVELS and y.nominal:
+            chance_of_a_match = float(np.sum((counts / n) ** 2))
+            return cls(np.sort(counts / n)[-_MOST_EIGENVALUES:], chance_of_a_match**-0.5, 0, 0)
+        if len(levels) > _MOST_LEVELS:
+            groups = np.arange(len(levels)) * _MOST_LEVELS // len(levels)
+            starts = np.unique(groups, return_index=True)[1]
+            totals = np.add.reduceat(levels * counts, starts)
+            counts = np.add.reduceat(counts, starts)
+            levels = totals / counts
+        shares = counts / n
+        values = np.eye(len(levels)) if y.nominal else -np.abs(levels - levels[:, None]) / (2 * n)
+        means = values @ shares
+        centred = values - means - means[:, None] + means @ shares
+        found = np.linalg.eigvalsh(centred * np.sqrt(np.outer(shares, shares)))[-_MOST_EIGENVALUES:]
+        deviation = math.sqrt(shares @ centred**2 @ shares)
+        unlikeness = (means @ shares - means) / deviation
+        return cls(
+            found[found > 1e-9 * found[-1]],
+            float(shares @ (centred / deviation) ** 3 @ shares),
+            float(shares @ unlikeness**2),
+            float(shares @ unlikeness**3),
+        )
 
 
-def xi_p_values(scores: Floats, traces: Floats, y: RankedResponse) -> Floats:
-    """One-sided, and never 0. `traces` has the kernel's two per column, or NaN without ties."""
+def xi_p_values(scores: Floats, shapes: Floats, y: RankedResponse) -> Floats:
+    """Return one-sided p-values, none of them 0. `shapes` are an `XiScan`'s."""
     if y.is_constant:
         return np.full_like(scores, np.nan)
-    n, (square, cube) = len(y.ranks), traces.T
-    is_tied, is_flat = ~np.isnan(square), square < 1e-9
-    z = scores / xi_null_sd(y) / np.sqrt(np.where(is_tied & ~is_flat, 2 * square / n, 1))
+    n, pairs = len(y.ranks), _PairValues.of(y)
+    is_tied = ~np.isnan(shapes[:, 0])
+    untied = [n / 2, 0, n / 4, np.inf, np.inf]
+    square, cube, sum_of_cubes, first, last = np.where(is_tied[:, None], shapes[:, :-1], untied).T
+    is_flat = square < 1e-9
+
+    # The variance. An odd row costs less at either end of x, where it has one neighbour.
+    square = square + pairs.row_variance * (1 / first + 1 / last) / 2
+    z = scores / xi_null_sd(y) / np.sqrt(np.where(is_flat, 1, 2 * square / n))
     p = np.array([math.erfc(value / math.sqrt(2)) / 2 for value in z.tolist()])
-    is_skewed = ~is_flat & (cube > 0) & (square**3 < _MOST_DF * cube**2) & ~np.isnan(z)
+
+    # The third cumulant has terms for triangles of rows, for single pairs, and for those ends.
+    # Without ties in x or rare values in y, the paper's normal limit stays.
+    weights = pairs.eigenvalues
+    further = 4 * max(pairs.skewness, 0) * sum_of_cubes
+    further += max(pairs.row_third_moment, 0) * (first**-2 + last**-2)
+    cube = cube + further * (weights @ weights) ** 1.5 / (8 * np.sum(weights**3))
+    is_skewed = (is_tied | (pairs.skewness > _RARE_SKEWNESS)) & ~is_flat & ~np.isnan(z)
+    is_skewed &= (cube > 0) & (square**3 < _MOST_DF * cube**2)
     if is_skewed.any():
-        weights, df = _eigenvalues(y), square[is_skewed] ** 3 / cube[is_skewed] ** 2
+        df = square[is_skewed] ** 3 / cube[is_skewed] ** 2
         mean = df * weights.sum()
         x = np.maximum(mean + z[is_skewed] * np.sqrt(2 * df * (weights @ weights)), 1e-4 * mean)
         p[is_skewed] = np.exp(_core.log_chi_square_sum(weights, x, df))
+
+    # No p-value is below the chance of the very table of x by y that was seen. Where a rare value
+    # meets a rare class, that chance is most of it.
+    counts = np.bincount(y.ranks)
+    log_all_orders = math.lgamma(n + 1) - sum(map(math.lgamma, (counts[counts > 1] + 1).tolist()))
+    p = np.maximum(p, np.exp(np.minimum(shapes[:, -1] - log_all_orders, 0)))
     return np.asarray(np.maximum(np.where(is_flat, 1, p), np.finfo(float).tiny))

@@ -71,6 +71,10 @@ class Executor:
         self._cluster = execution.client and Cluster(execution.client, execution.n_task_threads)
         self._device, self._n_passes = execution.device, 0
 
+    @property
+    def has_cluster(self) -> bool:
+        return bool(self._cluster)
+
     def plan(self, source: ColumnSource, needs: Needs) -> Plan:
         """The block size and threads that the budget leaves. Refuses what it can't hold."""
         needs = replace(needs, shared=needs.shared + self.beside)

@@ -8,7 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -49,6 +49,8 @@ class Identity:
     settings: Mapping[str, Any]
     #: These take a pass over the data, so they wait until the settings are known to agree.
     digests: Callable[[], Mapping[str, str]]
+    #: Takes a saved run's settings, and names the options that give them.
+    options_for: Callable[[Mapping[str, Any]], str] | None = None
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -109,7 +111,8 @@ class CheckpointFile:
         self.record = self._read() if path.exists() else None
         if self.record is not None:
             is_older = self.record["format"] < kind.format
-            self._require_same(self.record, former(self.record) if is_older else identity)
+            own = former(self.record) if is_older else identity
+            self._require_same(self.record, replace(own, options_for=identity.options_for))
         # Taken now, so that what is saved later describes the input as the run found it.
         self.facts = identity.facts if self.is_rewritten or self.record is None else {}
 
@@ -185,17 +188,19 @@ class CheckpointFile:
         return dict(record)
 
     def _require_same(self, record: Record, identity: Identity) -> None:
-        def refusal(reason: str) -> InputError:
+        def refusal(reason: str, options: str = "") -> InputError:
             hint = f". {_OF_AN_OLDER_RELEASE}" if record["format"] < self.kind.format else ""
+            remedy = f"resume it with {options}, or " * bool(options) + _REMEDY
             return InputError(
                 f"the {self.kind.noun} {self.path} is for other data or options: {reason}; "
-                f"{_REMEDY}{hint}"
+                f"{remedy}{'' if options else hint}"
             )
 
         saved = record["identity"]
         for key, now in identity.settings.items():
             if saved.get(key) != now:
-                raise refusal(f"{key} was {saved.get(key)}, not {now}")
+                options = identity.options_for(saved) if identity.options_for else ""
+                raise refusal(f"{key} was {saved.get(key)}, not {now}", options)
         for key, now in identity.facts.items():
             if saved.get(key) != now:
                 raise refusal(f"{key} has other values")

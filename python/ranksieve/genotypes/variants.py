@@ -172,3 +172,12 @@ def _arrow(key: str, values: Any) -> Any:
         )
     codes = np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts))
     return pa.DictionaryArray.from_arrays(from_numbers(codes), from_texts([*code_of], large=True))
+
+
+def reaches_past_linkage(variants: Variants | None) -> bool:
+    """Tell whether most variants are unlinked to any one locus, as far as their places show."""
+    longest_linkage = 20_000_000
+    if variants is None or len(variants.coded[0]) != 1:
+        return True
+    positions = variants.positions[variants.positions > 0]
+    return not len(positions) or bool(np.ptp(positions) >= longest_linkage)

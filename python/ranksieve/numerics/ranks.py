@@ -12,6 +12,9 @@ from ranksieve._runtime import thread_count
 from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.memory import ArraySource, as_real_array
 
+#: Two columns are near copies if their normal scores are this correlated.
+NEAR_COPY = 0.95
+
 
 def rank(
     x: Any, method: str = "max", axis: int | None = 0, *, n_threads: int | None = None

@@ -13,7 +13,7 @@ from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.codec import codec as codec_array
 from ranksieve.dependence.points import Neighborhood
 from ranksieve.dependence.problem import SCALINGS, SCORE_TOLERANCE, formula_problem
-from ranksieve.dependence.step import Question, scan
+from ranksieve.dependence.step import scan
 from ranksieve.ops._arguments import (
     is_nominal,
     on_finite_values,
@@ -108,7 +108,7 @@ def _cpu_scores(
     problem = formula_problem(
         replace(CODEC, x_role="candidates"), x, y, given, y_type=y_type, standardize=standardize
     ).with_neighbors(k or "auto", centered)
-    scores = scan(problem, Question(problem.given), torch.get_num_threads()).scores
+    scores = scan(problem, problem.given, torch.get_num_threads()).scores
     if problem.has_constant_y:
         warn("y is constant, so the scores are undefined")
         scores[:] = np.nan

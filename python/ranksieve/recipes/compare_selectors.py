@@ -88,8 +88,8 @@ def _mirror(task: Benchmark) -> Indices:
 
 
 OURS: dict[str, Callable[[Benchmark], Indices]] = {
-    "FOCI": _support(lambda k: rs.FOCISelector(k, stop=False)),
-    "FOCI, auto": _support(lambda k: rs.FOCISelector(k, neighbors="auto", stop=False)),
+    "FOCI": _support(lambda k: rs.FOCISelector(k, neighbors=1, alpha=None, stop=False)),
+    "FOCI, auto": _support(lambda k: rs.FOCISelector(k, stop=False)),
     "difFOCI, auto": _support(lambda k: rs.DifFOCISelector(n_features=k, weight_decay="auto")),
     "concrete, refined": _support(lambda k: rs.ConcreteSelector(k, refine=True, steps=1500)),
     "mirror": _mirror,

@@ -22,7 +22,7 @@ class FOCISelector(Selector):
     result_ : FOCIResult
         The search, with the order of selection. `transform` keeps the input's column order.
     scores_ : ndarray, shape (p,)
-        Each column's score at the first step.
+        As the result's `marginal_scores`.
     support_ : ndarray of bool
 
     Examples
@@ -38,15 +38,16 @@ class FOCISelector(Selector):
         max_features: int | None = None,
         *,
         min_features: int = 0,
-        neighbors: int | str = 1,
+        neighbors: int | str = "auto",
         centered: bool | None = None,
         prune: bool = False,
         stop: bool = True,
-        alpha: float | None = None,
+        alpha: float | None = 0.05,
         n_permutations: int | None = None,
         standardize: str | None = "scale",
         ties: str = "mean",
         missing: str = "auto",
+        relatives: str = "auto",
         y_type: str = "auto",
         n_threads: int | None = None,
         random_state: Seed = 0,
@@ -65,6 +66,7 @@ class FOCISelector(Selector):
         self.standardize = standardize
         self.ties = ties
         self.missing = missing
+        self.relatives = relatives
         self.y_type = y_type
         self.n_threads = n_threads
         self.random_state = random_state

@@ -40,6 +40,7 @@ class SieveSelector(Selector):
         control: str = "fdr",
         pairs: bool = True,
         max_features: int | None = None,
+        relatives: str = "auto",
         y_type: str = "auto",
         n_threads: int | None = None,
         memory: int | str | None = None,
@@ -51,6 +52,7 @@ class SieveSelector(Selector):
         self.control = control
         self.pairs = pairs
         self.max_features = max_features
+        self.relatives = relatives
         self.y_type = y_type
         self.n_threads = n_threads
         self.memory = memory

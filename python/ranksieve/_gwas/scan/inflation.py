@@ -14,14 +14,12 @@ from ranksieve._gwas.traits import Trait
 from ranksieve._types import Floats, Mask
 from ranksieve.data.source import ColumnSource
 from ranksieve.genotypes.chromosomes import Linkage
-from ranksieve.genotypes.variants import Variants
 
 _HIGH, _LEAST_EXPECTED, _LEAST_HOMOZYGOTES = 1.1, 10, 5
 # The factor's standard deviation over one independent null variant.
 _DEVIATION = 2.33
 # Confounding raises the factor all along the genome, and linkage to a true locus only in places.
 _STRETCHES, _LEAST_RAISED, _FEWEST_JUDGED = 20, 17, 500
-_SHORTEST_JUDGED = 20_000_000
 _CAUSES = {
     "dominance": "Inbreeding that affects the trait, or lost heterozygous calls, can do that",
     "spread": "Groups that differ in ancestry and in the trait's spread can do that: add principal "
@@ -68,14 +66,6 @@ class Inflation:
             _core.combine_tests(results[rows_named(OMNIBUS.values())], weights, combined)
             results[FIELDS.index("p_any")] = combined
         return results
-
-
-def reaches_past_linkage(variants: Variants | None) -> bool:
-    """Whether most of these variants are unlinked to any one locus, as far as their places tell."""
-    if variants is None or len(variants.coded[0]) != 1:
-        return True
-    positions = variants.positions[variants.positions > 0]
-    return not len(positions) or bool(np.ptp(positions) >= _SHORTEST_JUDGED)
 
 
 def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool, corrects: bool) -> Inflation:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from ranksieve._checks import InputError, listing
 from ranksieve._extras import require
-from ranksieve._types import Array
+from ranksieve._types import Array, Indices
 from ranksieve.data.column import Column, ColumnType, Kind, labels_of
 from ranksieve.data.memory import as_column, as_source, as_variable
 from ranksieve.data.schema import Storage
@@ -53,26 +54,47 @@ class H5adSource(ColumnSource):
         return super().__getstate__() | {"_by_columns": None}
 
     def read(self, span: slice) -> Array:
+        if self.layout != "array":
+            return np.asarray(self._sparse_span(span).toarray(order="F"))
+        with self._opened() as group:
+            return np.asarray(group[:, span])
+
+    def sparse(self, columns: Indices) -> Any:
+        if self.layout == "array":
+            return None
+        from scipy.sparse import hstack
+
+        parts = [
+            self._sparse_span(slice(int(run[0]), int(run[-1]) + 1))[:, run - run[0]]
+            for run in self.runs_of(columns)
+        ]
+        return hstack(parts, format="csc")
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         with (
             unchanged(self.stamp),
             reading(self.path, "an .h5ad file"),
             require("h5py").File(self.path, "r") as file,
         ):
-            group = file[self.key]
-            if self.layout == "array":
-                return np.asarray(group[:, span])
+            yield file[self.key]
+
+    def _sparse_span(self, span: slice) -> Any:
+        from scipy.sparse import csc_matrix, vstack
+
+        with self._opened() as group:
             if self.layout == "csc_matrix":
-                columns = _compressed(group, span, self.n_features, self.n_samples)
-                return np.asarray(columns.toarray().T)
+                return _compressed(group, span, self.n_features, self.n_samples).T
             self._by_columns = self._by_columns or self._rewrite(group)
         spool, batches = self._by_columns
-        out = np.zeros((self.n_samples, span.stop - span.start), self.dtype, order="F")
-        for first_row, pointers, rows_at, values_at in batches:
+        ends, parts = [*(batch[0] for batch in batches[1:]), self.n_samples], []
+        for (first_row, pointers, rows_at, values_at), end in zip(batches, ends, strict=True):
             edges = pointers[span.start : span.stop + 1]
             rows = spool.get(rows_at, edges[0], edges[-1] - edges[0], np.dtype(np.int32))
-            columns = np.repeat(np.arange(out.shape[1]), np.diff(edges))
-            out[first_row + rows, columns] = spool.get(values_at, edges[0], len(rows), self.dtype)
-        return out
+            values = spool.get(values_at, edges[0], len(rows), self.dtype)
+            shape = end - first_row, len(edges) - 1
+            parts.append(csc_matrix((values, rows, edges - edges[0]), shape))
+        return vstack(parts, format="csc")
 
     def _rewrite(self, group: Any) -> tuple[Spool, list[tuple[int, Array, int, int]]]:
         spool, batches = Spool(), []

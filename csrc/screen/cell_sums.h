@@ -1,0 +1,75 @@
+// The kernel of FOCI's screen: y's scores, summed by cell of the base and bin of a column.
+//
+// A resolution is a level of the tree of cells with 2, 4 or 16 bins. Its chi-square is the sum,
+// over cells, bins and scores, of (the score's sum)^2 / (the count of rows). The sums are whole
+// numbers, and their squares are added in one order, so all forms of a column give equal bits.
+#pragma once
+
+#include <cstdint>
+
+#include "core/cpu.h"
+
+namespace ranksieve {
+
+constexpr int kRankBins = 16, kTileColumns = 16;
+constexpr int kBinnings = 3;  // into 2, 4 and 16 bins
+constexpr int kMostLevels = 4, kMostCells = 64;
+// A row of a slice fills a cache line. Its last channel is 1, and so counts the rows.
+constexpr int kSliceChannels = 32, kCountChannel = kSliceChannels - 1;
+// Scores lie within 127 of 0, so that this many add up in 16 bits.
+constexpr int kRowsPerShortSum = 256;
+
+// Versions of y's scores: the observed one and its permutations. Each sums to 0 in every cell.
+struct ScoreSlices {
+  // [slice][position][channel]. A slice has each score of its first version, then of the next.
+  const int16_t* values;
+  int32_t n, n_scores, n_versions;
+
+  [[gnu::always_inline]] int32_t versions_per_slice() const { return kCountChannel / n_scores; }
+};
+
+// Nested cells, each a run of positions. Level 0 is one cell, and the last level the finest.
+struct CellTree {
+  const int32_t* position_of;  // by sample
+  const uint8_t* cell_of;  // by sample: its finest cell
+  const int32_t* starts;   // of the finest cells, and then n
+  const uint8_t* closes;   // by finest cell: the coarsest level whose cell ends with it
+  int32_t n_levels, n_cells[kMostLevels];
+  // A resolution is summed if it leaves this many rows to a cell and bin, or is the coarsest.
+  int32_t least_rows;
+};
+
+// In both forms, `used` has for each column a bit for each of its bins.
+struct DenseBins {
+  const uint8_t* tiles;  // [tile][sample][column of the tile]
+  const uint16_t* used;
+};
+
+struct SparseBins {
+  const int64_t* starts;  // of each column's stored values
+  const int32_t* samples;
+  const uint8_t *bins, *zero_bins;
+  const uint16_t* used;
+};
+
+// By column and resolution, where a resolution is numbered level * kBinnings + binning.
+struct ChiSquares {
+  float* values;        // and then by version
+  int32_t* df;          // of one score; 0 where the resolution is not summed
+  int32_t* least_rows;  // in any cell and bin that has some
+};
+
+constexpr int64_t kCellSumsScratchBytes = 320 << 10;
+
+// Sums the columns [begin, end) of one tile. `scratch` is aligned. It has kCellSumsScratchBytes,
+// which are zeros before the first call, and then kTileColumns bytes a row.
+template <Isa>
+void sum_dense_tile(const ScoreSlices& y, const CellTree& tree, DenseBins columns, int64_t begin,
+                    int64_t end, uint8_t* scratch, ChiSquares out);
+
+// The same for any columns, at the cost of their stored values alone.
+template <Isa>
+void sum_sparse_columns(const ScoreSlices& y, const CellTree& tree, SparseBins columns,
+                        int64_t begin, int64_t end, uint8_t* scratch, ChiSquares out);
+
+}  // namespace ranksieve
