@@ -17,6 +17,7 @@ OUTPUTS = json.loads((DATA / "outputs_0.1.0.json").read_text())
 @pytest.mark.parametrize("command", OUTPUTS)
 def test_json_output(cli, command):
     name, *options = command.split()
+    options += ["--paper"] if name == "foci" else []
     table = DATA / "tie_free.csv", "--target=y", "--exclude=y_binary,y_counts"
     old, new = dict(OUTPUTS[command]), cli(name, *table, "--json", *options).json
     entries = old.pop("selected")

@@ -11,7 +11,7 @@ import torch
 from sklearn.base import clone, is_classifier
 
 import ranksieve as rs
-from support import DATA, stored
+from support import DATA, PAPER, shapes, stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle")
 
@@ -110,8 +110,22 @@ def test_foci_checkpoints_resume(tmp_path, name, missing):
     x = frame if missing == "indicator" else frame[["a", "b", "c", "d"]].to_numpy()
     path = shutil.copy(DATA / f"{name}.json", tmp_path)
     picks = json.loads((DATA / f"{name}.json").read_text())["picks"]
-    found = rs.foci(x, y, given=frame.c, missing=missing, checkpoint=path, progress=pytest.fail)
+    run = {"given": frame.c, "missing": missing, "checkpoint": path, "progress": pytest.fail}
+    with pytest.raises(rs.InputError, match=r"resume it with --paper \(neighbors=1, alpha=None\)"):
+        rs.foci(x, y, **run)
+    found = rs.foci(x, y, **run, **PAPER)
     assert found.indices.tolist() == [pick["index"] for pick in picks if pick["gain"] > 0] != []
+
+
+def test_a_checkpoint_of_exact_permutations_goes_on_with_the_screen(tmp_path):
+    x, y = shapes.interaction(0, 300, 8)
+    path = shutil.copy(DATA / "foci_tested_ea26542.json", tmp_path)
+    saved = json.loads((DATA / "foci_tested_ea26542.json").read_text())["picks"]
+    with pytest.raises(rs.InputError, match=r"with --neighbors 10 --permutations 199 \(neighbors"):
+        rs.foci(x, y, checkpoint=path)
+    found = rs.foci(x, y, neighbors=10, n_permutations=199, checkpoint=path)
+    assert sorted(found.indices) == [0, 1, 2]
+    assert found.p_estimates[:2].tolist() == [pick["p_estimate"] for pick in saved]
 
 
 def test_an_older_checkpoint_goes_on_in_todays_format(tmp_path):
@@ -119,8 +133,10 @@ def test_an_older_checkpoint_goes_on_in_todays_format(tmp_path):
     x, path = frame[["a", "b", "c", "d"]].to_numpy(), tmp_path / "run.json"
     shutil.copy(DATA / "foci_ea26542.json", path)
     with pytest.raises(rs.InputError, match=r"y has other values.*An earlier release wrote it"):
-        rs.foci(x, -y, given=frame.c, checkpoint=path)
-    expected = rs.foci(x, y, given=frame.c, stop=False).records()
+        rs.foci(x, -y, given=frame.c, checkpoint=path, **PAPER)
+    expected = rs.foci(x, y, given=frame.c, **PAPER, stop=False).records()
     for progress in (None, pytest.fail):
-        found = rs.foci(x, y, given=frame.c, stop=False, checkpoint=path, progress=progress)
+        found = rs.foci(
+            x, y, given=frame.c, **PAPER, stop=False, checkpoint=path, progress=progress
+        )
         assert found.records() == expected

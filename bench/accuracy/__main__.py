@@ -15,7 +15,7 @@ from ranksieve.recipes._report import print_table, run
 NAMES = [
     module.name
     for module in pkgutil.iter_modules(accuracy.__path__)
-    if module.name not in ("__main__", "limits")
+    if module.name not in ("__main__", "foci_designs", "limits")
 ]
 
 

@@ -78,6 +78,15 @@ def _rare_values(rng: Rng) -> Array:
     return np.asarray(rng.random((300, 300)) < np.geomspace(0.003, 0.05, 300), float)
 
 
+def _stand_ins(rng: Rng) -> Design:
+    """Eight covariates decide the class, and each column is a noisy mix of them."""
+    given = rng.normal(size=(400, 8))
+    x = given @ (rng.normal(size=(8, 100)) * (rng.random((8, 100)) < 0.4))
+    x = x / np.maximum(x.std(axis=0), 1e-9) + rng.normal(size=x.shape)
+    y = (given + 0.5 * rng.normal(size=given.shape)).argmax(axis=1)
+    return Design(x, np.array(list("abcdefgh"))[y], given=given)
+
+
 NOISE = {
     "continuous columns": _noise(lambda rng: rng.normal(size=(300, 300))),
     "skewed columns": _noise(lambda rng: rng.lognormal(0, 2, (300, 300))),
@@ -86,6 +95,7 @@ NOISE = {
     "linked genotypes": _noise(lambda rng: linked_genotypes(rng, 300, 300)),
     "a rare class": _noise(lambda rng: np.c_[_rare_values(rng), rng.normal(size=(300, 100))], 9),
     "15 rows": _noise(lambda rng: rng.normal(size=(15, 300))),
+    "stand-ins for the covariates": _stand_ins,
 }
 
 

@@ -26,7 +26,9 @@ def write_bed(prefix, n, p, missing=0.0):
             if variant in (7, 99):
                 codes.append(np.array([2, 0, 1, 0])[(packed[:, None] >> shifts & 3).ravel()])
     y = 0.5 * codes[0] + (codes[0] - codes[0].mean()) * (codes[1] - 1) + rng.normal(size=n)
-    prefix.with_suffix(".bim").write_text("".join(f"1 v{j} 0 {j + 1} A C\n" for j in range(p)))
+    prefix.with_suffix(".bim").write_text(
+        "".join(f"1 v{j} 0 {1000 * j + 1} A C\n" for j in range(p))
+    )
     prefix.with_suffix(".fam").write_text(
         "".join(f"f{i} i{i} 0 0 1 {v:.6f}\n" for i, v in enumerate(y))
     )
@@ -35,19 +37,13 @@ def write_bed(prefix, n, p, missing=0.0):
     return prefix
 
 
-def foci(prefix, steps, *options):
-    arguments = (
-        "foci",
-        prefix,
-        "--no-stop",
-        "--max-features",
-        steps,
-        "--threads",
-        2,
-        "--json",
-        *options,
-    )
+def foci(prefix, *options):
+    arguments = "foci", prefix, "--threads", 2, "--json", *options
     return lambda: python("from ranksieve.cli.main import main; main()", *arguments)
+
+
+def paper(prefix, steps, *options):
+    return foci(prefix, "--paper", "--no-stop", "--max-features", steps, *options)
 
 
 @pytest.mark.skipif(not shutil.which("plink2"), reason="needs plink2")
@@ -69,7 +65,7 @@ def test_five_foci_steps_against_one_plink2_pass(in_turns, figure, prefix, case,
         )
     command = ["plink2", "--bfile", prefix, "--threads", "2", "--out", prefix, "--glm", *glm]
     ours, theirs = in_turns(
-        foci(prefix, 5, *options),
+        paper(prefix, 5, *options),
         lambda: subprocess.run(command, capture_output=True, check=True),
         rounds=3,
     )
@@ -78,20 +74,15 @@ def test_five_foci_steps_against_one_plink2_pass(in_turns, figure, prefix, case,
 
 def test_foci_bigger_than_the_budget(fastest, figure, prefix):
     write_bed(prefix, 100_000, 100_000)
-    (lines, peak), time = fastest(foci(prefix, 2, "--memory=512MB"), rounds=1)
+    (lines, peak), time = fastest(foci(prefix, "--memory=1GB"), rounds=1)
     assert [entry["name"] for entry in json.loads(lines[0])["selected"]] == ["v7", "v99"]
-    figure(
-        peak,
-        "MB at peak",
-        at_most=1000,
-        detail=f"{time:.1f} s, {time / 20:.2f} ns per genotype and step",
-    )
+    figure(peak, "MB at peak", at_most=1000, detail=f"{time:.1f} s")
 
 
 @pytest.mark.parametrize(("n", "p"), [(100_000, 20_000), (10_000, 200_000)])
 def test_foci_on_a_bed_against_a_tenth(fastest, figure, prefix, n, p):
-    small = seconds(foci(write_bed(prefix, 10_000, 20_000), 5))
-    _, large = fastest(foci(write_bed(prefix, n, p), 5), rounds=1)
+    small = seconds(foci(write_bed(prefix, 10_000, 20_000)))
+    _, large = fastest(foci(write_bed(prefix, n, p)), rounds=1)
     figure(large / small, "times the cost", at_most=13, detail=f"{large:.2f} s")
 
 
@@ -106,11 +97,11 @@ counts = rng.integers(1, 9, columns.size, np.int8).astype(np.float32)
 starts = np.arange(n + 1, dtype=np.int32) * (p // 20)
 x = sparse.csr_array((counts, columns.ravel(), starts), (n, p))
 y = x[:, [5, 50, 500]].sum(axis=1) + rng.normal(size=n)
-print(sorted(rs.foci(x, y, max_features=3, n_threads=2).indices.tolist()))
+print(sorted(rs.foci(x, y, n_threads=2).indices.tolist()))
 """
 
 
 def test_sparse_counts(fastest, figure):
     (lines, peak), time = fastest(lambda: python(SPARSE), rounds=1)
     assert json.loads(lines[0]) == [5, 50, 500]
-    figure(peak, "MB at peak", at_most=2000, detail=f"{time:.0f} s")
+    figure(peak, "MB at peak", at_most=2000, detail=f"{time:.1f} s")

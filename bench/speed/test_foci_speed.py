@@ -1,3 +1,5 @@
+"""The paper's FOCI, which scores every column exactly."""
+
 import numpy as np
 import pytest
 
@@ -5,11 +7,11 @@ import ranksieve as rs
 from baselines import KdTreeSearch
 from ranksieve import _core
 from ranksieve._runtime import instruction_sets, thread_count
-from support import shapes
-from targets import missed
+from support import PAPER, shapes
 
 
 def search(x, y, steps=4, n_threads=1, **settings):
+    settings = PAPER | settings
     return lambda: rs.foci(x, y, max_features=steps, stop=False, n_threads=n_threads, **settings)
 
 
@@ -109,46 +111,3 @@ def test_narrower_vectors_against_the_widest(in_turns, figure, name):
 
     narrow, wide = in_turns(narrow_run, run, rounds=3)
     figure(narrow / wide, "times the cost")
-
-
-@pytest.mark.parametrize(
-    ("kind", "trait", "n", "p", "target"),
-    [
-        ("continuous", "quantitative", 2000, 10_000, 4),
-        pytest.param(
-            "genotype",
-            "quantitative",
-            10_000,
-            5000,
-            15,
-            marks=[missed("each permutation takes a counting pass"), pytest.mark.full],
-        ),
-        pytest.param(
-            "genotype",
-            "case-control",
-            10_000,
-            5000,
-            None,
-            marks=[pytest.mark.measurement, pytest.mark.full],
-        ),
-    ],
-)
-def test_calibrated_against_plain(in_turns, figure, kind, trait, n, p, target):
-    rng = np.random.default_rng(0)
-    x = np.ascontiguousarray(
-        shapes.columns(rng, kind, n, p), np.int8 if kind == "genotype" else float
-    )
-    z = x[:, :3] / x[:, :3].std(axis=0)
-    y = z[:, 0] * z[:, 1] + z[:, 0] - z[:, 2] + rng.normal(size=n)
-    if trait == "case-control":
-        y = (y > np.median(y)).astype(float)
-    calibrated, plain = in_turns(search(x, y, alpha=0.05), search(x, y), rounds=3)
-    figure(calibrated / plain, "times the cost", at_most=target, detail=pace(calibrated, x, 4))
-
-
-@pytest.mark.measurement
-def test_auto_neighbours_with_alpha_against_plain(in_turns, figure):
-    """The settings that the manual recommends."""
-    x, y = shapes.interaction(0, 2000, 2000)
-    ours, plain = in_turns(search(x, y, neighbors="auto", alpha=0.05), search(x, y), rounds=2)
-    figure(ours / plain, "times the cost", detail=pace(ours, x, 4))

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import ranksieve as rs
-from support import shapes
+from baselines import seconds
+from support import PAPER, shapes
 
 OWN_ENVIRONMENT = Path(sys.prefix) / "peers" / "bin" / "python"
 STEPS, N_TIMED = 3, 300
@@ -31,8 +32,10 @@ def test_foci_against_a_peer(fastest, figure, tmp_path, peer):
         pytest.skip(f"{peer} is not installed; run `make peers`")
     indices, scores, theirs = found
 
-    result, ours = fastest(lambda: rs.foci(x, y, max_features=STEPS, n_threads=1))
+    result, ours = fastest(lambda: rs.foci(x, y, max_features=STEPS, n_threads=1, **PAPER))
     assert indices == result.indices.tolist()
     np.testing.assert_allclose(scores, result.scores, rtol=0, atol=1e-9)
     theirs *= x.shape[1] / N_TIMED
-    figure(theirs / ours, "times faster", at_least=100, detail=f"{ours:.2f} s, {theirs:.0f} s")
+    default = seconds(lambda: rs.foci(x, y, n_threads=1))
+    detail = f"{ours:.2f} s, {theirs:.0f} s; with our defaults, {default:.2f} s"
+    figure(theirs / ours, "times faster", at_least=100, detail=detail)

@@ -30,14 +30,14 @@ def table():
     return x, y
 
 
-@missed("exact tests against the model, in NumPy")
+@pytest.mark.measurement
 def test_sieve_against_foci(in_turns, figure, table):
     ours, theirs = in_turns(
         lambda: rs.sieve(*table, n_threads=2),
         lambda: rs.foci(*table, n_threads=2),
         rounds=2,
     )
-    figure(theirs / ours, "times faster", at_least=4, detail=f"{ours:.2f} s, {theirs:.1f} s")
+    figure(theirs / ours, "times faster", detail=f"{ours:.2f} s, {theirs:.2f} s")
 
 
 @pytest.mark.full

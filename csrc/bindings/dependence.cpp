@@ -104,10 +104,8 @@ std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weigh
     request.nominal.push_back(response->nominal);
   }
   py::gil_scoped_release released;
-  const StepOptions options{scaling,   ties,        seed, n_candidates,
-                            algorithm, list_length, k};
-  return std::make_unique<Step>(base, y, request, options,
-                                checked_threads(n_threads));
+  const StepOptions options{scaling, ties, seed, n_candidates, algorithm, list_length, k};
+  return std::make_unique<Step>(base, y, request, options, checked_threads(n_threads));
 }
 
 void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out) {

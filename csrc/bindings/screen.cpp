@@ -36,15 +36,12 @@ class BoundCells {
  public:
   BoundCells(const Array<int32_t>& sample_at, const Array<int32_t>& starts,
              const Array<uint8_t>& closes, int32_t n_levels, int32_t least_rows)
-      : position_of_(sample_at.size(), -1),
-        cell_of_(sample_at.size()),
-        closes_(closes.data(), closes.data() + closes.size()) {
+      : position_of_(sample_at.size(), -1), closes_(closes.data(), closes.data() + closes.size()) {
     const std::span<const int32_t> edges = checked_starts(starts, sample_at.size());
     starts_.assign(edges.begin(), edges.end());
     require(closes_.size() + 1 == starts_.size() && closes_.size() <= kMostCells, "too many cells");
     require(n_levels >= 1 && n_levels <= kMostLevels, "from 1 to 4 levels");
-    tree = {position_of_.data(), cell_of_.data(), starts_.data(), closes_.data(), n_levels, {},
-            least_rows};
+    tree = {position_of_.data(), starts_.data(), closes_.data(), n_levels, {}, least_rows};
     for (size_t cell = 0; cell < closes_.size(); ++cell) {
       require(closes_[cell] < n_levels, "every cell ends the finest level's");
       for (int level = closes_[cell]; level < n_levels; ++level) ++tree.n_cells[level];
@@ -52,7 +49,6 @@ class BoundCells {
         const int32_t sample = sample_at.data()[position];
         require(sample >= 0 && sample < size() && position_of_[sample] < 0, "each row comes once");
         position_of_[sample] = position;
-        cell_of_[sample] = static_cast<uint8_t>(cell);
       }
     }
   }
@@ -64,7 +60,7 @@ class BoundCells {
 
  private:
   std::vector<int32_t> position_of_, starts_;
-  std::vector<uint8_t> cell_of_, closes_;
+  std::vector<uint8_t> closes_;
 };
 
 ChiSquares chi_squares_of(Array<float>& values, Array<int32_t>& df, Array<int32_t>& least_rows) {
@@ -116,8 +112,8 @@ void bind_screen(py::module_& module) {
         require(std::all_of(values.data(), values.data() + values.size(), is_finite),
                 "stored values must be finite");
         const int64_t n_columns = starts.size() - 1;
-        uint8_t *const of_values = output(bins, values.size()),
-                       *const of_zeros = output(zero_bins, n_columns);
+        uint8_t *const of_values = output(bins, values.size()), *const of_zeros =
+                                                                    output(zero_bins, n_columns);
         uint16_t* const masks = output(used, n_columns);
         py::gil_scoped_release released;
         bin_sparse_columns(starts.data(), n_columns, values.data(), n, checked_threads(n_threads),

@@ -28,7 +28,9 @@ struct Block {
   int32_t dosage_steps = 0;
   const int64_t* indices = nullptr;  // each column's in the whole matrix, if they aren't in a row
 
-  int64_t index_of(int64_t column) const { return indices ? indices[column] : first_column + column; }
+  int64_t index_of(int64_t column) const {
+    return indices ? indices[column] : first_column + column;
+  }
   int32_t stored_row(int32_t sample) const { return rows ? rows[sample] : sample; }
   // A byte to a value or less, as genotypes are usually stored.
   bool is_narrow() const {

@@ -16,7 +16,7 @@ struct StepOptions {
   Scaling scaling;
   Ties ties;
   uint64_t seed;
-  int64_t n_candidates;           // in all blocks: decides how much shared work pays off
+  int64_t n_candidates;  // in all blocks: decides how much shared work pays off
   Algorithm algorithm;
   int32_t list_length;  // 0 to choose it; tests use short lists to reach the fallbacks
   int32_t k;

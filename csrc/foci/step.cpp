@@ -45,8 +45,7 @@ Step::Step(const Points& base, const Response& y, const ChannelRequest& channels
 // One thread's scratch space.
 class Step::Worker {
  public:
-  Worker(const Step& step, const Block& block, double* scores,
-         ColumnReport report)
+  Worker(const Step& step, const Block& block, double* scores, ColumnReport report)
       : step_(step),
         block_(block),
         scores_(scores),
@@ -187,8 +186,7 @@ class Step::Worker {
   LossSink weighted_;
 };
 
-void Step::score(const Block& block, int n_threads, double* scores,
-                 ColumnReport report) const {
+void Step::score(const Block& block, int n_threads, double* scores, ColumnReport report) const {
   n_threads = threads_for(block.n_samples * block.n_columns, n_threads);
   const int64_t share = (block.n_columns + n_threads - 1) / n_threads;
   // Wide chunks fill genotype tiles, and let the lists fetch one batch while they walk another.

@@ -64,7 +64,8 @@ class Binner {
     int32_t* const keys = keys_.reserve(count);
     if (is_scalable) {
       for (int32_t i = 0; i < count; ++i) {
-        keys[i] = static_cast<int32_t>((values[i] - low) * per_unit + (values[i] > low ? 1.0 : 0.0));
+        keys[i] =
+            static_cast<int32_t>((values[i] - low) * per_unit + (values[i] > low ? 1.0 : 0.0));
       }
     } else {
       for (int32_t i = 0; i < count; ++i) keys[i] = values[i] > low;
@@ -188,7 +189,9 @@ class TileBinner {
   void bin_genotypes(int64_t first, int count, int first_lane) {
     const uint8_t* const codes = genotypes_.codes() + first_lane;
     const int64_t n = n_;
-    const auto codes_at = [=](int64_t row) { return load_bytes(codes + row * GenotypeTile::kLanes); };
+    const auto codes_at = [=](int64_t row) {
+      return load_bytes(codes + row * GenotypeTile::kLanes);
+    };
 
     // Count each genotype, in bytes that are emptied before they can overflow.
     int64_t n_zeros[kTileColumns] = {}, n_ones[kTileColumns] = {};
@@ -288,7 +291,8 @@ void bin_sparse_columns(const int64_t* starts, int64_t n_columns, const double* 
         own.assign(count, 0);
         used[c] = 1;
         if (extent.low < extent.high) {
-          used[c] = binner.cut(column.data(), count, n - count, extent.low, extent.high, own.data());
+          used[c] =
+              binner.cut(column.data(), count, n - count, extent.low, extent.high, own.data());
         }
         std::copy_n(own.data(), n_stored, bins + starts[c]);
         zero_bins[c] = own.back();

@@ -31,9 +31,8 @@ struct ScoreSlices {
 // Nested cells, each a run of positions. Level 0 is one cell, and the last level the finest.
 struct CellTree {
   const int32_t* position_of;  // by sample
-  const uint8_t* cell_of;  // by sample: its finest cell
-  const int32_t* starts;   // of the finest cells, and then n
-  const uint8_t* closes;   // by finest cell: the coarsest level whose cell ends with it
+  const int32_t* starts;       // of the finest cells, and then n
+  const uint8_t* closes;       // by finest cell: the coarsest level whose cell ends with it
   int32_t n_levels, n_cells[kMostLevels];
   // A resolution is summed if it leaves this many rows to a cell and bin, or is the coarsest.
   int32_t least_rows;
@@ -59,15 +58,32 @@ struct ChiSquares {
   int32_t* least_rows;  // in any cell and bin that has some
 };
 
-constexpr int64_t kCellSumsScratchBytes = 320 << 10;
+// Both kernels take aligned scratch space, whose first `n_zeros` bytes start as zeros.
+struct ScratchSize {
+  int64_t n_zeros, n_bytes;
+};
+constexpr int64_t kBytesPerColumnSums = 16 << 10;
 
-// Sums the columns [begin, end) of one tile. `scratch` is aligned. It has kCellSumsScratchBytes,
-// which are zeros before the first call, and then kTileColumns bytes a row.
+constexpr ScratchSize dense_scratch(int64_t n) {
+  constexpr int64_t kZeros = kTileColumns * kBytesPerColumnSums + (32 << 10);
+  return {kZeros, kZeros + n * kTileColumns};
+}
+
+// Sums the columns [begin, end) of one tile.
 template <Isa>
 void sum_dense_tile(const ScoreSlices& y, const CellTree& tree, DenseBins columns, int64_t begin,
                     int64_t end, uint8_t* scratch, ChiSquares out);
 
-// The same for any columns, at the cost of their stored values alone.
+// So many sparse columns share a piece of a cell while its scores are in the cache.
+constexpr int kSparseColumns = 64, kMostPieces = 2 * kMostCells;
+
+constexpr ScratchSize sparse_scratch(int64_t n, int64_t n_stored) {
+  constexpr int64_t kZeros = kSparseColumns * kBytesPerColumnSums;
+  constexpr int64_t kRuns = kSparseColumns * (kMostPieces * kRankBins + 1);
+  return {kZeros, kZeros + 4 * (kRuns + n_stored + 2 * n)};
+}
+
+// Sums up to kSparseColumns columns, at the cost of their `n_stored` values alone.
 template <Isa>
 void sum_sparse_columns(const ScoreSlices& y, const CellTree& tree, SparseBins columns,
                         int64_t begin, int64_t end, uint8_t* scratch, ChiSquares out);

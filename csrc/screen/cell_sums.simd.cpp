@@ -155,7 +155,8 @@ class ColumnSums {
   int bin(int number) const { return bins_[number].bin; }
 
   // Takes some rows of a finest cell, by the number of their bin, and leaves zeros.
-  void add_part(ShortSums* by_bin) {
+  template <class Sums>
+  void add_part(Sums* by_bin) {
     LongSums* const open = long_[finest_];
     for (int k = 0, n_used = n_used_; k < n_used; ++k) open[k] += LongSums::of(emptied(by_bin[k]));
   }
@@ -267,13 +268,10 @@ struct DenseScratch {
   ColumnSums columns[kTileColumns];
 };
 
-struct SparseScratch {
-  LongSums by_cell[kMostCells * kRankBins];
-  ColumnSums column;
-};
-
-static_assert(sizeof(DenseScratch) <= kCellSumsScratchBytes);
-static_assert(sizeof(SparseScratch) <= kCellSumsScratchBytes);
+static_assert(sizeof(ColumnSums) <= kBytesPerColumnSums);
+constexpr int64_t kDenseZeros = dense_scratch(0).n_zeros,
+                  kSparseZeros = sparse_scratch(0, 0).n_zeros;
+static_assert(sizeof(DenseScratch) <= kDenseZeros);
 
 int32_t count_slices(const ScoreSlices& y) {
   return (y.n_versions + y.versions_per_slice() - 1) / y.versions_per_slice();
@@ -294,7 +292,8 @@ void arrange_rows(const TileRow* tile, int64_t n, const int32_t* position_of,
     const int n_used = columns[c].n_used();
     most_used = greater(most_used, n_used);
     least_used = lesser(least_used, n_used);
-    for (int k = 1; k < kRankBins; ++k) edges[k - 1][c] = k < n_used ? columns[c].bin(k) : kRankBins;
+    for (int k = 1; k < kRankBins; ++k)
+      edges[k - 1][c] = k < n_used ? columns[c].bin(k) : kRankBins;
   }
   const auto numbers_at = [&](int64_t sample, int n_edges) __attribute__((always_inline)) {
     const TileRow bins = tile[sample] % kRankBins;
@@ -359,6 +358,61 @@ void split_pairs(DenseScratch& scratch) {
   }
 }
 
+// The finest cells, cut so that each piece's scores fit the cache.
+struct Pieces {
+  int32_t count = 0, starts[kMostPieces + 1], cell_of[kMostPieces];
+
+  Pieces(const CellTree& tree, int32_t n) {
+    const int64_t longest = greater(2048, n / kMostCells + 1);
+    for (int32_t cell = 0; cell < tree.n_cells[tree.n_levels - 1]; ++cell) {
+      for (int64_t start = tree.starts[cell]; start < tree.starts[cell + 1]; start += longest) {
+        starts[count] = static_cast<int32_t>(start);
+        cell_of[count++] = cell;
+      }
+    }
+    starts[count] = n;
+  }
+};
+
+// A sparse column's positions, in a run for each piece and bin.
+struct Runs {
+  const int32_t *positions, *starts;
+  int bin_of_zeros;
+};
+
+// Sorts a column's stored values by counting. `keys` is scratch space, a value each.
+Runs sort_into_runs(SparseBins columns, int64_t column, const ColumnSums& sums,
+                    const int32_t* position_of, const uint8_t* piece_of, int32_t n_pieces,
+                    int32_t* keys, int32_t* positions, int32_t* starts) {
+  const int n_used = sums.n_used();
+  uint8_t number_of[kRankBins] = {};
+  for (int k = 0; k < n_used; ++k) number_of[sums.bin(k)] = static_cast<uint8_t>(k);
+  const int64_t first = columns.starts[column], count = columns.starts[column + 1] - first;
+  const int32_t* const samples = columns.samples + first;
+  const uint8_t* const bins = columns.bins + first;
+  const int32_t n_runs = n_pieces * greater(n_used, 1);
+  for (int32_t run = 0; run <= n_runs; ++run) starts[run] = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    keys[i] = piece_of[samples[i]] * n_used + number_of[bins[i] % kRankBins];
+    ++starts[keys[i]];
+  }
+  for (int32_t run = 1; run <= n_runs; ++run) starts[run] += starts[run - 1];
+  for (int64_t i = 0; i < count; ++i) positions[--starts[keys[i]]] = position_of[samples[i]];
+  return {positions, starts, number_of[columns.zero_bins[column] % kRankBins]};
+}
+
+LongSums sum_of_rows(const int16_t* scores, const int32_t* positions, int32_t begin, int32_t end) {
+  LongSums total{};
+  for (int64_t start = begin; start < end; start += kRowsPerShortSum) {
+    ShortSums sums{};
+    for (int64_t i = start, last = lesser<int64_t>(start + kRowsPerShortSum, end); i < last; ++i) {
+      sums += ShortSums::of(scores + int64_t{positions[i]} * kSliceChannels);
+    }
+    total += LongSums::of(sums);
+  }
+  return total;
+}
+
 }  // namespace
 
 template <>
@@ -372,7 +426,7 @@ void sum_dense_tile<kIsa>(const ScoreSlices& y, const CellTree& tree, DenseBins 
     scratch.columns[c].prepare(tree, y.n, c < count ? columns.used[begin + c] : 1, first_short);
     in_pairs &= scratch.columns[c].n_used() <= kFewBins;
   }
-  uint8_t* const numbers = bytes + kCellSumsScratchBytes;
+  uint8_t* const numbers = bytes + kDenseZeros;
   const auto* const tile = reinterpret_cast<const TileRow*>(columns.tiles + begin * n);
   arrange_rows(tile, n, tree.position_of, scratch.columns, in_pairs, numbers);
 
@@ -408,50 +462,64 @@ void sum_dense_tile<kIsa>(const ScoreSlices& y, const CellTree& tree, DenseBins 
 template <>
 void sum_sparse_columns<kIsa>(const ScoreSlices& y, const CellTree& tree, SparseBins columns,
                               int64_t begin, int64_t end, uint8_t* bytes, ChiSquares out) {
-  SparseScratch& scratch = *reinterpret_cast<SparseScratch*>(bytes);
-  ColumnSums& sums = scratch.column;
-  const int32_t n_cells = tree.n_cells[tree.n_levels - 1];
-  // With few cells, values take turns among copies of them, so that none waits for a store.
-  const int n_copies = n_cells <= 4 ? 4 : 1;
-  // For each stored value: its position, and its place in `by_cell`.
-  auto* const positions = reinterpret_cast<int32_t*>(bytes + kCellSumsScratchBytes);
-  int32_t* const places = positions + y.n;
+  ColumnSums* const sums = reinterpret_cast<ColumnSums*>(bytes);
+  const int64_t n = y.n, count = end - begin;
+  const Pieces pieces(tree, y.n);
+  int32_t* const keys = reinterpret_cast<int32_t*>(bytes + kSparseZeros);
+  uint8_t* const piece_of = reinterpret_cast<uint8_t*>(keys + n);
+  uint8_t* const piece_at = piece_of + n;
+  for (int32_t piece = 0; piece < pieces.count; ++piece) {
+    const int32_t start = pieces.starts[piece];
+    __builtin_memset(piece_at + start, piece, pieces.starts[piece + 1] - start);
+  }
+  const int32_t* const position_of = tree.position_of;
+  for (int64_t sample = 0; sample < n; ++sample) piece_of[sample] = piece_at[position_of[sample]];
 
-  for (int64_t column = begin; column < end; ++column) {
-    sums.prepare(tree, y.n, columns.used[column], tree.n_levels);
-    const int n_used = sums.n_used();
-    uint8_t number_of[kRankBins] = {};
-    for (int k = 0; k < n_used; ++k) number_of[sums.bin(k)] = static_cast<uint8_t>(k);
-    const int of_zeros = number_of[columns.zero_bins[column] % kRankBins];
-    const int64_t first = columns.starts[column], count = columns.starts[column + 1] - first;
-    for (int64_t i = 0; i < count; ++i) {
-      const int32_t sample = columns.samples[first + i];
-      const int32_t copy = tree.cell_of[sample] * n_copies + (i & (n_copies - 1));
-      positions[i] = tree.position_of[sample];
-      places[i] = copy * n_used + number_of[columns.bins[first + i] % kRankBins];
-    }
+  Runs runs[kSparseColumns];
+  int32_t* free = keys + 2 * n;
+  for (int64_t c = 0; c < count; ++c) {
+    const int64_t column = begin + c;
+    sums[c].prepare(tree, y.n, columns.used[column], tree.n_levels);
+    int32_t* const starts = free + (columns.starts[column + 1] - columns.starts[column]);
+    runs[c] = sort_into_runs(columns, column, sums[c], position_of, piece_of, pieces.count, keys,
+                             free, starts);
+    free = starts + pieces.count * greater(sums[c].n_used(), 1) + 1;
+  }
 
-    for (int32_t slice = 0; slice < count_slices(y); ++slice) {
-      if (slice > 0 && count > kPollAbove) poll_interrupt();
-      const int16_t* const scores = y.values + int64_t{slice} * y.n * kSliceChannels;
-      for (int64_t i = 0; i < count; ++i) {
-        __builtin_prefetch(scores + int64_t{positions[lesser(i + kRowsAhead, count - 1)]} * kSliceChannels);
-        const ShortSums row = ShortSums::of(scores + int64_t{positions[i]} * kSliceChannels);
-        scratch.by_cell[places[i]] += LongSums::of(row);
-      }
-      for (int32_t cell = 0; cell < n_cells; ++cell) {
-        LongSums* const by_bin = scratch.by_cell + cell * n_copies * n_used;
+  for (int32_t slice = 0; slice < count_slices(y); ++slice) {
+    if (slice > 0 && n > kPollAbove) poll_interrupt();
+    const int16_t* const scores = y.values + slice * n * kSliceChannels;
+    for (int32_t piece = 0; piece < pieces.count; ++piece) {
+      const int32_t cell = pieces.cell_of[piece];
+      const bool starts_cell = pieces.starts[piece] == tree.starts[cell];
+      const bool ends_cell = pieces.starts[piece + 1] == tree.starts[cell + 1];
+      const int64_t next = pieces.starts[piece + 1];
+      const int64_t rows_each = (next - pieces.starts[piece]) / count + 1;
+      for (int64_t c = 0; c < count; ++c) {
+        // Each column fetches a share of the next piece, whose rows would come in no order.
+        for (int64_t row = next + c * rows_each; row < next + (c + 1) * rows_each; ++row) {
+          __builtin_prefetch(scores + row * kSliceChannels, 0, 2);
+        }
         // A cell's scores sum to 0, so the zeros add what the stored values leave.
-        LongSums zeros = LongSums::of_count(tree.starts[cell + 1] - tree.starts[cell]);
+        LongSums by_bin[kRankBins];
+        LongSums zeros = LongSums::of_count(pieces.starts[piece + 1] - pieces.starts[piece]);
+        const int n_used = sums[c].n_used();
+        const int32_t* const starts = runs[c].starts + piece * n_used;
         for (int k = 0; k < n_used; ++k) {
-          for (int copy = 1; copy < n_copies; ++copy) by_bin[k] += emptied(by_bin[copy * n_used + k]);
+          if (k == runs[c].bin_of_zeros) continue;
+          by_bin[k] = sum_of_rows(scores, runs[c].positions, starts[k], starts[k + 1]);
           zeros -= by_bin[k];
         }
-        by_bin[of_zeros] += zeros;
-        sums.add_cell(tree, cell, by_bin);
+        by_bin[runs[c].bin_of_zeros] = zeros;
+        if (starts_cell && ends_cell) {
+          sums[c].add_cell(tree, cell, by_bin);
+          continue;
+        }
+        sums[c].add_part(by_bin);
+        if (ends_cell) sums[c].end_cell(tree, cell);
       }
-      sums.write(y, tree, slice, column, out);
     }
+    for (int64_t c = 0; c < count; ++c) sums[c].write(y, tree, slice, begin + c, out);
   }
 }
 

@@ -45,7 +45,8 @@ Standard standard_of(std::span<const float> roots, double df, double largest_jum
   const double least_variance = centre * centre * 2 / (9 * df);
   // A rare value may meet a rare class in no version. One such row must not look like an effect.
   constexpr double kMostPerRow = 1.5;
-  const double jump = cube_root(static_cast<float>(centre * centre * centre + largest_jump)) - centre;
+  const double jump =
+      cube_root(static_cast<float>(centre * centre * centre + largest_jump)) - centre;
   const double deviation =
       std::max({std::sqrt(std::max(variance, least_variance)), jump / kMostPerRow, 1e-6});
   return {static_cast<float>(centre), static_cast<float>(deviation)};
@@ -53,16 +54,20 @@ Standard standard_of(std::span<const float> roots, double df, double largest_jum
 
 template <class Kernel, class Bins>
 void sum_in_threads(Kernel kernel, const ScoreSlices& y, const CellTree& tree, Bins columns,
-                    int64_t n_columns, int64_t n_values, int n_threads,
+                    int64_t n_columns, int64_t chunk, ScratchSize size, int n_threads,
                     ChiSquares out) {
-  const int64_t n_adds = n_values * y.n_versions / y.versions_per_slice();
-  parallel_chunks(n_columns, kTileColumns, threads_for(n_adds / 8, n_threads), [&] {
+  parallel_chunks(n_columns, chunk, n_threads, [&] {
     AlignedBuffer<uint8_t> scratch;
-    std::memset(scratch.reserve(kCellSumsScratchBytes + int64_t{y.n} * kTileColumns), 0, kCellSumsScratchBytes);
+    std::memset(scratch.reserve(size.n_bytes), 0, size.n_zeros);
     return [&, scratch = std::move(scratch)](int64_t begin, int64_t end) {
       kernel(y, tree, columns, begin, end, scratch.data(), out);
     };
   });
+}
+
+// An add of a slice costs about an eighth of sorting a value.
+int threads_for_adds(int64_t n_values, const ScoreSlices& y, int n_threads) {
+  return threads_for(n_values * y.n_versions / y.versions_per_slice() / 8, n_threads);
 }
 
 }  // namespace
@@ -100,15 +105,21 @@ void permute_scores(const int16_t* scores, std::span<const int32_t> block_starts
 
 void sum_by_cell(const ScoreSlices& y, const CellTree& tree, DenseBins columns, int64_t n_columns,
                  int n_threads, ChiSquares out) {
-  sum_in_threads(RANKSIEVE_DISPATCH(sum_dense_tile), y, tree, columns, n_columns, n_columns * y.n,
-                 n_threads, out);
+  sum_in_threads(RANKSIEVE_DISPATCH(sum_dense_tile), y, tree, columns, n_columns, kTileColumns,
+                 dense_scratch(y.n), threads_for_adds(n_columns * y.n, y, n_threads), out);
 }
 
 void sum_by_cell(const ScoreSlices& y, const CellTree& tree, SparseBins columns, int64_t n_columns,
                  int n_threads, ChiSquares out) {
-  const int64_t n_values = columns.starts[n_columns] - columns.starts[0];
-  sum_in_threads(RANKSIEVE_DISPATCH(sum_sparse_columns), y, tree, columns, n_columns, 4 * n_values,
-n_threads, out);
+  const int64_t* const starts = columns.starts;
+  int64_t most_stored = 0;
+  for (int64_t first = 0; first < n_columns; first += kSparseColumns) {
+    const int64_t end = std::min(first + kSparseColumns, n_columns);
+    most_stored = std::max(most_stored, starts[end] - starts[first]);
+  }
+  n_threads = threads_for_adds(4 * (starts[n_columns] - starts[0]), y, n_threads);
+  sum_in_threads(RANKSIEVE_DISPATCH(sum_sparse_columns), y, tree, columns, n_columns,
+                 kSparseColumns, sparse_scratch(y.n, most_stored), n_threads, out);
 }
 
 void standardize(ChiSquares chi, int64_t n_columns, int32_t n_resolutions, int32_t n_versions,
@@ -122,7 +133,8 @@ void standardize(ChiSquares chi, int64_t n_columns, int32_t n_resolutions, int32
         int64_t n_roots = 0;
         for (int32_t r = 0; r < n_resolutions; ++r) {
           if (chi.df[column * n_resolutions + r] <= 0) continue;
-          for (int32_t v = 0; v < n_versions; ++v) roots[n_roots++] = values[r * n_versions + v] + 1;
+          for (int32_t v = 0; v < n_versions; ++v)
+            roots[n_roots++] = values[r * n_versions + v] + 1;
         }
         for (int64_t i = 0; i < n_roots; ++i) roots[i] = cube_root(roots[i]);
         float* const best = deviates + column * n_versions;

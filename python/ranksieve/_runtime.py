@@ -1,4 +1,4 @@
-"""What a call runs on: its threads, its instruction set, and its device."""
+"""What a call runs on: its threads, its instruction set, its device and optional libraries."""
 
 import os
 import threading
@@ -11,13 +11,42 @@ from typing import Any, TypeVar
 
 from ranksieve import _core
 from ranksieve._checks import InputError, check_choice, check_count, look_up
-from ranksieve._extras import require
 
 _MAX_THREADS = 1024
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _own = threading.local()
+
+_EXTRA_OF = {
+    "torch": "torch",
+    "matplotlib": "plot",
+    "PIL": "plot",
+    "pgenlib": "genomics",
+    "cyvcf2": "genomics",
+    "anndata": "genomics",
+    "h5py": "genomics",
+    "distributed": "distributed",
+}
+
+
+class MissingExtraError(ImportError):
+    """An optional library is needed. The message says how to install it."""
+
+
+def require(module: str) -> Any:
+    library = module.partition(".")[0]
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        if (error.name or library).partition(".")[0] != library:
+            raise
+        package = "pillow" if library == "PIL" else library
+        raise MissingExtraError(
+            f"this part of ranksieve needs {package}: run `pip install {package}`, or "
+            f'`pip install ".[{_EXTRA_OF[library]}]"` in a clone of ranksieve',
+            name=library,
+        ) from error
 
 
 def thread_count(n_threads: int | None = None) -> int:

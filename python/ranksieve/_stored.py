@@ -79,7 +79,13 @@ _RENAMED = {"Loci": "Variants", "Plan": "ParsePlan"}
 _ADDED: dict[str, dict[str, Any]] = {
     "ConcreteSelector": {"refine": False},
     "DifFOCISelector": {"n_features": None},
-    "FOCISelector": {"neighbors": 1, "centered": None, "prune": False, "min_features": 0, "relatives": "auto"},
+    "FOCISelector": {
+        "neighbors": 1,
+        "centered": None,
+        "prune": False,
+        "min_features": 0,
+        "relatives": "auto",
+    },
     "Gathering": {"gather": False},
     "MirrorSelector": {"groups": None, "confirm": False},
     "SieveSelector": {"relatives": "auto"},

@@ -35,6 +35,7 @@ def test_json(cli, table):
         "gain",
         "p_value",
         "equivalents",
+        "p_estimate",
     ]
     assert run.json["selected"][run.names.index("a")]["equivalents"] == ["copy"]
     assert "skipped 2 constant or empty columns" in run.err
@@ -51,7 +52,16 @@ def test_options_reach_the_search(cli, table):
 def test_table(cli, table):
     lines = cli("foci", table[0], "--target", "y", "--max-features", 3).out.splitlines()
     assert lines[0] == "600 samples, 9 features"
-    assert lines[2].split() == ["#", "name", "index", "score", "gain", "equivalents"]
+    assert lines[2].split() == [
+        "#",
+        "name",
+        "index",
+        "score",
+        "gain",
+        "p_value",
+        "equivalents",
+        "p_estimate",
+    ]
     assert {line.split()[1] for line in lines[3:6]} == {"a", "b", "c"}
 
 

@@ -30,7 +30,12 @@ def test_out_has_chromosome_and_position(cli, every_format, tmp_path, suffix):
 
 
 def test_says_when_the_stop_is_uncalibrated(cli, every_format):
-    assert cli("foci", every_format[0] / "set.bed").err.count("uncalibrated") == 1
+    command = "foci", every_format[0] / "set.bed"
+    assert "uncalibrated" not in cli(*command).err
+    paper = cli(*command, "--paper")
+    assert paper.err.count("uncalibrated") == 1
+    assert cli(*command, "--neighbors=1", "--alpha=none").out == paper.out
+    assert "--alpha must be a number or none; got 'low'" in cli(*command, "--alpha=low").err
 
 
 def test_names_stay_text_in_a_spreadsheet(cli, tmp_path):

@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 
 import ranksieve as rs
 from ranksieve import ops
-from ranksieve._foci.scoring import DeviceScorer
+from ranksieve._foci.scoring import scan_on_device
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.problem import formula_problem
-from ranksieve.dependence.step import Question, scan
+from ranksieve.dependence.step import scan
 from ranksieve.ops import _arguments, _library
 from ranksieve.ops import _arguments as _value_checks
 from support import cuda_cases, shapes
@@ -198,19 +198,18 @@ def test_a_constant_response_warns_later(on_cuda):
         on_cuda(ops.rank, y)
 
 
-@pytest.mark.parametrize(
-    "options", [{"stop": False}, {"neighbors": 4, "alpha": 0.1, "n_permutations": 39}], ids=str
-)
+@pytest.mark.parametrize("options", [{"neighbors": 1, "stop": False}, {"neighbors": 4}], ids=str)
 def test_foci_through_the_one_loop(on_cuda, options):
     x, y = shapes.interaction(0, 50, 5)
     x = x.round(1)
     x[::9, 1], x[:, 3] = np.nan, 1
 
     def results(device):
-        found = rs.foci(x, y, given=x[:, 4] > 0, max_features=2, device=device, **options)
+        found = rs.foci(
+            x, y, given=x[:, 4] > 0, max_features=2, device=device, alpha=None, **options
+        )
         assert len(found.indices)
-        p_values = found.p_values if "alpha" in options else []
-        parts = found.indices, found.scores, found.marginal_scores, found.n_filled, p_values
+        parts = found.indices, found.scores, found.marginal_scores, found.n_filled
         return [torch.tensor(np.r_[parts])]
 
     found = on_cuda(lambda: results("cuda"), may_wait=True)
@@ -220,20 +219,19 @@ def test_foci_through_the_one_loop(on_cuda, options):
 @only("asan")
 @pytest.mark.parametrize("k", [1, 3])
 @pytest.mark.parametrize("n_responses", [1, 2])
-def test_permuted_gains_are_the_cpus(on_cuda, k, n_responses):
+def test_a_step_s_scores_are_the_cpus(on_cuda, k, n_responses):
     x, y = (tensor.numpy() for tensor in data("mixed", 40, 6))
     x[:, 5] = 1
     y = pd.DataFrame({"count": y, "label": np.where(x[:, 0] > 0, "a", "b")}).iloc[:, :n_responses]
     problem = formula_problem(CODEC, x, y, x[:, 1], y_type="auto")
     problem = problem.with_neighbors(k, None)
-    question = Question(problem.given, selected=[0, 2], permutations=range(3, 22))
-    scorer = DeviceScorer(torch.device("cpu"), problem, lambda _: None, 1)
-    expected = scan(problem, question, 1)
-    for found in (scorer(question), on_cuda(lambda: scorer(question), may_wait=True)):
-        np.testing.assert_allclose(found.scores, expected.scores, rtol=0, atol=1e-12)
-        np.testing.assert_allclose(
-            found.permuted_gains, expected.permuted_gains, rtol=0, atol=1e-12
-        )
+
+    def scores():
+        return scan_on_device(problem, problem.given, torch.device("cpu"), lambda _: None, 1).scores
+
+    expected = scan(problem, problem.given, 1).scores
+    for found in (scores(), on_cuda(scores, may_wait=True)):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ import os
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import ranksieve as rs
 from ranksieve import _core
-from support import shapes
+from support import PAPER, shapes
 
 
 def assert_threads_change_nothing(call):
@@ -31,6 +32,7 @@ def test_the_build_under_test_is_loaded():
         ("mixed", 501, 140, {}),
         ("mixed", 501, 140, {"neighbors": 9, "alpha": 0.5}),
         ("genotype", 501, 140, {"neighbors": 20, "alpha": 0.5}),
+        ("mixed", 4200, 17, {"neighbors": "auto", "alpha": 0.05}),
         ("continuous", 2200, 17, {"neighbors": 4, "given": np.sin(np.arange(2200))}),
     ],
 )
@@ -40,10 +42,17 @@ def test_search(kind, n, p, settings):
     x[::17, ::3] = np.nan
 
     def search(threads):
-        found = rs.foci(x, y, stop=False, max_features=3, n_threads=threads, **settings)
+        found = rs.foci(x, y, stop=False, max_features=3, n_threads=threads, **PAPER | settings)
         return found.indices, found.scores, found.p_values, found.marginal_scores
 
     assert_threads_change_nothing(search)
+
+
+def test_sparse_screen(isa):
+    rng = np.random.default_rng(0)
+    x = sparse.csc_array(shapes.columns(rng, "zero_heavy", 1500, 300))
+    y = x[:, :2].sum(axis=1) + rng.normal(size=1500)
+    assert_threads_change_nothing(lambda threads: rs.foci(x, y, n_threads=threads).marginal_scores)
 
 
 def test_whole_matrix_statistics(isa):

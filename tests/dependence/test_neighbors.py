@@ -9,29 +9,26 @@ import ranksieve as rs
 from ranksieve import _core
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.problem import formula_problem
-from ranksieve.dependence.step import Question, scan
+from ranksieve.dependence.step import scan
 from support import reference, shapes
 from support.strategies import seeds
 
 ROUTES = list(_core.Algorithm.__members__)[1:]
 
 
-def step(base, x, y, route, k, centered, list_length=0, y_type="auto", width=0, **options):
-    """The scores, each permutation's best, and how many columns took the route."""
+def step(base, x, y, route, k, centered, list_length=0, y_type="auto", width=0):
+    """The scores, and how many columns took the route."""
     problem = formula_problem(CODEC, x, y, base, y_type=y_type, standardize="scale")
     p, route, points = x.shape[1], _core.Algorithm.__members__[route], problem.given
     first, *further = (response.kernel for response in problem.responses)
-    options |= {"neighbors": k, "centered": centered, "further_responses": further}
+    options = {"neighbors": k, "centered": centered, "further_responses": further}
     arguments = points.columns, points.weights, first, problem.features.scaling, problem.ties
     kernel = _core.Step(*arguments, 0, p, 2, route, list_length, **options)
-    scores, best = (
-        np.empty(p),
-        np.full(len(options.get("permutations", ())) // (1 + len(further)), -np.inf),
-    )
+    scores = np.empty(p)
     for span in (slice(s, min(s + (width or p), p)) for s in range(0, p, width or p)):
-        kernel.score(problem.features.block(span), 2, scores[span], best)
+        kernel.score(problem.features.block(span), 2, scores[span])
     assert not kernel.n_routed(route) or route.name == "tree" or getattr(kernel.plan, route.name)
-    return scores, best, kernel.n_routed(route)
+    return scores, kernel.n_routed(route)
 
 
 @pytest.mark.parametrize("kind", shapes.SEARCHED_KINDS)
@@ -52,7 +49,7 @@ def test_matches_brute_force(isa, kind, k, seed, n, n_base, y_kind):
         for route in ROUTES:
             # Short lists send rows to the exact fallbacks.
             for list_length in (2, 200):
-                found, _, n_routed = step(
+                found, n_routed = step(
                     base, x, y, route, k, centered, list_length, shapes.y_type(y_kind)
                 )
                 np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10, err_msg=route)
@@ -78,7 +75,7 @@ def test_routes_agree_on_many_rows(isa, k, n_base):
 
 @pytest.mark.parametrize("kind", shapes.SEARCHED_KINDS)
 @pytest.mark.parametrize(("k", "centered"), [(1, False), (1, True), (6, False), (6, True)])
-def test_responses_and_permutations_share_a_search(isa, kind, k, centered):
+def test_responses_share_a_search(isa, kind, k, centered):
     rng, n = np.random.default_rng(0), 130
     base, x = shapes.columns(rng, kind, n, 1), shapes.columns(rng, kind, n, 3)
     y = {
@@ -87,22 +84,12 @@ def test_responses_and_permutations_share_a_search(isa, kind, k, centered):
         "count": rng.poisson(1, n),
     }
     ranks = np.array([rs.rank(np.unique(v, return_inverse=True)[1]) for v in y.values()], np.int32)
-    orders = [np.arange(n), *(rng.permutation(n) for _ in range(6))]
-    expected = [
-        np.mean(
-            [
-                reference.step_scores(base, x, r[order], "scale", i == 1, k, centered)
-                for i, r in enumerate(ranks)
-            ],
-            axis=0,
-        )
-        for order in orders
+    each = [
+        reference.step_scores(base, x, r, "scale", i == 1, k, centered) for i, r in enumerate(ranks)
     ]
-    table = np.ascontiguousarray(np.vstack([ranks[:, order] for order in orders[1:]]))
     for route in ROUTES:
-        scores, best, _ = step(base, x, y, route, k, centered, permutations=table)
-        np.testing.assert_allclose(scores, expected[0], rtol=0, atol=1e-10, err_msg=route)
-        np.testing.assert_allclose(best, np.max(expected[1:], axis=1), rtol=0, atol=1e-10)
+        scores, _ = step(base, x, y, route, k, centered)
+        np.testing.assert_allclose(scores, np.mean(each, axis=0), rtol=0, atol=1e-10, err_msg=route)
 
 
 @pytest.mark.parametrize(
@@ -126,4 +113,4 @@ def test_the_route_that_is_planned(base, candidates, p, k, route):
     covariates = base and shapes.columns(rng, base, 1000, 2)
     x, y = shapes.columns(rng, candidates, 1000, p), rng.normal(size=1000)
     problem = formula_problem(CODEC, x, y, covariates, y_type="auto", standardize="scale")
-    assert scan(problem.with_neighbors(k, None), Question(problem.given), 2).routes == {route: p}
+    assert scan(problem.with_neighbors(k, None), problem.given, 2).routes == {route: p}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ranksieve as rs
-from support import DATA
+from support import DATA, PAPER
 
 FRAME = pd.read_csv(DATA / "tie_free.csv", float_precision="round_trip")
 X = FRAME.filter(like="x").to_numpy()
@@ -51,8 +51,11 @@ def test_codec(isa, target):
 @pytest.mark.parametrize("standardize", ["scale", "bounded", None])
 def test_foci(isa, target, standardize):
     y, expected = FRAME[target], EXPECTED[target]["foci"][standardize or "none"]
-    result = rs.foci(X, y, standardize=standardize, stop=False, max_features=6)
+    result = rs.foci(X, y, **PAPER, standardize=standardize, stop=False, max_features=6)
     assert result.indices.tolist() == expected["order"]
     assert_close(result.scores, expected["scores"])
     assert_close(result.marginal_scores, EXPECTED[target]["codec_each_column"])
-    assert rs.foci(X, y, standardize=standardize).indices.tolist() == expected["selected_with_stop"]
+    assert (
+        rs.foci(X, y, **PAPER, standardize=standardize).indices.tolist()
+        == expected["selected_with_stop"]
+    )

@@ -42,7 +42,7 @@ def step_scores(base, x, y, algorithm, list_length=0, standardize="scale", y_typ
     scores = np.empty(p)
     for start in range(0, p, width or p):
         span = slice(start, min(start + (width or p), p))
-        step.score(features.block(span), 2, scores[span], np.empty(0))
+        step.score(features.block(span), 2, scores[span])
     return scores
 
 

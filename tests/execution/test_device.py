@@ -1,4 +1,4 @@
-"""The scan, the pairs and the sieve through torch: on the CPU, and on a GPU if there is one."""
+"""The scan, the pairs, the sieve and FOCI's screen through torch, and on a GPU if there is one."""
 
 from collections import Counter
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import sparse
 
 import ranksieve as rs
 from ranksieve import _core
@@ -133,6 +134,19 @@ def test_the_sieve(device, sent, n_classes):
         np.testing.assert_equal(getattr(found, field), getattr(expected, field))
     assert sent[on_device, "uint8"]
     assert sent[device_pairs, "uint8"]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("n_classes", [0, 6])
+def test_foci_s_screen(device, sent, form, n_classes):
+    x, y = interacting(500, 140)
+    x = form(np.nan_to_num(x) * np.where(np.arange(140) % 2, np.linspace(1, 2, 500)[:, None], 1))
+    y = pd.qcut(y + x[:, [3]].sum(axis=1), n_classes, labels=False).astype(str) if n_classes else y
+    found, expected = (rs.foci(x, y, stop=False, max_features=2, device=d) for d in ("cuda", "cpu"))
+    for field in ("indices", "scores", "p_values", "equivalents"):
+        np.testing.assert_equal(getattr(found, field), getattr(expected, field))
+    np.testing.assert_allclose(found.marginal_scores, expected.marginal_scores, atol=1e-6)
+    assert sent[on_device, "uint8"]
 
 
 @pytest.mark.parametrize("function", [rs.gwas, rs.sieve])

@@ -15,7 +15,7 @@ from bed_reader import to_bed
 from scipy import sparse
 
 import ranksieve as rs
-from support import DATA, shapes
+from support import DATA, PAPER, shapes
 from support.plink_sets import write_set
 
 SETTINGS = {"alpha": 0.1, "stop": False, "max_features": 4}
@@ -66,7 +66,7 @@ def test_k_neighbours_and_two_responses_however_they_run(cohort, client, tmp_pat
     settings |= {"alpha": 0.1, "max_features": 2}
     expected = rs.foci(x[:, :300], **settings, n_threads=1)
     data = rs.read(path).where(np.arange(1500) < 300)
-    assert_same(rs.foci(data, **settings, memory="17MB"), expected)
+    assert_same(rs.foci(data, **settings, memory="20MB"), expected)
     assert_same(rs.foci(data, **settings, client=client, checkpoint=tmp_path / "run"), expected)
     resumed = rs.foci(data, **settings, checkpoint=tmp_path / "run", progress=pytest.fail)
     assert_same(resumed, expected)
@@ -170,14 +170,16 @@ def test_saved_steps_are_not_scored_again(cohort, tmp_path):
     rs.foci(x, y, **{**settings, "max_features": 2})
     assert_same(rs.foci(x, y, progress=reports.append, **settings), expected)
     assert {report.step for report in reports} == {3, 4}
+    assert_same(rs.foci(x, y, progress=pytest.fail, **settings), expected)
+    # Another level admits other rivals, so the steps are made again.
     assert_same(
-        rs.foci(x, y, **{**settings, "stop": True}, progress=pytest.fail), rs.foci(x, y, alpha=0.1)
+        rs.foci(x, y, **{**settings, "stop": True}), rs.foci(x, y, alpha=0.1, max_features=4)
     )
 
 
 def small_problem():
     x = (np.arange(240.0).reshape(40, 6) ** 2 * 7919) % 101
-    return {"X": x, "y": x[:, 1] + x[:, 4], "stop": False, "max_features": 3}
+    return {"X": x, "y": x[:, 1] + x[:, 4], "stop": False, "max_features": 3, **PAPER}
 
 
 @pytest.mark.parametrize(

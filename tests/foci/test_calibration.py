@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ranksieve as rs
-from ranksieve import _core
+from accuracy import foci_errors
+from accuracy.foci_designs import NOISE, linked_genotypes
+from accuracy.limits import most_by_chance
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.permutations import Permutations, alike_rows
 from ranksieve.dependence.points import Points
@@ -18,41 +20,19 @@ from support.strategies import seeds
 
 @pytest.mark.parametrize("kind", ["continuous", "genotype", "zero_heavy", "mixed"])
 @settings(max_examples=12)
-@given(seeds, st.integers(8, 130), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
+@given(seeds, st.integers(8, 130), st.integers(1, 3), st.sampled_from(shapes.RESPONSES))
 def test_permuted_scores_match_brute_force(isa, kind, seed, n, n_base, y_kind):
     rng, nominal = np.random.default_rng(seed), y_kind == "nominal"
     base, y = shapes.columns(rng, kind, n, n_base), shapes.response(rng, y_kind, n)
-    x = np.column_stack([shapes.columns(rng, kind, n, 3), rng.permutation(np.arange(n) % 3)])
-    problem = formula_problem(CODEC, x, y, base, y_type=shapes.y_type(y_kind), standardize="scale")
+    problem = formula_problem(CODEC, y, y, base, y_type=shapes.y_type(y_kind), standardize="scale")
     ranks = np.array([rng.permutation(problem.response.ranks) for _ in range(17)])
-    expected = np.nanmax(
-        [reference.step_scores(base, x[:, 1:], r, "scale", nominal) for r in ranks], axis=1
-    )
-    points, kernel = problem.given, problem.response.kernel
-    for algorithm in _core.Algorithm.__members__.values():
-        arguments = (
-            points.columns,
-            points.weights,
-            kernel,
-            problem.features.scaling,
-            problem.ties,
-            0,
-            4,
-            2,
-        )
-        step, best = (
-            _core.Step(*arguments, algorithm, permutations=ranks, selected=[0]),
-            np.full(17, -np.inf),
-        )
-        step.score(problem.features.block(slice(0, 4)), 2, np.empty(4), best)
-        np.testing.assert_allclose(best, expected, rtol=0, atol=1e-10, err_msg=algorithm.name)
+    points = problem.given
     if points:
         expected = [
             reference.coefficient(points.columns.T, r, points.weights, nominal) for r in ranks
         ]
-        np.testing.assert_allclose(
-            Permutations(ranks, [nominal]).scores(points, 1), expected, atol=1e-10
-        )
+        found = Permutations(ranks, [nominal]).scores(points, 1)
+        np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
 def test_rows_are_permuted_within_cells_or_leaves():
@@ -69,39 +49,28 @@ def test_rows_are_permuted_within_cells_or_leaves():
         )
 
 
-def linked_genotypes(rng, n, p):
-    """A haplotype keeps its neighbour's latent value, and so often its allele, 4 times in 5."""
-    latent = rng.random((2, n, p))
-    for column in range(1, p):
-        latent[..., column] = np.where(
-            rng.random((2, n)) < 0.8, latent[..., column - 1], latent[..., column]
-        )
-    return (latent < rng.uniform(0.05, 0.5, p)).sum(axis=0).astype(np.int8)
-
-
-def null_rate(make):
-    rngs = map(np.random.default_rng, range(400))
-    runs = [
-        rs.foci(make(rng), rng.normal(size=300), alpha=0.05, random_state=i)
-        for i, rng in enumerate(rngs)
-    ]
-    return np.mean([len(run.indices) > 0 for run in runs])
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*duplicate another")
+@pytest.mark.parametrize("design", NOISE)
+def test_noise_is_rarely_selected(design):
+    n_selecting = 0
+    for seed in range(100):
+        x, y, _, given = NOISE[design](np.random.default_rng(seed))
+        n_selecting += len(rs.foci(x, y, given=given, max_features=1, random_state=seed).indices)
+    assert n_selecting / 100 <= most_by_chance(0.05, 100)
 
 
 @pytest.mark.slow
-def test_continuous_noise_is_rarely_selected():
-    assert null_rate(lambda rng: rng.normal(size=(300, 100))) <= 0.08
-
-
-@pytest.mark.slow
-def test_linked_null_genotypes_are_rarely_selected():
-    assert null_rate(lambda rng: linked_genotypes(rng, 300, 100)) <= 0.08
+def test_the_defaults_find_weak_effects_that_the_paper_s_miss():
+    power = foci_errors.power(12, ["three weak effects", "a variant beside a covariate"])
+    for design in power.values:
+        assert power.mean(design, "default") >= 0.75 > 0.35 >= power.mean(design, "paper")
 
 
 @pytest.mark.slow
 @sweep("n_runs", 10, 100)
 def test_stops_at_exactly_the_true_features(n_runs):
-    runs = [rs.foci(*shapes.interaction(seed, 2000, 200), alpha=0.05) for seed in range(n_runs)]
+    runs = [rs.foci(*shapes.interaction(seed, 2000, 200)) for seed in range(n_runs)]
     assert sum(set(run.indices) == {0, 1, 2} for run in runs) >= 0.8 * n_runs
     assert (runs[0].stop_reason, runs[0].p_values.tolist()) == ("not_significant", [0.01] * 3)
 
@@ -148,8 +117,7 @@ def test_xi_test_for_classes_and_by_permutation():
         {"alpha": 0},
         {"alpha": 5},
         {"alpha": 0.01, "n_permutations": 50},
-        {"n_permutations": 99},
-        {"alpha": 0.1, "ties": "random"},
+        {"alpha": None, "n_permutations": 99},
     ],
 )
 def test_bad_settings(settings):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import ranksieve as rs
 from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.problem import formula_problem
-from support import reference, shapes, sweep
+from support import PAPER, reference, shapes, sweep
 from support.strategies import seeds
 
 ignore_duplicates = pytest.mark.filterwarnings("ignore:.*duplicate another")
@@ -22,7 +22,9 @@ def test_matches_brute_force(kind, seed, n, y_kind, has_given):
     x, y = shapes.columns(rng, kind, n, 10), shapes.response(rng, y_kind, n)
     z = rng.normal(size=(n, 2)) * [1, 50] if has_given else None
     order, path = reference.foci(x, y, 4, z, nominal=y_kind == "nominal")
-    result = rs.foci(x, y, given=z, max_features=4, stop=False, y_type=shapes.y_type(y_kind))
+    result = rs.foci(
+        x, y, given=z, **PAPER, max_features=4, stop=False, y_type=shapes.y_type(y_kind)
+    )
     if len(result.indices) or result.stop_reason != "perfect_fit":
         assert result.indices.tolist() == order
         np.testing.assert_allclose(result.scores, path, rtol=0, atol=1e-10)
@@ -39,7 +41,7 @@ def test_keeps_features_though_their_gains_fall():
     x = np.random.default_rng(0).normal(size=(2000, 30))
     result = rs.foci(x, 3 * x[:, 4] + 2 * x[:, 9] + x[:, 2])
     assert result.indices.tolist() == [4, 9, 2]
-    assert result.stop_reason == "no_gain"
+    assert result.stop_reason == "not_significant"
     assert result.gains[2] < result.gains[1] < result.gains[0]
 
 
@@ -90,7 +92,7 @@ def test_a_perfect_fit_ends_the_search():
 def test_scores_are_joint_with_the_covariates():
     x, y = shapes.interaction(0, 400, 8)
     z = x[:, [0]] * 100
-    result = rs.foci(x[:, 1:], y, given=z, max_features=2)
+    result = rs.foci(x[:, 1:], y, given=z, max_features=2, **PAPER)
     expected = reference.step_scores(z, x[:, 1:], y)
     np.testing.assert_allclose(result.marginal_scores, expected, atol=1e-10)
     assert result.gains[0] == pytest.approx(expected.max() - reference.codec(z, y))
@@ -165,24 +167,30 @@ def test_random_ties_follow_the_seed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["genotype", "zero_heavy", "counts", "rounded", "mixed"])
-def test_ties_do_not_make_many_rows_quadratic(kind):
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        *((kind, PAPER) for kind in ("genotype", "zero_heavy", "counts", "rounded", "mixed")),
+        *((kind, {}) for kind in ("genotype", "counts", "rounded")),
+    ],
+)
+def test_ties_do_not_make_many_rows_quadratic(kind, method):
     # All pairs of 300,000 rows would take hours, and a list of the tied ones would not fit memory.
     rng = np.random.default_rng(0)
     x = shapes.columns(rng, kind, 300_000, 8)
     y = np.sign(x[:, 3] - np.median(x[:, 3])) + rng.normal(size=len(x)) / 10
-    assert rs.foci(x, y, stop=False, max_features=3).indices[0] == 3
+    assert rs.foci(x, y, stop=False, max_features=3, **method).indices[0] == 3
 
 
 def test_progress_and_frame():
     x, y = shapes.interaction(0, 300, 5)
     reports = []
     result = rs.foci(
-        pd.DataFrame(x, columns=list("abcde")), y, max_features=2, progress=reports.append
+        pd.DataFrame(x, columns=list("abcde")), y, max_features=2, progress=reports.append, **PAPER
     )
     assert reports == [rs.Progress(1, 5, 5), rs.Progress(2, 5, 5)]
     frame = result.to_frame()
     assert frame["name"].tolist() == result.names == ["abcde"[i] for i in result.indices]
     assert frame.loc[2, "score"] == result.scores[1]
     assert result.p_values is None
-    assert rs.foci(x, y, max_features=2, progress=True).scores[1] == result.scores[1]
+    assert rs.foci(x, y, max_features=2, progress=True, **PAPER).scores[1] == result.scores[1]

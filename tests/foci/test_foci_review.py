@@ -6,29 +6,19 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import ranksieve as rs
-from accuracy import foci_neighbors
-from ranksieve._foci import scoring
-from ranksieve._foci import search as loop
+from accuracy import foci_errors
 from ranksieve.data.memory import ArraySource
 from support import DATA, shapes
 
 
 @pytest.mark.slow
-def test_power_and_level_beside_one_neighbour():
-    power = foci_neighbors.power(seeds=12)
-    for task in power.values["auto"]:
-        assert power.mean("auto", task) >= 0.75 > 0.35 >= power.mean("1", task)
-    assert foci_neighbors.noise(runs=100).mean("continuous", "selected anything") <= 0.1
-
-
-@pytest.mark.slow
 def test_the_tail_estimate_against_many_permutations():
-    results = foci_neighbors.tail(seeds=6, n=120, p=30)
-    for row in results.values:
-        assert -0.3 < results.mean(row, "log10 ratio at 0.001") < 0.7
+    ratios = foci_errors.tail(seeds=30, n=120, p=30).means("log10 ratio")
+    assert len(ratios) == 2
+    assert all(-0.3 < ratio < 0.7 for ratio in ratios.values())
 
 
 def test_only_a_step_at_the_floor_has_an_estimate(cli, tmp_path):
@@ -38,7 +28,7 @@ def test_only_a_step_at_the_floor_has_an_estimate(cli, tmp_path):
     assert result.p_values[0] == 0.01 > 1e-6 > result.p_estimates[0] > 0
     assert np.isnan(result.p_estimates).any()
     assert list(result.to_frame())[-1] == "p_estimate"
-    assert rs.foci(x, y, max_features=1).p_estimates is None
+    assert rs.foci(x, y, max_features=1, alpha=None).p_estimates is None
 
 
 @pytest.fixture
@@ -48,27 +38,80 @@ def genotypes():
     return x, x[:, 1] + rng.normal(size=500)
 
 
-def test_a_failing_step_stops_permuting(genotypes, monkeypatch, tmp_path):
-    x, y = genotypes
-    asked, original, path = [], scoring.scan_blocks, tmp_path / "run.json"
+def test_steps_that_are_clear_don_t_permute_every_column(tmp_path):
+    x, y = shapes.interaction(0, 1500, 4000)
+    reports, path = [], tmp_path / "run.json"
+    result = rs.foci(x, y, checkpoint=path, progress=reports.append, n_threads=1)
+    assert (sorted(result.indices), result.stop_reason) == ([0, 1, 2], "not_significant")
+    # Each step ranks the columns once, and the last pass looks for near copies.
+    assert [report.step for report in reports if report.done == 4000] == [1, 2, 3, 4, 4]
+    assert json.loads(path.read_text())["picks"][3]["is_cut_short"]
 
-    def recorded(problem, question, *others):
-        asked.append((len(question.selected), len(question.permutations)))
-        return original(problem, question, *others)
+    # A rerun that goes on needs the last step's whole p-value.
+    resumed = rs.foci(x, y, stop=False, max_features=4, checkpoint=path)
+    whole = rs.foci(x, y, stop=False, max_features=4)
+    assert resumed.records() == whole.records()
+    assert whole.p_values[3] > 0.05
 
-    monkeypatch.setattr("ranksieve._foci.scoring.scan_blocks", recorded)
-    result = rs.foci(x, y, alpha=0.05, checkpoint=path)
-    assert (result.names, result.stop_reason) == (["x1"], "not_significant")
-    totals = pd.DataFrame(asked).groupby(0)[1].sum().tolist()
-    assert totals[0] == 99 > totals[1]
-    assert json.loads(path.read_text())["picks"][1]["is_cut_short"]
 
-    # A rerun that goes on needs that step's whole p-value.
-    resumed = rs.foci(x, y, alpha=0.05, stop=False, max_features=2, checkpoint=path)
-    monkeypatch.setattr(loop, "batches", lambda problem, _: [range(problem.n_permutations)])
-    whole = rs.foci(x, y, alpha=0.05, stop=False, max_features=2)
-    np.testing.assert_array_equal(resumed.p_values, whole.p_values)
-    assert result.p_estimates[0] == whole.p_estimates[0]
+@pytest.mark.parametrize("seed", range(12))
+def test_the_shortlist_changes_no_p_value(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(400, 600))
+    y = (0.2 + seed / 30) * x[:, 500] + rng.normal(size=400)
+    found = rs.foci(x, y)
+    monkeypatch.setattr("ranksieve._foci.screening._SHORTLIST_BOUNDS", (600, 600))
+    expected = rs.foci(x, y)
+    assert (found.names, found.p_values.tolist()) == (expected.names, expected.p_values.tolist())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_near_copies_are_named(form):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(800, 300))
+    x[:, 40] = -np.exp(x[:, 3] + 0.2 * x[:, 40])  # its normal scores have r = -0.98
+    x[:, 90] = x[:, 3] + 0.28 * x[:, 90]  # 0.963
+    x[:, 200] = x[:, 3] + 0.45 * x[:, 200]  # 0.91
+    x[:, 250] = x[:, 3] ** 2
+    result = rs.foci(form(x), x[:, 3] + 0.05 * rng.normal(size=800))
+    assert (result.names, result.equivalent_names) == (["x3"], [["x40", "x90"]])
+
+
+def test_marginal_scores_estimate_each_column_s_t():
+    x, y = shapes.interaction(0, 3000, 200)
+    result = rs.foci(x, y)
+    exact = rs.foci(x, y, alpha=None, max_features=1).marginal_scores
+    np.testing.assert_allclose(result.marginal_scores, exact, atol=0.04)
+    assert result.marginal_scores[result.indices[0]] == result.scores[0]
+    assert set(np.argsort(result.marginal_scores)[-2:]) == {0, 2}
+
+
+@pytest.mark.parametrize("n_classes", [40, 300])
+def test_many_classes(n_classes):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(n_classes, size=3000)
+    x = rng.normal(size=(3000, 150))
+    x[:, 77] += 3 * rng.normal(size=n_classes)[codes]
+    assert rs.foci(x, codes, y_type="nominal").names == ["x77"]
+
+
+@pytest.mark.parametrize(
+    ("frequency", "n_cases"), [(0.02, 25), (0.004, 25), (0.004, 5), (0.3, 5), (None, 5)]
+)
+def test_xi_s_p_values_hold_for_a_rare_class(frequency, n_cases):
+    rng = np.random.default_rng(0)
+    x = rng.binomial(2, frequency, (500, 5000)) if frequency else rng.random((500, 5000))
+    p = rs.xi_test(x, np.arange(500) < n_cases).pvalue
+    assert np.count_nonzero(p < 1e-3) <= 13
+    assert p.min() > 1e-6
+
+
+@pytest.mark.parametrize(("n_carriers", "n_ill"), [(1, 1), (3, 3), (20, 8), (20, 15)])
+def test_xi_s_p_value_for_a_rare_class_is_near_fisher_s(n_carriers, n_ill):
+    y, x = np.arange(500) < 25, np.zeros(500)
+    x[25 - n_ill :][:n_carriers] = 1
+    exact = stats.hypergeom.sf(n_ill - 1, 500, 25, n_carriers)
+    assert 0.5 * exact < rs.xi_test(x, y).pvalue < 5 * exact
 
 
 @pytest.mark.parametrize("n", [300, 3000])
@@ -154,4 +197,4 @@ def test_what_the_first_release_pickled_still_works():
     assert selector.get_params()["neighbors"] == 1
     assert selector.transform(x).shape == (300, len(result.names))
     again = selector.fit(x, y).result_
-    assert result.to_frame().equals(again.to_frame()[list(result.to_frame())])
+    assert result.to_frame().equals(again.to_frame()[list(result.to_frame())][: len(result.names)])

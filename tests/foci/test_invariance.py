@@ -10,7 +10,7 @@ import ranksieve as rs
 from ranksieve import _core
 from ranksieve.data import source
 from ranksieve.execution import budget
-from support import shapes
+from support import PAPER, shapes
 
 
 def data(kind, n=600, p=150):
@@ -19,10 +19,14 @@ def data(kind, n=600, p=150):
     return x, rs.rank(x[:, 3]) / n + rng.normal(size=n) / 4
 
 
-def outputs(x, y, **settings):
-    result = rs.foci(x, y, max_features=5, stop=False, **settings)
+def outputs(x, y, methods=({}, PAPER), **settings):
+    parts = []
+    for method in methods:
+        result = rs.foci(x, y, max_features=5, stop=False, **method, **settings)
+        parts += [result.indices, result.scores, result.marginal_scores]
+        parts += [] if result.p_values is None else [result.p_values]
     xi = rs.xi(x, y, missing="draw", **settings)
-    return np.r_[result.indices, result.scores, result.marginal_scores, xi]
+    return np.concatenate([*parts, xi])
 
 
 @pytest.mark.parametrize("ties", ["mean", "random"])
@@ -41,8 +45,10 @@ def test_threads_and_blocks(kind, ties, monkeypatch):
 def test_row_order_and_instruction_set(isa, kind):
     x, y = data(kind)
     order = np.random.default_rng(1).permutation(len(y))
-    found = outputs(x[order], y[order])
+    # Which rows of equal values a permutation swaps depends on their order.
+    shuffled, found = outputs(x[order], y[order], [PAPER]), outputs(x, y)
     _core.set_active_isa(_core.Isa.baseline)
+    np.testing.assert_allclose(shuffled, outputs(x, y, [PAPER]), rtol=0, atol=1e-12)
     np.testing.assert_allclose(found, outputs(x, y), rtol=0, atol=1e-12)
 
 

@@ -27,8 +27,8 @@ def test_known_values(backend, x, k, centered, expected):
     found = [
         rs.codec(x, y, **options),
         rs.codec_test(x, y, n_permutations=9, **options).statistic,
-        rs.foci(x, y, **options).marginal_scores[0],
-        rs.FOCISelector(**options).fit(np.c_[x], y).result_.marginal_scores[0],
+        rs.foci(x, y, alpha=None, **options).marginal_scores[0],
+        rs.FOCISelector(alpha=None, **options).fit(np.c_[x], y).result_.marginal_scores[0],
         ops.codec(*tensors, **options).item(),
         ops.foci_scores(*tensors, **options).item(),
     ]
@@ -87,7 +87,10 @@ def test_bad_values_of_k(k):
         ({"centered": "yes"}, "centered must be True or False"),
         ({"y": {"a": np.arange(40), "b": np.ones(40)}}, "the response 'b' is constant"),
         ({"y": {"a": np.arange(40), "b": np.arange(39)}}, "40 rows but y has 39"),
-        ({"neighbors": 9, "memory": 1000}, "with 9 neighbours, need at least"),
+        (
+            {"neighbors": 9, "memory": 1000},
+            "with 9 neighbours, under 99 permutations, need at least",
+        ),
     ],
 )
 def test_bad_settings(options, message):

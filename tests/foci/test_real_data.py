@@ -18,13 +18,20 @@ def scores(run):
 
 
 def test_golub(cli, real_data):
-    run = cli("foci", real_data / "golub.csv", "--target", "class", "--json")
+    run = cli("foci", real_data / "golub.csv", "--target", "class", "--paper", "--json")
     assert (run.names, scores(run), run.json["n_features"]) == (["X61587_at"], [1], 3051)
     assert run.json["selected"][0]["equivalents"] == ["X95735_at"]
 
 
 def test_spam(cli, real_data):
-    command = ["foci", real_data / "spam.csv", "--target=type", "--max-features=3", "--json"]
+    command = [
+        "foci",
+        real_data / "spam.csv",
+        "--target=type",
+        "--paper",
+        "--max-features=3",
+        "--json",
+    ]
     nominal, ordered = cli(*command), cli(*command, "--y-type=ordered")
     assert nominal.names[0] == "charExclamation"
     assert scores(nominal)[0] == pytest.approx(0.39547042, abs=1e-8)
@@ -41,6 +48,10 @@ def test_hyper(cli, real_data):
 
 def test_mouse(cli, real_data):
     command = ["foci", real_data / "mouse_hs1940.bed", "--max-features=2", "--json"]
+    refused = cli(*command)
+    assert (refused.status, "close relatives" in refused.err) == (2, True)
+    assert cli(*command, "--relatives=none").names[0] == "rs3665150"
+    command.append("--paper")
     run = cli(*command)
     assert (run.json["n_samples"], run.json["n_features"]) == (1410, 12226)
     assert (run.names[0], run.json["selected"][0]["index"]) == ("rs3665150", 11107)
@@ -86,6 +97,8 @@ def test_one_result_from_every_form_of_a_genotype_set(cli, real_data, tmp_path):
 def test_both_layouts_of_h5ad(cli, real_data):
     old, modern = (real_data / f"pbmc68k_{name}.h5ad" for name in ("reduced", "sparse_modern"))
     options = ["--target=bulk_labels", "--max-features=2", "--json"]
+    assert cli("foci", modern, *options).names[0] == "LYZ"
+    options = *options, "--paper"
     run = cli("foci", modern, *options)
     assert (run.names[0], scores(run)[0]) == ("LYZ", pytest.approx(0.34353445, abs=1e-8))
     assert cli("foci", old, "--layer=raw", *options).out == run.out

@@ -18,7 +18,7 @@ import pytest
 import ranksieve as rs
 from ranksieve.data import spool
 from ranksieve.execution import checkpoints
-from support import ROOT, formats, sweep
+from support import PAPER, ROOT, formats, sweep
 
 COMMAND = [sys.executable, "-m", "ranksieve"]
 
@@ -88,7 +88,7 @@ def test_an_input_that_changes_in_mid_run(y, caplog, name):
             os.utime(name, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     with pytest.raises(rs.InputError, match=f"{name} has changed since it was opened"):
-        rs.foci(rs.read(name), y, progress=rewrite, checkpoint="c.json")
+        rs.foci(rs.read(name), y, progress=rewrite, checkpoint="c.json", **PAPER)
     assert [pick["index"] for pick in json.loads(Path("c.json").read_text())["picks"]] == [1]
     assert "cut short after selecting" in caplog.text
 

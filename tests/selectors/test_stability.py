@@ -4,15 +4,15 @@ import pytest
 from scipy import sparse
 
 import ranksieve as rs
-from support import shapes
+from support import PAPER, shapes
 from support.plink_sets import write_set
 
 
 @pytest.mark.slow
 def test_keeps_what_is_stable_and_drops_what_one_run_adds():
     x, y = shapes.interaction(0, 2000, 100)
-    assert len(rs.foci(x, y).indices) > 3
-    selector = rs.StabilitySelector(rs.FOCISelector(), 20).fit(x, y)
+    assert len(rs.foci(x, y, **PAPER).indices) > 3
+    selector = rs.StabilitySelector(rs.FOCISelector(**PAPER), 20).fit(x, y)
     assert selector.get_support(indices=True).tolist() == [0, 1, 2]
     assert selector.frequencies_[3:].max() < 0.5
 

@@ -7,6 +7,8 @@ ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 #: Public data sets keep their own licences, and so are not in the repository.
 REAL_DATA = Path(os.environ.get("RANKSIEVE_DATA", ROOT.parent / "shared" / "data"))
+#: The arguments that make `foci` the paper's method.
+PAPER = {"neighbors": 1, "alpha": None}
 
 
 def sweep(names, quick, whole):

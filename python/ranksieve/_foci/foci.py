@@ -12,8 +12,9 @@ from ranksieve._checks import check_choice, counted, notice
 from ranksieve._foci.cautions import warn_of_duplicates, warn_of_subjects
 from ranksieve._foci.checkpoint import Checkpoint
 from ranksieve._foci.result import FOCIResult, class_gains, pruned, result_of
-from ranksieve._foci.scoring import ExactSteps, ScreenedSteps
+from ranksieve._foci.scoring import ExactSteps
 from ranksieve._foci.screen import scores_of
+from ranksieve._foci.screening import ScreenedSteps
 from ranksieve._foci.search import FociSearch, Pick, Steps, StoppingRules
 from ranksieve._types import Seed
 from ranksieve.data.prepare import Method, Prepared, prepare
@@ -205,8 +206,11 @@ def _run(
         search = FociSearch(problem, scoring.choose, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)
-            if isinstance(scoring, ScreenedSteps):
-                picks = _with_near_copies(scoring, picks, len(steps.picks))
+            if isinstance(scoring, ScreenedSteps) and any(p.near_copies is None for p in picks):
+                copies = scoring.near_copies([pick.index for pick in picks], len(steps.picks))
+                picks = [replace(p, near_copies=c) for p, c in zip(picks, copies, strict=True)]
+                steps.picks[: len(picks)] = picks
+                save(steps)
         except BaseException:
             _notice_of_finished(problem, steps.picks[: len(search.selected)])
             raise
@@ -220,14 +224,6 @@ def _run(
         warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks
     return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
-
-
-def _with_near_copies(scoring: ScreenedSteps, picks: list[Pick], step: int) -> list[Pick]:
-    copies = scoring.near_copies([pick.index for pick in picks], step)
-    return [
-        replace(pick, equivalents=list(dict.fromkeys(pick.equivalents + near)))
-        for pick, near in zip(picks, copies, strict=True)
-    ]
 
 
 def _notice_of_finished(problem: Problem, picks: list[Pick]) -> None:

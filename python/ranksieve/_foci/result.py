@@ -152,14 +152,17 @@ def result_of(
         [p.index for p in kept],
     )
     assert steps.marginal_scores is not None
+    equivalents = [
+        list(dict.fromkeys(pick.equivalents + (pick.near_copies or []))) for pick in kept
+    ]
     return FOCIResult(
         indices=np.array(indices, dtype=np.int64),
         names=list(map(source.name_of, indices)),
         scores=np.array([pick.score for pick in kept]),
         gains=np.array([pick.gain for pick in kept]),
         p_values=np.array([pick.p_value for pick in kept]) if is_tested else None,
-        equivalents=[pick.equivalents for pick in kept],
-        equivalent_names=[[source.name_of(i) for i in pick.equivalents] for pick in kept],
+        equivalents=equivalents,
+        equivalent_names=[list(map(source.name_of, each)) for each in equivalents],
         marginal_scores=steps.marginal_scores,
         stop_reason=stop_reason,
         n_samples=problem.features.n_samples,

@@ -1,4 +1,4 @@
-"""The FOCI loop and its stopping rules. scoring.py makes each step."""
+"""The FOCI loop and its stopping rules. screening.py or scoring.py makes each step."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -88,6 +88,8 @@ class Pick:
     is_cut_short: bool = False
     #: The level that its rivals had to pass the screen at; None if all columns were scored.
     level: float | None = None
+    #: None until they have been looked for.
+    near_copies: list[int] | None = None
 
     def holds_under(self, rules: StoppingRules) -> bool:
         """Tell whether a saved step is what a search with these rules would find."""

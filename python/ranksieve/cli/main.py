@@ -16,8 +16,8 @@ from typer.core import TyperCommand
 
 from ranksieve import _core
 from ranksieve._checks import InputError, RanksieveWarning, notice
-from ranksieve._extras import MissingExtraError
 from ranksieve._option_groups import with_option_groups
+from ranksieve._runtime import MissingExtraError
 from ranksieve.cli.messages import Notices, Stopped, stopping_tidily, tell
 
 _BAD_INPUT = 2

@@ -11,8 +11,7 @@ from typer import Option
 
 import ranksieve
 from ranksieve._checks import InputError, counted
-from ranksieve._extras import require
-from ranksieve._runtime import thread_count
+from ranksieve._runtime import require, thread_count
 from ranksieve._types import Floats, Indices
 from ranksieve.cli import options
 from ranksieve.cli.inputs import opened

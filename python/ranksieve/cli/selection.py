@@ -95,7 +95,9 @@ def foci_command(
     if result.n_skipped:
         notice(f"skipped {counted(result.n_skipped, 'constant or empty column')}")
     if level is None and stop:
-        notice("the paper's stop tends to add noise features; --alpha 0.05 tests each step")
+        notice(
+            "this stop is uncalibrated and tends to add noise features; --alpha 0.05 calibrates it"
+        )
     deliver(result, data, common)
 
 

@@ -9,14 +9,13 @@ from typing import Annotated
 from typer import Option
 
 from ranksieve._checks import InputError
-from ranksieve._extras import require
 from ranksieve._gwas.cis.cis import cis
 from ranksieve._gwas.cis.result import CisStudy
 from ranksieve._gwas.gwas import gwas
 from ranksieve._gwas.kinship.relatives import null_model_path
 from ranksieve._gwas.output.files import require_places_and_alleles
 from ranksieve._gwas.output.study import SUMMARY_KEYS, Study
-from ranksieve._runtime import accelerator, thread_count
+from ranksieve._runtime import accelerator, require, thread_count
 from ranksieve.cli import options
 from ranksieve.cli.inputs import read_input
 from ranksieve.cli.messages import show, transcript

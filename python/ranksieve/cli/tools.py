@@ -13,8 +13,13 @@ from typer import Argument, Option
 import ranksieve
 from ranksieve import _core, recipes
 from ranksieve._checks import check_choice
-from ranksieve._extras import require
-from ranksieve._runtime import cuda_module, instruction_sets, thread_count, wants_cuda_kernels
+from ranksieve._runtime import (
+    cuda_module,
+    instruction_sets,
+    require,
+    thread_count,
+    wants_cuda_kernels,
+)
 from ranksieve.data.memory import ArraySource
 from ranksieve.results import Result
 

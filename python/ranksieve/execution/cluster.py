@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ranksieve._checks import InputError, check_count, is_instance
-from ranksieve._extras import require
+from ranksieve._runtime import require
 from ranksieve.data.source import TILE_WIDTH, ColumnSource
 from ranksieve.execution.budget import Plan
 

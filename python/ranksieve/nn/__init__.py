@@ -1,6 +1,6 @@
 """torch modules and losses."""
 
-from ranksieve._extras import require
+from ranksieve._runtime import require
 
 require("torch")
 

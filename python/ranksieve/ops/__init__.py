@@ -1,6 +1,6 @@
 """Functions over the custom ops registered as `torch.ops.ranksieve.*`."""
 
-from ranksieve._extras import require
+from ranksieve._runtime import require
 
 require("torch")
 

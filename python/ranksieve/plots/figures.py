@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError
-from ranksieve._extras import require
+from ranksieve._runtime import require
 from ranksieve._types import Floats, Indices, Mask
 from ranksieve.genotypes.variants import Variants
 from ranksieve.io.writing import plot_text, write_atomically

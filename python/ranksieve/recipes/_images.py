@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from torch import Tensor
 
 from ranksieve._checks import InputError, listing
-from ranksieve._extras import require
+from ranksieve._runtime import require
 from ranksieve._types import Array
 from ranksieve.io.text.lines import TextFile
 from ranksieve.nn.training import seeded

@@ -15,8 +15,8 @@ import typer
 from typer.core import TyperCommand
 
 from ranksieve._checks import InputError, printable
-from ranksieve._extras import MissingExtraError
 from ranksieve._option_groups import with_option_groups
+from ranksieve._runtime import MissingExtraError
 from ranksieve.plots.figures import save_figure
 
 Result = TypeVar("Result")

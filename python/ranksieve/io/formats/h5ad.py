@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, listing
-from ranksieve._extras import require
+from ranksieve._runtime import require
 from ranksieve._types import Array, Indices
 from ranksieve.data.column import Column, ColumnType, Kind, labels_of
 from ranksieve.data.memory import as_column, as_source, as_variable

@@ -12,7 +12,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import InputError, clipped, counted, notice
-from ranksieve._extras import require
+from ranksieve._runtime import require
 from ranksieve._types import Array, Floats, Indices
 from ranksieve.data import arrow
 from ranksieve.data.schema import MissingValues, Schema, Storage

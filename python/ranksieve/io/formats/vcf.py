@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, clipped, notice
-from ranksieve._extras import require
+from ranksieve._runtime import require
 from ranksieve._types import Array
 from ranksieve.data.schema import Schema
 from ranksieve.data.spool import SpooledMatrix, SpooledSource
