@@ -72,7 +72,7 @@ def test_default_foci_against_four_paper_steps(in_turns, figure, isa, data, n, p
 def test_weak_effects_against_strong_ones(in_turns, figure):
     """A step that passes narrowly needs every permutation for every column."""
     x, y = continuous(2000, 10_000)
-    weak = 0.17 * x[:, :3].sum(axis=1) + np.random.default_rng(1).normal(size=2000)
+    weak = 0.2 * x[:, :3].sum(axis=1) + np.random.default_rng(1).normal(size=2000)
     found = rs.foci(x, weak).names
     ours, strong = in_turns(lambda: rs.foci(x, weak, n_threads=1), default(x, y), rounds=3)
     figure(ours / strong, "times the cost", detail=f"{ours:.2f} s for {found}")
@@ -106,6 +106,6 @@ def test_the_screen_s_kernel(fastest, figure, isa, data, n, n_base):
     x, y = data(n, 1024)
     problem = formula_problem(CODEC, x, y, x[:, :n_base], standardize="scale")
     versions = Screen.of(problem, scores_of(problem.responses, 0), problem.given).versions(100, 1)
-    blocks = list(BinCache().blocks(problem.features, 1))
+    blocks = list(BinCache(x.size * 2).blocks(problem.features, 1))
     _, time = fastest(lambda: sum(1 for _ in versions.chi_squares(iter(blocks), 1)), rounds=7)
     figure(time / x.size / len(versions.slices) * 1e9, "ns for a value and slice")

@@ -53,6 +53,15 @@ def test_the_least_budget_that_is_asked_for_gives_the_same_result(cohort):
     assert len(reports) > 4 * 3
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 100_000])
+def test_bins_that_are_not_all_kept_change_nothing(monkeypatch, kept_bytes):
+    x, y = shapes.interaction(0, 300, 900)
+    expected = rs.foci(x, y)
+    monkeypatch.setattr("ranksieve.execution.budget.BLOCK_BYTES", 200_000)
+    monkeypatch.setattr("ranksieve._foci.screening._MOST_CACHED_BYTES", kept_bytes)
+    assert_same(rs.foci(x, y, n_threads=1), expected)
+
+
 @pytest.mark.parametrize("memory", ["lots", "1,500GB", "-1GB", 0, 2.5])
 def test_bad_sizes(memory):
     with pytest.raises(rs.InputError, match="memory must be"):

@@ -89,7 +89,7 @@ def test_bad_values_of_k(k):
         ({"y": {"a": np.arange(40), "b": np.arange(39)}}, "40 rows but y has 39"),
         (
             {"neighbors": 9, "memory": 1000},
-            "with 9 neighbours, under 99 permutations, need at least",
+            "with 9 neighbours, under 99 permutations, need",
         ),
     ],
 )

@@ -35,10 +35,10 @@ class DenseBins:
     n_missing: Rows
 
     @classmethod
-    def of(cls, features: Features, span: slice, block: _core.Block, n_threads: int) -> "DenseBins":
-        """Bin a block, with its missing values filled as an exact step fills them."""
-        n_tiles = -(-block.n_columns // TILE_COLUMNS)
-        tiles = np.empty((n_tiles, block.n_samples, TILE_COLUMNS), np.uint8)
+    def of(
+        cls, features: Features, span: slice, block: _core.Block, n_threads: int, tiles: Array
+    ) -> "DenseBins":
+        """Bin a block into `tiles`, with its missing values filled as an exact step fills them."""
         used = np.empty(block.n_columns, np.uint16)
         _core.bin_columns(block, features.scaling, features.seed, n_threads, tiles, used)
         features.check(block, span)
@@ -114,7 +114,7 @@ class BinCache:
     def blocks(
         self, features: Features, n_threads: int, takes_sparse: bool = True
     ) -> Iterator[tuple[slice, Bins]]:
-        """Yield every block's bins. Each pass must bring the same features."""
+        """Yield every block's bins, which last until the next. Passes must share their features."""
 
         def load(span: slice) -> Any:
             if span.start in self._by_first_column:
@@ -122,18 +122,31 @@ class BinCache:
             matrix = _sparse_block(features, span) if takes_sparse else None
             return features.block(span) if matrix is None else matrix
 
+        # Blocks that are not kept share their tiles. New ones for each would fragment the heap.
+        shared = np.empty((0, features.n_samples, TILE_COLUMNS), np.uint8)
         for span, loaded in features.source.loaded(load, features.block_bytes):
+            bins: Bins
             if isinstance(loaded, Bins):
-                yield span, loaded
-                continue
-            if isinstance(loaded, _core.Block):
-                bins: Bins = DenseBins.of(features, span, loaded, n_threads)
+                bins = loaded
+            elif isinstance(loaded, _core.Block):
+                n_tiles = -(-loaded.n_columns // TILE_COLUMNS)
+                if len(shared) < n_tiles:
+                    shared = np.empty((n_tiles, *shared.shape[1:]), np.uint8)
+                bins = DenseBins.of(features, span, loaded, n_threads, shared[:n_tiles])
+                if self._keep(span, bins):
+                    shared = np.empty((0, *shared.shape[1:]), np.uint8)
             else:
                 bins = SparseBins.of(loaded, n_threads)
-            if bins.nbytes <= self._free_bytes:
-                self._free_bytes -= bins.nbytes
-                self._by_first_column[span.start] = bins
+                self._keep(span, bins)
             yield span, bins
+
+    def _keep(self, span: slice, bins: Bins) -> bool:
+        """Keep a block's bins if they fit, and return whether they do."""
+        if bins.nbytes > self._free_bytes:
+            return False
+        self._free_bytes -= bins.nbytes
+        self._by_first_column[span.start] = bins
+        return True
 
 
 def _sparse_block(features: Features, span: slice) -> Any:

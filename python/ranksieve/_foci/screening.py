@@ -27,7 +27,7 @@ from ranksieve.dependence.points import Features, count_filled
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
 from ranksieve.dependence.step import scan, step_needs
 from ranksieve.execution.blocks import Executor
-from ranksieve.execution.budget import Needs, Plan, least_bytes
+from ranksieve.execution.budget import BLOCKS_AT_ONCE, Needs, Plan
 from ranksieve.numerics.ranks import NEAR_COPY, normal_scores, places_of
 
 #: A step scores at most so many columns exactly.
@@ -86,9 +86,10 @@ class ScreenedSteps:
         self.problem = problem.with_block_bytes(int(self.plan.block_bytes * stored / (stored + 1)))
 
         # Packed genotypes are smaller than their bins, and workers bin for themselves.
-        in_use = least_bytes(source, needs, self.plan.n_threads) + 3 * self.plan.block_bytes
-        room = min(executor.spare(source, needs) - in_use, _MOST_CACHED_BYTES)
-        self.cache = BinCache(room if stored >= 1 and not executor.has_cluster else 0)
+        room = executor.spare(source, needs, self.plan.n_threads)
+        room = min(room - BLOCKS_AT_ONCE * self.plan.block_bytes, _MOST_CACHED_BYTES)
+        is_packed = source.storage.encoding == "bed"
+        self.cache = BinCache(0 if is_packed or executor.has_cluster else room)
 
     def choose(self, request: StepRequest) -> Choice:
         screen = Screen.of(self.problem, self.scores, request.base)
