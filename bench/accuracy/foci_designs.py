@@ -95,6 +95,7 @@ NOISE = {
     "linked genotypes": _noise(lambda rng: linked_genotypes(rng, 300, 300)),
     "a rare class": _noise(lambda rng: np.c_[_rare_values(rng), rng.normal(size=(300, 100))], 9),
     "15 rows": _noise(lambda rng: rng.normal(size=(15, 300))),
+    "130 rows": _noise(lambda rng: rng.normal(size=(130, 300))),
     "stand-ins for the covariates": _stand_ins,
 }
 

@@ -10,7 +10,7 @@ from typer import Option
 import ranksieve as rs
 from accuracy import foci_designs
 from accuracy.limits import Check, real_data
-from ranksieve.recipes._report import Results, Seeds
+from ranksieve.recipes._report import Results, Seeds, without_notices
 
 SETTINGS: dict[str, dict[str, Any]] = {"default": {}, "paper": {"neighbors": 1, "alpha": None}}
 
@@ -36,10 +36,11 @@ def noise(runs: int, files: list[Path] | None = None, designs: list[str] | None 
     for name, draw in draws.items():
         for seed in range(runs):
             x, y, _, given = draw(np.random.default_rng(seed))
-            found = {
-                key: rs.foci(x, y, given=given, max_features=1, random_state=seed, **settings)
-                for key, settings in SETTINGS.items()
-            }
+            with without_notices():
+                found = {
+                    key: rs.foci(x, y, given=given, max_features=1, random_state=seed, **settings)
+                    for key, settings in SETTINGS.items()
+                }
             results.add(name, {key: len(each.indices) for key, each in found.items()})
     return results
 

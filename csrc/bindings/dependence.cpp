@@ -90,11 +90,13 @@ std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weigh
                                 const Response& y, Scaling scaling, Ties ties, uint64_t seed,
                                 int64_t n_candidates, int n_threads, Algorithm algorithm,
                                 int32_t list_length, int32_t k, bool centered,
-                                const std::vector<const Response*>& further) {
+                                const std::vector<const Response*>& further,
+                                std::optional<Array<int32_t>> permutations) {
   const Points base = points_of(columns, std::move(weights));
   require_same_rows(base.n, y.size());
   require(n_candidates >= 0 && list_length >= 0, "counts must not be negative");
-  const bool scores_channels = checked_neighbors(k, base.n) > 1 || centered || !further.empty();
+  const bool scores_channels =
+      checked_neighbors(k, base.n) > 1 || centered || !further.empty() || permutations;
   require(!scores_channels || ties == Ties::mean, "random ties need one plain neighbour");
   ChannelRequest request{{}, {y.nominal}, centered};
   if (scores_channels) request.ranks.push_back(y.ranks.data());
@@ -103,6 +105,7 @@ std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weigh
     request.ranks.push_back(response->ranks.data());
     request.nominal.push_back(response->nominal);
   }
+  if (permutations) add_channels(request, *permutations, base.n);
   py::gil_scoped_release released;
   const StepOptions options{scaling, ties, seed, n_candidates, algorithm, list_length, k};
   return std::make_unique<Step>(base, y, request, options, checked_threads(n_threads));
@@ -110,7 +113,7 @@ std::unique_ptr<Step> make_step(Array<double> columns, std::vector<double> weigh
 
 void score(const Step& step, BoundBlock& bound, int n_threads, Array<double> out) {
   require_same_rows(bound.block.n_samples, step.n_samples());
-  double* scores = output(out, bound.block.n_columns);
+  double* scores = output(out, step.n_scores() * bound.block.n_columns);
   const ColumnReport report = bound.report();
   py::gil_scoped_release released;
   step.score(bound.block, checked_threads(n_threads), scores, report);
@@ -163,7 +166,7 @@ void bind_dependence(py::module_& module) {
       .def(py::init(&make_step), "columns"_a.noconvert(), "weights"_a, "y"_a, "scaling"_a, "ties"_a,
            "seed"_a, "n_candidates"_a, "n_threads"_a, "algorithm"_a = Algorithm::automatic,
            "list_length"_a = 0, "neighbors"_a = 1, "centered"_a = false,
-           "further_responses"_a = py::list())
+           "further_responses"_a = py::list(), "permutations"_a.noconvert() = py::none())
       .def_property_readonly("plan", &Step::plan)
       .def("n_routed", &Step::n_routed, "route"_a)
       .def("score", &score, "block"_a, "n_threads"_a, "out"_a.noconvert());

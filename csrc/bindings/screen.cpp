@@ -174,7 +174,8 @@ void bind_screen(py::module_& module) {
   module.def(
       "standardize_chi_squares",
       [](Array<float> values, Array<int32_t> df, Array<int32_t> least_rows, double score_df,
-         double largest_row, int n_threads, Array<float> deviates, Array<double> excesses) {
+         double largest_row, double total, int n_threads, Array<float> deviates,
+         Array<double> excesses) {
         const ChiSquares chi = chi_squares_of(values, df, least_rows);
         const int64_t n_columns = values.shape(0);
         const auto n_resolutions = static_cast<int32_t>(values.shape(1)),
@@ -183,10 +184,10 @@ void bind_screen(py::module_& module) {
         float* const by_version = output(deviates, n_columns * n_versions);
         double* const by_column = output(excesses, n_columns);
         py::gil_scoped_release released;
-        standardize(chi, n_columns, n_resolutions, n_versions, {score_df, largest_row},
+        standardize(chi, n_columns, n_resolutions, n_versions, {score_df, largest_row, total},
                     checked_threads(n_threads), by_version, by_column);
       },
-      "values"_a, "df"_a, "least_rows"_a, "score_df"_a, "largest_row"_a, "n_threads"_a,
+      "values"_a, "df"_a, "least_rows"_a, "score_df"_a, "largest_row"_a, "total"_a, "n_threads"_a,
       "deviates"_a.noconvert(), "excesses"_a.noconvert());
 }
 

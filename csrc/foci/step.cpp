@@ -165,7 +165,9 @@ class Step::Worker {
 
   void finish(int64_t index, Algorithm route, ChannelLosses& channels) {
     ++n_routed_[static_cast<int>(route)];
-    if (has_channels_) scores_[index] = channels.score(0);
+    for (int32_t score = 0; score < step_.channels_.n_scores(); ++score) {
+      scores_[score * block_.n_columns + index] = channels.score(score);
+    }
   }
 
   const Step& step_;

@@ -16,17 +16,18 @@ namespace ranksieve {
 
 class Step {
  public:
-  // If there are channels, a column's score is their mean, and `y` only orders the rows. Otherwise
-  // it is y's for one plain neighbour, which the searches compute as they go.
+  // If there are channels, a column's scores are theirs, and `y` only orders the rows. Otherwise
+  // its score is y's for one plain neighbour, which the searches compute as they go.
   Step(const Points& base, const Response& y, const ChannelRequest& channels,
        const StepOptions& options, int n_threads);
 
   int32_t n_samples() const { return space_.n_rows(); }
+  int32_t n_scores() const { return std::max(channels_.n_scores(), 1); }
   const StepPlan& plan() const { return plan_; }
   // The usable columns that have taken this route so far.
   int64_t n_routed(Algorithm route) const { return n_routed_[static_cast<int>(route)]; }
 
-  // Scores are NaN for the columns that are not usable.
+  // `scores` is [score][column]. The first is NaN for a column that is not usable.
   void score(const Block& block, int n_threads, double* scores, ColumnReport report) const;
 
  private:

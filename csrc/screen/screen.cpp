@@ -129,14 +129,17 @@ void standardize(ChiSquares chi, int64_t n_columns, int32_t n_resolutions, int32
     return [&, roots = std::vector<float>(per_column)](int64_t begin, int64_t end) mutable {
       for (int64_t column = begin; column < end; ++column) {
         const float* const values = chi.values + column * per_column;
-        // Adding 1 spares the root a 0. It is nothing beside a score's square.
         int64_t n_roots = 0;
         for (int32_t r = 0; r < n_resolutions; ++r) {
           if (chi.df[column * n_resolutions + r] <= 0) continue;
-          for (int32_t v = 0; v < n_versions; ++v)
-            roots[n_roots++] = values[r * n_versions + v] + 1;
+          for (int32_t v = 0; v < n_versions; ++v) roots[n_roots++] = values[r * n_versions + v];
         }
-        for (int64_t i = 0; i < n_roots; ++i) roots[i] = cube_root(roots[i]);
+        // Stretch a chi-square as it nears its bound, about as Wilks's likelihood ratio does.
+        // Adding 1 spares the root a 0, and is nothing beside a score's square.
+        const auto stretch = static_cast<float>(0.5 / shape.total);
+        for (int64_t i = 0; i < n_roots; ++i) {
+          roots[i] = cube_root(roots[i] / (1 - roots[i] * stretch) + 1);
+        }
         float* const best = deviates + column * n_versions;
         std::fill_n(best, n_versions, -INFINITY);
         const float* observed_best = nullptr;

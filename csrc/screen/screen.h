@@ -20,6 +20,7 @@ void sum_by_cell(const ScoreSlices& y, const CellTree& tree, SparseBins columns,
 struct ScoreShape {
   double df;           // of the scores together
   double largest_row;  // the most that one row's squared scores add up to
+  double total;        // of all the rows' squared scores, which no chi-square exceeds
 };
 
 // Writes `deviates`, [column][version]: the largest standardised chi-square of any resolution.

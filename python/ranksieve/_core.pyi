@@ -113,6 +113,7 @@ class Step:
         neighbors: int = 1,
         centered: bool = False,
         further_responses: Sequence[Response] = ...,
+        permutations: NDArray[np.int32] | None = None,
     ) -> None: ...
     def n_routed(self, route: Algorithm) -> int: ...
     def score(self, block: Block, n_threads: int, out: _Floats) -> None: ...
@@ -169,6 +170,7 @@ def standardize_chi_squares(
     least_rows: _Array,
     score_df: float,
     largest_row: float,
+    total: float,
     n_threads: int,
     deviates: _Array,
     excesses: _Floats,

@@ -14,25 +14,36 @@ from ranksieve.dependence.codec import CODEC
 from ranksieve.dependence.permutations import Permutations, alike_rows
 from ranksieve.dependence.points import Points
 from ranksieve.dependence.problem import formula_problem
+from ranksieve.dependence.step import scan_blocks
 from support import reference, shapes, sweep
 from support.strategies import seeds
 
 
 @pytest.mark.parametrize("kind", ["continuous", "genotype", "zero_heavy", "mixed"])
 @settings(max_examples=12)
-@given(seeds, st.integers(8, 130), st.integers(1, 3), st.sampled_from(shapes.RESPONSES))
+@given(seeds, st.integers(8, 130), st.integers(0, 3), st.sampled_from(shapes.RESPONSES))
 def test_permuted_scores_match_brute_force(isa, kind, seed, n, n_base, y_kind):
     rng, nominal = np.random.default_rng(seed), y_kind == "nominal"
     base, y = shapes.columns(rng, kind, n, n_base), shapes.response(rng, y_kind, n)
-    problem = formula_problem(CODEC, y, y, base, y_type=shapes.y_type(y_kind), standardize="scale")
+    x = np.column_stack([shapes.columns(rng, kind, n, 3), rng.permutation(np.arange(n) % 3)])
+    problem = formula_problem(CODEC, x, y, base, y_type=shapes.y_type(y_kind), standardize="scale")
     ranks = np.array([rng.permutation(problem.response.ranks) for _ in range(17)])
-    points = problem.given
+    points, permutations = problem.given, Permutations(ranks, [nominal])
+    expected = [reference.step_scores(base, x[:, 1:], r, "scale", nominal) for r in ranks]
+    ((_, found),) = scan_blocks(problem, points, 2, permutations, selected=[0])
+    np.testing.assert_allclose(found.permuted_best, np.nanmax(expected, axis=1), atol=1e-10)
     if points:
         expected = [
             reference.coefficient(points.columns.T, r, points.weights, nominal) for r in ranks
         ]
-        found = Permutations(ranks, [nominal]).scores(points, 1)
-        np.testing.assert_allclose(found, expected, atol=1e-10)
+        np.testing.assert_allclose(permutations.scores(points, 1), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n", "n_cases"), [(24, 6), (100, 6), (130, 6), (300, 6)])
+def test_a_column_that_parts_a_small_class_is_found(n, n_cases):
+    x, y = np.random.default_rng(0).normal(size=(n, 2000)), np.arange(n) < n_cases
+    x[:, 5] += 6 * y
+    assert rs.foci(x, y).names == ["x5"]
 
 
 def test_rows_are_permuted_within_cells_or_leaves():

@@ -169,8 +169,8 @@ def test_deviates_match_numpy():
     x = np.c_[shapes.columns(rng, "mixed", 600, 30), np.arange(600) < 2, np.ones(600)]
     screen = screen_of(x[:, :1], x[:, 1] + x[:, 1].std() * rng.normal(size=600))
     values, df, least = reference_sums(x, screen.versions(100, 1))
-    score_df, largest_row, _ = screen.shape()
-    roots = np.cbrt(values + 1)
+    score_df, largest_row, total = screen.shape()
+    roots = np.cbrt(values / (1 - values / (2 * total)) + 1)
     rest = np.sort(roots)[:, :, :-1]
     centre = rest.mean(axis=2)
     least_deviation = centre * np.sqrt(2 / (9 * np.maximum(df, 1) * score_df))

@@ -176,7 +176,9 @@ class Screen:
         for span, bins, chi in versions.chi_squares(blocks, n_threads, device):
             by_version = np.empty((len(bins.used), n_versions), np.float32)
             excesses = np.empty(len(bins.used))
-            _core.standardize_chi_squares(*chi, df, largest_row, n_threads, by_version, excesses)
+            _core.standardize_chi_squares(
+                *chi, df, largest_row, total, n_threads, by_version, excesses
+            )
             yield span, bins, Deviates(by_version, excesses / total)
 
 

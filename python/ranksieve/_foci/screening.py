@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._foci.bins import TILE_COLUMNS, BinCache, Bins
-from ranksieve._foci.scoring import best_of, open_columns, without_columns
+from ranksieve._foci.scoring import ExactSteps, best_of, without_columns
 from ranksieve._foci.screen import (
     PART_BYTES,
     Screen,
@@ -25,12 +25,14 @@ from ranksieve.data.source import ColumnSource
 from ranksieve.dependence.permutations import Permutations
 from ranksieve.dependence.points import Features, count_filled
 from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
-from ranksieve.dependence.step import scan, step_needs
+from ranksieve.dependence.step import open_columns, scan, step_needs
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import BLOCKS_AT_ONCE, Needs, Plan
 from ranksieve.numerics.ranks import NEAR_COPY, normal_scores, places_of
 
-#: A step scores at most so many columns exactly.
+# With fewer rows, or fewer outside y's commonest value, 16 bins show less than neighbours do.
+_FEWEST_ROWS, _FEWEST_UNCOMMON = 128, 8
+#: A step scores exactly at most so many of the columns that pass.
 MOST_SCORED = 32
 # A first pass over all the columns takes about so many versions of y.
 _ROUGH_VERSIONS = 8
@@ -90,8 +92,11 @@ class ScreenedSteps:
         room = min(room - BLOCKS_AT_ONCE * self.plan.block_bytes, _MOST_CACHED_BYTES)
         is_packed = source.storage.encoding == "bed"
         self.cache = BinCache(0 if is_packed or executor.has_cluster else room)
+        self.unscreened = ExactSteps(problem, executor) if _has_few_rows(problem) else None
 
     def choose(self, request: StepRequest) -> Choice:
+        if self.unscreened:
+            return self.unscreened.choose(request)
         screen = Screen.of(self.problem, self.scores, request.base)
         n_versions = 1 + self.problem.n_permutations
         n_features = self.problem.features.source.n_features
@@ -109,10 +114,11 @@ class ScreenedSteps:
             return Choice(None, estimates, first.n_filled)
 
         # Give the best of them all the permutations.
+        reserves = _reserves(request) if not self.rules.stop else np.empty(0, np.int64)
         if is_complete:
             test = _Test(self.rules, columns, first.observed[columns], first.permuted_best)
         else:
-            shortlist = _highest(columns, first.observed[columns], length)
+            shortlist = np.union1d(_highest(columns, first.observed[columns], length), reserves)
             found = self._screen_some(screen, n_versions, shortlist)
             test = _Test(self.rules, shortlist, found.observed, found.permuted_best)
         exact = _ExactScores(self.problem, request, self.plan.n_threads)
@@ -124,7 +130,7 @@ class ScreenedSteps:
                 test.permuted_best = np.maximum(test.permuted_best, part.permuted_best)
                 if not len(test.passing()):
                     break
-        pick = pick or test.outcome(exact)
+        pick = pick or test.outcome(exact, reserves)
 
         # Where blocks are only alike, a stand-in for the base may pass. It adds nothing to T.
         if self.rules.stop and not screen.is_exact and pick.gain > SCORE_TOLERANCE:
@@ -170,9 +176,27 @@ class ScreenedSteps:
         return copies
 
 
+def _has_few_rows(problem: Problem) -> bool:
+    """Tell whether to permute the exact scores instead, which random ties don't allow."""
+    n_rows = problem.features.n_samples
+    n_uncommon = n_rows - min(np.bincount(y.ranks).max() for y in problem.responses)
+    return problem.ties.name == "mean" and (n_rows < _FEWEST_ROWS or n_uncommon < _FEWEST_UNCOMMON)
+
+
 def _highest(columns: Indices, values: Floats, count: int) -> Indices:
     """Return the columns with the highest values, in rising order. The earlier wins a tie."""
     return np.sort(columns[np.argsort(-values, kind="stable")[:count]])
+
+
+def _reserves(request: StepRequest) -> Indices:
+    """Return the columns that scored best alone, for a search that goes on past its test.
+
+    Where the base leaves the screen nothing to see, they sharpen its neighbours, and noise doesn't.
+    """
+    if request.marginal_scores is None:
+        return np.empty(0, np.int64)
+    columns = open_columns(request.marginal_scores, request.selected)
+    return _highest(columns, request.marginal_scores[columns], MOST_SCORED)
 
 
 class _ExactScores:
@@ -244,14 +268,14 @@ class _Test:
             return None
         return replace(pick, p_value=least, p_estimate=p_values[pick.index])
 
-    def outcome(self, exact: _ExactScores) -> Pick:
-        """Return the best exact score among the columns that pass, or else a failed step."""
+    def outcome(self, exact: _ExactScores, reserves: Indices) -> Pick:
+        """Return the best exact score of the passing columns and the reserves, or a failure."""
         p_values, passing = self.p_values(), self.passing()
         if not len(passing):
             best = int(self.columns[self.observed.argmax()])
             p_value = float(p_values.min())
             return Pick(best, exact.request.score, 0.0, p_value, [], is_cut_short=True)
-        pick = exact.best_of(passing)
+        pick = exact.best_of(np.union1d(passing, reserves))
         p_value = float(p_values[np.searchsorted(self.columns, pick.index)])
         return replace(pick, p_value=p_value, p_estimate=self._estimate(pick.index))
 
@@ -279,8 +303,7 @@ def _screened(
 ) -> Iterator[tuple[slice, _Screened]]:
     for span, bins, found in screen.deviates(blocks, n_versions, plan.n_threads, plan.device):
         observed = found.by_version[:, 0].astype(float)
-        places = [column - first - span.start for column in selected]
-        permuted = found.by_version[open_columns(observed, places), 1:]
+        permuted = found.by_version[open_columns(observed, selected, first + span.start), 1:]
         best = permuted.max(axis=0, initial=-np.inf).astype(float)
         yield span, _Screened(observed, found.shares, best, count_filled(bins.n_missing, observed))
 
@@ -324,5 +347,4 @@ def _screen_needs(problem: Problem, n_scores: int) -> Needs:
     # The test of a gain comes later, and holds its permuted ranks in several forms too.
     per_row = max(per_row, 32 * _GAIN_PERMUTATIONS * len(problem.responses))
     part_bytes = 2 * max(PART_BYTES, 4 * TILE_COLUMNS * 12 * n_versions)
-    job = exact.job.rstrip(",") + f", under {problem.n_permutations:,} permutations,"
-    return Needs(job, exact.shared + n_rows * per_row, exact.per_thread + part_bytes)
+    return Needs(exact.job, exact.shared + n_rows * per_row, exact.per_thread + part_bytes)

@@ -106,6 +106,8 @@ class StepRequest:
     base: Points
     score: float
     selected: Sequence[int]
+    #: The first step's score for every column; None before it.
+    marginal_scores: Floats | None
 
     @property
     def number(self) -> int:
@@ -177,7 +179,10 @@ class FociSearch:
         return steps.picks[: len(self.selected)], reason
 
     def _take_step(self, score_before: float) -> None:
-        choice = self.choose(StepRequest(self.base, score_before, tuple(self.selected)))
+        marginal_scores = self.steps.marginal_scores if self.selected else None
+        choice = self.choose(
+            StepRequest(self.base, score_before, tuple(self.selected), marginal_scores)
+        )
         if not self.selected:
             self.steps.marginal_scores, self.steps.n_filled = choice.scores, choice.n_filled
         if choice.pick is not None:

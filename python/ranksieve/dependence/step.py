@@ -1,13 +1,14 @@
 """One FOCI step: every candidate's score beside the columns so far, and the memory that takes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._types import Floats
+from ranksieve._types import Floats, Indices
+from ranksieve.dependence.permutations import Permutations
 from ranksieve.dependence.points import Points, count_filled
 from ranksieve.dependence.problem import Problem
 from ranksieve.execution.budget import Needs
@@ -18,6 +19,8 @@ class Scan:
     #: T(y, base + column) for every column, NaN for constant and empty ones.
     scores: Floats
     n_filled: int
+    #: Under each permutation of y, the best score among the columns that are not selected yet.
+    permuted_best: Floats
     #: How many columns took each route, of those that any did.
     routes: dict[str, int] = field(default_factory=dict)
 
@@ -29,16 +32,32 @@ def scan(problem: Problem, base: Points, n_threads: int) -> Scan:
 
 def joined(parts: Iterable[Scan]) -> Scan:
     """Join the scans of consecutive blocks."""
-    scores, n_filled, routes = [], 0, Counter[str]()
+    scores, n_filled, best, routes = [], 0, np.array(-np.inf), Counter[str]()
     for part in parts:
         scores.append(part.scores)
         n_filled += part.n_filled
+        best = np.maximum(best, part.permuted_best)
         routes += part.routes
-    return Scan(np.concatenate(scores), n_filled, dict(routes))
+    return Scan(np.concatenate(scores), n_filled, best, dict(routes))
 
 
-def scan_blocks(problem: Problem, base: Points, n_threads: int) -> Iterator[tuple[slice, Scan]]:
+def open_columns(values: Floats, selected: Sequence[int], first: int = 0) -> Indices:
+    """Return the places that have a value and are not selected. Place 0 is the column `first`."""
+    is_open = ~np.isnan(values)
+    is_open[[column - first for column in selected if 0 <= column - first < len(values)]] = False
+    return np.flatnonzero(is_open)
+
+
+def scan_blocks(
+    problem: Problem,
+    base: Points,
+    n_threads: int,
+    permutations: Permutations | None = None,
+    selected: Sequence[int] = (),
+) -> Iterator[tuple[slice, Scan]]:
+    """Score each block of columns. One search serves y and all its permutations."""
     features = problem.features
+    n_permutations = len(permutations.ranks) // len(problem.responses) if permutations else 0
     step = _core.Step(
         base.columns,
         base.weights,
@@ -51,14 +70,18 @@ def scan_blocks(problem: Problem, base: Points, n_threads: int) -> Iterator[tupl
         neighbors=problem.neighborhood.k,
         centered=problem.neighborhood.centered,
         further_responses=[response.kernel for response in problem.responses[1:]],
+        permutations=permutations.ranks if permutations else None,
     )
     routed = Counter[str]()
     for span, block in features.blocks():
-        scores = np.empty(block.n_columns)
-        step.score(block, n_threads, scores)
+        by_version = np.empty((1 + n_permutations, block.n_columns))
+        step.score(block, n_threads, by_version)
+        scores = by_version[0].copy()
+        rivals = open_columns(scores, selected, features.key_offset + span.start)
+        best = by_version[1:, rivals].max(axis=1, initial=-np.inf)
         features.check(block, span)
         so_far = Counter({k: step.n_routed(v) for k, v in _core.Algorithm.__members__.items()})
-        yield span, Scan(scores, count_filled(block.n_missing, scores), so_far - routed)
+        yield span, Scan(scores, count_filled(block.n_missing, scores), best, so_far - routed)
         routed = so_far
 
 
@@ -70,13 +93,14 @@ _CENTRING_PER_ROW, _PER_NEIGHBOR = 80, 2000
 _ROW_LISTS, _CELL_LISTS = 128 << 20, 32 << 20
 
 
-def step_needs(problem: Problem) -> Needs:
+def step_needs(problem: Problem, n_permutations: int = 0) -> Needs:
     """Return what exact scores of the problem's candidates hold, beside their blocks."""
     n, p = problem.features.n_samples, problem.features.source.n_features
     k, n_responses, n_scored = problem.neighborhood.k, len(problem.responses), problem.n_candidates
     # Channels fill whole vectors.
     per_rank = _PER_CHANNEL_RANK + _PER_CENTRED_RANK * problem.neighborhood.centered
-    channels = 0 if problem.is_plain else per_rank * (n_responses + 15)
+    channels = per_rank * (n_responses * (1 + n_permutations) + 15)
+    channels = 0 if problem.is_plain and not n_permutations else channels
     shared = (
         n * (_SHARED_PER_ROW + 24 * len(problem.given) + channels)
         + min(
@@ -89,9 +113,12 @@ def step_needs(problem: Problem) -> Needs:
     extras = {"neighbours": k, "responses": n_responses}
     if named := [f"{count:,} {noun}" for noun, count in extras.items() if count > 1]:
         job += f", with {' and '.join(named)},"
+    if problem.n_permutations:
+        job = f"{job.rstrip(',')}, under {problem.n_permutations:,} permutations,"
     return Needs(
         job,
         shared,
         (_THREAD_PER_ROW + _CENTRING_PER_ROW * (not problem.is_plain)) * n
         + _PER_NEIGHBOR * (k - 1),
+        per_column=16 * n_permutations,
     )
