@@ -23,7 +23,7 @@ from ranksieve.simulate import write_plink, write_table
 assert importlib.util.find_spec("torch") is None
 assert all((importlib.resources.files(rs) / name).is_file() for name in ("py.typed", "_core.pyi"))
 X = np.random.default_rng(0).normal(size=(1000, 100))
-assert sorted(rs.foci(X, X[:, 0] * X[:, 1] + X[:, 0], alpha=0.05).indices) == [0, 1]
+assert sorted(rs.foci(X, X[:, 0] * X[:, 1] + X[:, 0]).indices) == [0, 1]
 
 calls = np.random.default_rng(1).binomial(2, 0.3, (1000, 200))
 write_plink(Path("cohort"), calls)

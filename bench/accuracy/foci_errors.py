@@ -1,5 +1,6 @@
-"""FOCI with its defaults, beside the paper's: power, false selections, and the tail estimate."""
+"""FOCI with its defaults, beside the paper's: power, false selections and small p-values."""
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -64,6 +65,26 @@ def tail(seeds: int, n: int = 300, p: int = 100) -> Results:
     return results
 
 
+def xi_tails(n_columns: int = 200_000, n: int = 500) -> Results:
+    """Compare the share of null columns whose `xi_test` passes a level with that level."""
+    results = Results(f"xi_test on {n_columns:,} null variants: p-values below a level, over it")
+    rng = np.random.default_rng(0)
+    responses = {
+        "a continuous y": rng.normal(size=n),
+        "5% cases": np.arange(n) < 0.05 * n,
+        "1% cases": np.arange(n) < 0.01 * n,
+        "a y of 94% zeros": rng.random(n) * (np.arange(n) < 0.06 * n),
+    }
+    for frequency in (0.3, 0.02, 0.004):
+        alleles = (rng.random((n, n_columns), np.float32) < frequency for _ in range(2))
+        x = np.add(*alleles, dtype=np.int8)
+        for name, y in responses.items():
+            p = rs.xi_test(x, y).pvalue
+            ratios = {f"{level:g}": np.mean(p <= level) / level for level in (1e-2, 1e-3, 1e-4)}
+            results.add(f"{name}, MAF {frequency}", ratios)
+    return results
+
+
 def real_scores() -> Results:
     """Return the final T on real tables, where they are at hand."""
     from sklearn.datasets import load_breast_cancer
@@ -76,7 +97,8 @@ def real_scores() -> Results:
             tables[name] = data, data.y
     results = Results("The default search on real tables")
     for name, table in tables.items():
-        found = rs.foci(*table)
+        with warnings.catch_warnings(action="ignore"):  # spam has rows that repeat
+            found = rs.foci(*table)
         results.add(name, {"features": len(found.names), "final T": found.scores[-1]})
     return results
 
@@ -85,10 +107,11 @@ def main(
     seeds: Seeds = 100,
     data: Annotated[list[Path] | None, Option(help="Real columns for the noise runs.")] = None,
 ) -> None:
-    """Run all four."""
+    """Run all five."""
     power(seeds).show(2)
     noise(4 * seeds, data).show(4)
     tail(seeds).show(2)
+    xi_tails().show(2)
     real_scores().show(4)
 
 
@@ -105,6 +128,8 @@ def checks() -> Iterator[Check]:
         yield Check(f"selects from noise, {name}", share, most=0.07)
     for name, ratio in tail(seeds=60).means("log10 ratio").items():
         yield Check(f"log10 of the tail estimate over p, {name}", ratio, least=-0.3, most=0.7)
+    largest = max(xi_tails().means("0.001").values())
+    yield Check("xi_test's null p-values below 0.001, over 0.001, at most", largest, most=3.5)
     for name, score in real_scores().means("final T").items():
         difference = score - _UNSCREENED_T[name]
         yield Check(f"final T less that without a screen, {name}", difference, -0.03, 0.03)

@@ -1,4 +1,4 @@
-"""Redraws FOCI's chart from its first table in docs/benchmarks.md."""
+"""Redraws the chart of the paper's FOCI from its first table in docs/benchmarks.md."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parents[2] / "docs"
 
-section = (DOCS / "benchmarks.md").read_text().partition("## FOCI, one thread")[2]
+section = (DOCS / "benchmarks.md").read_text().partition("## The paper's FOCI, one thread")[2]
 table = re.search(r"^\|---.*\n((?:\|.*\n)+)", section, re.MULTILINE)
 rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table[1].splitlines()]
 labels = [f"{data}, {n} x {p}, against {baseline}" for data, n, p, _, baseline, *_ in rows]

@@ -45,7 +45,7 @@ def selections(x: Array, y: Array, seed: int) -> dict[str, Array]:
     return {
         "all columns": np.arange(x.shape[1]),
         **{name: np.argsort(-scores)[: len(soft)] for name, scores in filters.items()},
-        "FOCI": rs.foci(x, y, neighbors=1, alpha=None).indices,
+        "the paper's FOCI": rs.foci(x, y, neighbors=1, alpha=None).indices,
         "difFOCI": soft,
         "difFOCI, auto": np.flatnonzero(tuned),
         "F-test, as many as auto": np.argsort(-filters["F-test filter"])[: tuned.sum()],
