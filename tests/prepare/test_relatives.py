@@ -42,6 +42,29 @@ def test_linkage_and_a_polygenic_trait_are_no_structure(method):
         assert method(x, y, max_features=1).names == ["x200"]
 
 
+@pytest.mark.parametrize(
+    "coded",
+    [
+        lambda z: z > 0,
+        lambda z: z > 2,
+        lambda z: 1 / (1 + np.exp(-3 * z)),
+        lambda z: np.digitize(z, [-0.6, 0.6]),
+    ],
+    ids=["flags", "rare flags", "shares", "ratings"],
+)
+def test_other_columns_between_0_and_2_may_follow_y_together(method, coded):
+    rng = np.random.default_rng(0)
+    shared = rng.normal(size=600)
+    x = coded(shared[:, None] + rng.normal(size=(600, 300)))
+    assert method(x, shared + rng.normal(size=600), max_features=1).names
+
+
+def test_inbred_lines_are_genotypes(method):
+    x, group, noise = populations(0)
+    with pytest.raises(rs.InputError, match="structure"):
+        method(2 * (x > 0), group + noise)
+
+
 def test_siblings_are_refused_unless_they_are_grouped(method):
     rng = np.random.default_rng(0)
     parents = rng.random((2, 2, 200, 1, 1000)) < 0.4

@@ -40,7 +40,8 @@ def scores_of(responses: Sequence[RankedResponse], seed: int) -> Floats:
     if sum(map(_count_scores, responses)) <= MOST_SCORES:
         return np.hstack([_own_scores(y, np.eye(_count_scores(y))) for y in responses])
     # Mixing them with random signs keeps their sum of squares, on average.
-    rng, mixed = np.random.default_rng(seed), np.zeros((len(responses[0].ranks), MOST_SCORES))
+    rng = np.random.default_rng(seed)
+    mixed = np.zeros((len(responses[0].ranks), MOST_SCORES))
     for y in responses:
         mixed += _own_scores(y, rng.choice([-1.0, 1.0], (_count_scores(y), MOST_SCORES)))
     return mixed
@@ -120,7 +121,7 @@ def _without_trend(scores: Floats, base: Points) -> Floats:
 
 
 class Deviates(NamedTuple):
-    """What the screen shows of some columns. It is NaN for those that don't vary."""
+    """The screen's statistics for some columns, which are NaN for those that don't vary."""
 
     #: By column and version of y: the largest standardised chi-square. Version 0 is the observed.
     by_version: Array

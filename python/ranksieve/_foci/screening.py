@@ -52,7 +52,7 @@ _LEAST_EXPLAINED = 0.6
 
 @dataclass(frozen=True)
 class _Screened:
-    """What a pass of the screen shows of some columns."""
+    """Some columns' observed deviates and explained shares, from a pass of the screen."""
 
     observed: Floats
     shares: Floats
@@ -270,7 +270,8 @@ class _Test:
 
     def outcome(self, exact: _ExactScores, reserves: Indices) -> Pick:
         """Return the best exact score of the passing columns and the reserves, or a failure."""
-        p_values, passing = self.p_values(), self.passing()
+        p_values = self.p_values()
+        passing = self.passing()
         if not len(passing):
             best = int(self.columns[self.observed.argmax()])
             p_value = float(p_values.min())

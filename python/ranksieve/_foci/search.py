@@ -100,7 +100,7 @@ class Pick:
 
 @dataclass(frozen=True)
 class StepRequest:
-    """Where the search stands before a step."""
+    """The state of the search before a step."""
 
     #: The covariates and the selected columns, and their T.
     base: Points
@@ -116,7 +116,7 @@ class StepRequest:
 
 @dataclass(frozen=True)
 class Choice:
-    """What a step found."""
+    """A step's pick, with every column's score."""
 
     #: None if no usable column is left.
     pick: Pick | None

@@ -21,6 +21,8 @@ _STANDARD_ERRORS, _EXCESS = 7, 12
 _CALLS, _FEWEST_READ, _FEWEST_COMMON = 4_000_000, 400, 25
 # The z of the halves' agreement on the structure, and of y's following it.
 _SHARED_Z, _FOLLOWED_Z = 4, 3
+# A matrix is judged by so many columns. Structure leaves fewer heterozygotes, by up to this share.
+_VARIANTS_JUDGED, _MOST_INBREEDING = 100, 0.2
 _BLOCK_BYTES = 4 << 20
 
 #: Whether a method that assumes unrelated people checks that on genotypes.
@@ -32,10 +34,13 @@ def require_unrelated(prepared: Prepared, rows: Rows, responses: Floats) -> None
 
     `responses` has a row for each function of y that the method tests.
     """
-    if not prepared.are_genotypes:
+    source = prepared.source
+    if not prepared.are_genotypes or source.n_features < _LEAST_VARIANTS:
+        return
+    if not (source.storage.holds_genotypes or _has_genotypes_proportions(source, rows)):
         return
     with one_blas_thread():
-        found = _close_relatives(prepared.source, rows)
+        found = _close_relatives(source, rows)
         if not found and _follows_structure(prepared, rows, responses):
             found = "y follows the population's structure, beyond what any covariates explain"
     if found:
@@ -51,6 +56,24 @@ def warn_of_relatives(
 ) -> None:
     if found := _close_relatives(source, rows, n_threads):
         warn(f"{found}. Relatives give false hits; {remedy}")
+
+
+def _has_genotypes_proportions(source: ColumnSource, rows: Rows) -> bool:
+    """Tell a matrix of genotypes from one of flags, shares or ratings, which may follow y together.
+
+    Genotypes are near Hardy-Weinberg proportions or, in inbred lines, nearly all homozygous.
+    """
+    columns = np.arange(0, source.n_features, source.n_features // _VARIANTS_JUDGED)
+    some = ColumnSubset(source, columns)
+    people = rows[:: -(-len(rows) // _PEOPLE)]
+    parts = [some.to_numpy(span, people) for span in some.spans(_BLOCK_BYTES)]
+    calls = np.rint(np.hstack(parts))
+    none, one, two = (np.count_nonzero(calls == copies, axis=0) for copies in range(3))
+    n_called = np.maximum(none + one + two, 1)
+    minor = (one + 2 * np.minimum(none, two)) / (2 * n_called)
+    has_homozygotes = np.minimum(none, two).sum() > np.sum(n_called * minor**2) / 2
+    inbreeding = 1 - one.sum() / max(np.sum(2 * n_called * minor * (1 - minor)), 1)
+    return bool(has_homozygotes and not _MOST_INBREEDING < inbreeding < 1 - _MOST_INBREEDING)
 
 
 def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> bool:
@@ -75,8 +98,9 @@ def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> boo
     def adjusted(values: Floats) -> Floats:
         return _unit(values - values @ covariates.T @ inverse @ covariates)
 
+    residuals = adjusted(responses)
     # The middle is left out, so that no locus reaches both halves.
-    residuals, length = adjusted(responses), int(0.45 * len(columns))
+    length = int(0.45 * len(columns))
     first, second = (
         adjusted(_predicted(ColumnSubset(source, half), rows, residuals))
         for half in (columns[:length], columns[-length:])
@@ -98,7 +122,9 @@ def _unit(values: Floats) -> Floats:
 
 def _predicted(variants: ColumnSource, rows: Rows, residuals: Floats) -> Floats:
     """Return the residuals times the common variants' GRM, without its diagonal."""
-    predicted, diagonal, n_common = np.zeros(residuals.shape), np.zeros(len(rows)), 0
+    predicted = np.zeros(residuals.shape)
+    diagonal = np.zeros(len(rows))
+    n_common = 0
     for span in variants.spans(_BLOCK_BYTES, widened=True):
         calls = variants.to_numpy(span, rows).T
         if not could_be_genotypes(calls):

@@ -118,7 +118,7 @@ class NestedCells:
 
     @property
     def closes(self) -> Array:
-        """For each finest cell, the coarsest level whose cell ends with it."""
+        """The coarsest level whose cell ends with each finest cell."""
         goes_on = [np.diff(cell_of, append=-1) == 0 for cell_of in self.levels]
         return np.asarray(np.sum(goes_on, axis=0), np.uint8)
 

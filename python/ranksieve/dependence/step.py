@@ -32,7 +32,9 @@ def scan(problem: Problem, base: Points, n_threads: int) -> Scan:
 
 def joined(parts: Iterable[Scan]) -> Scan:
     """Join the scans of consecutive blocks."""
-    scores, n_filled, best, routes = [], 0, np.array(-np.inf), Counter[str]()
+    scores, n_filled = [], 0
+    best = np.array(-np.inf)
+    routes = Counter[str]()
     for part in parts:
         scores.append(part.scores)
         n_filled += part.n_filled

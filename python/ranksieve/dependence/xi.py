@@ -176,7 +176,8 @@ def xi_scores(
     """One pass: a block is scored under all the problem's permutations before the next."""
     features, y = problem.features, problem.response
     p, n_filled = features.source.n_features, 0
-    scores, n_as_high = np.empty(p), np.zeros(p)
+    scores = np.empty(p)
+    n_as_high = np.zeros(p)
     shapes = np.tile([*5 * [np.nan], 0], (p, 1))
     for span, block in features.blocks():
         # Random ties are a draw of the untied statistic.
@@ -231,7 +232,8 @@ class _PairValues(NamedTuple):
 
     @classmethod
     def of(cls, y: RankedResponse) -> "_PairValues":
-        n, (levels, counts) = len(y.ranks), np.unique(y.ranks.astype(float), return_counts=True)
+        n = len(y.ranks)
+        levels, counts = np.unique(y.ranks.astype(float), return_counts=True)
         if len(levels) > _MOST_LEVELS and y.nominal:
             chance_of_a_match = float(np.sum((counts / n) ** 2))
             return cls(np.sort(counts / n)[-_MOST_EIGENVALUES:], chance_of_a_match**-0.5, 0, 0)
@@ -260,7 +262,8 @@ def xi_p_values(scores: Floats, shapes: Floats, y: RankedResponse) -> Floats:
     """Return one-sided p-values, none of them 0. `shapes` are an `XiScan`'s."""
     if y.is_constant:
         return np.full_like(scores, np.nan)
-    n, pairs = len(y.ranks), _PairValues.of(y)
+    n = len(y.ranks)
+    pairs = _PairValues.of(y)
     is_tied = ~np.isnan(shapes[:, 0])
     untied = [n / 2, 0, n / 4, np.inf, np.inf]
     square, cube, sum_of_cubes, first, last = np.where(is_tied[:, None], shapes[:, :-1], untied).T
