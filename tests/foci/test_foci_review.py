@@ -15,8 +15,9 @@ from support import DATA, shapes
 
 
 @pytest.mark.slow
-def test_the_tail_estimate_against_many_permutations():
-    ratios = foci_errors.tail(seeds=30, n=120, p=30).means("log10 ratio")
+@pytest.mark.parametrize("n", [pytest.param(120, marks=pytest.mark.full), 150])
+def test_the_tail_estimate_against_many_permutations(n):
+    ratios = foci_errors.tail(seeds=150, n=n, p=30).means("log10 ratio")
     assert len(ratios) == 2
     assert all(-0.3 < ratio < 0.7 for ratio in ratios.values())
 
@@ -82,7 +83,7 @@ def test_marginal_scores_estimate_each_column_s_t():
     result = rs.foci(x, y)
     exact = rs.foci(x, y, alpha=None, max_features=1).marginal_scores
     np.testing.assert_allclose(result.marginal_scores, exact, atol=0.04)
-    assert result.marginal_scores[result.indices[0]] == result.scores[0]
+    assert result.marginal_scores.max() == result.scores[0]
     assert set(np.argsort(result.marginal_scores)[-2:]) == {0, 2}
 
 

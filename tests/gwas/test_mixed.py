@@ -393,11 +393,19 @@ def test_a_solver_that_does_not_converge(gwas, monkeypatch):
     assert (found.status, "solver doesn't converge in 2 steps" in found.err) == (2, True)
 
 
-@pytest.mark.parametrize("command", [["gwas", "--out=o"], ["foci", "--max-features=1"]])
-def test_relatives_are_noticed(sibs, cli, tmp_path, monkeypatch, command):
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        (["gwas", "--out=o"], "warning"),
+        (["foci", "--paper", "--max-features=1"], "warning"),
+        (["foci"], "error"),
+        (["sieve"], "error"),
+    ],
+)
+def test_relatives_are_noticed(sibs, cli, tmp_path, monkeypatch, command, kind):
     monkeypatch.chdir(tmp_path)
     found = cli(*command, sibs.folder / "set", "--pheno", sibs.folder / "traits.txt", "--target=y")
-    assert re.search(r"warning: .* close relatives: .*--relatives mixed", found.err)
+    assert re.search(rf"{kind}: .* close relatives: .*--relatives mixed", found.err)
 
 
 def test_one_duplicate_is_noticed_but_ancestry_is_not():

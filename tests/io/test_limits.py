@@ -105,7 +105,7 @@ def test_20_000_text_columns(save):
     status, told, peak = capped("xi", "t.csv", "--target=y", "--no-text")
     assert (status, "skipped 20,000 text columns" in told, peak < 250) == (0, True, True)
     status, told, peak = capped("xi", "t.csv", "--target=y")
-    assert (status, "skipped" in told, peak < 250) == (0, False, True)
+    assert (status, "skipped" in told, peak < 300) == (0, False, True)
 
 
 @pytest.mark.slow

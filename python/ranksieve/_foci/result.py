@@ -46,7 +46,7 @@ class FOCIResult(Selection):
         `alpha`, its near copies: those whose normal scores have a correlation of 0.95 with its.
     marginal_scores
         The first step's score for every column; NaN for the skipped ones. With `alpha` it is the
-        screen's estimate, but for the column that was selected.
+        screen's estimate, but for the columns that passed and were scored exactly.
     stop_reason
         "no_gain", "not_significant", "perfect_fit", "max_features" or "exhausted".
     n_samples, n_features

@@ -47,6 +47,13 @@ def scores_of(responses: Sequence[RankedResponse], seed: int) -> Floats:
     return mixed
 
 
+def share_of_t(responses: Sequence[RankedResponse]) -> float:
+    """Return about how much of T the scores hold. Cosines are only its leading terms."""
+    of_cosines = sum(k**-2 for k in range(1, _N_COSINES + 1)) / (np.pi**2 / 6)
+    shares = [1 if y.nominal or _count_scores(y) == 1 else of_cosines for y in responses]
+    return float(np.mean(shares))
+
+
 def _count_scores(y: RankedResponse) -> int:
     n_levels = int(np.count_nonzero(np.bincount(y.ranks)))
     if n_levels == 2:

@@ -17,6 +17,7 @@ from ranksieve._foci.screen import (
     Versions,
     count_slices,
     scores_of,
+    share_of_t,
     versions_per_slice,
 )
 from ranksieve._foci.search import Choice, Pick, StepRequest, StoppingRules, tail_estimate
@@ -108,7 +109,8 @@ class ScreenedSteps:
         is_complete = n_features <= 2 * length or n_rough == n_versions
         parts = self._screen_all(screen, n_versions if is_complete else n_rough, request)
         first = _Screened.joined(list(parts))
-        estimates = request.score + (1 - request.score) * first.shares
+        gains = (1 - request.score) * share_of_t(self.problem.responses) * first.shares
+        estimates = request.score + gains
         columns = open_columns(first.observed, request.selected)
         if not len(columns):
             return Choice(None, estimates, first.n_filled)
@@ -138,7 +140,7 @@ class ScreenedSteps:
             if p_value > self.rules.level:
                 pick = replace(pick, p_value=p_value, is_cut_short=True)
         if not pick.is_cut_short:
-            estimates[[pick.index, *pick.equivalents]] = pick.score
+            estimates[list(exact.scores)] = list(exact.scores.values())
         return Choice(replace(pick, level=self.rules.level), estimates, first.n_filled)
 
     def _on_all(self, on_bins: _OnBins, step: int) -> Iterator[Any]:

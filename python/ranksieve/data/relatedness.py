@@ -65,7 +65,7 @@ def _has_genotypes_proportions(source: ColumnSource, rows: Rows) -> bool:
     """
     columns = np.arange(0, source.n_features, source.n_features // _VARIANTS_JUDGED)
     some = ColumnSubset(source, columns)
-    people = rows[:: -(-len(rows) // _PEOPLE)]
+    people = rows[:: -(-len(rows) // _PEOPLE)].copy()
     parts = [some.to_numpy(span, people) for span in some.spans(_BLOCK_BYTES)]
     calls = np.rint(np.hstack(parts))
     none, one, two = (np.count_nonzero(calls == copies, axis=0) for copies in range(3))
