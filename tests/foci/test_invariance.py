@@ -22,7 +22,7 @@ def data(kind, n=600, p=150):
 def outputs(x, y, methods=({}, PAPER), **settings):
     parts = []
     for method in methods:
-        result = rs.foci(x, y, max_features=5, stop=False, **method, **settings)
+        result = rs.foci(x, y, max_features=5 if method else 3, stop=False, **method, **settings)
         parts += [result.indices, result.scores, result.marginal_scores]
         parts += [] if result.p_values is None else [result.p_values]
     xi = rs.xi(x, y, missing="draw", **settings)

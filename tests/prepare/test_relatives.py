@@ -49,8 +49,9 @@ def test_linkage_and_a_polygenic_trait_are_no_structure(method):
         lambda z: z > 2,
         lambda z: 1 / (1 + np.exp(-3 * z)),
         lambda z: np.digitize(z, [-0.6, 0.6]),
+        lambda z: np.digitize(z, [2, 3.5]),
     ],
-    ids=["flags", "rare flags", "shares", "ratings"],
+    ids=["flags", "rare flags", "shares", "ratings", "low counts"],
 )
 def test_other_columns_between_0_and_2_may_follow_y_together(method, coded):
     rng = np.random.default_rng(0)

@@ -73,7 +73,10 @@ def _has_genotypes_proportions(source: ColumnSource, rows: Rows) -> bool:
     minor = (one + 2 * np.minimum(none, two)) / (2 * n_called)
     has_homozygotes = np.minimum(none, two).sum() > np.sum(n_called * minor**2) / 2
     inbreeding = 1 - one.sum() / max(np.sum(2 * n_called * minor * (1 - minor)), 1)
-    return bool(has_homozygotes and not _MOST_INBREEDING < inbreeding < 1 - _MOST_INBREEDING)
+    is_between = _MOST_INBREEDING < inbreeding < 1 - _MOST_INBREEDING
+    # Rare alleles alone look like low counts.
+    has_common = np.mean(minor > 0.1) >= 0.05
+    return bool(has_common and has_homozygotes and not is_between)
 
 
 def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> bool:
