@@ -204,7 +204,7 @@ uint64_t GenotypeTile::fill_missing(int64_t first, uint64_t lanes, uint64_t seed
   if (holes_.empty()) return lanes;
 
   std::vector<RandomKey> keys;
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kLanes && first + lane < block_.n_columns; ++lane) {
     keys.push_back(missing_key(seed, block_, first + lane));
     if (!can_draw_by_rejection(n_missing_[lane], n)) lanes &= ~(uint64_t{1} << lane);
   }
