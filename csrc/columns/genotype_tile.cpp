@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/bits.h"
+#include "core/bytes.h"
 #include "core/transpose.h"
 
 namespace ranksieve {
@@ -13,8 +14,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr uint8_t kMissing = 3, kOther = 4;
-constexpr int kSide = 16;
-typedef uint8_t Bytes __attribute__((vector_size(kSide)));
+constexpr int kSide = sizeof(Bytes);
 
 uint8_t code_of(double value) {
   // Arithmetic, since branches on genotypes are unpredictable.
@@ -28,18 +28,6 @@ Bytes codes_of_bytes(Bytes values, Element element) {
 
 // PLINK's 0, 1, 2 and 3 mean two copies, missing, one copy and none.
 Bytes codes_of_bed(Bytes bits) { return bits ^ 2 ^ ((bits >> 1) & 1); }
-
-Bytes load_bytes(const uint8_t* from, int64_t available = kSide) {
-  Bytes bytes{};
-  if (available >= kSide) {
-    std::memcpy(&bytes, from, kSide);
-  } else if (available > 0) {
-    std::memcpy(&bytes, from, available);
-  }
-  return bytes;
-}
-
-void store_bytes(uint8_t* to, Bytes bytes) { std::memcpy(to, &bytes, kSide); }
 
 constexpr uint64_t kLowBits = 0x0101010101010101;
 

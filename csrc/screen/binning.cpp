@@ -7,6 +7,7 @@
 #include "columns/genotype_tile.h"
 #include "columns/moments.h"
 #include "core/bits.h"
+#include "core/bytes.h"
 #include "core/parallel.h"
 #include "core/transpose.h"
 #include "rank/sorter.h"
@@ -14,16 +15,7 @@
 namespace ranksieve {
 namespace {
 
-typedef uint8_t Bytes __attribute__((vector_size(kTileColumns)));
-static_assert(kTileColumns == ColumnLoader::kMaxBatch);
-
-Bytes load_bytes(const uint8_t* from) {
-  Bytes bytes;
-  std::memcpy(&bytes, from, sizeof bytes);
-  return bytes;
-}
-
-void store_bytes(uint8_t* to, Bytes bytes) { std::memcpy(to, &bytes, sizeof bytes); }
+static_assert(kTileColumns == sizeof(Bytes) && kTileColumns == ColumnLoader::kMaxBatch);
 
 // The bin of the equal values that take the places [begin, end) among n.
 uint8_t bin_of_run(int64_t begin, int64_t end, int64_t n) {

@@ -258,7 +258,8 @@ class _Test:
 
     def beyond_doubt(self, exact: _ExactScores, n_columns: int) -> Pick | None:
         """Return the pick if it passes by far, with Bonferroni's factor for the other columns."""
-        factor, least = n_columns / len(self.columns), 1 / (1 + len(self.permuted_best))
+        factor = n_columns / len(self.columns)
+        least = 1 / (1 + len(self.permuted_best))
         p_values = {
             column: min(factor * (self._estimate(column) or 1), 1)
             for column in self.passing().tolist()

@@ -57,7 +57,7 @@ class SparseSource(ColumnSource):
         return self.matrix[:, columns]
 
     def extremes(self, span: slice) -> tuple[Floats, Floats, bool]:
-        part = self.matrix[:, span].astype(float, copy=False)
+        part = self.matrix[:, span].astype(float)
         has_missing = bool(np.isnan(part.data).any())
         least, greatest = part.nanmin(axis=0), part.nanmax(axis=0)
         return least.toarray().ravel(), greatest.toarray().ravel(), has_missing

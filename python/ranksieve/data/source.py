@@ -145,20 +145,10 @@ class ColumnSource(ABC):
             data, span.start + key_offset, rows, n_packed, self.storage.encoding == "calls"
         )
 
-    def blocks(
-        self,
-        block_bytes: int | None = None,
-        rows: Rows | None = None,
-        key_offset: int = 0,
-        start: int = 0,
-    ) -> Iterator[tuple[slice, _core.Block]]:
-        """Every block from column `start`. A file's next is read while the caller works on this."""
-        return self.loaded(lambda span: self.block(span, rows, key_offset), block_bytes, start)
-
     def loaded(
         self, load: Callable[[slice], Item], block_bytes: int | None, start: int = 0
     ) -> Iterator[tuple[slice, Item]]:
-        """As `blocks`, in any form."""
+        """Yield every block from column `start`. A file's next is read during the work on this."""
         spans = list(self.spans(block_bytes, start=start))
         blocks = ((span, load(span)) for span in spans)
         yield from read_ahead(blocks) if self.storage.reads_ahead and len(spans) > 1 else blocks
