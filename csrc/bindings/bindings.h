@@ -61,6 +61,7 @@ void bind_columns(py::module_& module);
 void bind_genotypes(py::module_& module);
 void bind_dependence(py::module_& module);
 void bind_screen(py::module_& module);
+void bind_panel(py::module_& module);
 void bind_sensitivity(py::module_& module);
 void bind_diversity(py::module_& module);
 void bind_soft_codec(py::module_& module);

@@ -30,6 +30,7 @@ PYBIND11_MODULE(_core, module) {
   bind_genotypes(module);
   bind_dependence(module);
   bind_screen(module);
+  bind_panel(module);
   bind_sensitivity(module);
   bind_diversity(module);
   bind_soft_codec(module);

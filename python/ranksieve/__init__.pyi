@@ -5,6 +5,8 @@ from . import simulate as simulate
 from ._checks import InputError as InputError
 from ._checks import RanksieveWarning as RanksieveWarning
 from ._foci.foci import foci as foci
+from ._foci.panels.panel import panel as panel
+from ._foci.panels.result import Panel as Panel
 from ._foci.result import FOCIResult as FOCIResult
 from ._gwas.cis.cis import cis as cis
 from ._gwas.cis.result import CisStudy as CisStudy

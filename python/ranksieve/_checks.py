@@ -1,5 +1,6 @@
 """Checks of arguments, and the ways ranksieve tells the user something."""
 
+import difflib
 import logging
 import math
 import os
@@ -114,3 +115,10 @@ def listing(items: Sequence[object], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def close_names(name: str, known: Sequence[str]) -> str:
+    """Ask whether one of the known names was meant, in any case. It is empty if none is close."""
+    by_lowered = {each[:100].lower(): each for each in known[:50_000]}
+    close = [by_lowered[match] for match in difflib.get_close_matches(name.lower(), by_lowered)]
+    return f"did you mean {' or '.join(map(repr, close))}?" if close else ""

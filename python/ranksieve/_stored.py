@@ -77,18 +77,21 @@ _RETIRED = {"_Files", "Coded", "Labels"}
 _RENAMED = {"Loci": "Variants", "Plan": "ParsePlan"}
 #: By class: attributes that an older pickle lacks, with the values that act as it did.
 _ADDED: dict[str, dict[str, Any]] = {
-    "ConcreteSelector": {"refine": False},
-    "DifFOCISelector": {"n_features": None},
+    "ConcreteSelector": {"refine": False, "layer": None},
+    "DifFOCISelector": {"n_features": None, "layer": None},
+    "DifFOCITransformer": {"layer": None},
     "FOCISelector": {
         "neighbors": 1,
         "centered": None,
         "prune": False,
         "min_features": 0,
         "relatives": "auto",
+        "layer": None,
+        "depth": False,
     },
     "Gathering": {"gather": False},
-    "MirrorSelector": {"groups": None, "confirm": False},
-    "SieveSelector": {"relatives": "auto"},
+    "MirrorSelector": {"groups": None, "confirm": False, "layer": None, "depth": False},
+    "SieveSelector": {"relatives": "auto", "layer": None, "depth": False},
     "SpearmanLoss": {"_is_dim_given": True},
 }
 #: The rows of a scan in a pickle or a checkpoint of format 1.
@@ -214,8 +217,14 @@ def parquet_table_state(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def foci_result_state(state: dict[str, Any]) -> dict[str, Any]:
-    """Upgrade a FOCI result that called its variants `loci`."""
-    return {"variants" if key == "loci" else key: value for key, value in state.items()}
+    """Upgrade a FOCI result that called its variants `loci`, or had no `class_marks`."""
+    from ranksieve._foci.markers import classes_gaining
+
+    state = {"variants" if key == "loci" else key: value for key, value in state.items()}
+    if state.get("class_gains") is not None and "class_marks" not in state:
+        by_step = map(classes_gaining, state["class_gains"])
+        state["class_marks"] = [([state["classes"][c] for c in some], None) for some in by_step]
+    return state
 
 
 def network_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def test_xi(isa, target):
 
 def test_xi_null_deviation(target):
     from ranksieve.dependence.problem import RankedResponse
-    from ranksieve.dependence.xi import xi_null_sd
+    from ranksieve.dependence.xi_null import xi_null_sd
 
     assert_close(
         xi_null_sd(RankedResponse.of(FRAME[target], False)), EXPECTED[target]["xi_null_sd"]

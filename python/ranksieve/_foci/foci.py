@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import check_choice, counted, notice
+from ranksieve._checks import check_choice, check_flag, counted, notice
 from ranksieve._foci.cautions import warn_of_duplicates, warn_of_subjects
 from ranksieve._foci.checkpoint import Checkpoint
-from ranksieve._foci.result import FOCIResult, class_gains, pruned, result_of
+from ranksieve._foci.result import FOCIResult, class_gains, class_marks, pruned, result_of
 from ranksieve._foci.scoring import ExactSteps
 from ranksieve._foci.screen import scores_of
 from ranksieve._foci.screening import ScreenedSteps
@@ -36,6 +36,8 @@ def foci(
     *,
     given: Any = None,
     groups: Any = None,
+    layer: str | None = None,
+    depth: bool = True,
     relatives: str = "auto",
     neighbors: int | str = "auto",
     centered: bool | None = None,
@@ -78,6 +80,11 @@ def foci(
     groups : array_like, shape (n,), optional
         A label for each row, where rows are not independent, as with repeated subjects. One row
         is drawn from each group. `sieve` uses them all.
+    layer : str, optional
+        An AnnData's layer, or "raw", in place of its X. With an AnnData, `y`, `given` and `groups`
+        may be names: keys of obs, or else genes.
+    depth : bool
+        Whether the test on an AnnData is given each cell's depth, as a covariate.
     relatives : {"auto", "none"}
         "auto" refuses to test genotypes that show close relatives, or a structure that y follows.
         "none" takes the people as unrelated.
@@ -147,6 +154,8 @@ def foci(
         missing=missing,
         missing_values=missing_values,
         numeric=numeric,
+        layer=layer,
+        depth=check_flag("depth", depth) and alpha is not None,
         memory=execution.budget,
     )
     scaling = "scale" if standardize == "rank" else standardize
@@ -203,7 +212,7 @@ def _run(
             execution.checkpoint, prepared, problem, standardize
         )
         steps, save = (store.load(), store.save) if store else (Steps(), lambda steps: None)
-        search = FociSearch(problem, scoring.choose, rules, steps)
+        search = FociSearch(problem.given, problem.features.column, scoring.choose, rules, steps)
         try:
             picks, reason = search.run(problem.given_score(threads), save)
             if isinstance(scoring, ScreenedSteps) and any(p.near_copies is None for p in picks):
@@ -223,7 +232,9 @@ def _run(
     if not has_duplicates:
         warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks
-    return result_of(problem, steps, picks, kept, reason, class_gains(problem, kept, threads))
+    gains = class_gains(problem, kept, threads)
+    marks = None if gains is None else class_marks(problem, kept, gains)
+    return result_of(problem, steps, picks, kept, reason, gains, marks)
 
 
 def _notice_of_finished(problem: Problem, picks: list[Pick]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ranksieve import _stored
 from ranksieve._checks import listing, printable
+from ranksieve._foci.markers import classes_gaining, marked_classes, shifts_means
 from ranksieve._foci.search import Pick, Steps
 from ranksieve._types import Floats, Indices
 from ranksieve.dependence.points import Points
@@ -17,6 +18,8 @@ from ranksieve.plots.figures import new_figure
 from ranksieve.plots.selection import draw_manhattan, draw_path
 from ranksieve.results import Selection
 
+#: Some classes, and whether a feature is "up" or "down" in them, if either.
+ClassMark = tuple[list[str], str | None]
 STOP_REASONS = {
     "no_gain": "no other column raises the score",
     "not_significant": "the next step does no better than chance",
@@ -59,6 +62,9 @@ class FOCIResult(Selection):
         The names of the features that were selected and then dropped as redundant.
     classes, class_gains
         For a nominal y of 3 to 100 classes, each step's gain for each class against the rest.
+    class_marks
+        For such a y, the classes that each feature marks, and "up" or "down" for its direction in
+        them. Where it doesn't shift the classes' means, those that gain the most, and None.
     """
 
     indices: Indices
@@ -82,12 +88,13 @@ class FOCIResult(Selection):
     pruned: tuple[str, ...] = ()
     classes: tuple[str, ...] = field(default=(), repr=False)
     class_gains: Floats | None = field(default=None, repr=False)
+    class_marks: list[ClassMark] | None = field(default=None, repr=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_stored.foci_result_state(state))
 
     def table(self) -> ResultTable:
-        """Return a row for each step. `separates` has the classes that gain the most."""
+        """Return a row for each step. `separates` and `direction` are those of `class_marks`."""
         p_values = [None] * len(self.indices) if self.p_values is None else self.p_values
         columns: list[tuple[str, ValueKind, Any]] = [
             ("name", "text", self.names),
@@ -99,14 +106,10 @@ class FOCIResult(Selection):
         ]
         if self.p_estimates is not None and not np.isnan(self.p_estimates).all():
             columns.append(("p_estimate", "number", self.p_estimates))
-        if self.class_gains is not None:
-            columns.append(("separates", "list", list(map(self._separated, self.class_gains))))
+        if self.class_marks is not None:
+            columns.append(("separates", "list", [classes for classes, _ in self.class_marks]))
+            columns.append(("direction", "text", [way for _, way in self.class_marks]))
         return ResultTable.of_columns(columns)
-
-    def _separated(self, gains: Floats) -> list[str]:
-        """Return the classes that gain more than half as much as the one that gains the most."""
-        least = max(gains.max() / 2, 0)
-        return [self.classes[c] for c in np.argsort(-gains, kind="stable") if gains[c] > least]
 
     def to_frame(self) -> Any:
         """Return the steps as a pandas DataFrame, numbered from 1."""
@@ -144,6 +147,7 @@ def result_of(
     kept: list[Pick],
     stop_reason: str,
     class_gains: Floats | None,
+    class_marks: list[ClassMark] | None,
 ) -> FOCIResult:
     """`kept` are the `picks` that pruning left."""
     source, is_tested, indices = (
@@ -177,6 +181,7 @@ def result_of(
         pruned=tuple(source.name_of(pick.index) for pick in picks if pick.index not in indices),
         classes=() if class_gains is None else problem.response.classes,
         class_gains=class_gains,
+        class_marks=class_marks,
     )
 
 
@@ -185,7 +190,7 @@ _CLASSES_AT_ONCE = 16
 
 
 def _columns(problem: Problem, picks: list[Pick]) -> list[Points]:
-    return [problem.features.points(slice(pick.index, pick.index + 1)) for pick in picks]
+    return [problem.features.column(pick.index) for pick in picks]
 
 
 def pruned(problem: Problem, picks: list[Pick], n_threads: int) -> list[Pick]:
@@ -235,3 +240,18 @@ def class_gains(problem: Problem, picks: list[Pick], n_threads: int) -> Floats |
             if points:
                 row[part] = points.scores(ranks, [False], problem.neighborhood, n_threads)
     return np.diff(scores, axis=0)
+
+
+def class_marks(problem: Problem, picks: list[Pick], gains: Floats) -> list[ClassMark]:
+    """Return the classes that each pick marks. `gains` are those of `class_gains`."""
+    y, source = problem.response, problem.features.source
+    codes = np.unique(y.ranks, return_inverse=True)[1]
+    marks: list[ClassMark] = []
+    for pick, points, own_gains in zip(picks, _columns(problem, picks), gains, strict=True):
+        values = (points.columns[0] - points.columns[0, 0]) * points.weights[0]
+        if source.type_of(pick.index).is_factor or not shifts_means(values, codes):
+            marked, direction = classes_gaining(own_gains), None
+        else:
+            marked, direction = marked_classes(np.bincount(codes, values) / np.bincount(codes))
+        marks.append(([y.classes[code] for code in marked], direction))
+    return marks

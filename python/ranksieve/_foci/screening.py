@@ -169,7 +169,7 @@ class ScreenedSteps:
         copies: list[list[int]] = []
         for first in range(0, len(picks), at_once := versions_per_slice(1)):
             some = picks[first : first + at_once]
-            columns = [features.points(slice(pick, pick + 1)).columns[0] for pick in some]
+            columns = [features.column(pick).columns[0] for pick in some]
             standard = np.array(list(map(_standard_normal_scores, columns)))
             suspects = np.hstack(list(self._on_all(partial(_explaining, standard), step)))
             for version, (pick, own) in enumerate(zip(some, standard, strict=True)):
@@ -225,7 +225,7 @@ class _ExactScores:
         problem, base = self.problem, self.request.base
         if pick.gain > _PLAIN_GAIN / math.sqrt(problem.features.n_samples * problem.neighborhood.k):
             return 0.0
-        joint = base + problem.features.points(slice(pick.index, pick.index + 1))
+        joint = base + problem.features.column(pick.index)
         permuted = Permutations.draw(problem, base, _GAIN_PERMUTATIONS)
         gains = permuted.scores(joint, self.n_threads) - permuted.scores(base, self.n_threads)
         chance = NormalDist(gains.mean(), max(gains.std(ddof=1), SCORE_TOLERANCE))

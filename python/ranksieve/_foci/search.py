@@ -1,4 +1,4 @@
-"""The FOCI loop and its stopping rules. screening.py or scoring.py makes each step."""
+"""The FOCI loop and its stopping rules. screening.py, scoring.py or a panel makes each step."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from ranksieve._checks import InputError, check_count, check_flag, check_number
 from ranksieve._types import Floats
 from ranksieve.dependence.points import Points
-from ranksieve.dependence.problem import SCORE_TOLERANCE, Problem
+from ranksieve.dependence.problem import SCORE_TOLERANCE
 
 _LEAST_FOR_A_FIT = 19
 
@@ -33,6 +33,8 @@ class StoppingRules:
     alpha: float | None
     n_permutations: int
     prune: bool
+    #: Whether it goes on to `max_features` even after a perfect fit, as for a panel.
+    fills: bool = False
 
     @classmethod
     def checked(
@@ -139,14 +141,16 @@ class FociSearch:
 
     def __init__(
         self,
-        problem: Problem,
+        given: Points,
+        points_of: Callable[[int], Points],
         choose: Callable[[StepRequest], Choice],
         rules: StoppingRules,
         steps: Steps,
     ) -> None:
-        self.problem, self.choose, self.rules = problem, choose, rules
+        """`points_of` gives a column as the base takes it, and `choose` makes a step."""
+        self.points_of, self.choose, self.rules = points_of, choose, rules
         self.steps = steps
-        self.base, self.selected = problem.given, list[int]()
+        self.base, self.selected = given, list[int]()
 
     def run(self, score: float, save: Callable[[Steps], None]) -> tuple[list[Pick], str]:
         """The accepted picks, and why it stopped. `score` is that of the covariates."""
@@ -159,7 +163,7 @@ class FociSearch:
         while True:
             n_selected = len(self.selected)
             endings = {
-                "perfect_fit": score >= 1 - SCORE_TOLERANCE,
+                "perfect_fit": score >= 1 - SCORE_TOLERANCE and not rules.fills,
                 "max_features": n_selected == rules.max_features,
                 "exhausted": n_selected == n_usable,
             }
@@ -174,7 +178,7 @@ class FociSearch:
             if reason := rules.objection(pick.gain, pick.p_value):
                 break
             self.selected.append(pick.index)
-            self.base += self.problem.features.points(slice(pick.index, pick.index + 1))
+            self.base += self.points_of(pick.index)
             score = pick.score
         return steps.picks[: len(self.selected)], reason
 

@@ -16,20 +16,27 @@ from ranksieve.data.views import values_of
 
 
 def confirmed(
-    x: Array, y: Floats, y_type: str, picks: Mapping[int, Indices], n_units: int, alpha: float
+    x: Array,
+    y: Floats,
+    y_type: str,
+    picks: Mapping[int, Indices],
+    n_units: int,
+    alpha: float,
+    given: Floats | None = None,
 ) -> list[int]:
     """Of `picks`, each some columns of x, those that pass at Benjamini and Hochberg's level.
 
     A pick that holds one of the sieve's own columns has passed. The others are tested given each
     other and the sieve's terms, which stand for any cause that was not picked.
     """
-    problem = SieveProblem.of(prepare(SIEVE, x, y, y_type=y_type, missing_values="none"))
-    found = sieve(x, y, alpha=alpha, y_type=y_type, missing_values="none")
+    problem = SieveProblem.of(prepare(SIEVE, x, y, given, y_type=y_type, missing_values="none"))
+    found = sieve(x, y, given=given, alpha=alpha, y_type=y_type, missing_values="none")
     passed = [unit for unit, columns in picks.items() if np.isin(columns, found.indices).any()]
     doubtful = {unit: _basis(problem, picks[unit]) for unit in picks.keys() - set(passed)}
     own = {column: problem.basis(column) for column in found.indices.tolist()}
     parts = {("column", column): basis.fitted() for column, basis in own.items()}
     parts |= {("pair", k): own[t[0]].times(own[t[1]]) for k, t in enumerate(found.terms) if t[1:]}
+    parts |= {("given", k): basis.fitted() for k, basis in enumerate(problem.given)}
     # Where rows are few for so many columns, each gets a line alone.
     n_columns = sum(map(len, [*parts.values(), *(b.tested for b in doubtful.values())]))
     width = slice(1 if 3 * n_columns > len(y) else None)

@@ -38,6 +38,8 @@ def sieve(
     control: str = "fdr",
     pairs: bool = True,
     groups: Any = None,
+    layer: str | None = None,
+    depth: bool = True,
     relatives: str = "auto",
     sample_weight: Any = None,
     y_type: str = "auto",
@@ -70,6 +72,8 @@ def sieve(
         Whether to scan all pairs too. Past 3,000 columns, those of the likeliest 3,000.
     groups : array_like, shape (n,), optional
         A label for each row, where rows are not independent, as with repeated subjects.
+    layer, depth
+        For an AnnData, as in `foci`.
     relatives : {"auto", "none"}
         As in `foci`. With `groups`, those are trusted to hold the relatives.
     sample_weight : array_like, shape (n,), optional
@@ -119,6 +123,8 @@ def sieve(
         missing=missing,
         missing_values=missing_values,
         numeric=numeric,
+        layer=layer,
+        depth=check_flag("depth", depth),
         memory=execution.budget,
     )
     problem = SieveProblem.of(prepared)

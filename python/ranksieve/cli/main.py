@@ -23,7 +23,7 @@ from ranksieve.cli.messages import Notices, Stopped, stopping_tidily, tell
 _BAD_INPUT = 2
 #: Each command's module, in the order of the help.
 _MODULES = {"sieve": "selection", "gwas": "studies", "cis": "studies"}
-_MODULES |= dict.fromkeys(("foci", "xi"), "selection")
+_MODULES |= dict.fromkeys(("foci", "panel", "xi"), "selection")
 _MODULES |= dict.fromkeys(("diffoci", "mirror", "concrete"), "neural")
 _MODULES |= dict.fromkeys(("recipes", "demo", "info"), "tools")
 

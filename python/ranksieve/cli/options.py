@@ -140,6 +140,9 @@ Groups = Annotated[str | None, about_input("The column that says whose each row 
 Relatives = Annotated[
     str, about_input("auto refuses related or structured genotypes; none trusts them.", "HOW")
 ]
+Depth = Annotated[
+    bool, Option(help="Give the tests each cell's depth, in an .h5ad.", rich_help_panel="Input")
+]
 Checkpoint = Annotated[Path | None, resource("Save progress here, and resume from it.", "FILE")]
 Workers = Annotated[int | None, resource("Start a local Dask cluster.", "N")]
 Scheduler = Annotated[str | None, resource("Use a running Dask cluster.", "ADDRESS")]

@@ -1,8 +1,9 @@
-"""The commands foci, sieve and xi."""
+"""The commands foci, sieve, xi and panel."""
 
 import re
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -23,6 +24,7 @@ def foci_command(
     subset: options.Subset,
     given: options.Given = None,
     groups: options.Groups = None,
+    depth: options.Depth = True,
     relatives: options.Relatives = "auto",
     paper: Annotated[
         bool, Option("--paper", help="The paper's method: --neighbors 1 --alpha none.")
@@ -68,6 +70,7 @@ def foci_command(
             data,
             y,
             groups=groups and data.column(groups, as_labels=True),
+            depth=depth,
             relatives=relatives,
             neighbors=int(neighbors) if re.fullmatch(r"-?\d{1,12}", neighbors) else neighbors,
             centered=centered,
@@ -118,6 +121,7 @@ def sieve_command(
     ] = "fdr",
     pairs: Annotated[bool, Option(help="Scan all pairs of columns too.")] = True,
     groups: options.Groups = None,
+    depth: options.Depth = True,
     relatives: options.Relatives = "auto",
     weights: Annotated[
         str | None,
@@ -141,6 +145,7 @@ def sieve_command(
             control=control,
             pairs=pairs,
             groups=groups and data.column(groups, as_labels=True),
+            depth=depth,
             relatives=relatives,
             sample_weight=weights and data.column(weights),
             y_type=common.y_type,
@@ -157,6 +162,7 @@ def xi_command(
     common: options.Common,
     max_features: options.MaxFeatures = None,
     ties: options.Ties = "mean",
+    depth: options.Depth = True,
     memory: options.Memory = None,
 ) -> None:
     """Score every column on its own with Chatterjee's xi, best first."""
@@ -167,10 +173,42 @@ def xi_command(
             data.y,
             max_features=max_features,
             ties=ties,
+            depth=depth,
             missing="draw" if common.missing == "auto" else common.missing,
             n_threads=common.threads,
             random_state=common.seed,
             progress=sys.stderr.isatty(),
             memory=memory,
+        )
+    deliver(result, data, common)
+
+
+def panel_command(
+    common: options.Common,
+    n_genes: Annotated[int, Option("--n-genes", "-k", help="The panel's size.", metavar="K")],
+    include: Annotated[list[str] | None, Option(help="Genes to start with.", metavar="A,B")] = None,
+    groups: Annotated[
+        str | None, options.about_input("The column of donors, to hold out whole.", "NAME")
+    ] = None,
+    keep: Annotated[Path | None, options.about_input("Use only these cells.", "FILE")] = None,
+    extract: Annotated[Path | None, options.about_input("Use only these genes.", "FILE")] = None,
+    memory: options.Memory = None,
+) -> None:
+    """Choose the genes that together best tell cell types apart."""
+    if common.missing != "auto":
+        raise InputError("a panel fills a missing value with its gene's mean; leave out --missing")
+    excluded = [*(common.exclude or ()), *filter(None, [groups])]
+    common = replace(common, exclude=excluded, y_type="nominal")
+    with opened(common, subset=options.Subset(keep=keep, extract=extract)) as data:
+        result = ranksieve.panel(
+            data,
+            data.y,
+            n_genes,
+            include=options.names_in(include),
+            groups=groups and data.column(groups, as_labels=True),
+            random_state=common.seed,
+            n_threads=common.threads,
+            memory=memory,
+            progress=sys.stderr.isatty(),
         )
     deliver(result, data, common)

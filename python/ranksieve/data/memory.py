@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, is_instance
-from ranksieve._types import Array, Floats, Indices
+from ranksieve._checks import InputError, is_instance, listing
+from ranksieve._types import Array, Floats, Indices, Rows
 from ranksieve.data.column import NUMBERS, Column, as_floats, unrounded
 from ranksieve.data.dates import from_times
+from ranksieve.data.hdf5 import Hdf5Matrix
 from ranksieve.data.schema import Schema, Storage
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.typer import (
@@ -24,6 +25,8 @@ from ranksieve.data.typer import (
 from ranksieve.data.views import overlaid
 
 _REAL_KINDS, _TEXT_KINDS, _TIME_KINDS = "biuf", "OSUT", "Mm"
+#: What scanpy and Seurat call a cell's number of detected genes. It outlasts a choice of genes.
+_DETECTED_KEYS = ("n_genes_by_counts", "n_genes", "nFeature_RNA")
 
 
 class ArraySource(ColumnSource):
@@ -43,27 +46,31 @@ class SparseSource(ColumnSource):
     """A SciPy sparse matrix, of which only a block at a time is made dense."""
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix.tocsc()
+        # A CSR matrix is converted once its columns are asked for, since a panel reads only rows.
+        self.matrix = matrix if matrix.format == "csr" else matrix.tocsc()
         self.n_samples, self.n_features = matrix.shape
         self.storage = Storage(matrix.dtype.itemsize)
 
     def read(self, span: slice) -> Array:
-        return np.asarray(self.matrix[:, span].toarray(order="F"))
+        return np.asarray(self._by_columns()[:, span].toarray(order="F"))
 
     def take(self, columns: Indices) -> Array:
         return np.asarray(self.sparse(columns).toarray(order="F"))
 
     def sparse(self, columns: Indices) -> Any:
-        return self.matrix[:, columns]
+        return self._by_columns()[:, columns]
 
-    def extremes(self, span: slice) -> tuple[Floats, Floats, bool]:
-        part = self.matrix[:, span].astype(float)
-        has_missing = bool(np.isnan(part.data).any())
-        least, greatest = part.nanmin(axis=0), part.nanmax(axis=0)
-        return least.toarray().ravel(), greatest.toarray().ravel(), has_missing
+    def take_rows(self, rows: Rows, block_bytes: int) -> Any:
+        if self.matrix.format != "csr":
+            return super().take_rows(rows, block_bytes)
+        return self.matrix[rows]
 
     def detached(self, span: slice) -> ColumnSource:
-        return SparseSource(self.matrix[:, span])
+        return SparseSource(self._by_columns()[:, span])
+
+    def _by_columns(self) -> Any:
+        self.matrix = self.matrix.tocsc()
+        return self.matrix
 
 
 class PandasSource(ColumnSource):
@@ -122,15 +129,16 @@ def other_than_numbers(frame: Any) -> dict[int, Any]:
     return {k: frame[:, k] for k, t in dtypes if not t.is_numeric() and str(t) != "Boolean"}
 
 
-def as_source(data: Any, role: str = "X") -> ColumnSource:
+def as_source(data: Any, role: str = "X", layer: str | None = None) -> ColumnSource:
     """Return a source over any matrix that we take, with its columns typed. A vector is one."""
-    if isinstance(data, ColumnSource):
-        return data
+    if is_instance(data, "anndata", "AnnData"):
+        return _anndata_source(data, role, layer)
     if isinstance(data, str | PathLike):
         raise InputError(f"{role} is a path; open the file with ranksieve.read first")
-    if is_instance(data, "anndata", "AnnData"):
-        labels = {"names": list(data.var_names), "sample_ids": list(data.obs_names)}
-        return as_source(data.X, role).with_schema(**labels)
+    if layer is not None:
+        raise InputError(f"layer needs {role} to be an AnnData; give a file's to ranksieve.read")
+    if isinstance(data, ColumnSource):
+        return data
     if is_series(data) or is_frame(data):
         return _frame_source(data.to_frame() if is_series(data) else data, role)
     if hasattr(data, "tocsc"):
@@ -144,6 +152,43 @@ def as_source(data: Any, role: str = "X") -> ColumnSource:
         return ArraySource(matrix)
     blank = ArraySource(np.broadcast_to(False, matrix.shape))
     return _with_typed(blank, dict(enumerate(matrix.T)), role)
+
+
+def reads_raw(data: Any, layer: str | None) -> bool:
+    """Tell whether `layer` means an AnnData's raw matrix, and not a layer of that name."""
+    return layer == "raw" and "raw" not in data.layers and data.raw is not None
+
+
+def _anndata_source(data: Any, role: str, layer: str | None) -> ColumnSource:
+    """Return a source over X, a layer or "raw". A backed matrix stays in its file."""
+    is_raw = reads_raw(data, layer)
+    if layer is not None and not is_raw and layer not in data.layers:
+        others = [*filter(None, data.layers), *(() if data.raw is None else ["raw"])]
+        raise InputError(f"{role} has no layer {layer!r}; it has {listing(others) or 'none'}")
+    holder = data.raw if is_raw else data
+    matrix = holder.X if is_raw or layer is None else data.layers[layer]
+    if matrix is None:
+        others = listing(list(filter(None, data.layers))) or "none"
+        raise InputError(f"{role} is an AnnData without X; layer can name: {others}")
+    stored = getattr(matrix, "group", matrix)
+    if is_instance(stored, "h5py", "HLObject"):
+        source: ColumnSource = Hdf5Matrix(stored, role)
+    else:
+        source = as_source(matrix, role)
+    return as_cells(source, data.obs, holder.var)
+
+
+def as_cells(source: ColumnSource, obs: Any, var: Any) -> ColumnSource:
+    """Give a matrix the names in an AnnData's obs and var, and its count of detected genes."""
+    counts = (obs[key] for key in _DETECTED_KEYS if key in obs and obs[key].dtype.kind in "iuf")
+    complete = (each for each in counts if (each.fillna(-1) >= 0).all())
+    n_detected = next(complete, None)
+    return source.with_schema(
+        names=list(map(str, var.index.tolist())),
+        sample_ids=list(map(str, obs.index.tolist())),
+        are_cells=True,
+        n_detected=None if n_detected is None else n_detected.to_numpy(float),
+    )
 
 
 def _frame_source(frame: Any, role: str) -> ColumnSource:

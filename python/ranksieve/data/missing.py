@@ -133,13 +133,15 @@ def surveyed(
     are_calls, call_code = _judged_as_calls(source, rule, expects_calls)
     applies = defaultdict[float, Mask](lambda: np.zeros(source.n_features, bool))
     has_missing = False
+    # Cells' counts have long tails, and no codes at their upper end.
+    possible = _CODES[_CODES < 0] if source.schema.are_cells else _CODES
     for span in source.spans(block_bytes):
         least, greatest, lacks_some = source.extremes(span)
         has_missing |= lacks_some
 
         # Only a column whose range could hold a code is read again.
         if rule is None:
-            codes = [*_CODES, *(_CALL_CODES if call_code else ())]
+            codes = [*possible, *(_CALL_CODES if call_code else ())]
             is_suspect = np.isin(least, codes) | np.isin(greatest, codes)
         else:
             is_suspect = np.any([(least <= c) & (c <= greatest) for c in (*rule, np.nan)], axis=0)

@@ -9,7 +9,8 @@ import numpy as np
 from ranksieve._checks import InputError, check_choice, counted, listing, notice
 from ranksieve._types import Floats, Indices, Mask, Rows
 from ranksieve.data import covariates as covariate_rules
-from ranksieve.data.column import NUMBERS, Column, ColumnType, Kind
+from ranksieve.data.cells import DEPTH, Keys, depth_of
+from ranksieve.data.column import NUMBERS, Column, Kind
 from ranksieve.data.memory import Covariates, as_column, as_group_codes, as_source
 from ranksieve.data.missing import (
     Survey,
@@ -22,7 +23,7 @@ from ranksieve.data.pairing import Pairing, require_length
 from ranksieve.data.responses import MOST_RESPONSES, Response, Responses
 from ranksieve.data.schema import MissingValues
 from ranksieve.data.source import BLOCK_BYTES, ColumnSource, rows_of
-from ranksieve.data.views import ColumnSubset, overlaid
+from ranksieve.data.views import ColumnSubset, blanked
 from ranksieve.data.words import NEARLY_UNIQUE, is_likely_id_name
 
 #: What may become of a missing feature value. "auto" is "indicator", or on genotypes "draw".
@@ -48,6 +49,9 @@ class Method:
     takes_text: bool = True
     #: Whether it is a formula, such as xi, which takes the numbers of an array as they are.
     is_formula: bool = False
+    #: Whether it reads only a sample of the rows, so that no pass may look at all the features.
+    samples_rows: bool = False
+    fewest_groups: int = FEWEST_GROUPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +78,8 @@ class Prepared:
     codes: Mapping[float, Mask]
     #: Whether the format, or else the values, show that the features are calls or dosages.
     are_genotypes: bool
+    #: Each cell's depth, for a test on single cells. It is among the covariates, if there can be any.
+    depth: Floats | None
 
     @property
     def rows(self) -> Rows:
@@ -93,14 +99,17 @@ def prepare(
     missing_values: Any = None,
     numeric: str | Sequence[str] = (),
     environments: Any = None,
+    layer: str | None = None,
+    depth: bool = False,
     memory: int | None = None,
 ) -> Prepared:
     """Type, pair and check a method's arguments, and add to them what `read` was given.
 
-    `memory` is the budget in bytes, for the one pass that looks at the features.
+    `depth` asks for each cell's, if X holds single cells. `memory` is the budget in bytes, for the
+    passes that look at the features.
     """
     check_choice("missing", missing, MISSING_RULES)
-    source = as_source(X, method.x_role)
+    source = as_source(X, method.x_role, layer)
     roles, n_samples = source.schema.roles, source.n_samples
     rule = checked_missing_values(missing_values)
     rule = roles.missing_values if rule is None else rule
@@ -108,6 +117,11 @@ def prepare(
     if 0 in source.shape:
         shape = f"{counted(n_samples, 'sample')} and {source.n_features or 'no'} columns"
         raise InputError(f"{method.x_role} is empty: it has {shape}")
+
+    # Look up the arguments that are names.
+    keys = Keys(X, source, method.x_role)
+    y, covariates = keys(y, "y"), keys(covariates, method.covariates_role or "")
+    groups, weights = keys.one(groups, "groups"), keys.one(weights, "sample_weight")
 
     # Pair the other arguments' rows with X's, and type them.
     paired = Pairing(X, method.x_role)
@@ -127,9 +141,14 @@ def prepare(
         is_in &= weight_values > 0
 
     # Settle what the features and the covariates are among those rows.
-    source = _without_identifiers(source, is_in, by_name=not method.is_formula)
+    block_bytes = min(BLOCK_BYTES, memory // _BLOCKS_IN_A_BUDGET + 1) if memory else BLOCK_BYTES
+    depths = depth_of(source, block_bytes) if depth and source.schema.are_cells else None
+    if depths is not None and method.covariates_role:
+        columns = {**columns, DEPTH: depths}
+    by_name = not (method.is_formula or source.schema.are_cells)
+    source = _without_identifiers(keys.candidates(), is_in, by_name)
     _require_usable(source, method)
-    survey = _survey(source, method, rule, memory)
+    survey = _survey(source, method, rule, block_bytes)
     is_in = _having_features(survey, is_in, missing, method)
     _require_finite(columns, is_in, source)
     kept_numeric = [*([numeric] if isinstance(numeric, str) else numeric), *roles.numeric]
@@ -140,6 +159,8 @@ def prepare(
     if method.responses != "separate":
         covariate_rules.require_few_levels(columns, is_in, method.covariates_role or "")
 
+    if groups is not None:
+        groups = group_numbers(paired(groups, "groups"), method.x_role, is_in, method.fewest_groups)
     if missing == "auto":
         missing = "indicator" if survey.has_missing and not survey.are_genotypes else "draw"
     return Prepared(
@@ -151,11 +172,12 @@ def prepare(
         Covariates(columns).with_schema(sample_ids=source.sample_ids) if columns else None,
         inferred,
         environment_names,
-        None if groups is None else group_numbers(paired(groups, "groups"), method.x_role, is_in),
+        groups,
         weight_values,
         missing,
         survey.codes,
         survey.are_genotypes,
+        None if depths is None else depths.values,
     )
 
 
@@ -250,17 +272,22 @@ def _weights(data: Any, method: Method, n_samples: int) -> Floats | None:
     return column.values
 
 
-def group_numbers(data: Any, x_role: str, is_in: Mask) -> Indices:
+def group_numbers(data: Any, x_role: str, is_in: Mask, fewest: int = FEWEST_GROUPS) -> Indices:
     """Number the groups of the rows in use, from 0."""
     codes = as_group_codes(data, "groups")
     require_length("groups", len(codes), x_role, len(is_in))
     if (is_missing := np.isnan(codes) & is_in).any():
         raise InputError(f"groups has no label in row {is_missing.argmax()}")
     labels, numbers = np.unique(codes[is_in], return_inverse=True)
-    if len(labels) < FEWEST_GROUPS:
+    if len(labels) < fewest:
+        remedy = (
+            "leave groups out"
+            if fewest < FEWEST_GROUPS
+            else "give a few batches or sites as covariates"
+        )
         raise InputError(
             f"groups has {counted(len(labels), 'group')}, and the evidence is that between groups, "
-            f"which takes at least {FEWEST_GROUPS}; give a few batches or sites as covariates"
+            f"which takes at least {fewest}; {remedy}"
         )
     return np.asarray(numbers, np.int64)
 
@@ -296,8 +323,7 @@ def _without_identifiers(source: ColumnSource, is_in: Mask, by_name: bool) -> Co
         return source
     shown = listing(list(map(source.name_of, found)))
     notice(f"skipped {counted(len(found), 'identifier column')}: {shown}")
-    blank = Column(np.zeros(source.n_samples), ColumnType(Kind.IDENTIFIER))
-    return overlaid(source, ((column, blank) for column in found))
+    return blanked(source, found)
 
 
 def _require_usable(source: ColumnSource, method: Method) -> None:
@@ -310,12 +336,9 @@ def _require_usable(source: ColumnSource, method: Method) -> None:
             )
 
 
-def _survey(
-    source: ColumnSource, method: Method, rule: MissingValues, memory: int | None
-) -> Survey:
-    if method.is_formula and not rule:
+def _survey(source: ColumnSource, method: Method, rule: MissingValues, block_bytes: int) -> Survey:
+    if (method.is_formula or method.samples_rows) and not rule:
         return Survey(source, has_missing=True, are_genotypes=False)
-    block_bytes = min(BLOCK_BYTES, memory // _BLOCKS_IN_A_BUDGET + 1) if memory else BLOCK_BYTES
     expects_calls = method.responses == "separate"
     return surveyed(source, method.x_role, rule, block_bytes, expects_calls)
 

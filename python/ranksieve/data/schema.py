@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ranksieve._types import Array, Indices, Mask, Rows
+from ranksieve._types import Array, Floats, Indices, Mask, Rows
 from ranksieve.data.column import Column, ColumnType
 from ranksieve.genotypes.variants import Variants
 
@@ -45,6 +45,9 @@ class Schema:
     sexes: Array | None = None
     #: The samples that the user's filters leave, if not all.
     kept: Mask | None = None
+    #: Whether the rows are an AnnData's cells; and how many genes each has, if its obs says so.
+    are_cells: bool = False
+    n_detected: Floats | None = None
     roles: Roles = field(default_factory=Roles)
 
     def of_columns(self, columns: Indices) -> "Schema":
@@ -68,6 +71,7 @@ class Schema:
             line_numbers=_sliced(self.line_numbers, rows),
             sexes=_sliced(self.sexes, rows),
             kept=_sliced(self.kept, rows),
+            n_detected=_sliced(self.n_detected, rows),
             roles=replace(self.roles, covariates=covariates),
         )
 

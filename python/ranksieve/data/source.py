@@ -98,6 +98,17 @@ class ColumnSource(ABC):
         """Return some rising columns as a new CSC matrix, or None if they are stored densely."""
         return None
 
+    def take_rows(self, rows: Rows, block_bytes: int) -> Any:
+        """Return some rising rows as a new CSR matrix. A source that is stored by rows seeks them."""
+        from scipy.sparse import csr_matrix, hstack
+
+        parts = []
+        for span in self.spans(block_bytes, widened=True):
+            matrix = self.sparse(columns_of(span))
+            values = self.to_numpy(span, rows) if matrix is None else matrix[rows]
+            parts.append(csr_matrix(values.astype(np.float32)))
+        return hstack(parts, format="csr")
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.n_samples, self.n_features
@@ -210,6 +221,10 @@ class ColumnSource(ABC):
 
     def extremes(self, span: slice) -> tuple[Floats, Floats, bool]:
         """Return each column's least and greatest value, and whether any value is missing."""
+        if (matrix := self.sparse(columns_of(span))) is not None:
+            matrix = matrix.astype(float)
+            least, greatest = (m.toarray().ravel() for m in (matrix.nanmin(0), matrix.nanmax(0)))
+            return least, greatest, bool(np.isnan(matrix.data).any())
         values = self.read(span)
         least = values.min(axis=0)
         has_missing = bool(np.isnan(least).any())

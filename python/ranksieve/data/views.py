@@ -1,7 +1,7 @@
 """Sources over other sources. Each takes its schema from the one beneath, so none of it is lost."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._types import Array, Floats, Indices, Mask, Rows
-from ranksieve.data.column import NUMBERS, Column, as_floats
+from ranksieve.data.column import NUMBERS, Column, ColumnType, Kind, as_floats
 from ranksieve.data.schema import Schema, Storage
 from ranksieve.data.source import ColumnSource, columns_of, side_by_side
 from ranksieve.data.spool import Spool
@@ -84,6 +84,10 @@ class ColumnSubset(View):
 
     def sparse(self, columns: Indices) -> Any:
         return self.source.sparse(self.columns[columns])
+
+    def take_rows(self, rows: Rows, block_bytes: int) -> Any:
+        matrix = self.source.take_rows(rows, block_bytes)
+        return matrix if self.n_features == matrix.shape[1] else matrix[:, self.columns]
 
     def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
         return self.source.write_rounded(self.columns[columns], steps, out)
@@ -159,6 +163,12 @@ def overlaid(source: ColumnSource, columns: Iterator[tuple[int, Column]]) -> Col
     """Return the source with these columns in place of its own; itself, if there are none."""
     first = next(columns, None)
     return source if first is None else Overlaid(source, itertools.chain([first], columns))
+
+
+def blanked(source: ColumnSource, columns: Iterable[int]) -> ColumnSource:
+    """Make some columns constant, so that no method can use them and the rest keep their places."""
+    blank = Column(np.zeros(source.n_samples), ColumnType(Kind.IDENTIFIER))
+    return overlaid(source, ((column, blank) for column in columns))
 
 
 class WithoutCodes(View):

@@ -56,6 +56,11 @@ class Points:
     columns: Floats
     weights: Floats
 
+    @classmethod
+    def none(cls, n_rows: int) -> "Points":
+        """Return no columns, of so many rows."""
+        return cls(np.empty((0, n_rows)), np.empty(0))
+
     def __add__(self, other: "Points") -> "Points":
         return Points(
             np.concatenate([self.columns, other.columns]),
@@ -151,6 +156,10 @@ class Features:
         usable = block.status == _Status.usable.value
         keep = slice(None) if usable.all() else usable
         return Points(columns[keep], weights[keep]), usable, block.n_missing
+
+    def column(self, column: int) -> Points:
+        """Return one column as `points` does."""
+        return self.points(slice(column, column + 1))
 
     def points(self, span: slice | None = None) -> Points:
         """The filled columns (all, by default), with nominal ones one-hot coded."""

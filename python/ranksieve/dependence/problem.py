@@ -152,10 +152,12 @@ def make_problem(
     rows = None if is_used.all() else rows_of(is_used)
     missing = "draw" if prepared.missing == "indicator" else prepared.missing
     features = Features(source, prepared.method.x_role, rows, missing, scaling, seed)
-    covariates = Points(np.empty((0, features.n_samples)), np.empty(0))
+    covariates = Points.none(features.n_samples)
     if prepared.covariates:
         given = replace(features, source=prepared.covariates, role="given", spreads_factors=True)
         covariates = given.points()
+    elif prepared.depth is not None:  # for a test that takes no other covariate
+        covariates = Points(prepared.depth[is_used][None], np.ones(1))
     responses = tuple(RankedResponse.among(each, is_used) for each in prepared.responses)
     n_undrawn = n_usable - features.n_samples
     return Problem(
@@ -181,8 +183,12 @@ def formula_problem(
     ties: str = "mean",
     standardize: str | None = None,
     random_state: Seed = 0,
+    layer: str | None = None,
+    depth: bool = False,
 ) -> Problem:
     """Prepare the arguments of xi, CODEC or their tests."""
     check_choice("missing", missing, ("draw", "drop", "error"))
-    prepared = prepare(method, x, y, given, y_type=y_type, missing=missing)
+    prepared = prepare(
+        method, x, y, given, y_type=y_type, missing=missing, layer=layer, depth=depth
+    )
     return make_problem(prepared, ties=ties, random_state=random_state, standardize=standardize)

@@ -1,46 +1,41 @@
-"""Chatterjee's xi, and its test.
+"""Chatterjee's xi, its test, and a ranking of columns by it."""
 
-xi is a weighted sum over pairs of rows: the weights come from x alone, and the pair values from y.
-So n xi is close to a sum of centred chi-squares, each weighted by an eigenvalue of the one times an
-eigenvalue of the other. x's side is taken as equal eigenvalues with the right second and third
-power sums. That is exact for a few large groups of equal x, and tends to the normal law
-without ties. A rare value of y adds skewness of its own, since one pair of rows can then move xi.
-"""
-
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import check_count, counted, notice, warn
+from ranksieve._checks import check_count, check_flag, counted, notice, warn
 from ranksieve._runtime import thread_count
-from ranksieve._types import Floats, Seed
+from ranksieve._types import Floats, Indices, Rows, Seed
 from ranksieve.data.prepare import Method, prepare
-from ranksieve.dependence.permutations import Significance
+from ranksieve.dependence.permutations import Permutations, Significance
 from ranksieve.dependence.points import count_filled
 from ranksieve.dependence.problem import (
     SCORE_TOLERANCE,
     Problem,
-    RankedResponse,
     formula_problem,
     make_problem,
 )
 from ranksieve.dependence.step import step_needs
+from ranksieve.dependence.xi_null import xi_p_values
 from ranksieve.execution.budget import Size, fit_budget, parse_size
 from ranksieve.execution.progress import Progress, Report, reporting
 from ranksieve.results import Ranking, best_first
 
 XI = Method("xi", x_role="x", covariates_role=None, is_formula=True)
 _RANKING = Method("xi", covariates_role=None)
+# So many permutations among cells of like depth show how far depth alone moves xi.
+_DEPTH_PERMUTATIONS = 24
 
 
 def xi(
     x: Any,
     y: Any,
     *,
+    layer: str | None = None,
     ties: str = "mean",
     missing: str = "error",
     y_type: str = "auto",
@@ -54,7 +49,7 @@ def xi(
     x : array_like, shape (n,) or (n, p)
         One feature, or a matrix whose columns are scored one by one.
     y : array_like, shape (n,)
-    ties, missing, y_type, n_threads, random_state
+    layer, ties, missing, y_type, n_threads, random_state
         As in `foci`, except that missing values are an error by default.
 
     Returns
@@ -68,7 +63,7 @@ def xi(
     0.7273
     """
     problem = formula_problem(
-        XI, x, y, y_type=y_type, ties=ties, missing=missing, random_state=random_state
+        XI, x, y, y_type=y_type, ties=ties, missing=missing, random_state=random_state, layer=layer
     )
     return shaped_like_columns(x, xi_scores(problem, thread_count(n_threads)).scores)
 
@@ -78,6 +73,8 @@ def xi_test(
     y: Any,
     *,
     n_permutations: int | None = None,
+    layer: str | None = None,
+    depth: bool = True,
     missing: str = "error",
     y_type: str = "auto",
     n_threads: int | None = None,
@@ -86,15 +83,26 @@ def xi_test(
     """Test, one-sidedly, whether y is independent of x, or of each column of x.
 
     The p-value is asymptotic, and allows for ties in x and in y. Give `n_permutations` for an
-    exact one. The other arguments are those of `xi`.
+    exact one. On an AnnData the test is given each cell's depth, unless `depth` is False. The
+    other arguments are those of `xi`.
     """
-    problem = formula_problem(XI, x, y, y_type=y_type, missing=missing, random_state=random_state)
+    problem = formula_problem(
+        XI,
+        x,
+        y,
+        y_type=y_type,
+        missing=missing,
+        random_state=random_state,
+        layer=layer,
+        depth=check_flag("depth", depth),
+    )
     count = 0 if n_permutations is None else check_count("n_permutations", n_permutations)
-    found = xi_scores(replace(problem, n_permutations=count), thread_count(n_threads))
+    problem = replace(problem, n_permutations=count) if count else _for_asymptotic_test(problem)
+    found = xi_scores(problem, thread_count(n_threads))
     if count:
         p_values = np.where(np.isnan(found.scores), np.nan, (1 + found.n_as_high) / (1 + count))
     else:
-        p_values = xi_p_values(found.scores, found.shapes, problem.response)
+        p_values = found.p_values(problem)
     return Significance(shaped_like_columns(x, found.scores), shaped_like_columns(x, p_values))
 
 
@@ -103,6 +111,8 @@ def xi_ranking(
     y: Any,
     *,
     max_features: int | None = None,
+    layer: str | None = None,
+    depth: bool = True,
     ties: str = "mean",
     missing: str = "draw",
     missing_values: Any = None,
@@ -131,9 +141,11 @@ def xi_ranking(
         y_type=y_type,
         missing=missing,
         missing_values=missing_values,
+        layer=layer,
+        depth=check_flag("depth", depth),
         memory=None if memory is None else parse_size(memory),
     )
-    problem = make_problem(prepared, ties=ties, random_state=random_state)
+    problem = _for_asymptotic_test(make_problem(prepared, ties=ties, random_state=random_state))
     problem.require_varying_y()
     source = prepared.source
     plan = fit_budget(source, step_needs(problem), memory, thread_count(n_threads))
@@ -151,9 +163,14 @@ def xi_ranking(
         list(map(source.name_of, best.tolist())),
         found.scores,
         problem.features.n_samples,
-        xi_p_values(found.scores[best], found.shapes[best], problem.response),
+        found.p_values(problem, best),
         variants=source.variants,
     )
+
+
+def _for_asymptotic_test(problem: Problem) -> Problem:
+    """Ask for the permutations that a test needs if it is given cells' depth."""
+    return replace(problem, n_permutations=_DEPTH_PERMUTATIONS if problem.given else 0)
 
 
 def shaped_like_columns(x: Any, per_column: Floats) -> Any:
@@ -168,6 +185,17 @@ class XiScan:
     shapes: Floats
     #: For each column, the permutations of y that scored as high.
     n_as_high: Floats
+    #: The sums of the permutations' scores, and of their squares.
+    permuted_sums: Floats
+
+    def p_values(self, problem: Problem, columns: Indices | slice = slice(None)) -> Floats:
+        """Return some columns' asymptotic p-values. Permutations, if any, move and widen the null."""
+        scores, shapes = self.scores[columns], self.shapes[columns]
+        if not (count := problem.n_permutations):
+            return xi_p_values(scores, shapes, problem.response)
+        means, squares = self.permuted_sums[:, columns] / count
+        deviations = np.sqrt(np.maximum(squares - means**2, 0) * (count + 1) / (count - 3))
+        return xi_p_values(scores - np.maximum(means, 0), shapes, problem.response, deviations)
 
 
 def xi_scores(
@@ -177,7 +205,7 @@ def xi_scores(
     features, y = problem.features, problem.response
     p, n_filled = features.source.n_features, 0
     scores = np.empty(p)
-    n_as_high = np.zeros(p)
+    n_as_high, permuted_sums = np.zeros(p), np.zeros((2, p))
     shapes = np.tile([*5 * [np.nan], 0], (p, 1))
     for span, block in features.blocks():
         # Random ties are a draw of the untied statistic.
@@ -185,112 +213,25 @@ def xi_scores(
         _core.xi(block, y.kernel, problem.ties, features.seed, n_threads, scores[span], wanted)
         features.check(block, span)
         n_filled += count_filled(block.n_missing, scores[span])
-        rng, permuted = np.random.default_rng(features.seed), np.empty(block.n_columns)
-        for _ in range(problem.n_permutations):
-            shuffled = _core.Response(rng.permutation(y.ranks), y.nominal)
+        permuted = np.empty(block.n_columns)
+        for ranks in _permuted_ranks(problem):
+            shuffled = _core.Response(ranks, y.nominal)
             _core.xi(block, shuffled, problem.ties, features.seed, n_threads, permuted)
             n_as_high[span] += permuted >= scores[span] - SCORE_TOLERANCE
+            permuted_sums[:, span] += permuted, permuted**2
         on_columns(span.stop)
     if y.is_constant:
         warn("y is constant, so xi is undefined")
         scores[:] = np.nan
-    return XiScan(scores, n_filled, shapes, n_as_high)
+    return XiScan(scores, n_filled, shapes, n_as_high, permuted_sums)
 
 
-_MOST_LEVELS, _MOST_EIGENVALUES = 128, 24
-# Past this many degrees of freedom the law is normal.
-_MOST_DF = 1e6
-# Pair values this skewed come from a class of under a fifth of the rows, or from 7 equal classes.
-_RARE_SKEWNESS = 2
-
-
-def xi_null_sd(y: RankedResponse) -> float:
-    """xi's asymptotic standard deviation under independence, allowing for ties in y."""
-    n = len(y.ranks)
-    if y.nominal:
-        shares = np.bincount(y.ranks) / n
-        a = c = np.sum(shares**2)
-        return math.sqrt((a - 2 * np.sum(shares**3) + c**2) / n) / float(1 - c)
-    # Chatterjee's a - 2b + c^2 is the variance of the doubly centred kernel min(u_i, u_j). Lowering
-    # every rank by the least leaves it unchanged, and stops it cancelling when most y are equal.
-    u = np.sort(y.ranks - y.ranks.min()) / n
-    above = np.arange(n - 1, -1, -1)
-    a, c = np.mean((2 * above + 1) * u**2) / n, np.mean((2 * above + 1) * u) / n
-    b = np.mean(((np.cumsum(u) + above * u) / n) ** 2)
-    return math.sqrt(max(a - 2 * b + c**2, 0) / n) / (y.kernel.null_loss / n**2)
-
-
-class _PairValues(NamedTuple):
-    """y's side of xi: how alike two rows' values are, over y's levels."""
-
-    #: The largest of the doubly centred pair values.
-    eigenvalues: Floats
-    skewness: float
-    #: The variance and third moment of how unlike all the others a row is, in the pair values' sd.
-    row_variance: float
-    row_third_moment: float
-
-    @classmethod
-    def of(cls, y: RankedResponse) -> "_PairValues":
-        n = len(y.ranks)
-        levels, counts = np.unique(y.ranks.astype(float), return_counts=True)
-        if len(levels) > _MOST_LEVELS and y.nominal:
-            chance_of_a_match = float(np.sum((counts / n) ** 2))
-            return cls(np.sort(counts / n)[-_MOST_EIGENVALUES:], chance_of_a_match**-0.5, 0, 0)
-        if len(levels) > _MOST_LEVELS:
-            groups = np.arange(len(levels)) * _MOST_LEVELS // len(levels)
-            starts = np.unique(groups, return_index=True)[1]
-            totals = np.add.reduceat(levels * counts, starts)
-            counts = np.add.reduceat(counts, starts)
-            levels = totals / counts
-        shares = counts / n
-        values = np.eye(len(levels)) if y.nominal else -np.abs(levels - levels[:, None]) / (2 * n)
-        means = values @ shares
-        centred = values - means - means[:, None] + means @ shares
-        found = np.linalg.eigvalsh(centred * np.sqrt(np.outer(shares, shares)))[-_MOST_EIGENVALUES:]
-        deviation = math.sqrt(shares @ centred**2 @ shares)
-        unlikeness = (means @ shares - means) / deviation
-        return cls(
-            found[found > 1e-9 * found[-1]],
-            float(shares @ (centred / deviation) ** 3 @ shares),
-            float(shares @ unlikeness**2),
-            float(shares @ unlikeness**3),
-        )
-
-
-def xi_p_values(scores: Floats, shapes: Floats, y: RankedResponse) -> Floats:
-    """Return one-sided p-values, none of them 0. `shapes` are an `XiScan`'s."""
-    if y.is_constant:
-        return np.full_like(scores, np.nan)
-    n = len(y.ranks)
-    pairs = _PairValues.of(y)
-    is_tied = ~np.isnan(shapes[:, 0])
-    untied = [n / 2, 0, n / 4, np.inf, np.inf]
-    square, cube, sum_of_cubes, first, last = np.where(is_tied[:, None], shapes[:, :-1], untied).T
-    is_flat = square < 1e-9
-
-    # The variance. An odd row costs less at either end of x, where it has one neighbour.
-    square = square + pairs.row_variance * (1 / first + 1 / last) / 2
-    z = scores / xi_null_sd(y) / np.sqrt(np.where(is_flat, 1, 2 * square / n))
-    p = np.array([math.erfc(value / math.sqrt(2)) / 2 for value in z.tolist()])
-
-    # The third cumulant has terms for triangles of rows, for single pairs, and for those ends.
-    # Without ties in x or rare values in y, the paper's normal limit stays.
-    weights = pairs.eigenvalues
-    further = 4 * max(pairs.skewness, 0) * sum_of_cubes
-    further += max(pairs.row_third_moment, 0) * (first**-2 + last**-2)
-    cube = cube + further * (weights @ weights) ** 1.5 / (8 * np.sum(weights**3))
-    is_skewed = (is_tied | (pairs.skewness > _RARE_SKEWNESS)) & ~is_flat & ~np.isnan(z)
-    is_skewed &= (cube > 0) & (square**3 < _MOST_DF * cube**2)
-    if is_skewed.any():
-        df = square[is_skewed] ** 3 / cube[is_skewed] ** 2
-        mean = df * weights.sum()
-        x = np.maximum(mean + z[is_skewed] * np.sqrt(2 * df * (weights @ weights)), 1e-4 * mean)
-        p[is_skewed] = np.exp(_core.log_chi_square_sum(weights, x, df))
-
-    # No p-value is below the chance of the very table of x by y that was seen. Where a rare value
-    # meets a rare class, that chance is most of it.
-    counts = np.bincount(y.ranks)
-    log_all_orders = math.lgamma(n + 1) - sum(map(math.lgamma, (counts[counts > 1] + 1).tolist()))
-    p = np.maximum(p, np.exp(np.minimum(shapes[:, -1] - log_all_orders, 0)))
-    return np.asarray(np.maximum(np.where(is_flat, 1, p), np.finfo(float).tiny))
+def _permuted_ranks(problem: Problem) -> Iterator[Rows]:
+    """Yield the same permutations of y each time: among rows that are alike in any covariates."""
+    if not problem.given:
+        rng = np.random.default_rng(problem.features.seed)
+        yield from (rng.permutation(problem.response.ranks) for _ in range(problem.n_permutations))
+        return
+    for first in range(0, problem.n_permutations, _DEPTH_PERMUTATIONS):
+        count = min(_DEPTH_PERMUTATIONS, problem.n_permutations - first)
+        yield from Permutations.draw(problem, problem.given, count, first).ranks

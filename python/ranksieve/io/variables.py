@@ -1,6 +1,5 @@
 """Finding a trait or a covariate by name, in the data or in the tables that are joined to it."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ranksieve._checks import InputError, counted, listing, notice
+from ranksieve._checks import InputError, close_names, counted, listing, notice
 from ranksieve._types import Array, Indices
 from ranksieve.data.column import label_of, labels_of
 from ranksieve.data.covariates import NAMES_FOR_SEX, sexes_by_ploidy, sexes_in
@@ -146,14 +145,9 @@ class Variables:
             return
         files = list({t.table.path: t.table for t in self.tables}.values()) or [self.data]
         known = [each for file in files for each in file.variable_names()]
-        by_lowered = {known[:100].lower(): known for known in known[:50_000]}
-        close = [by_lowered[match] for match in difflib.get_close_matches(name.lower(), by_lowered)]
         verb = "has" if len(files) == 1 else "have"
-        hint = (
-            f"did you mean {' or '.join(map(repr, close))}?"
-            if close
-            else f"{'it' if len(files) == 1 else 'they'} {verb} {listing(known)}"
-        )
+        has = f"{'it' if len(files) == 1 else 'they'} {verb} {listing(known)}"
+        hint = close_names(name, known) or has
         paths = " and ".join(str(file.path) for file in files)
         raise InputError(f"{paths} {verb} no column {name!r}; {hint}")
 

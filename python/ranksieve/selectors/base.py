@@ -11,7 +11,7 @@ from ranksieve import _stored
 from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._types import Floats, Indices, Mask
 from ranksieve.data.column import Column
-from ranksieve.data.memory import is_frame, other_than_numbers
+from ranksieve.data.memory import is_frame, other_than_numbers, reads_raw
 from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import ColumnSubset
@@ -46,7 +46,11 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         check_features(self, X, reset=False)
         if isinstance(X, ColumnSource):
             return _in_memory(ColumnSubset(X, columns))
-        return X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns.tolist()]
+        if hasattr(X, "iloc"):
+            return X.iloc[:, columns]
+        holder = _with_genes(self, X)
+        selected = holder[:, columns.tolist()]
+        return selected if holder is X else selected.to_adata()
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
@@ -94,6 +98,7 @@ def _in_memory(source: ColumnSource) -> Any:
 def check_features(estimator: BaseEstimator, X: Any, reset: bool = True) -> None:
     """Record X's width and names on the estimator or, unless `reset`, check them."""
     if isinstance(X, ColumnSource) or is_instance(X, "anndata", "AnnData"):
+        X = _with_genes(estimator, X)
         names = X.names if isinstance(X, ColumnSource) else X.var_names
         X = _without_rows(names, X.shape[1])
     elif is_frame(X) and not _has_sklearn_names(X):
@@ -105,6 +110,12 @@ def check_features(estimator: BaseEstimator, X: Any, reset: bool = True) -> None
         return
     # Converting a frame would widen all its columns at once.
     validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def _with_genes(estimator: BaseEstimator, X: Any) -> Any:
+    """Return X, or an AnnData's raw if the estimator reads that, since it may have more genes."""
+    layer = getattr(getattr(estimator, "selector", estimator), "layer", None)
+    return X.raw if is_instance(X, "anndata", "AnnData") and reads_raw(X, layer) else X
 
 
 def _without_rows(names: Any, n_features: int) -> Any:

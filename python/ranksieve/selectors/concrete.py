@@ -106,6 +106,7 @@ class ConcreteSelector(Selector):
         tol: float | None = 0.99,
         missing: str = "auto",
         y_type: str = "auto",
+        layer: str | None = None,
         random_state: Seed = 0,
         progress: Report | bool | None = None,
         device: Any = "cpu",
@@ -124,6 +125,7 @@ class ConcreteSelector(Selector):
         self.tol = tol
         self.missing = missing
         self.y_type = y_type
+        self.layer = layer
         self.random_state = random_state
         self.progress = progress
         self.device = device

@@ -237,6 +237,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         batch_size: int | None = 1024,
         missing: str = "auto",
         y_type: str = "auto",
+        layer: str | None = None,
         random_state: Seed = 0,
         progress: Report | bool | None = None,
         device: Any = "cpu",
@@ -253,6 +254,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         self.batch_size = batch_size
         self.missing = missing
         self.y_type = y_type
+        self.layer = layer
         self.random_state = random_state
         self.progress = progress
         self.device = device
@@ -349,6 +351,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         weight_decay: float | str = 0.005,
         batch_size: int | None = 512,
         y_type: str = "auto",
+        layer: str | None = None,
         random_state: Seed = 0,
         progress: Report | bool | None = None,
         device: Any = "cpu",
@@ -363,6 +366,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         self.weight_decay = weight_decay
         self.batch_size = batch_size
         self.y_type = y_type
+        self.layer = layer
         self.random_state = random_state
         self.progress = progress
         self.device = device
@@ -380,7 +384,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_stored.network_state(state))
+        super().__setstate__(_stored.network_state(_stored.with_added_attributes(self, state)))
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -47,6 +47,8 @@ class FOCISelector(Selector):
         standardize: str | None = "scale",
         ties: str = "mean",
         missing: str = "auto",
+        layer: str | None = None,
+        depth: bool = True,
         relatives: str = "auto",
         y_type: str = "auto",
         n_threads: int | None = None,
@@ -66,6 +68,8 @@ class FOCISelector(Selector):
         self.standardize = standardize
         self.ties = ties
         self.missing = missing
+        self.layer = layer
+        self.depth = depth
         self.relatives = relatives
         self.y_type = y_type
         self.n_threads = n_threads

@@ -103,6 +103,8 @@ class MirrorSelector(Selector):
         batch_size: int | None = 128,
         missing: str = "auto",
         y_type: str = "auto",
+        layer: str | None = None,
+        depth: bool = True,
         random_state: Seed = 0,
         progress: Report | bool | None = None,
         device: Any = "cpu",
@@ -120,6 +122,8 @@ class MirrorSelector(Selector):
         self.batch_size = batch_size
         self.missing = missing
         self.y_type = y_type
+        self.layer = layer
+        self.depth = depth
         self.random_state = random_state
         self.progress = progress
         self.device = device
@@ -130,6 +134,7 @@ class MirrorSelector(Selector):
         check_count("n_splits", self.n_splits)
         check_flag("whiten", self.whiten)
         check_flag("confirm", self.confirm)
+        check_flag("depth", self.depth)
         check_training(self)
         check_choice("psi", self.psi, _PSI)
         if not callable(self.model):
@@ -137,7 +142,9 @@ class MirrorSelector(Selector):
         seed = seed_from(self.random_state)
 
         with seeded(seed, self.device), reporting(self.progress, "updates") as report:
-            data = training_data(self, X, y, y_type=self.y_type, missing=self.missing, seed=seed)
+            data = training_data(
+                self, X, y, y_type=self.y_type, missing=self.missing, seed=seed, depth=self.depth
+            )
             if len(data.x) < 4:
                 raise InputError(f"two halves need at least 4 rows; got {len(data.x)} samples")
             if not self.confirm:
@@ -158,10 +165,12 @@ class MirrorSelector(Selector):
         self.statistics_ = statistics[units]
         if len(selected) == 0 and self.offset == 1:
             self._explain_empty_selection(mirrors)
-        if len(selected) and self.confirm:
+        # The mirror's own test takes no covariate, so the sieve's allows for cells' depth.
+        if len(selected) and (self.confirm or data.depth is not None):
             picks = {k: np.flatnonzero(units[data.columns] == k) for k in selected.tolist()}
             y_type = "nominal" if data.nominal else "ordered"
-            kept = confirmed(data.x.numpy(), data.y, y_type, picks, len(statistics), self.alpha)
+            x, n_units = data.x.numpy(), len(statistics)
+            kept = confirmed(x, data.y, y_type, picks, n_units, self.alpha, data.depth)
             selected = np.array(kept, int)
         self._set_support(np.flatnonzero(np.isin(units, selected)))
         return self

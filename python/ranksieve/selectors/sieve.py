@@ -40,6 +40,8 @@ class SieveSelector(Selector):
         control: str = "fdr",
         pairs: bool = True,
         max_features: int | None = None,
+        layer: str | None = None,
+        depth: bool = True,
         relatives: str = "auto",
         y_type: str = "auto",
         n_threads: int | None = None,
@@ -52,6 +54,8 @@ class SieveSelector(Selector):
         self.control = control
         self.pairs = pairs
         self.max_features = max_features
+        self.layer = layer
+        self.depth = depth
         self.relatives = relatives
         self.y_type = y_type
         self.n_threads = n_threads

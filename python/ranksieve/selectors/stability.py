@@ -19,6 +19,7 @@ from ranksieve._checks import (
     warn,
 )
 from ranksieve._types import Mask, Rows, Seed
+from ranksieve.data.cells import Keys
 from ranksieve.data.memory import as_source, is_frame
 from ranksieve.data.pairing import Pairing
 from ranksieve.data.prepare import group_numbers
@@ -79,7 +80,11 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         check_features(self, X)
         paired, is_ours = Pairing(X, "X"), isinstance(self.selector, Selector)
         # Our selectors get the table typed once, so that all subsamples see the same columns.
-        table = as_source(X) if is_ours or hasattr(X, "obs_names") else X
+        table = X
+        if is_ours or hasattr(X, "obs_names"):
+            keys = Keys(X, as_source(X, layer=getattr(self.selector, "layer", None)), "X")
+            y, given, groups = keys.one(y, "y"), keys(given, "given"), keys.one(groups, "groups")
+            table = keys.candidates()
         arguments = {"X": table if is_ours else _for_other_selectors(table), "y": paired(y, "y")}
         for name, value in (("given", given), ("groups", groups)):
             arguments |= {} if value is None else {name: paired(value, name)}
@@ -166,6 +171,8 @@ def _fit_subsample(
     selector = clone(selector)
     if "random_state" in selector.get_params():
         selector.set_params(random_state=seed)
+    if isinstance(selector, Selector) and "layer" in selector.get_params():
+        selector.set_params(layer=None)  # X is that layer already
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RanksieveWarning)
         selector.fit(**{name: _take(value, rows) for name, value in arguments.items()})

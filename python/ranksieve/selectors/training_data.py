@@ -111,6 +111,8 @@ class TrainingData:
     y: Floats
     #: As `Prepared.codes`.
     codes: Mapping[float, Mask]
+    #: Each cell's, if it was asked for and X holds single cells.
+    depth: Floats | None
 
     @property
     def nominal(self) -> bool:
@@ -166,7 +168,7 @@ def check_training(estimator: Any) -> None:
 def standardised(estimator: Any, X: Any) -> Tensor:
     """Return the inputs of new rows, as `keep_inputs` recorded them. A missing one is its mean."""
     check_features(estimator, X, reset=False)
-    source = as_source(X)
+    source = as_source(X, layer=getattr(estimator, "layer", None))
     source = WithoutCodes(source, estimator._codes) if estimator._codes else source
     values = input_values(source, estimator._inputs)
     if np.isinf(values).any():
@@ -187,6 +189,7 @@ def training_data(
     given: Any = None,
     takes_covariates: bool = False,
     supervised: bool = True,
+    depth: bool = False,
 ) -> TrainingData:
     """Prepare an estimator's arguments. Unless `supervised`, y is ignored and X is rebuilt."""
     check_features(estimator, X)
@@ -198,7 +201,10 @@ def training_data(
         # X is rebuilt in its own units, which text has none of; and no gap can tell of y.
         method = Method(f"{name} without y", "none", covariates_role=role, takes_text=False)
         y, missing = None, "draw" if missing in ("auto", "indicator") else missing
-    prepared = prepare(method, X, y, given, y_type=y_type, missing=missing)
+    layer = getattr(estimator, "layer", None)
+    prepared = prepare(
+        method, X, y, given, y_type=y_type, missing=missing, layer=layer, depth=depth
+    )
     problem = make_problem(prepared, random_state=seed, standardize="scale")
     problem.require_varying_y()
 
@@ -225,7 +231,10 @@ def training_data(
     estimator.n_samples_ = len(x)
     inputs = [inputs[k] for k in varying]
     scaling = np.concatenate(means), np.concatenate(weights)
-    return TrainingData(problem, x, inputs, owners_of(inputs), *scaling, values, prepared.codes)
+    depths = None if prepared.depth is None else prepared.depth[prepared.is_in]
+    return TrainingData(
+        problem, x, inputs, owners_of(inputs), *scaling, values, prepared.codes, depths
+    )
 
 
 def _as_inputs(features: Features, prepared: Prepared) -> tuple[Features, list[Input]]:

@@ -1,5 +1,6 @@
-"""Seeded cohorts and tables with known answers, as the tests, benchmarks, recipes and demo use."""
+"""Seeded cohorts, cells and tables with known answers, for tests, benchmarks and tutorials."""
 
+from ranksieve.simulate.cells import SimulatedCells, simulate_cells
 from ranksieve.simulate.files import write_packed, write_plink, write_table
 from ranksieve.simulate.genotypes import (
     BLOCK,
@@ -36,6 +37,7 @@ __all__ = [
     "NULL_TRAITS",
     "Expression",
     "People",
+    "SimulatedCells",
     "additive_trait",
     "chromosomes_of",
     "common_genotypes",
@@ -48,6 +50,7 @@ __all__ = [
     "pure_pair",
     "rare_genotypes",
     "sibling_genotypes",
+    "simulate_cells",
     "simulate_expression",
     "simulate_people",
     "table",

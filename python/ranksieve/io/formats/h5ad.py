@@ -1,23 +1,23 @@
 """AnnData's .h5ad: X, a layer or raw, with the columns of obs as annotations."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from ranksieve._checks import InputError, listing
 from ranksieve._runtime import require
-from ranksieve._types import Array, Indices
+from ranksieve._types import Array
 from ranksieve.data.column import Column, ColumnType, Kind, labels_of
-from ranksieve.data.memory import as_column, as_source, as_variable
-from ranksieve.data.schema import Storage
+from ranksieve.data.hdf5 import Hdf5Matrix
+from ranksieve.data.memory import as_cells, as_column, as_source, as_variable
 from ranksieve.data.source import ColumnSource
-from ranksieve.data.spool import Spool
 from ranksieve.data.typer import are_declared_levels
 from ranksieve.data.words import is_likely_id_name
 from ranksieve.io.contents import Annotated, Naming, ReadOptions
@@ -25,117 +25,35 @@ from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.formats.hdf5_probe import survives
 from ranksieve.io.samples.samples import Samples, Standing
 
-_VALUES_PER_BATCH = 1 << 22
+# It holds a compressed chunk, so that rows that share one don't each inflate it.
+_CHUNK_CACHE_BYTES = 16 << 20
 
 
-class H5adSource(ColumnSource):
-    """A dense or CSC matrix is read in place. A CSR one is first rewritten by columns, sparsely."""
+class H5adSource(Hdf5Matrix):
+    """A file's matrix, which opens the file for each read."""
 
     stamp: Stamp | None = None
 
     def __init__(self, path: Path, key: str, element: Any) -> None:
+        super().__init__(element, f"{path}: {key}")
         self.path, self.key, self.stamp = path.absolute(), key, Stamp(path)
-        self.layout = element.attrs.get("encoding-type", "array")
-        is_dense = self.layout == "array"
-        self.n_samples, self.n_features = map(
-            int, element.shape if is_dense else element.attrs["shape"]
-        )
-        self.dtype = (element if is_dense else element["data"]).dtype
-        if (
-            self.layout not in ("array", "csr_matrix", "csc_matrix")
-            or self.dtype.kind not in "biuf"
-        ):
-            raise InputError(f"{path}: {key} holds {self.layout} of {self.dtype}, not real numbers")
-        size = self.dtype.itemsize * (1 if is_dense else 2)
-        self.storage = Storage(size, reads_ahead=True, reopens=True)
-        self._by_columns: tuple[Spool, list[tuple[int, Array, int, int]]] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_by_columns": None}
-
-    def read(self, span: slice) -> Array:
-        if self.layout != "array":
-            return np.asarray(self._sparse_span(span).toarray(order="F"))
-        with self._opened() as group:
-            return np.asarray(group[:, span])
-
-    def sparse(self, columns: Indices) -> Any:
-        if self.layout == "array":
-            return None
-        from scipy.sparse import hstack
-
-        parts = [
-            self._sparse_span(slice(int(run[0]), int(run[-1]) + 1))[:, run - run[0]]
-            for run in self.runs_of(columns)
-        ]
-        return hstack(parts, format="csc")
+        self.element = None
+        self.storage = replace(self.storage, reopens=True)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         with (
             unchanged(self.stamp),
             reading(self.path, "an .h5ad file"),
-            require("h5py").File(self.path, "r") as file,
+            require("h5py").File(self.path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES) as file,
         ):
             yield file[self.key]
 
-    def _sparse_span(self, span: slice) -> Any:
-        from scipy.sparse import csc_matrix, vstack
-
-        with self._opened() as group:
-            if self.layout == "csc_matrix":
-                return _compressed(group, span, self.n_features, self.n_samples).T
-            self._by_columns = self._by_columns or self._rewrite(group)
-        spool, batches = self._by_columns
-        ends, parts = [*(batch[0] for batch in batches[1:]), self.n_samples], []
-        for (first_row, pointers, rows_at, values_at), end in zip(batches, ends, strict=True):
-            edges = pointers[span.start : span.stop + 1]
-            rows = spool.get(rows_at, edges[0], edges[-1] - edges[0], np.dtype(np.int32))
-            values = spool.get(values_at, edges[0], len(rows), self.dtype)
-            shape = end - first_row, len(edges) - 1
-            parts.append(csc_matrix((values, rows, edges - edges[0]), shape))
-        return vstack(parts, format="csc")
-
-    def _rewrite(self, group: Any) -> tuple[Spool, list[tuple[int, Array, int, int]]]:
-        spool, batches = Spool(), []
-        step = max(1, self.n_samples * _VALUES_PER_BATCH // max(len(group["data"]), 1))
-        for row in range(0, self.n_samples, step):
-            rows = slice(row, min(row + step, self.n_samples))
-            batch = _compressed(group, rows, self.n_samples, self.n_features).tocsc()
-            batch.sum_duplicates()
-            batches.append(
-                (
-                    row,
-                    batch.indptr,
-                    spool.put(batch.indices.astype(np.int32)),
-                    spool.put(batch.data),
-                )
-            )
-        return spool, batches
-
-
-def _compressed(group: Any, span: slice, n_major: int, n_minor: int) -> Any:
-    """Some rows of a CSR matrix, or columns of a CSC one. SciPy trusts their indices blindly."""
-    from scipy.sparse import csr_matrix
-
-    pointers, n_values = group["indptr"][span.start : span.stop + 1], len(group["data"])
-    if len(group["indptr"]) != n_major + 1 or len(group["indices"]) != n_values:
-        raise ValueError("its sparse matrix's arrays don't fit its shape")
-    bounds = np.r_[0, pointers, n_values]
-    is_whole = (span.start > 0 or pointers[0] == 0) and (
-        span.stop < n_major or pointers[-1] == n_values
-    )
-    if pointers.dtype.kind not in "iu" or (bounds[1:] < bounds[:-1]).any() or not is_whole:
-        raise ValueError("its sparse matrix's pointers are out of order")
-    indices, values = (group[name][pointers[0] : pointers[-1]] for name in ("indices", "data"))
-    if indices.dtype.kind not in "iu" or (
-        len(indices) and not 0 <= indices.min() <= indices.max() < n_minor
-    ):
-        raise ValueError("its sparse matrix has an index out of range")
-    return csr_matrix((values, indices, pointers - pointers[0]), (len(pointers) - 1, n_minor))
-
 
 class H5ad(Annotated):
+    #: The labels of obs's ordered categories, whose annotations hold their codes.
+    ordered_levels: Mapping[str, tuple[Any, ...]] = MappingProxyType({})
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         with ThreadPoolExecutor(1) as waiter:
             probe = waiter.submit(survives, path)
@@ -181,12 +99,16 @@ class H5ad(Annotated):
                     f"its matrix has shape {source.shape}, but obs has {len(obs):,} rows and var "
                     f"{len(var):,}"
                 )
-            ids = obs.get(options.id_column, obs.index)
-            source = source.with_schema(
-                names=list(map(str, var.index)), sample_ids=list(map(str, ids))
-            )
+            source = as_cells(source, obs, var)
+            if options.id_column in obs:
+                source = source.with_schema(sample_ids=list(map(str, obs[options.id_column])))
             self.annotations = {str(name): _as_array(obs[name]) for name in obs}
-            self.ordered = frozenset(str(k) for k in obs if getattr(obs[k].dtype, "ordered", False))
+            self.ordered_levels = {
+                str(name): tuple(obs[name].dtype.categories)
+                for name in obs
+                if getattr(obs[name].dtype, "ordered", False)
+            }
+            self.ordered = frozenset(self.ordered_levels)
         super().__init__(path, source, Samples(path, source.n_samples, source.sample_ids))
         if options.id_column not in self.annotations:
             is_numbered = source.sample_ids == list(map(str, range(source.n_samples)))
@@ -195,9 +117,13 @@ class H5ad(Annotated):
 
     def values(self, column: int, as_labels: bool = False) -> Array:
         values = super().values(column)
-        if values.dtype != object:
+        if column < self.source.n_features:
             return values
         name = list(self.annotations)[column - self.source.n_features]
+        if as_labels and name in self.ordered_levels:
+            return Column(values, ColumnType(Kind.FACTOR, self.ordered_levels[name])).to_array()
+        if values.dtype != object:
+            return values
         return as_variable(values, f"{self.path}, {name!r}", as_labels).to_array()
 
     def trait_names(self) -> list[str]:
