@@ -45,7 +45,7 @@ nav:
   - limits.md
   - glossary.md
   - changelog.md
-  - Tutorials: [tables.md, genomics.md, training.md]
+  - Tutorials: [tables.md, cells.md, genomics.md, training.md]
   - Methods:
       - studies.md
       - relatives.md

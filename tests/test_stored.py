@@ -24,7 +24,7 @@ def test_every_public_class_has_a_pickle():
     results = load("results")
     pairs = [*load("estimators").values(), *load("modules").values(), *load("datasets").values()]
     saved = [*results["others"], *(each[0] for each in [*results.values(), *pairs])]
-    saved.append(load("ranking", "0.2.0")[0])
+    saved += [load("ranking", "0.2.0")[0], *load("panel", "0.2.0")[:2]]
     public = [getattr(rs, name) for name in dir(rs) if name[0] != "_"]
     for module in (rs.nn, rs.ops, rs.metrics, rs.simulate):
         public += [getattr(module, name) for name in module.__all__]
@@ -42,6 +42,13 @@ def test_results(name):
         assert len(result.tests) == records[0]["n_variants"]
     else:
         assert result.plot().axes
+
+
+def test_a_panel():
+    panel, cells, records = load("panel", "0.2.0")
+    assert panel.records() == records != []
+    assert panel.types.cells.sum() == cells.counts.shape[0]
+    assert panel.plot().axes
 
 
 def test_a_ranking():

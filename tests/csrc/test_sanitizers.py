@@ -21,6 +21,7 @@ AGAINST_BRUTE_FORCE = [
     "dependence/test_step.py::test_every_algorithm_draws_the_same_missing_values",
     "foci/test_calibration.py::test_permuted_scores_match_brute_force",
     "foci/test_screen.py",
+    "cells/test_panel_kernels.py::test_t_matches_brute_force",
     "foci/test_invariance.py::test_types_and_layouts",
     "genotypes/test_block.py",
     "gwas/test_study_statistics.py::test_packed_calls_of_any_shape",

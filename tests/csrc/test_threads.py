@@ -160,3 +160,18 @@ def test_kinship_products(isa, n, m, lanes):
         np.testing.assert_array_equal(first, copies @ by_person.T)
         np.testing.assert_array_equal(second, by_variant @ copies + 1)
         np.testing.assert_array_equal(counts, (codes[:, rows, None] == [3, 2, 0]).sum(axis=1))
+
+
+def test_kept_distances(isa):
+    rng, n, padded = np.random.default_rng(0), 1100, 1104
+    lanes, classes = rng.poisson(1, (padded, 16)).astype("f4"), np.arange(padded, dtype="i4") // 100
+
+    def shares(threads):
+        distances = np.where(np.eye(n, padded, dtype=bool), np.inf, 0).astype("f4")
+        distances[:, n:], out = np.inf, np.empty((n, 16), "f4")
+        for column in lanes.T[:6]:
+            _core.add_to_distances(distances, column, threads)
+        _core.matching_shares(distances, lanes, classes, 10, threads, out)
+        return out.tolist()
+
+    assert_threads_change_nothing(shares)

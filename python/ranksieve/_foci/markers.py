@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ranksieve._types import Floats, Indices
+from ranksieve._types import Floats, Indices, Mask
 
 # A column marks classes by being low only if they are at most this share of all.
 _MOST_LOW = 0.25
@@ -24,13 +24,14 @@ def marked_classes(means: Floats) -> tuple[Indices, str]:
     return rising[cut:][::-1], "up"
 
 
-def shifts_means(values: Floats, codes: Indices) -> bool:
-    """Tell whether a column's means clearly differ between classes, and not only its shape."""
-    counts = np.bincount(codes)
-    centred = (values - values.mean()) / np.ptp(values)
-    chi_square = np.sum(np.bincount(codes, centred) ** 2 / counts) / centred.var()
+def shifts_means(counts: Indices, means: Floats, variances: Floats) -> Mask:
+    """Tell which columns' means clearly differ between classes.
+
+    `means` are by class and column, and `variances` are the columns' own within classes.
+    """
+    scatter = counts @ (means - np.average(means, axis=0, weights=counts)) ** 2
     df = len(counts) - 1
-    return bool(chi_square > df + _CLEAR_DEVIATIONS * np.sqrt(2 * df))
+    return np.asarray(scatter > (df + _CLEAR_DEVIATIONS * np.sqrt(2 * df)) * variances)
 
 
 def classes_gaining(gains: Floats) -> Indices:

@@ -108,7 +108,8 @@ class FOCIResult(Selection):
             columns.append(("p_estimate", "number", self.p_estimates))
         if self.class_marks is not None:
             columns.append(("separates", "list", [classes for classes, _ in self.class_marks]))
-            columns.append(("direction", "text", [way for _, way in self.class_marks]))
+        if any(directions := [direction for _, direction in self.class_marks or ()]):
+            columns.append(("direction", "text", directions))
         return ResultTable.of_columns(columns)
 
     def to_frame(self) -> Any:
@@ -245,13 +246,15 @@ def class_gains(problem: Problem, picks: list[Pick], n_threads: int) -> Floats |
 def class_marks(problem: Problem, picks: list[Pick], gains: Floats) -> list[ClassMark]:
     """Return the classes that each pick marks. `gains` are those of `class_gains`."""
     y, source = problem.response, problem.features.source
-    codes = np.unique(y.ranks, return_inverse=True)[1]
+    _, codes, counts = np.unique(y.ranks, return_inverse=True, return_counts=True)
     marks: list[ClassMark] = []
     for pick, points, own_gains in zip(picks, _columns(problem, picks), gains, strict=True):
-        values = (points.columns[0] - points.columns[0, 0]) * points.weights[0]
-        if source.type_of(pick.index).is_factor or not shifts_means(values, codes):
+        values = (points.columns[0] - points.columns[0, 0]) / np.ptp(points.columns[0])
+        means = np.bincount(codes, values) / counts
+        variance = np.var(values - means[codes])
+        if source.type_of(pick.index).is_factor or not shifts_means(counts, means, variance):
             marked, direction = classes_gaining(own_gains), None
         else:
-            marked, direction = marked_classes(np.bincount(codes, values) / np.bincount(codes))
+            marked, direction = marked_classes(means)
         marks.append(([y.classes[code] for code in marked], direction))
     return marks

@@ -10,12 +10,13 @@ from ranksieve.data.column import Column
 from ranksieve.data.source import ColumnSource, columns_of
 from ranksieve.data.views import blanked, values_of
 
-#: The covariate's name.
-DEPTH = "log(genes detected)"
+_DEPTH_NAMES = ("log(genes detected)", "log(total)")
 # How many of fewer genes are detected says more about those genes than about depth.
 _FEWEST_GENES = 20
 # Where more of the values are detected, they are no counts.
 _MOST_DETECTED = 0.95
+# Totals that were made equal differ by less than this share, from rounding.
+_LEAST_RANGE = 1e-4
 
 
 class Keys:
@@ -77,34 +78,45 @@ class Keys:
         return values_of(self._source, np.array(places), rows)[0]
 
 
-def depth_of(source: ColumnSource, block_bytes: int) -> Column | None:
-    """Return the log of each cell's number of detected genes, or None if that is unknown.
+def depth_covariates(source: ColumnSource, block_bytes: int) -> dict[str, Column]:
+    """Return the logs of each cell's number of detected genes and of its total, where known.
 
-    Cells that were sequenced less deeply differ in every gene, even after normalising, which
-    leaves this number alone (Finak et al., 2015).
+    Cells that were sequenced less deeply differ in every gene, even after normalising, which leaves
+    the first alone (Finak et al., 2015). It is too rough for genes with high counts, which need the
+    second.
     """
-    n_detected = source.schema.n_detected
-    if n_detected is None:
-        n_detected = _count_detected(source.unfiltered, block_bytes)
-    if n_detected is None or not np.ptp(n_detected):
-        return None
-    notice(
-        "the tests are given each cell's depth, as the log of its number of detected genes; "
-        "--no-depth (depth=False) leaves it out"
-    )
-    return Column(np.log1p(n_detected))
+    depths = source.schema.depths
+    depths = np.full((source.n_samples, 2), np.nan) if depths is None else depths
+    if np.isnan(depths).any():
+        depths = np.where(np.isnan(depths), _measured(source, block_bytes), depths)
+    columns = {
+        name: Column(np.log1p(values))
+        for name, values in zip(_DEPTH_NAMES, depths.T, strict=True)
+        if np.isfinite(values).all() and np.ptp(values) > _LEAST_RANGE * values.max()
+    }
+    if columns:
+        notice(
+            f"the tests are given each cell's depth, as {' and '.join(columns)}; --no-depth "
+            "(depth=False) leaves it out"
+        )
+    return columns
 
 
-def _count_detected(source: ColumnSource, block_bytes: int) -> Floats | None:
-    if source.n_features < _FEWEST_GENES:
-        return None
-    counts = np.zeros(source.n_samples)
-    for span in source.spans(block_bytes):
+def _measured(source: ColumnSource, block_bytes: int) -> Floats:
+    """Return each cell's detected genes and total, or NaN if the matrix doesn't show them."""
+    n_detected, totals = depths = np.zeros((2, source.n_samples))
+    for span in source.spans(block_bytes, widened=True):
         matrix = source.sparse(columns_of(span))
         if matrix is not None and not (matrix.data < 0).any():
-            counts += np.bincount(matrix.indices[matrix.data > 0], minlength=len(counts))
+            is_detected = matrix.data > 0
+            cells = matrix.indices[is_detected]
+            n_detected += np.bincount(cells, minlength=source.n_samples)
+            totals += np.bincount(cells, matrix.data[is_detected], source.n_samples)
         else:
             # Scaling moves a gene's zeros to its least value.
-            values = source.read(span)
-            counts += np.count_nonzero(values > np.fmin(np.fmin.reduce(values), 0), axis=1)
-    return None if counts.mean() > _MOST_DETECTED * source.n_features else counts
+            values = source.to_numpy(span)
+            values -= np.fmin(np.fmin.reduce(values), 0)
+            n_detected += np.count_nonzero(values > 0, axis=1)
+            totals += np.nansum(values, axis=1)
+    has_zeros = n_detected.mean() <= _MOST_DETECTED * source.n_features
+    return np.where(has_zeros and source.n_features >= _FEWEST_GENES, depths.T, np.nan)

@@ -25,8 +25,11 @@ from ranksieve.data.typer import (
 from ranksieve.data.views import overlaid
 
 _REAL_KINDS, _TEXT_KINDS, _TIME_KINDS = "biuf", "OSUT", "Mm"
-#: What scanpy and Seurat call a cell's number of detected genes. It outlasts a choice of genes.
-_DETECTED_KEYS = ("n_genes_by_counts", "n_genes", "nFeature_RNA")
+#: What scanpy and Seurat call a cell's detected genes, and its total. They outlast a gene filter.
+_DEPTH_KEYS = (
+    ("n_genes_by_counts", "n_genes", "nFeature_RNA"),
+    ("total_counts", "n_counts", "nCount_RNA"),
+)
 
 
 class ArraySource(ColumnSource):
@@ -168,8 +171,8 @@ def _anndata_source(data: Any, role: str, layer: str | None) -> ColumnSource:
     holder = data.raw if is_raw else data
     matrix = holder.X if is_raw or layer is None else data.layers[layer]
     if matrix is None:
-        others = listing(list(filter(None, data.layers))) or "none"
-        raise InputError(f"{role} is an AnnData without X; layer can name: {others}")
+        layers = listing(list(filter(None, data.layers))) or "none"
+        raise InputError(f"{role} is an AnnData without X; layer can name: {layers}")
     stored = getattr(matrix, "group", matrix)
     if is_instance(stored, "h5py", "HLObject"):
         source: ColumnSource = Hdf5Matrix(stored, role)
@@ -179,15 +182,18 @@ def _anndata_source(data: Any, role: str, layer: str | None) -> ColumnSource:
 
 
 def as_cells(source: ColumnSource, obs: Any, var: Any) -> ColumnSource:
-    """Give a matrix the names in an AnnData's obs and var, and its count of detected genes."""
-    counts = (obs[key] for key in _DETECTED_KEYS if key in obs and obs[key].dtype.kind in "iuf")
-    complete = (each for each in counts if (each.fillna(-1) >= 0).all())
-    n_detected = next(complete, None)
+    """Give a matrix the names in an AnnData's obs and var, and the depths that obs holds."""
+
+    def first_complete(keys: tuple[str, ...]) -> Floats:
+        numbers = (obs[key] for key in keys if key in obs and obs[key].dtype.kind in _REAL_KINDS)
+        columns = (each.to_numpy(float, na_value=np.nan) for each in numbers)
+        return next((each for each in columns if (each >= 0).all()), np.full(len(obs), np.nan))
+
     return source.with_schema(
         names=list(map(str, var.index.tolist())),
         sample_ids=list(map(str, obs.index.tolist())),
         are_cells=True,
-        n_detected=None if n_detected is None else n_detected.to_numpy(float),
+        depths=np.column_stack(list(map(first_complete, _DEPTH_KEYS))),
     )
 
 

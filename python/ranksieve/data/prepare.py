@@ -9,7 +9,7 @@ import numpy as np
 from ranksieve._checks import InputError, check_choice, counted, listing, notice
 from ranksieve._types import Floats, Indices, Mask, Rows
 from ranksieve.data import covariates as covariate_rules
-from ranksieve.data.cells import DEPTH, Keys, depth_of
+from ranksieve.data.cells import Keys, depth_covariates
 from ranksieve.data.column import NUMBERS, Column, Kind
 from ranksieve.data.memory import Covariates, as_column, as_group_codes, as_source
 from ranksieve.data.missing import (
@@ -78,8 +78,8 @@ class Prepared:
     codes: Mapping[float, Mask]
     #: Whether the format, or else the values, show that the features are calls or dosages.
     are_genotypes: bool
-    #: Each cell's depth, for a test on single cells. It is among the covariates, if there can be any.
-    depth: Floats | None
+    #: Each cell's depth, for a test on single cells. It is in `covariates` too, if any can be.
+    depth: Covariates | None
 
     @property
     def rows(self) -> Rows:
@@ -142,11 +142,11 @@ def prepare(
 
     # Settle what the features and the covariates are among those rows.
     block_bytes = min(BLOCK_BYTES, memory // _BLOCKS_IN_A_BUDGET + 1) if memory else BLOCK_BYTES
-    depths = depth_of(source, block_bytes) if depth and source.schema.are_cells else None
-    if depths is not None and method.covariates_role:
-        columns = {**columns, DEPTH: depths}
     by_name = not (method.is_formula or source.schema.are_cells)
     source = _without_identifiers(keys.candidates(), is_in, by_name)
+    depths = depth_covariates(source, block_bytes) if depth and source.schema.are_cells else {}
+    if method.covariates_role:
+        columns = columns | depths
     _require_usable(source, method)
     survey = _survey(source, method, rule, block_bytes)
     is_in = _having_features(survey, is_in, missing, method)
@@ -177,7 +177,7 @@ def prepare(
         missing,
         survey.codes,
         survey.are_genotypes,
-        None if depths is None else depths.values,
+        Covariates(depths) if depths else None,
     )
 
 

@@ -45,9 +45,10 @@ class Schema:
     sexes: Array | None = None
     #: The samples that the user's filters leave, if not all.
     kept: Mask | None = None
-    #: Whether the rows are an AnnData's cells; and how many genes each has, if its obs says so.
+    #: Whether the rows are an AnnData's cells.
     are_cells: bool = False
-    n_detected: Floats | None = None
+    #: By cell: its detected genes and its total count, as obs gives them, or else NaN.
+    depths: Floats | None = None
     roles: Roles = field(default_factory=Roles)
 
     def of_columns(self, columns: Indices) -> "Schema":
@@ -71,7 +72,7 @@ class Schema:
             line_numbers=_sliced(self.line_numbers, rows),
             sexes=_sliced(self.sexes, rows),
             kept=_sliced(self.kept, rows),
-            n_detected=_sliced(self.n_detected, rows),
+            depths=_sliced(self.depths, rows),
             roles=replace(self.roles, covariates=covariates),
         )
 

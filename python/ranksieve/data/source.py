@@ -99,7 +99,7 @@ class ColumnSource(ABC):
         return None
 
     def take_rows(self, rows: Rows, block_bytes: int) -> Any:
-        """Return some rising rows as a new CSR matrix. A source that is stored by rows seeks them."""
+        """Return some rising rows as a new CSR matrix. One stored by rows reads no others."""
         from scipy.sparse import csr_matrix, hstack
 
         parts = []

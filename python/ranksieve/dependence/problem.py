@@ -157,7 +157,7 @@ def make_problem(
         given = replace(features, source=prepared.covariates, role="given", spreads_factors=True)
         covariates = given.points()
     elif prepared.depth is not None:  # for a test that takes no other covariate
-        covariates = Points(prepared.depth[is_used][None], np.ones(1))
+        covariates = replace(features, source=prepared.depth, scaling=SCALINGS["scale"]).points()
     responses = tuple(RankedResponse.among(each, is_used) for each in prepared.responses)
     n_undrawn = n_usable - features.n_samples
     return Problem(

@@ -189,7 +189,7 @@ class XiScan:
     permuted_sums: Floats
 
     def p_values(self, problem: Problem, columns: Indices | slice = slice(None)) -> Floats:
-        """Return some columns' asymptotic p-values. Permutations, if any, move and widen the null."""
+        """Return some columns' asymptotic p-values. Any permutations move and widen the null."""
         scores, shapes = self.scores[columns], self.shapes[columns]
         if not (count := problem.n_permutations):
             return xi_p_values(scores, shapes, problem.response)

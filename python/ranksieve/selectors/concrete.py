@@ -75,7 +75,7 @@ class ConcreteSelector(Selector):
         Weighs a term that pushes each choice towards one feature.
     tol : float or None
         Stop once the mean top probability reaches this.
-    missing, y_type, random_state, progress, device
+    missing, y_type, layer, random_state, progress, device
         As in `ranksieve.foci`.
 
     Attributes

@@ -207,7 +207,7 @@ class DifFOCISelector(Selector, _DifFOCI):
         More selects fewer columns. "auto" chooses it on held-out rows, for about four fits' time.
     batch_size : int or None
         Rows per step, whose cost grows as its square. None takes all.
-    missing, y_type, random_state, progress, device
+    missing, y_type, layer, random_state, progress, device
         As in `ranksieve.foci`.
 
     Attributes
@@ -325,7 +325,7 @@ class DifFOCITransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Dif
         Kept out of the network, whose features count only for what they add to these (dF3).
     beta, estimator, steps, learning_rate, weight_decay, batch_size
         As in `DifFOCISelector`.
-    y_type, random_state, progress, device
+    y_type, layer, random_state, progress, device
         As in `DifFOCISelector`.
 
     Attributes

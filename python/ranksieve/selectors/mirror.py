@@ -73,7 +73,7 @@ class MirrorSelector(Selector):
         pure noise.
     steps, learning_rate, batch_size
         For SGD. Fix them beforehand: choosing those that select most breaks the guarantee.
-    missing, y_type, random_state, progress, device
+    missing, y_type, layer, depth, random_state, progress, device
         As in `ranksieve.foci`. A nominal y is classified, and any other is regressed on.
 
     Attributes

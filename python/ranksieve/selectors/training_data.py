@@ -231,7 +231,7 @@ def training_data(
     estimator.n_samples_ = len(x)
     inputs = [inputs[k] for k in varying]
     scaling = np.concatenate(means), np.concatenate(weights)
-    depths = None if prepared.depth is None else prepared.depth[prepared.is_in]
+    depths = None if prepared.depth is None else prepared.depth.values[prepared.is_in]
     return TrainingData(
         problem, x, inputs, owners_of(inputs), *scaling, values, prepared.codes, depths
     )

@@ -110,7 +110,7 @@ def _levels_by_type(
     def raised(levels: Floats, count: int, folds: tuple[int, int]) -> tuple[Floats, Indices]:
         genes = np.sort(rng.choice(expressed, count, replace=False))
         changed = levels.copy()
-        changed[genes] *= np.exp(rng.uniform(*np.log(folds), count))
+        changed[genes] *= np.exp(rng.uniform(np.log(folds[0]), np.log(folds[1]), count))
         return changed, genes
 
     levels, markers, lineage = np.empty((n_types, n_genes)), [], base

@@ -91,7 +91,7 @@ class Contrasts:
         n_cells, pooled = self.moments.n_cells, self.moments.pooled_variances
 
         # Standardise the genes. The ridge is above 0 even where no gene varies within a type.
-        n_varying = max(np.count_nonzero(pooled), 1)
+        n_varying = int(np.count_nonzero(pooled))
         typical = np.sort(pooled)[-1 - n_varying // 20]
         ridge = max(_RIDGE * typical, 1e-6 * self.moments.means.var(axis=0).max(), 1e-100)
         self._scales = np.sqrt(pooled + ridge)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import counted, listing, notice
-from ranksieve._foci.markers import marked_classes
+from ranksieve._foci.markers import marked_classes, shifts_means
 from ranksieve._foci.panels.held_out import f1_scores, sizes_judged
 from ranksieve._foci.panels.sample import CellTypes, Draw
 from ranksieve._foci.panels.steps import PanelSteps
 from ranksieve._foci.search import Pick
-from ranksieve._types import Floats, Indices
+from ranksieve._types import Floats, Indices, Mask
 from ranksieve.data.source import ColumnSource
 from ranksieve.io.result_tables import ResultTable, Row, ValueKind
 from ranksieve.plots.panel import draw_panel
@@ -52,7 +52,7 @@ class Panel(Selection):
         and is above 0 in `share_inside` of their cells and `share_outside` of the others.
         `tells_apart` has the two types that it helps most, the higher first, and `substitutes` the
         genes outside the panel that are most like it. `score` is T with the genes so far, on the
-        cells that chose them.
+        cells that chose them. A gene whose means don't clearly differ marks nothing.
     types : DataFrame
         A row for each `type`: its `cells`, its held-out `f1`, and the type that its cells are most
         often `confused_with`. F1 is missing where the type had too few cells or donors.
@@ -121,7 +121,8 @@ class Panel(Selection):
         return ResultTable(_TYPE_KINDS, self.type_rows)
 
     def _shown(self) -> ResultTable:
-        return self.table().only(name for name in _MARKER_KINDS if name not in ("index", "score"))
+        hidden = ("index", "score", "tells_apart")
+        return self.table().only(name for name in _MARKER_KINDS if name not in hidden)
 
     def _footer(self) -> str:
         if np.isnan(self.f1):
@@ -150,9 +151,12 @@ def panel_of(
     by_type = [values[draw.types == code] for code in range(draw.n_types)]
     means = np.array([own.mean(axis=0, dtype=float) for own in by_type]).T
     shares = np.array([np.mean(own > 0, axis=0) for own in by_type]).T
+    moments = steps.contrasts.moments
+    is_marker = shifts_means(moments.n_cells, moments.means, moments.pooled_variances)
+    is_marker &= np.ptp(moments.means, axis=0) > 0
 
     marker_rows = []
-    for step, substitutes in enumerate(_substitutes(steps, genes)):
+    for step, substitutes in enumerate(_substitutes(steps, genes, is_marker)):
         row = {
             "name": source.name_of(genes[step]),
             "index": genes[step],
@@ -161,7 +165,7 @@ def panel_of(
             "tells_apart": [],
             "substitutes": list(map(source.name_of, substitutes)),
         }
-        if np.ptp(means[step]):
+        if is_marker[genes[step]]:
             marked, row["direction"] = marked_classes(means[step])
             others = np.setdiff1d(np.arange(len(labels)), marked)
             row["marks"] = [labels[code] for code in marked]
@@ -204,20 +208,20 @@ def _type_rows(types: CellTypes, f1: Floats, confusions: Indices) -> list[Row]:
     return rows
 
 
-def _substitutes(steps: PanelSteps, genes: list[int]) -> list[list[int]]:
-    """Return, for each gene, those outside the panel that follow it across types and cells."""
+def _substitutes(steps: PanelSteps, genes: list[int], is_marker: Mask) -> list[list[int]]:
+    """Return, for each gene, the markers outside the panel that follow it in types and cells."""
     moments = steps.contrasts.moments
     centred = moments.means - moments.means.mean(axis=0)
     between = np.mean(centred**2, axis=0)
     totals = between + moments.pooled_variances
-    is_other = between > 1e-12 * totals
+    is_other = is_marker.copy()
     is_other[genes] = False
 
     found = []
     for gene, within in zip(genes, steps.contrasts.covariances_of_added, strict=True):
         of_means = centred[:, gene] @ centred / len(centred)
         is_like = of_means > _LIKE_IN_TYPES * np.sqrt(between * between[gene])
-        others = np.flatnonzero(is_other & is_like)
+        others = np.flatnonzero(is_other & is_like & is_marker[gene])
         correlations = (of_means + within)[others] / np.sqrt(totals[others] * totals[gene])
         best = np.argsort(-correlations, kind="stable")[:_MOST_SUBSTITUTES]
         found.append(others[best[correlations[best] >= _LIKE_IN_CELLS]].tolist())

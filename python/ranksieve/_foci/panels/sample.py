@@ -1,4 +1,4 @@
-"""The cells that a panel is chosen and judged on. They are drawn by type, and only they are read."""
+"""The cells that a panel is chosen and judged on: drawing them by type, and reading only them."""
 
 import math
 from dataclasses import dataclass
