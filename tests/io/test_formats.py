@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import ranksieve as rs
-from ranksieve.data import spool
+from ranksieve.data import hdf5, spool
 from ranksieve.execution import budget
-from ranksieve.io.formats import h5ad, npy, vcf
+from ranksieve.io.formats import npy, vcf
 from support import DATA, formats
 
 
@@ -25,7 +25,7 @@ def test_every_format_gives_the_array_s_result(every_format, name, small, monkey
             (spool, "_KEPT_IN_MEMORY"),
             (npy, "_MAPPED_AT_ONCE"),
             (vcf, "_VALUES_PER_BATCH"),
-            (h5ad, "_VALUES_PER_BATCH"),
+            (hdf5, "_VALUES_PER_BATCH"),
         ):
             monkeypatch.setattr(module, constant, 9000)
     data = rs.read(folder / name, pheno=folder / "pheno.csv")

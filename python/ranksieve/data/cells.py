@@ -105,18 +105,23 @@ def depth_covariates(source: ColumnSource, block_bytes: int) -> dict[str, Column
 def _measured(source: ColumnSource, block_bytes: int) -> Floats:
     """Return each cell's detected genes and total, or NaN if the matrix doesn't show them."""
     n_detected, totals = depths = np.zeros((2, source.n_samples))
+    greatest = 0.0
     for span in source.spans(block_bytes, widened=True):
         matrix = source.sparse(columns_of(span))
         if matrix is not None and not (matrix.data < 0).any():
+            greatest = np.fmax.reduce(matrix.data, initial=greatest, dtype=float)
             is_detected = matrix.data > 0
             cells = matrix.indices[is_detected]
             n_detected += np.bincount(cells, minlength=source.n_samples)
             totals += np.bincount(cells, matrix.data[is_detected], source.n_samples)
         else:
-            # Scaling moves a gene's zeros to its least value.
             values = source.to_numpy(span)
+            greatest = np.fmax.reduce(values, axis=None, initial=greatest)
+            # Scaling moves a gene's zeros to its least value.
             values -= np.fmin(np.fmin.reduce(values), 0)
             n_detected += np.count_nonzero(values > 0, axis=1)
             totals += np.nansum(values, axis=1)
     has_zeros = n_detected.mean() <= _MOST_DETECTED * source.n_features
-    return np.where(has_zeros and source.n_features >= _FEWEST_GENES, depths.T, np.nan)
+    are_genotypes = greatest == 2
+    is_shown = has_zeros and not are_genotypes and source.n_features >= _FEWEST_GENES
+    return np.where(is_shown, depths.T, np.nan)
