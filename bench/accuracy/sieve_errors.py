@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from typer import Option
 
 import ranksieve as rs
 from accuracy.limits import Check, most_by_chance, real_data
 from ranksieve import simulate
+from ranksieve._types import Floats
 from ranksieve.recipes._report import Results, Seeds, without_notices
 
 NOISES = {"high": 1, "low": 0.05}
@@ -32,6 +34,31 @@ def noise_tables(rng: np.random.Generator, n: int, p: int) -> Iterator[tuple[str
     subjects = np.arange(n) // 10
     repeated = np.where(np.arange(p) % 2, x[subjects], x)
     yield "repeated subjects", repeated, y[subjects] + rng.normal(size=n), subjects
+    visits = pd.DataFrame(repeated + rng.normal(size=(n, p)) / 4).assign(subject_id=subjects)
+    yield "the same, found from an ID", visits, y[subjects] + rng.normal(size=n), None
+    yield "20 rows", rng.normal(size=(20, 5 * p)), y[:20], None
+    yield "20 rows, two classes", rng.normal(size=(20, 5 * p)), np.arange(20) % 2, None
+    yield "rare genotypes, 1% cases", rng.binomial(2, 0.005, (n, p)), y > 2.3, None
+    shares = 1 / np.arange(1, 21)
+    small = pd.DataFrame(rng.choice(20, (n, p // 10), p=shares / shares.sum())).astype("category")
+    yield "small levels, 4% cases, groups", small, y > 1.75, np.arange(n) // 3
+    yield "the same, all by subject", small.iloc[subjects].reset_index(drop=True), y[subjects] > 1, subjects
+    sites = np.arange(n) % 12
+    by_site = np.where(np.arange(p) % 2, x[sites], x + x[sites])
+    yield "12 groups", by_site, y[sites] + rng.normal(size=n), sites
+    yield "whole numbers", x, rng.poisson(1.5, n), None
+    for r in (0.5, 0.9):
+        series = lfilter([1], [1, -r], rng.normal(size=(n + 100, 1 + p // 4)), axis=0)[100:]
+        yield f"time series, AR({r})", series[:, 1:], series[:, 0], None
+    rows = np.r_[np.arange(n), rng.integers(n // 10, size=n // 2)]
+    yield "copied rows", x[rows], rows < n // 10, None
+
+
+def additive_classes(rng: np.random.Generator, x: Floats) -> Iterator[tuple[str, Any]]:
+    """Yield names, with a y whose log odds add up the first columns."""
+    yield "a pair, in additive log odds", x[:, :5].sum(axis=1) + rng.logistic(size=len(x)) > 3
+    logits = 1.5 * (x[:, :3] + x[:, 1:4]) + rng.gumbel(size=(len(x), 3))
+    yield "the same, three classes", np.array([*"abc"])[logits.argmax(axis=1)]
 
 
 @without_notices()
@@ -55,6 +82,10 @@ def main(
         if noise_only:
             for name, x, y, groups in noise_tables(rng, rows, columns):
                 results.add(name, {"selects any": len(rs.sieve(x, y, groups=groups).indices) > 0})
+            x = rng.normal(size=(3 * rows, 20))
+            for name, y in additive_classes(rng, x):
+                terms = rs.sieve(x, y).terms
+                results.add(name, {"selects any": any(len(term) == 2 for term in terms)})
             continue
         for name, noise in NOISES.items():
             x = simulate.table_columns(rng, "AR(0.5)", rows, columns) if real is None else real

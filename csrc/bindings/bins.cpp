@@ -1,5 +1,9 @@
+#include <cmath>
+#include <numeric>
+
 #include "bindings/bindings.h"
 #include "scores/bin_sums.h"
+#include "sieve/directions.h"
 
 namespace ranksieve {
 namespace {
@@ -7,6 +11,18 @@ namespace {
 Binned binned(const Array<uint8_t>& bins) {
   require(bins.ndim() == 2, "bins must have a row for each column");
   return {bins.data(), bins.shape(0), bins.shape(1)};
+}
+
+bool all_finite(const Array<double>& values) {
+  return std::isfinite(std::reduce(values.data(), values.data() + values.size()));
+}
+
+RowGroups row_groups(const Array<int64_t>& groups, size_t n_rows, double share_taken) {
+  const std::span<const int64_t> of_row(groups.data(), groups.size());
+  require(of_row.size() == n_rows, "a group for each row");
+  const auto [least, greatest] = std::ranges::minmax(of_row);
+  require(least >= 0 && greatest < groups.size(), "groups must be numbered from 0");
+  return {of_row, greatest + 1, share_taken};
 }
 
 }  // namespace
@@ -53,6 +69,29 @@ void bind_bins(py::module_& module) {
                        checked_threads(n_threads), z);
       },
       "bins"_a, "functions"_a, "values"_a, "pairs"_a, "n_threads"_a, "out"_a.noconvert());
+  module.def(
+      "chi_square_along",
+      [](Array<double> w, Array<double> e, Array<double> leverages, double share_taken,
+         std::optional<Array<int64_t>> groups, double share_of_groups) {
+        const size_t n = leverages.size();
+        require(n >= 2 && w.ndim() == 2 && w.shape(1) == leverages.size() && e.size() == w.size(),
+                "w and e must have a row for each direction");
+        require(all_finite(w) && all_finite(e), "w and e must be finite");
+        std::optional<RowGroups> grouping;
+        if (groups) grouping = row_groups(*groups, n, share_of_groups);
+        const double *const weights = w.data(), *const residuals = e.data();
+        const size_t size = w.size();
+        const std::span<const double> by_row(leverages.data(), n);
+        py::gil_scoped_release released;
+        double sum = 0;
+        for (size_t first = 0; first < size; first += n) {
+          const Direction direction{{weights + first, n}, {residuals + first, n}, by_row,
+                                    share_taken};
+          sum += chi_square_along(direction, grouping ? &*grouping : nullptr);
+        }
+        return sum;
+      },
+      "w"_a, "e"_a, "leverages"_a, "share_taken"_a, "groups"_a, "share_of_groups"_a);
 }
 
 }  // namespace ranksieve

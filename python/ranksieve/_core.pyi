@@ -430,3 +430,11 @@ def matching_shares(
 def sum_rows(
     starts: _Array, columns: _Array, values: _Array, weights: _Array, out: _Floats
 ) -> None: ...
+def chi_square_along(
+    w: _Floats,
+    e: _Floats,
+    leverages: _Floats,
+    share_taken: float,
+    groups: _Array | None,
+    share_of_groups: float,
+) -> float: ...

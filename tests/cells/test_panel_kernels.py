@@ -14,6 +14,7 @@ from ranksieve._foci.markers import marked_classes
 from ranksieve._foci.panels import held_out
 from ranksieve._foci.panels.contrasts import Contrasts, shrunken_means
 from ranksieve._foci.panels.steps import KeptNeighbors
+from ranksieve.numerics.logistic import fit_logistic
 
 
 def brute_force_t(columns, types, k):
@@ -93,13 +94,12 @@ def test_shrinking_brings_small_types_nearer_their_true_means():
     assert error < 0.3 * np.mean((seen - seen.mean(axis=0) - true) ** 2)
 
 
-def test_the_logistic_model_is_scikit_learns(monkeypatch):
-    monkeypatch.setattr(held_out, "_TOLERANCE", 1e-9)
+def test_the_logistic_model_is_scikit_learns():
     rng = np.random.default_rng(0)
     codes, weights = rng.choice(4, 500, p=[0.6, 0.3, 0.07, 0.03]), rng.uniform(1, 3, 500)
     x = rng.normal(size=(500, 6)) + rng.normal(size=(4, 6))[codes]
     rows = np.vstack([np.ones(500), x.T]).astype("f4")
-    ours = held_out.fit_logistic(rows, codes, weights, np.zeros((4, 7)))
+    ours = fit_logistic(rows, codes, weights, np.zeros((4, 7)), 1e-9)
     theirs = LogisticRegression(tol=1e-8).fit(x, codes, weights / weights.mean())
     np.testing.assert_allclose(ours[:, 1:], theirs.coef_, atol=0.02)
 

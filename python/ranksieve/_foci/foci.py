@@ -9,7 +9,6 @@ import numpy as np
 
 from ranksieve import _core
 from ranksieve._checks import check_choice, check_flag, counted, notice
-from ranksieve._foci.cautions import warn_of_duplicates, warn_of_subjects
 from ranksieve._foci.checkpoint import Checkpoint
 from ranksieve._foci.result import FOCIResult, class_gains, class_marks, pruned, result_of
 from ranksieve._foci.scoring import ExactSteps
@@ -27,7 +26,9 @@ from ranksieve.execution.budget import Size
 from ranksieve.execution.progress import Report
 from ranksieve.numerics.ranks import rank
 
-FOCI = Method("foci", "joint")
+FOCI = Method("foci", "joint", dependent_rows="handle")
+# The paper's method is a definition, and takes the rows as they are.
+_UNTESTED = replace(FOCI, dependent_rows="warn")
 
 
 def foci(
@@ -79,7 +80,8 @@ def foci(
         numbers of 3 to 10 levels, are factors. Rows that lack one are dropped.
     groups : array_like, shape (n,), optional
         A label for each row, where rows are not independent, as with repeated subjects. One row
-        is drawn from each group. `sieve` uses them all.
+        is drawn from each group. `sieve` uses them all. By default copies, subjects and series are
+        looked for; "none" takes the rows as independent.
     layer : str, optional
         An AnnData's layer, or "raw", in place of its X. With an AnnData, `y`, `given` and `groups`
         may be names: keys of obs, or else genes.
@@ -117,7 +119,8 @@ def foci(
     numeric : str or list of str
         Covariates that stay numbers, though they have only a few whole values.
     y_type : {"auto", "ordered", "nominal"}
-        "auto" takes text and unordered categories as nominal, and the rest as ordered.
+        "auto" takes text and unordered categories as nominal, and the rest as ordered. With
+        `alpha`, 3 to 20 whole numbers are both, and T is the mean of the two.
     n_threads : int, optional
         By default OMP_NUM_THREADS, else all available CPUs. It never changes the result.
     random_state : int, Generator or None
@@ -145,7 +148,7 @@ def foci(
     check_choice("relatives", relatives, RELATIVES_RULES)
     check_choice("standardize", standardize, (*SCALINGS, "rank"))
     prepared = prepare(
-        FOCI,
+        _UNTESTED if alpha is None else FOCI,
         X,
         y,
         given,
@@ -159,7 +162,13 @@ def foci(
         memory=execution.budget,
     )
     scaling = "scale" if standardize == "rank" else standardize
-    problem = make_problem(prepared, ties=ties, random_state=random_state, standardize=scaling)
+    problem = make_problem(
+        prepared,
+        ties=ties,
+        random_state=random_state,
+        standardize=scaling,
+        tests_both=tests_both(alpha, ties),
+    )
     problem = problem.with_neighbors(neighbors, centered)
     marks_missing = prepared.missing == "indicator"
     if prepared.source.schema.types or standardize == "rank" or marks_missing:
@@ -169,6 +178,11 @@ def foci(
     if relatives == "auto":
         _check_relatives(prepared, problem)
     return _run(prepared, problem, standardize, rules, execution)
+
+
+def tests_both(alpha: float | None, ties: str) -> bool:
+    """Tell whether a search takes a few whole numbers both as ordered and as classes."""
+    return alpha is not None and ties != "random"
 
 
 def _check_relatives(prepared: Prepared, problem: Problem) -> None:
@@ -207,7 +221,6 @@ def _run(
             else ScreenedSteps(problem, executor, rules)
         )
         problem, threads = scoring.problem, scoring.plan.n_threads
-        has_duplicates = warn_of_duplicates(problem)
         store = execution.checkpoint and Checkpoint(
             execution.checkpoint, prepared, problem, standardize
         )
@@ -229,8 +242,6 @@ def _run(
             "(--no-stop): the fit is perfect, so no score can rank the rest. More neighbors make "
             "a perfect fit harder to reach"
         )
-    if not has_duplicates:
-        warn_of_subjects(problem, picks)
     kept = pruned(problem, picks, threads) if rules.prune else picks
     gains = class_gains(problem, kept, threads)
     marks = None if gains is None else class_marks(problem, kept, gains)

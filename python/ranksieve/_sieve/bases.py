@@ -12,6 +12,8 @@ from ranksieve.numerics.ranks import normal_scores, places_of
 #: A candidate is tested on the first few, and a selected column is fitted with them all, so that
 #: what a test would leave of its effect can't lift its correlates.
 N_TESTED, N_FITTED, N_IN_PAIRS = 4, 8, 2
+#: Below these counts of rows fewer are tested and fitted, or the model would run out of freedom.
+FEW_ROWS, _SOME_ROWS = 100, 300
 #: Rarer levels are pooled, as are any past the most.
 LEAST_IN_A_LEVEL, MOST_LEVELS = 5, 64
 _LARGEST_SQUARE = 6
@@ -26,6 +28,11 @@ def rank_functions(u: Floats, z: Floats, count: int) -> Floats:
         before, now = now, 2 * cosine * now - before
         rows[k] = now
     return rows[:count]
+
+
+def count_fitted(n_rows: int) -> int:
+    """Return how many functions of a selected column's ranks are fitted."""
+    return N_IN_PAIRS if n_rows < FEW_ROWS else N_TESTED if n_rows < _SOME_ROWS else N_FITTED
 
 
 def orthonormal_rows(rows: Floats, scales: Floats | None = None) -> Floats:
@@ -66,10 +73,8 @@ class Basis:
     def _places(self) -> Indices:
         return places_of(self.values[~np.isnan(self.values)])
 
-    def _rows(self, count: int, with_raw: bool = False) -> Floats:
+    def _functions(self, count: int, with_raw: bool = False) -> Floats:
         """A missing value takes each function's mean, and an indicator."""
-        if self.levels is not None:
-            return _standardised(1.0 * (np.arange(self.levels.max())[:, None] == self.levels))
         is_known, places = ~np.isnan(self.values), self._places
         if not len(places):
             return np.empty((0, len(is_known)))
@@ -83,14 +88,36 @@ class Basis:
         rows[:-1, is_known] = known
         return _standardised(rows)
 
+    def _indicators(self, most: int | None = None) -> Floats:
+        """Return a factor's rows, for its commonest levels. They are too many to keep."""
+        assert self.levels is not None
+        return _standardised(1.0 * (np.arange(self.levels.max())[:most, None] == self.levels))
+
     @cached_property
+    def _tested_functions(self) -> Floats:
+        return self._functions(min(N_TESTED, count_fitted(len(self.values))))
+
+    @property
+    def width(self) -> int:
+        """At most how many rows are fitted."""
+        if self.levels is not None:
+            return int(self.levels.max())
+        return count_fitted(len(self.values)) + 2
+
     def tested(self) -> Floats:
-        return self._rows(N_TESTED)
+        """Return the rows that a candidate is tested on."""
+        return self._tested_functions if self.levels is None else self._indicators()
 
     def fitted(self) -> Floats:
-        return self._rows(N_FITTED, with_raw=True)
+        """Return the rows that a selected column or a covariate is fitted with."""
+        if self.levels is not None:
+            return self._indicators()
+        return self._functions(count_fitted(len(self.values)), with_raw=True)
+
+    def paired(self) -> Floats:
+        """Return the first rows, which a pair's products are made of."""
+        return self.tested()[:N_IN_PAIRS] if self.levels is None else self._indicators(N_IN_PAIRS)
 
     def times(self, other: "Basis") -> Floats:
-        """The products that a pair is tested on and fitted with."""
-        products = self.tested[:N_IN_PAIRS, None] * other.tested[:N_IN_PAIRS]
-        return products.reshape(-1, len(self.values))
+        """Return the products that a pair is tested on and fitted with."""
+        return (self.paired()[:, None] * other.paired()).reshape(-1, len(self.values))

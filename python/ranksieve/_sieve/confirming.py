@@ -7,9 +7,10 @@ import numpy as np
 
 from ranksieve._runtime import one_blas_thread
 from ranksieve._sieve.bases import Basis
-from ranksieve._sieve.model import Model
+from ranksieve._sieve.model import LeavingOut
 from ranksieve._sieve.problem import SIEVE, SieveProblem
 from ranksieve._sieve.sieve import sieve
+from ranksieve._sieve.testing import log_p_values
 from ranksieve._types import Array, Floats, Indices
 from ranksieve.data.prepare import prepare
 from ranksieve.data.views import values_of
@@ -38,19 +39,19 @@ def confirmed(
     parts |= {("pair", k): own[t[0]].times(own[t[1]]) for k, t in enumerate(found.terms) if t[1:]}
     parts |= {("given", k): basis.fitted() for k, basis in enumerate(problem.given)}
     # Where rows are few for so many columns, each gets a line alone.
-    n_columns = sum(map(len, [*parts.values(), *(b.tested for b in doubtful.values())]))
+    n_columns = sum(map(len, [*parts.values(), *(b.tested() for b in doubtful.values())]))
     width = slice(1 if 3 * n_columns > len(y) else None)
     with one_blas_thread():
         while doubtful:
-            model = Model(problem.sample, problem.responses)
+            model = problem.model()
             for key, columns in parts.items():
                 model.add(key, columns[width] if key[0] == "column" else columns)
             for unit in sorted(doubtful):
-                model.add(unit, doubtful[unit].tested[width])
-            log_p = {
-                unit: model.without({unit}).tests([basis.tested[width]], [True])[0]
-                for unit, basis in sorted(doubtful.items())
-            }
+                model.add(unit, doubtful[unit].tested()[width])
+            fits, log_p = LeavingOut(model), {}
+            for unit, basis in sorted(doubtful.items()):
+                fit = fits.without(model.columns.at(fits.freed([unit])))
+                (log_p[unit],) = log_p_values(fit, [basis.tested()[width]], [True])
             level = math.log(alpha * (len(passed) + len(doubtful)) / n_units)
             failing = sorted((u for u in log_p if log_p[u] > level), key=log_p.__getitem__)
             if not failing:

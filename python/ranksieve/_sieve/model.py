@@ -1,22 +1,21 @@
-"""The sieve's regression, which grows a term at a time, and the test of a term against it."""
+"""The sieve's regression, which grows a term at a time and can leave terms out again."""
 
-import math
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ranksieve._sieve.bases import orthonormal_rows
 from ranksieve._types import Floats, Indices
+from ranksieve.data.spool import Spool
 from ranksieve.numerics.least_squares import whitening
-from ranksieve.numerics.tails import log_chi_square_tail
 
 # A column is redundant if the model leaves under this many billionths of it.
 _REDUNDANT = 100
-_ROWS_PER_CHUNK, _WELL_CONDITIONED = 96, 1e6
-# Of a term's columns times the classes, so many are tested.
-_MOST_TESTED = 256
+_WELL_CONDITIONED = 1e6
+#: The orthonormal columns are kept in chunks of so many.
+CHUNK_WIDTH = 48
 
 
 @dataclass(frozen=True)
@@ -28,91 +27,136 @@ class Weighting:
     #: Where rows are not independent: each one's group, numbered from 0.
     groups: Indices | None = None
 
-    @cached_property
-    def _by_group(self) -> tuple[Indices, Indices, Indices]:
-        assert self.groups is not None
+    def share_of_groups(self, orthonormal: Floats) -> float:
+        """Return the share of the groups' degrees of freedom that these columns take."""
+        if self.groups is None:
+            return 0
         sizes = np.bincount(self.groups)
-        return np.argsort(self.groups, kind="stable"), np.cumsum(sizes) - sizes, sizes
+        taken = (np.bincount(self.groups, column) ** 2 / sizes for column in orthonormal)
+        return float(sum(each.mean() for each in taken))
 
-    def totals(self, rows: Floats) -> Floats:
-        """Of each independent unit."""
-        if self.groups is None:
-            return rows
-        order, starts, _ = self._by_group
-        return np.add.reduceat(rows[:, order], starts, axis=1)
 
-    def share_taken(self, orthonormal: Floats) -> float:
-        """Of the independent units' degrees of freedom: without groups, columns over rows."""
-        if self.groups is None:
-            return len(orthonormal) / len(self.roots)
-        return float(np.mean((self.totals(orthonormal) ** 2).sum(axis=0) / self._by_group[2]))
+class OrthonormalColumns:
+    """The model's orthonormal columns, each a row. Past `held_bytes` they go to a file."""
+
+    def __init__(self, n_rows: int, held_bytes: float) -> None:
+        self.count, self._n_rows, self._held_bytes = 0, n_rows, held_bytes
+        self._last = np.empty((CHUNK_WIDTH, n_rows))
+        #: The full chunks, or their places in the spool.
+        self._full: list[Floats | int] = []
+        self._spool = Spool(1)
+
+    def append(self, columns: Floats) -> None:
+        for column in columns:
+            self._last[self.count % CHUNK_WIDTH] = column
+            self.count += 1
+            if self.count % CHUNK_WIDTH == 0:
+                fits = self.count * column.nbytes <= self._held_bytes
+                self._full.append(self._last.copy() if fits else self._spool.put(self._last))
+
+    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+        """Yield each chunk, with its columns' places."""
+        for number, chunk in enumerate(self._full):
+            places = slice(number * CHUNK_WIDTH, (number + 1) * CHUNK_WIDTH)
+            if isinstance(chunk, int):
+                stored = self._spool.get(chunk, 0, self._last.size, self._last.dtype)
+                chunk = stored.reshape(self._last.shape)
+            yield places, chunk
+        if n_last := self.count % CHUNK_WIDTH:
+            yield slice(self.count - n_last, self.count), self._last[:n_last]
+
+    def split(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Return some columns' coordinates, and what is left of them beyond those."""
+        coordinates, left = np.empty((len(columns), self.count)), columns.copy()
+        fitted = np.empty_like(left)
+        for places, chunk in self.chunks():
+            coordinates[:, places] = own = columns @ chunk.T
+            left -= np.matmul(own, chunk, out=fitted)
+        return coordinates, left
+
+    def at(self, coordinates: Floats) -> Floats:
+        """Return the columns that have these coordinates."""
+        columns = np.zeros((len(coordinates), self._n_rows))
+        for places, chunk in self.chunks():
+            columns += coordinates[:, places] @ chunk
+        return columns
 
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
-    """Orthonormal columns, less a part of their span, and what they leave of the responses."""
+    """A fit on the model's columns, with some directions added and some taken out.
+
+    It holds until the model next changes. Every column here is weighted already.
+    """
 
     sample: Weighting
-    chunks: Sequence[Floats]
-    without: Floats
+    model: OrthonormalColumns
+    #: Orthonormal: beyond the model's span, or in `removed`; and within that span.
+    added: Floats
+    removed: Floats
     residuals: Floats
-    share_taken: float
+    #: Whether the first response is y's scores, and the others are its classes.
+    has_both: bool
+    leverages: Floats
+    share_of_groups: float
 
     def left_of(self, columns: Floats) -> Floats:
-        """They are already weighted."""
-        left = columns.copy()
-        for chunk in self.chunks:
-            left -= columns @ chunk.T @ chunk
-        return left + columns @ self.without.T @ self.without if len(self.without) else left
+        """Return the columns' residuals."""
+        return self.adjusted(columns, self.model.split(columns)[1])
+
+    def adjusted(self, columns: Floats, beyond_model: Floats) -> Floats:
+        """Return the columns' residuals, from what the model's own columns leave of them."""
+        if len(self.removed):
+            beyond_model = beyond_model + columns @ self.removed.T @ self.removed
+        if len(self.added):
+            beyond_model = beyond_model - columns @ self.added.T @ self.added
+        return beyond_model
+
+    def new_directions(self, columns: Floats, left: Floats) -> Floats:
+        """Return an orthonormal basis of `left`, the columns' residuals, without the redundant."""
+        squares = _squares(columns)
+        mix, is_kept = whitening(left @ left.T, _REDUNDANT * squares)
+        directions = mix[is_kept] @ left
+        if (mix**2 @ squares).sum() > _WELL_CONDITIONED:  # once leaves errors of that size
+            return orthonormal_rows(self.left_of(directions))
+        return np.asarray(directions)
 
     def plus(self, columns: Floats) -> "LeastSquares":
+        """Return the fit with these columns too, which are not weighted yet."""
         weighted = columns * self.sample.roots
-        products = (left := self.left_of(weighted)) @ left.T
-        mix, is_kept = whitening(products, _REDUNDANT * (squares := _squares(weighted)))
-        added = mix[is_kept] @ left
-        if (mix**2 @ squares).sum() > _WELL_CONDITIONED:  # once leaves errors of that size
-            added = orthonormal_rows(self.left_of(added))
-        residuals = self.residuals - self.residuals @ added.T @ added
-        share = self.share_taken + self.sample.share_taken(added)
-        return LeastSquares(self.sample, [*self.chunks, added], self.without, residuals, share)
+        directions = self.new_directions(weighted, self.left_of(weighted))
+        return replace(self.fitted_on(directions), added=np.vstack([self.added, directions]))
+
+    def fitted_on(self, directions: Floats) -> "LeastSquares":
+        """Return the residuals and leverages that new directions leave. The caller keeps those."""
+        return replace(
+            self,
+            residuals=self.residuals - self.residuals @ directions.T @ directions,
+            leverages=self.leverages + np.einsum("ji,ji->i", directions, directions),
+            share_of_groups=self.share_of_groups + self.sample.share_of_groups(directions),
+        )
 
     @cached_property
     def whitened(self) -> Floats:
-        """The residuals, with a mean square of 1. Classes lose one, and are made uncorrelated."""
-        squares, directions = np.linalg.eigh(self.residuals @ self.residuals.T)
-        is_kept = squares > max(1e-10 * squares[-1], 1e-18 * len(self.sample.roots))
-        mix = directions[:, is_kept] * np.sqrt(len(self.sample.roots) / squares[is_kept])
-        return np.asarray(mix.T @ self.residuals)
+        """The residuals, uncorrelated and with a mean square of 1. Classes lose one.
 
-    def tests(self, terms: Sequence[Floats], have_a_first: Sequence[bool]) -> list[float]:
-        """Each term's log p. Half the level goes to its first column, if that one is special."""
-        weighted = np.vstack(terms) * self.sample.roots
-        cuts = np.cumsum([len(term) for term in terms])[:-1]
-        parts = zip(np.split(self.left_of(weighted), cuts), np.split(weighted, cuts), strict=True)
-        return [
-            self.test(_added(*part), first) for part, first in zip(parts, have_a_first, strict=True)
-        ]
-
-    def test(self, added: Floats, has_a_first: bool) -> float:
-        residuals = self.whitened
-        added = added[: max(_MOST_TESTED // max(len(residuals), 1), 4)]
-        shares = self.sample.totals((added[:, None] * residuals).reshape(-1, added.shape[1]))
-        scores, products = shares.sum(axis=1), shares @ shares.T
-
-        def log_p(df: int) -> float:
-            """The model's variance fails on uneven noise, and the sandwich on rare values."""
-            own = scores[:df]
-            chi_square = own @ np.linalg.solve(products[:df, :df] + 1e-10 * np.eye(df), own)
-            if self.sample.groups is None:
-                chi_square = min(chi_square, own @ own)
-            return log_chi_square_tail(float(chi_square), df) * max(1 - self.share_taken, 0)
-
-        if not has_a_first or len(added) < 2:
-            return log_p(len(scores))
-        return min(min(log_p(len(residuals)), log_p(len(scores))) + math.log(2), 0)
+        The largest come first, but y's scores stay before its classes.
+        """
+        if not self.has_both:
+            return _whitened(self.residuals)
+        first, classes = _whitened(self.residuals[:1]), self.residuals[1:]
+        return np.vstack([first, _whitened(classes - classes @ first.T @ first / first.shape[1])])
 
 
-def _added(left: Floats, columns: Floats) -> Floats:
+def _whitened(residuals: Floats) -> Floats:
+    n_rows = residuals.shape[1]
+    squares, directions = np.linalg.eigh(residuals @ residuals.T)
+    kept = np.flatnonzero(squares > max(1e-10 * squares[-1], 1e-14 * n_rows))[::-1]
+    return np.asarray((directions[:, kept] * np.sqrt(n_rows / squares[kept])).T @ residuals)
+
+
+def orthonormal_part(left: Floats, columns: Floats) -> Floats:
+    """Return an orthonormal basis of what is `left` of some columns, without the redundant."""
     return orthonormal_rows(left, _REDUNDANT * _squares(columns))
 
 
@@ -121,67 +165,107 @@ def _squares(rows: Floats) -> Floats:
 
 
 class Model:
-    """Each part is some columns under a key. A constant comes first."""
+    """A regression whose parts are some columns each, under a key. A constant comes first."""
 
-    def __init__(self, sample: Weighting, responses: Floats) -> None:
+    def __init__(
+        self, sample: Weighting, responses: Floats, has_both: bool, held_bytes: float = np.inf
+    ) -> None:
         self.sample, self.responses = sample, responses * sample.roots
-        self.fit = LeastSquares(sample, [], responses[:0], self.responses, 0)
-        #: By part: its columns' products with the orthonormal ones, up to its own.
+        n_rows, none = len(sample.roots), responses[:0]
+        self.columns = OrthonormalColumns(n_rows, held_bytes)
+        self.fit = LeastSquares(
+            sample, self.columns, none, none, self.responses, has_both, np.zeros(n_rows), 0
+        )
+        #: By part: its columns' coordinates in the orthonormal ones, up to its own.
         self.parts: dict[Hashable, Floats] = {}
-        self.add("constant", np.ones((1, responses.shape[1])))
+        self.add("constant", np.ones((1, n_rows)))
 
     @property
     def n_columns(self) -> int:
-        return sum(map(len, self.fit.chunks))
+        return self.columns.count
+
+    @property
+    def shown(self) -> slice:
+        """The responses that shares and shapes are of."""
+        return slice(1 if self.fit.has_both else None)
 
     @property
     def left(self) -> float:
         """The residuals' sum of squares."""
-        return float(np.vdot(self.fit.residuals, self.fit.residuals))
+        return float(_squares(self.fit.residuals[self.shown]).sum())
 
     def add(self, key: Hashable, columns: Floats) -> Floats:
-        """Return the orthonormal columns that they add."""
-        grown = self.fit.plus(columns)
-        *chunks, added = grown.chunks
-        joins = bool(chunks) and len(chunks[-1]) < _ROWS_PER_CHUNK
-        chunks = [*chunks[:-1], np.vstack([chunks[-1], added])] if joins else [*chunks, added]
-        self.fit = LeastSquares(
-            self.sample, chunks, grown.without, grown.residuals, grown.share_taken
-        )
-        self.parts[key] = self._coordinates(columns * self.sample.roots)
-        return added
+        """Add a part. Return the orthonormal columns that it brings."""
+        weighted = columns * self.sample.roots
+        coordinates, left = self.columns.split(weighted)
+        directions = self.fit.new_directions(weighted, left)
+        self.fit = self.fit.fitted_on(directions)
+        self.columns.append(directions)
+        self.parts[key] = np.hstack([coordinates, weighted @ directions.T])
+        return directions
 
-    def _coordinates(self, weighted: Floats) -> Floats:
-        return np.hstack([weighted @ chunk.T for chunk in self.fit.chunks])
+    def stacked(self) -> Floats:
+        """Return the coordinates of all the parts' columns."""
+        stacked = np.zeros((sum(map(len, self.parts.values())), self.n_columns))
+        for rows, part in zip(self.places().values(), self.parts.values(), strict=True):
+            stacked[rows, : part.shape[1]] = part
+        return stacked
 
-    def _stacked(self, keys: Collection[Hashable]) -> Floats:
-        width = self.n_columns
-        return np.vstack(
-            [np.pad(self.parts[k], [(0, 0), (0, width - self.parts[k].shape[1])]) for k in keys]
-        )
-
-    def without(self, keys: Collection[Hashable]) -> LeastSquares:
-        """The fit of the other parts. The work is on coordinates, and not on the rows."""
-        others, own = (
-            self._stacked([k for k in self.parts if k not in keys]),
-            self._stacked([k for k in self.parts if k in keys]),
-        )
-        size = len(self.sample.roots)
-        # A slight ridge stands in for dropping the redundant, and refining takes its bias out.
-        products, left = others.T @ others + 1e-9 * size * np.eye(others.shape[1]), own
-        for _ in range(2):
-            left = 1e-9 * size * np.linalg.solve(products, left.T).T
-        mix, ends = _added(left, own), np.cumsum([len(chunk) for chunk in self.fit.chunks])[:-1]
-        pieces = zip(np.split(mix, ends, axis=1), self.fit.chunks, strict=True)
-        freed = np.sum([part @ chunk for part, chunk in pieces], axis=0)
-        residuals = self.fit.residuals + self.responses @ freed.T @ freed
-        share = self.fit.share_taken - self.sample.share_taken(freed)
-        return LeastSquares(self.sample, self.fit.chunks, freed, residuals, share)
+    def places(self) -> dict[Hashable, Indices]:
+        """Return each part's rows in `stacked`."""
+        ends = np.cumsum([len(part) for part in self.parts.values()])
+        return dict(zip(self.parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
     def coefficients(self) -> dict[Hashable, Floats]:
-        """By part: a row for each response, and a column for each of its own."""
-        stacked, size = self._stacked(self.parts), len(self.sample.roots)
-        products = stacked @ stacked.T + 1e-6 * size * np.eye(len(stacked))
-        found = np.linalg.solve(products, stacked @ self._coordinates(self.responses).T).T
-        ends = np.cumsum([len(part) for part in self.parts.values()])[:-1]
-        return dict(zip(self.parts, np.split(found, ends, axis=1), strict=True))
+        """Return each part's coefficients, by shown response and column."""
+        stacked = self.stacked()
+        products = stacked @ stacked.T
+        products[np.diag_indices_from(products)] += 1e-6 * len(self.sample.roots)
+        responses = self.columns.split(self.responses[self.shown])[0]
+        found = np.linalg.solve(products, stacked @ responses.T).T
+        return {key: found[:, rows] for key, rows in self.places().items()}
+
+
+class LeavingOut:
+    """A finished model's fits without some of its parts.
+
+    The inverse of the columns' products gives what each part adds to all the others. So the work is
+    on coordinates, and leaving a part out for good is an update of that inverse.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.fit = model, model.fit
+        self.coordinates, self.places = model.stacked(), model.places()
+        products = self.coordinates @ self.coordinates.T
+        # A slight ridge stands in for dropping the redundant columns.
+        products[np.diag_indices_from(products)] += 1e-10 * len(model.sample.roots)
+        self._inverse = np.linalg.inv(products)
+
+    def _rows_of(self, keys: Collection[Hashable]) -> Indices:
+        return np.concatenate([self.places[key] for key in keys])
+
+    def freed(self, keys: Collection[Hashable]) -> Floats:
+        """Return the coordinates of the orthonormal directions that only these parts give."""
+        rows = self._rows_of(keys)
+        own = self._inverse[rows]
+        left = np.linalg.solve(own[:, rows], own) @ self.coordinates
+        return orthonormal_part(left, self.coordinates[rows])
+
+    def without(self, directions: Floats) -> LeastSquares:
+        """Return the fit without these directions, which `freed` gave the coordinates of."""
+        fit = self.fit
+        return replace(
+            fit,
+            removed=np.vstack([fit.removed, directions]),
+            residuals=fit.residuals + self.model.responses @ directions.T @ directions,
+            leverages=fit.leverages - np.einsum("ji,ji->i", directions, directions),
+            share_of_groups=fit.share_of_groups - fit.sample.share_of_groups(directions),
+        )
+
+    def drop(self, keys: Collection[Hashable]) -> None:
+        """Leave these parts out of every later fit."""
+        self.fit = self.without(self.model.columns.at(self.freed(keys)))
+        rows = self._rows_of(keys)
+        own = self._inverse[rows]
+        self._inverse -= own.T @ np.linalg.solve(own[:, rows], own)
+        self._inverse[rows], self._inverse[:, rows] = 0, 0

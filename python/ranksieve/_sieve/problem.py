@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranksieve._checks import InputError, counted
-from ranksieve._sieve.bases import N_FITTED, Basis, pooled_levels
-from ranksieve._sieve.model import Weighting
-from ranksieve._types import Floats, Rows
+from ranksieve._sieve.bases import Basis, pooled_levels
+from ranksieve._sieve.model import Model, Weighting
+from ranksieve._types import Floats, Indices, Rows
 from ranksieve.data.column import one_hot
 from ranksieve.data.covariates import MOST_COLUMNS
 from ranksieve.data.prepare import Method, Prepared
@@ -16,13 +16,11 @@ from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import values_of
 from ranksieve.numerics.ranks import normal_scores, places_of
 
-SIEVE = Method("the sieve")
+SIEVE = Method("the sieve", dependent_rows="handle")
 FEWEST_ROWS = 8
 _PAIRS_SHARE = 0.3
 
-# A response may have a class for every ten rows, within these bounds.
-_ROWS_PER_CLASS = 10
-_MOST_CLASSES = 50, 200
+MOST_CLASSES = 2000
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,14 @@ class SieveProblem:
     source: ColumnSource
     rows: Rows
     sample: Weighting
-    #: y's normal scores, or an indicator for each class.
+    #: y's normal scores, or an indicator for each class; or both, if y may be either.
     responses: Floats
+    has_both: bool
     classes: list[str]
     #: y itself, scaled, where that is another scale than its normal scores.
     measured: Floats | None
+    #: Each row's class from 0, unless y is only ordered.
+    codes: Indices | None
     given: list[Basis]
 
     @classmethod
@@ -59,26 +60,44 @@ class SieveProblem:
                 f"the sieve needs {FEWEST_ROWS} rows with a value of y and a weight above zero, "
                 f"but has {counted(len(rows), 'sample')}"
             )
-        levels = np.unique(values := response.values[rows])
+        values = response.values[rows]
+        levels, codes = np.unique(values, return_inverse=True)
         if len(levels) == 1:
             raise InputError(
                 f"y is constant: it has one class or value, {response.column.labels(levels)[0]}"
             )
         classes, measured = response.column.labels(levels) if response.nominal else [], None
-        if len(classes) > np.clip(len(rows) // _ROWS_PER_CLASS, *_MOST_CLASSES):
+        if len(classes) > min(max(len(rows) // 2, 2), MOST_CLASSES):
             raise InputError(
-                f"y has {len(classes):,} classes in {len(rows):,} rows, which is too many; merge "
-                "them, or give numbers"
+                f"y has {len(classes):,} classes in {len(rows):,} rows, and the sieve takes one "
+                f"for every two rows, up to {MOST_CLASSES:,}; merge them, or give numbers"
             )
+        has_both = response.may_be_classes(rows)
         if len(levels) > 2 and not response.nominal:
             responses = normal_scores(places_of(values))[None]
             measured = (values / 2 - levels[0] / 2) / (levels[-1] / 2 - levels[0] / 2)
+            responses = np.vstack([responses, one_hot(values)]) if has_both else responses
         else:
             responses = one_hot(values)[len(levels) == 2 :]
         weights = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
         weights = weights / weights.max()
         sample = Weighting(np.sqrt(weights / weights.mean()), prepared.groups)
-        return cls(prepared.source, rows, sample, responses, classes, measured, _given(prepared))
+        as_classes = codes if has_both or measured is None else None
+        return cls(
+            prepared.source,
+            rows,
+            sample,
+            responses,
+            has_both,
+            classes,
+            measured,
+            as_classes,
+            _given(prepared),
+        )
+
+    def model(self, held_bytes: float = math.inf) -> Model:
+        """Return a regression of the responses on a constant."""
+        return Model(self.sample, self.responses, self.has_both, held_bytes)
 
     def basis(self, column: int) -> Basis:
         (values,) = values_of(self.source, np.array([column]), self.rows)
@@ -92,10 +111,7 @@ def _given(prepared: Prepared) -> list[Basis]:
         values = column.values[rows]
         levels = pooled_levels(values, MOST_COLUMNS, 1) if column.is_factor else None
         bases.append(Basis(values, levels))
-    width = sum(
-        min(len(np.unique(b.values)) - 1, N_FITTED + 1) if b.levels is None else b.levels.max()
-        for b in bases
-    )
+    width = sum(min(len(np.unique(each.values)) - 1, each.width) for each in bases)
     if 2 * width > len(rows):
         raise InputError(f"the covariates take {width:,} columns, too many for {len(rows):,} rows")
     return bases

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import counted
-from ranksieve._sieve.bases import N_IN_PAIRS, Basis
+from ranksieve._sieve.bases import Basis
 from ranksieve._sieve.search import STOP_REASONS, SieveSearch, columns_in
 from ranksieve._types import Floats, Indices
 from ranksieve.data.column import DATES
@@ -16,6 +16,7 @@ from ranksieve.plots.selection import Axis, Shape, Surface, shapes_figure
 from ranksieve.results import Selection
 
 _COLUMNS_DRAWN, _PAIRS_DRAWN = 24, 8
+_PAIR_SIGN = " * "
 _OF_A_TERM: dict[str, ValueKind] = {
     "term": "text",
     "names": "list",
@@ -86,7 +87,7 @@ class SieveResult(Selection):
         equivalents = dict(zip(self.indices.tolist(), self.equivalent_names, strict=True))
         rows = [
             {
-                "term": " x ".join(name_of[column] for column in term),
+                "term": _PAIR_SIGN.join(name_of[column] for column in term),
                 "names": [name_of[column] for column in term],
                 "indices": list(term),
                 "p_value": log_p,
@@ -148,9 +149,7 @@ class Shapes:
             )
         for term in (each.term for each in search.found if len(each.term) == 2):
             axes, rows_of = zip(*(self._axis(column, _CELLS) for column in term), strict=True)
-            a, b = (
-                search.basis(c).tested[:N_IN_PAIRS, r] for c, r in zip(term, rows_of, strict=True)
-            )
+            a, b = (search.basis(c).paired()[:, r] for c, r in zip(term, rows_of, strict=True))
             effects = np.einsum(
                 "ckl,ki,lj->cij", coefficients[term].reshape(-1, len(a), len(b)), a, b
             )

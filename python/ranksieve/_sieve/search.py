@@ -1,12 +1,7 @@
-"""The sieve's forward search, and its review.
-
-In the review each selected column must pass against all the others, and against its stand-in: its
-linear prediction from them. Where noise is low, a column that only tracks a sum of true ones
-explains what their separate effects can't.
-"""
+"""The sieve's forward search."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -17,12 +12,15 @@ from ranksieve._checks import notice
 from ranksieve._runtime import in_threads
 from ranksieve._sieve.bases import N_TESTED, Basis
 from ranksieve._sieve.bins import Bins, normal_deviates
-from ranksieve._sieve.model import LeastSquares, Model
+from ranksieve._sieve.model import LeastSquares
 from ranksieve._sieve.pair_scan import MOST_PAIRED, PairScan
 from ranksieve._sieve.problem import SieveProblem, SieveSettings
+from ranksieve._sieve.scales import SecondScale
+from ranksieve._sieve.testing import least_log_p, log_p_values
 from ranksieve._types import Floats, Indices
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import Plan
+from ranksieve.numerics.ranks import NEAR_COPY
 from ranksieve.numerics.tails import chi_square_at
 
 Term = tuple[int, ...]
@@ -32,15 +30,17 @@ STOP_REASONS = {
     "model_full": "the model has a third as many columns as there are rows",
     "perfect_fit": "the selected columns determine the response",
 }
-#: Exact tests come so many at a time, and up to the second number before a step gives up.
-AT_ONCE, _MOST_TESTED = 6, 192
+#: Exact tests come so many at a time. A step gives up after the second number of pairs.
+AT_ONCE, _MOST_PAIRS_TESTED = 6, 192
+# Pairs are screened against at most so many of the classes' residuals.
+_MOST_SCREENED = 24
 # A rough z may fall short of the exact one by this much.
 _ROUGH_MARGIN = 1.2
 # A pair's members are fitted only if its log p without them has this share of the threshold's.
 _NEAR = 0.75
 # A term's first columns, whose overlap with every candidate the next pass measures.
 _TRACKED = 3
-MOST_CACHED = 64
+MOST_CACHED = 32
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,13 @@ class SieveSearch:
         rules: SieveSettings,
         executor: Executor,
         plan: Plan,
+        held_bytes: float,
         require_room: Callable[[int], object],
     ) -> None:
-        """`require_room` refuses a model of more columns than the budget holds."""
+        """The model may hold `held_bytes`, and `require_room` refuses one of too many columns."""
         self.problem, self.rules, self._executor, self._plan = problem, rules, executor, plan
-        self.bins, self._require_room = (
-            Bins(problem.source, problem.rows, executor, plan),
-            require_room,
-        )
+        self._held_bytes, self._require_room = held_bytes, require_room
+        self.bins = Bins(problem.source, problem.rows, executor, plan)
         self.n_threads = plan.n_threads
         self.basis = lru_cache(MOST_CACHED)(problem.basis)
         self.n_candidates = {
@@ -80,16 +79,25 @@ class SieveSearch:
         self._shortlist = np.empty((0, 2), np.int64)
         #: Each column's rough z in the last pass.
         self.deviates = np.full(self.bins.n_features, -np.inf)
+        #: The columns whose rough z has proved far too high, as a rare value's can be.
+        self._is_overrated = np.zeros(self.bins.n_features, bool)
         self.refit([])
 
+        #: About the least that any column could have, given the covariates.
+        self.least_log_p = least_log_p(self.model.fit)
+        if rules.pairs and self.least_log_p > self.log_threshold(2):
+            self.rules = replace(rules, pairs=False)  # so that single columns get all of alpha
+
     def refit(self, found: list[Found]) -> None:
-        self.found, self.model = list[Found](), Model(self.problem.sample, self.problem.responses)
+        """Start the model again, with the covariates and these terms."""
+        self.found, self.model = list[Found](), self.problem.model(self._held_bytes)
+        self._untracked: list[Floats] = []
         for k, covariate in enumerate(self.problem.given):
-            self.model.add(("given", k), covariate.fitted())
-        self._total, self._untracked = (
-            self.model.left,
-            [self.model.fit.chunks[0][1:][: 4 * _TRACKED]],
-        )
+            added = self.model.add(("given", k), covariate.fitted())
+            if k < 4:
+                self._untracked.append(added[:_TRACKED].copy())
+        self._total = self.model.left
+        self._second_scale = SecondScale(self.problem, self.model)
         for each in found:
             self._add(each)
 
@@ -98,7 +106,8 @@ class SieveSearch:
         before, bases = self.model.left, list(map(self.basis, found.term))
         for column, basis in zip(found.term, bases, strict=True):
             if (column,) not in self.model.parts:
-                self._untracked.append(self.model.add((column,), basis.fitted())[:_TRACKED])
+                added = self.model.add((column,), basis.fitted())
+                self._untracked = [*self._untracked[-4:], added[:_TRACKED].copy()]
         if len(bases) == 2:
             self.model.add(found.term, Basis.times(*bases))
         self.found.append(replace(found, share=(before - self.model.left) / self._total))
@@ -132,6 +141,9 @@ class SieveSearch:
         self._explained += (products[:, :, len(residuals) :] ** 2).sum(axis=2)
         self._untracked, own = [], slice(len(residuals))
         self.deviates = self.bins.deviates(products[:, :, own], of_factors[:, own], self._explained)
+        if self.problem.has_both:
+            ordered = self.bins.deviates(products[:, :, :1], of_factors[:, :1], self._explained)
+            self.deviates = np.maximum(self.deviates, ordered)
         z = self.deviates.copy()
         z[columns_in(self.found)] = -np.inf
         return self._best(np.arange(len(z))[:, None], z)
@@ -140,13 +152,13 @@ class SieveSearch:
         """From the last shortlist or, once that is spent, from a fresh one."""
         if not self.n_candidates[2]:
             return None
-        scan, values = (
-            self._pair_scan or self._paired(),
-            self.model.fit.whitened * self.problem.sample.roots,
-        )
+        scan = self._pair_scan or self._paired()
+        values = self.model.fit.whitened[:_MOST_SCREENED] * self.problem.sample.roots
         for is_fresh in (False, True):
             self._shortlist = scan.screened(values) if is_fresh else self._shortlist
             z, terms = scan.deviates(self._shortlist, values), scan.columns[self._shortlist]
+            if self.problem.has_both:
+                z = np.maximum(z, scan.deviates(self._shortlist, values[:1]))
             n_new = (~np.isin(terms, selected := columns_in(self.found))).sum(axis=1)
             z[n_new > self.rules.max_features - len(selected)] = -np.inf
             self._shortlist = self._shortlist[z > self._least_deviate(2) - _ROUGH_MARGIN]
@@ -180,34 +192,40 @@ class SieveSearch:
     def _best(self, terms: Indices, z: Floats) -> Found | None:
         """Test the roughly best exactly, a few at a time, until some pass."""
         threshold, batches = self.log_threshold(terms.shape[1]), self._batches(terms, z)
-        test = partial(self._passing, threshold)
+        test = partial(self._tested, threshold)
         # The first batch mostly settles it, so its halves share the threads.
         halves = [
             half for first in islice(batches, 1) for half in (first[::2], first[1::2]) if half
         ]
         early = [found for some in in_threads(test, halves, self.n_threads) for found in some]
-        for passing in chain([early], in_threads(test, batches, self.n_threads)):
+        for tested in chain([early], in_threads(test, batches, self.n_threads)):
+            far_short = [each.term for each in tested if each.log_p > threshold / 2]
+            self._is_overrated[[term[0] for term in far_short if len(term) == 1]] = True
+            passing = [found for found in tested if found.log_p <= threshold]
             for found in sorted(passing, key=self._precedence):
-                if self._holds_as_measured(found.term, threshold):
+                if self._holds_on_second_scale(found.term, threshold):
                     return found
         return None
 
-    def _passing(self, threshold: float, batch: list[Term]) -> list[Found]:
+    def _tested(self, threshold: float, batch: list[Term]) -> list[Found]:
         if len(batch[0]) == 2:  # fitting the members costs most, and seldom changes much
             products = [Basis.times(*map(self.basis, term)) for term in batch]
-            quick = self.model.fit.tests(products, [True] * len(batch))
+            quick = log_p_values(self.model.fit, products, [True] * len(batch))
             batch = [t for t, log_p in zip(batch, quick, strict=True) if log_p <= _NEAR * threshold]
-        tested = map(Found, batch, self.tests(self.model.fit, batch))
-        return [found for found in tested if found.log_p <= threshold]
+        return list(map(Found, batch, self.tests(self.model.fit, batch)))
 
     def _batches(self, terms: Indices, z: Floats) -> Iterator[list[Term]]:
+        """Yield the terms that might pass, from the roughly best. Overrated columns come last."""
         order = np.flatnonzero(z >= self._least_deviate(terms.shape[1]))
-        order = order[np.argsort(-z[order], kind="stable")][:_MOST_TESTED]
-        falling, start = -np.round(z[order], 6), 0
+        falling = -np.round(z[order], 6)
+        if terms.shape[1] == 1:
+            falling += self._is_overrated[order] * 1e6
+        places = np.argsort(falling, kind="stable")
+        places = places if terms.shape[1] == 1 else places[:_MOST_PAIRS_TESTED]
+        order, falling, start = order[places], falling[places], 0
         while start < len(order):  # equals go together, so that their order doesn't count
-            end = int(
-                np.searchsorted(falling, falling[min(start + AT_ONCE, len(order)) - 1], "right")
-            )
+            last = min(start + AT_ONCE, len(order)) - 1
+            end = int(np.searchsorted(falling, falling[last], "right"))
             batch = map(tuple, terms[order[start:end]].tolist())
             if new := [term for term in batch if term not in self.model.parts]:
                 yield new
@@ -220,103 +238,42 @@ class SieveSearch:
         return float(f"{found.log_p:.8g}"), sizes, names and sorted(names[c] for c in found.term)
 
     def tests(self, fit: LeastSquares, terms: Sequence[Term]) -> list[float]:
-        bases = [list(map(self.basis, term)) for term in terms]
+        """Return the log p of each term, which are all single columns or all pairs."""
         if terms and len(terms[0]) == 1:
-            some = (bases[k : k + AT_ONCE] for k in range(0, len(bases), AT_ONCE))
-            return [
-                log_p
-                for each in some
-                for log_p in fit.tests(
-                    [b.tested for (b,) in each], [b.levels is None for (b,) in each]
-                )
-            ]
+            return self._tests_of_columns(fit, [column for (column,) in terms])
+        products = (Basis.times(*map(self.basis, term)) for term in terms)
         return [
-            self._with_members(fit, term).tests([Basis.times(*both)], [True])[0]
-            for term, both in zip(terms, bases, strict=True)
+            log_p_values(self._with_members(fit, term), [own], [True])[0]
+            for term, own in zip(terms, products, strict=True)
         ]
+
+    def _tests_of_columns(self, fit: LeastSquares, columns: list[int]) -> list[float]:
+        """Test a few numbers in one pass over the model, and each factor in a pass of its own."""
+        log_p = {}
+        for first in range(0, len(columns), AT_ONCE):
+            bases = {column: self.basis(column) for column in columns[first : first + AT_ONCE]}
+            numbers = {k: basis.tested() for k, basis in bases.items() if basis.levels is None}
+            if numbers:
+                found = log_p_values(fit, list(numbers.values()), [True] * len(numbers))
+                log_p |= dict(zip(numbers, found, strict=True))
+            for column in bases.keys() - numbers.keys():
+                (log_p[column],) = log_p_values(fit, [bases[column].tested()], [False])
+        return [log_p[column] for column in columns]
 
     def _with_members(self, fit: LeastSquares, term: Term) -> LeastSquares:
         new = [self.basis(c).fitted() for c in term if (c,) not in self.model.parts]
         return fit.plus(np.vstack(new)) if new else fit
 
-    def _holds_as_measured(self, term: Term, threshold: float) -> bool:
-        """Effects that add in y as measured interact in its normal scores, which is no finding."""
-        if self.problem.measured is None or any((c,) not in self.model.parts for c in term):
+    def _holds_on_second_scale(self, term: Term, threshold: float) -> bool:
+        """Tell whether a pair of columns that the model holds is more than an artefact of scale."""
+        if len(term) == 1 or not all(map(self._is_in_model, term)):
             return True
-        fit = self.model.fit
-        left = fit.left_of(self.problem.measured[None] * self.problem.sample.roots)
-        return self.tests(replace(fit, residuals=left), [term])[0] <= threshold
+        return all(self.tests(fit, [term])[0] <= threshold for fit in self._second_scale.fits())
 
-
-# Each drop tightens the thresholds, so a column that passed by less than this is judged again.
-_DOUBTFUL = math.log(1e4)
-
-
-class Review:
-    """Parts that are dropped stay in the search's model until a round is over."""
-
-    def __init__(self, search: SieveSearch) -> None:
-        self.search, self.kept, self._dropped = search, list(search.found), set[Term]()
-        self.columns = columns_in(self.kept)
-
-    def run(self) -> None:
-        due = self.columns[::-1]
-        while due:
-            doubtful = self._round(due)
-            if not self._dropped and self.kept == self.search.found:
-                return
-            self.search.refit(self.kept)
-            self.kept, self._dropped = list(self.search.found), set()
-            due = [column for column in doubtful if column in self.columns]
-
-    def _round(self, due: list[int]) -> list[int]:
-        """From the latest. Threads run ahead, and what they found before a drop is not used."""
-        doubtful = []
-        while due:
-            margins = in_threads(self._margin, due, self.search.n_threads)
-            for column, (margin, log_p) in zip(due, margins, strict=True):
-                due = due[1:]
-                if margin > 0:
-                    margins.close()
-                    due += [other for other in self._drop(column) if other not in due]
-                    break
-                doubtful += [column] * (margin > -_DOUBTFUL)
-                if not self._terms_of(column):  # its partner has gone, and it passes alone
-                    margins.close()
-                    self.kept.append(Found((column,), log_p))
-                    break
-        return doubtful
-
-    def _terms_of(self, column: int) -> list[Term]:
-        return [each.term for each in self.kept if column in each.term]
-
-    def _drop(self, column: int) -> Collection[int]:
-        """Return its partners, which must be judged without it."""
-        own = self._terms_of(column)
-        self._dropped |= {(column,), *own}
-        self.kept = [each for each in self.kept if column not in each.term]
-        self.columns.remove(column)
-        return sorted({other for term in own for other in term} - {column})
-
-    def _log_threshold(self, size: int, further: bool = False) -> float:
-        count = sum(len(each.term) == size for each in self.kept) + further
-        return self.search.rules.log_threshold(size, count, self.search.n_candidates[size])
-
-    def _margin(self, column: int) -> tuple[float, float]:
-        """Its best term's log p less that term's threshold; and its own log p."""
-        search, own = self.search, self._terms_of(column)
-        others = [*search.problem.given, *(search.basis(c) for c in self.columns if c != column)]
-        basis, pairs = search.basis(column), [term for term in own if len(term) == 2]
-        fit = search.model.without({(column,), *own, *self._dropped})
-        if predictors := [each.tested[0] for each in others if len(each.tested)]:
-            x = np.array(predictors)
-            prediction = np.linalg.lstsq(x @ x.T, x @ basis.tested[0], rcond=1e-10)[0] @ x
-            stand_in = Basis(np.round(prediction, 9))
-            partners = [search.basis(c) for term in pairs for c in term if c != column]
-            fit = fit.plus(np.vstack([stand_in.fitted(), *map(stand_in.times, partners)]))
-        (log_p,) = search.tests(fit, [(column,)])
-        margin = log_p - self._log_threshold(1, further=(column,) not in own)
-        if pairs and margin > -_DOUBTFUL:
-            best = min(search.tests(fit.plus(basis.fitted()), pairs))
-            margin = min(margin, best - self._log_threshold(2))
-        return margin, log_p
+    def _is_in_model(self, column: int) -> bool:
+        """Tell whether a column is selected, or a covariate or another column all but copies it."""
+        if (column,) in self.model.parts:
+            return True
+        first = self.basis(column).paired()[:1] * self.problem.sample.roots
+        left = self.model.fit.left_of(first)
+        return bool(np.vdot(left, left) < (1 - NEAR_COPY**2) * np.vdot(first, first))

@@ -7,23 +7,28 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import InputError, check_choice, check_count, check_flag, check_number, warn
+from ranksieve._checks import (
+    InputError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    counted,
+    warn,
+)
 from ranksieve._runtime import one_blas_thread
-from ranksieve._sieve.bases import N_TESTED
-from ranksieve._sieve.bins import HELD_BYTES
-from ranksieve._sieve.model import Model
-from ranksieve._sieve.pair_scan import MOST_PAIRED, MOST_SHORTLISTED
+from ranksieve._sieve.budget import SieveBudget
 from ranksieve._sieve.problem import SIEVE, SieveProblem, SieveSettings
 from ranksieve._sieve.result import Shapes, SieveResult
-from ranksieve._sieve.search import AT_ONCE, MOST_CACHED, Review, SieveSearch, columns_in
+from ranksieve._sieve.review import review
+from ranksieve._sieve.search import SieveSearch, columns_in
 from ranksieve._types import Floats
 from ranksieve.data.prepare import prepare
 from ranksieve.data.relatedness import RELATIVES_RULES, require_unrelated
 from ranksieve.execution.blocks import Execution, executing
-from ranksieve.execution.budget import Needs, Size
+from ranksieve.execution.budget import Size
 from ranksieve.execution.progress import Report
 from ranksieve.numerics.ranks import NEAR_COPY
-from ranksieve.pairs.screen import pair_needs
 
 # A leak explains this share of the response.
 _LEAK = 0.99
@@ -71,7 +76,8 @@ def sieve(
     pairs : bool
         Whether to scan all pairs too. Past 3,000 columns, those of the likeliest 3,000.
     groups : array_like, shape (n,), optional
-        A label for each row, where rows are not independent, as with repeated subjects.
+        A label for each row, where rows are not independent, as with repeated subjects. By
+        default copies, subjects and series are looked for; "none" takes the rows as independent.
     layer, depth
         For an AnnData, as in `foci`.
     relatives : {"auto", "none"}
@@ -79,7 +85,8 @@ def sieve(
     sample_weight : array_like, shape (n,), optional
         Relative weights, as in a survey. A weight of 2 is not the evidence of two rows.
     y_type : {"auto", "ordered", "nominal"}
-        "auto" takes text and unordered categories for classes.
+        "auto" takes text and unordered categories for classes, and tests 3 to 20 whole numbers
+        both as ordered and as classes.
     missing : {"auto", "drop", "error"}
         Keep a missing feature value, since it may carry signal; drop its row; or raise.
     missing_values, numeric
@@ -128,56 +135,40 @@ def sieve(
         memory=execution.budget,
     )
     problem = SieveProblem.of(prepared)
-    source = problem.source
     if relatives == "auto" and prepared.groups is None:
         require_unrelated(prepared, problem.rows, problem.responses)
     with one_blas_thread(), executing(execution) as executor:
-        # Blocks leave the model most of what is spare.
-        needs = _needs(problem, rules, 0)
-        plan = executor.plan(
-            source, _needs(problem, rules, 0, max(executor.spare(source, needs), 0) * 0.8)
-        )
+        budget = SieveBudget(problem, rules, executor)
         search = SieveSearch(
-            problem,
-            rules,
-            executor,
-            plan,
-            lambda width: executor.plan(source, _needs(problem, rules, width)),
+            problem, rules, executor, budget.plan, budget.held_bytes, budget.require_room
         )
         if not search.bins.df.any():
             raise InputError("every column of X is constant, empty or an identifier")
-        if search.model.left <= 1e-12 * Model(problem.sample, problem.responses).left:
+        if search.model.left <= 1e-12 * problem.model().left:
             raise InputError(
                 "the covariates determine y exactly; leave out the one that repeats it"
             )
         stop_reason = search.run()
-        Review(search).run()
+        _warn_if_nothing_could_pass(search)
+        review(search)
         return _result(search, stop_reason)
 
 
-def _needs(
-    problem: SieveProblem, rules: SieveSettings, n_model_columns: int, beside: float = 0
-) -> Needs:
-    n, p, n_responses = (
-        len(problem.rows),
-        problem.source.n_features,
-        len(problem.responses),
+def _warn_if_nothing_could_pass(search: SieveSearch) -> None:
+    """Say so if even a column that equalled y would not have been selected."""
+    if search.found or search.least_log_p <= (threshold := search.log_threshold(1)):
+        return
+    groups = search.problem.sample.groups
+    units = (
+        counted(len(search.problem.rows), "row")
+        if groups is None
+        else counted(groups.max() + 1, "group")
     )
-    # The model, with a copy of its last part, and the cached bases.
-    width = n_model_columns + 120 + 12 * len(problem.given) + MOST_CACHED * (N_TESTED + 2)
-    width += 4 * n_responses
-    shared = 8 * n * width + p * (900 + 100 * n_responses) + 2 * min(n * p, HELD_BYTES) + beside
-    per_thread: float = 8 * n * (4 * AT_ONCE * N_TESTED + 12 * n_responses + n_model_columns / 4)
-    if rules.pairs:
-        scan = pair_needs(n, paired := min(p, MOST_PAIRED), MOST_SHORTLISTED)
-        shared, per_thread = (
-            shared + scan.shared + paired * (2.25 * n + 6144),
-            per_thread + scan.per_thread,
-        )
-    job = f"{n:,} samples and {p:,} columns" + f", with a model of {n_model_columns:,}," * bool(
-        n_model_columns
+    warn(
+        f"no column could have been selected: with {units} and this y, the least p-value is about "
+        f"{math.exp(search.least_log_p):.1g}, and one of {search.n_candidates[1]:,} columns needs "
+        f"{math.exp(threshold):.1g}. Use fewer columns or a higher alpha"
     )
-    return Needs(job, shared, per_thread)
 
 
 def _result(search: SieveSearch, stop_reason: str) -> SieveResult:
@@ -219,7 +210,7 @@ def _result(search: SieveSearch, stop_reason: str) -> SieveResult:
 
 
 def _share_alone(search: SieveSearch, column: int) -> float:
-    model = Model(search.problem.sample, search.problem.responses)
+    model = search.problem.model()
     before = model.left
     model.add(column, search.basis(column).fitted())
     return 1 - model.left / before
@@ -230,7 +221,7 @@ def _near_copies(search: SieveSearch, selected: list[int]) -> list[list[int]]:
     copies, bins = [], search.bins
     for first in range(0, len(selected), 4):
         bases = [search.basis(column) for column in selected[first : first + 4]]
-        products, of_factors = bins.products(np.array([basis.tested[0] for basis in bases]))
+        products, of_factors = bins.products(np.array([basis.paired()[0] for basis in bases]))
         r: Floats = np.abs(products[:, 0]) / math.sqrt(bins.n_samples)
         r[bins.factor_columns] = 0
         for k, (column, basis) in enumerate(zip(selected[first:], bases, strict=False)):

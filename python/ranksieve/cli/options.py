@@ -136,7 +136,9 @@ CovariateNames = Annotated[
 Rint = Annotated[bool, flag("--rint", "Rank-normalise quantitative traits.")]
 MinHwe = Annotated[float | None, _filter("The least Hardy-Weinberg p.", "P")]
 Given = Annotated[list[str] | None, about_input("Covariates, in the model from the start.", "A,B")]
-Groups = Annotated[str | None, about_input("The column that says whose each row is.", "NAME")]
+Groups = Annotated[
+    str | None, about_input("The column that says whose each row is; or none.", "NAME")
+]
 Relatives = Annotated[
     str, about_input("auto refuses related or structured genotypes; none trusts them.", "HOW")
 ]

@@ -10,11 +10,14 @@ from typer import Option
 
 import ranksieve
 from ranksieve._checks import InputError, counted, look_up, notice
+from ranksieve._foci.foci import tests_both
 from ranksieve.cli import options
 from ranksieve.cli.inputs import filtered, opened
 from ranksieve.cli.output import deliver
+from ranksieve.data.prepare import is_opt_out
 from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.cluster import connected
+from ranksieve.io.dataset import Dataset
 
 _STANDARDIZE = {"scale": "scale", "bounded": "bounded", "rank": "rank", "none": None}
 
@@ -58,18 +61,19 @@ def foci_command(
     scaling = look_up("--standardize", standardize, _STANDARDIZE)
     neighbors = neighbors or ("1" if paper else "auto")
     level = _level(alpha or ("none" if paper else "0.05"))
-    common = replace(common, exclude=[*(common.exclude or ()), *filter(None, [groups])])
+    common = _excluding(common, groups)
     with (
         opened(common, given, subset, checkpoint) as data,
         connected(workers, scheduler) as client,
     ):
         y = data.traits if len(data.targets) > 1 else data.y
-        warn_of_class_codes(y, "ordered" if data.has_ordered_y else common.y_type)
+        if not tests_both(level, ties):
+            warn_of_class_codes(y, _y_type(data, common))
         data = filtered(data, y, subset, common.threads, memory)
         result = ranksieve.foci(
             data,
             y,
-            groups=groups and data.column(groups, as_labels=True),
+            groups=groups,
             depth=depth,
             relatives=relatives,
             neighbors=int(neighbors) if re.fullmatch(r"-?\d{1,12}", neighbors) else neighbors,
@@ -82,7 +86,7 @@ def foci_command(
             standardize=scaling,
             ties=ties,
             missing=common.missing,
-            y_type=common.y_type,
+            y_type=_y_type(data, common),
             n_threads=common.threads,
             random_state=common.seed,
             progress=sys.stderr.isatty(),
@@ -102,6 +106,17 @@ def foci_command(
             "this stop is uncalibrated and tends to add noise features; --alpha 0.05 calibrates it"
         )
     deliver(result, data, common)
+
+
+def _excluding(common: options.Common, *columns: str | None) -> options.Common:
+    """Return the options, with the columns that describe the rows left out of the features."""
+    named = [name for name in columns if name and not is_opt_out(name)]
+    return replace(common, exclude=[*(common.exclude or ()), *named])
+
+
+def _y_type(data: Dataset, common: options.Common) -> str:
+    """Return the type of y that the user gave, or else that the file states."""
+    return "ordered" if common.y_type == "auto" and data.has_ordered_y else common.y_type
 
 
 def _level(alpha: str) -> float | None:
@@ -132,10 +147,8 @@ def sieve_command(
     memory: options.Memory = None,
 ) -> None:
     """Select all the features that matter, and their pairs, at a set false discovery rate."""
-    about_rows = [name for name in (groups, weights) if name]
-    common = replace(common, exclude=[*(common.exclude or ()), *about_rows])
+    common = _excluding(common, groups, weights)
     with opened(common, given, subset) as data:
-        warn_of_class_codes(data.y, "ordered" if data.has_ordered_y else common.y_type)
         data = filtered(data, data.y, subset, common.threads, memory)
         result = ranksieve.sieve(
             data,
@@ -144,11 +157,11 @@ def sieve_command(
             alpha=alpha,
             control=control,
             pairs=pairs,
-            groups=groups and data.column(groups, as_labels=True),
+            groups=groups,
             depth=depth,
             relatives=relatives,
             sample_weight=weights and data.column(weights),
-            y_type=common.y_type,
+            y_type=_y_type(data, common),
             max_features=max_features,
             n_threads=common.threads,
             memory=memory,
@@ -167,7 +180,7 @@ def xi_command(
 ) -> None:
     """Score every column on its own with Chatterjee's xi, best first."""
     with opened(common) as data:
-        warn_of_class_codes(data.y, "ordered" if data.has_ordered_y else common.y_type)
+        warn_of_class_codes(data.y, _y_type(data, common))
         result = ranksieve.xi_ranking(
             data,
             data.y,
@@ -197,15 +210,14 @@ def panel_command(
     """Choose the genes that together best tell cell types apart."""
     if common.missing != "auto":
         raise InputError("a panel fills a missing value with its gene's mean; leave out --missing")
-    excluded = [*(common.exclude or ()), *filter(None, [groups])]
-    common = replace(common, exclude=excluded, y_type="nominal")
+    common = replace(_excluding(common, groups), y_type="nominal")
     with opened(common, subset=options.Subset(keep=keep, extract=extract)) as data:
         result = ranksieve.panel(
             data,
             data.y,
             n_genes,
             include=options.names_in(include),
-            groups=groups and data.column(groups, as_labels=True),
+            groups=groups,
             random_state=common.seed,
             n_threads=common.threads,
             memory=memory,

@@ -78,8 +78,9 @@ def demo_command() -> None:
     y = X[:, 0] * X[:, 1] + X[:, 0] - X[:, 2] + rng.normal(size=len(X))
     print("1. The sieve, on y = x0 x1 + x0 - x2 + x3^2 + x4 x5 + noise. Of those six columns,")
     print("   only x0 and x2 are correlated with y, and x4 and x5 do nothing alone.")
-    print("   The false discovery rate is set at 0.05, so a noise column may come last.\n")
-    _run(lambda: ranksieve.sieve(X, y + X[:, 3] ** 2 + X[:, 4] * X[:, 5], alpha=0.05))
+    print("   The chance of any false term is set at 0.05.\n")
+    y += X[:, 3] ** 2 + X[:, 4] * X[:, 5]
+    _run(lambda: ranksieve.sieve(X, y, alpha=0.05, control="fwer"))
 
     cancer = load_breast_cancer()
     print("\n2. FOCI, on real data: Wisconsin breast tumours (bundled with scikit-learn).\n")

@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_choice, counted, listing, notice
+from ranksieve._checks import InputError, check_choice, counted, listing, notice, warn
 from ranksieve._types import Floats, Indices, Mask, Rows
 from ranksieve.data import covariates as covariate_rules
 from ranksieve.data.cells import Keys, depth_covariates
 from ranksieve.data.column import NUMBERS, Column, Kind
+from ranksieve.data.dependent_rows import FEWEST_GROUPS, OPT_OUT, Dependence, dependence_among
 from ranksieve.data.memory import Covariates, as_column, as_group_codes, as_source
 from ranksieve.data.missing import (
     Survey,
@@ -28,11 +29,13 @@ from ranksieve.data.words import NEARLY_UNIQUE, is_likely_id_name
 
 #: What may become of a missing feature value. "auto" is "indicator", or on genotypes "draw".
 MISSING_RULES = ("auto", "indicator", "draw", "drop", "error")
-FEWEST_GROUPS = 10
 # Fewer values than this may all differ by chance.
 _FEWEST_IDENTIFIERS = 20
 # A pass holds several blocks, and what is made of them.
 _BLOCKS_IN_A_BUDGET = 8
+_EXAMINED_BYTES = 4 << 20
+# So many columns of 0, 1 and 2 may be a table's flags, and not genotypes.
+_MOST_FLAGS = 200
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Method:
     #: Whether it reads only a sample of the rows, so that no pass may look at all the features.
     samples_rows: bool = False
     fewest_groups: int = FEWEST_GROUPS
+    #: What it does about rows that are not independent, unless it is given groups.
+    dependent_rows: Literal["ignore", "warn", "handle"] = "ignore"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +76,8 @@ class Prepared:
     environments: tuple[str, ...]
     #: For each row in use, its group's number from 0.
     groups: Indices | None
+    #: Whether the groups are blocks of a series.
+    is_serial: bool
     weights: Floats | None
     #: One of `MISSING_RULES`, with "auto" worked out.
     missing: str
@@ -119,6 +126,8 @@ def prepare(
         raise InputError(f"{method.x_role} is empty: it has {shape}")
 
     # Look up the arguments that are names.
+    seeks_dependence = groups is None and method.dependent_rows != "ignore"
+    groups = None if is_opt_out(groups) else groups
     keys = Keys(X, source, method.x_role)
     y, covariates = keys(y, "y"), keys(covariates, method.covariates_role or "")
     groups, weights = keys.one(groups, "groups"), keys.one(weights, "sample_weight")
@@ -151,6 +160,15 @@ def prepare(
     survey = _survey(source, method, rule, block_bytes)
     is_in = _having_features(survey, is_in, missing, method)
     _require_finite(columns, is_in, source)
+    source, is_serial = survey.source, False
+    if groups is not None:
+        groups = group_numbers(paired(groups, "groups"), method.x_role, is_in, method.fewest_groups)
+    elif seeks_dependence and (
+        found := _dependence(method, survey, is_in, responses, columns, block_bytes)
+    ):
+        is_in[is_in] = found.is_first
+        groups, is_serial = found.groups, found.is_serial
+        source = blanked(source, () if found.id_column is None else [found.id_column])
     kept_numeric = [*([numeric] if isinstance(numeric, str) else numeric), *roles.numeric]
     kept_numeric += [name for name in environment_names if not columns[name].is_factor]
     inferred: list[str] = []
@@ -159,13 +177,11 @@ def prepare(
     if method.responses != "separate":
         covariate_rules.require_few_levels(columns, is_in, method.covariates_role or "")
 
-    if groups is not None:
-        groups = group_numbers(paired(groups, "groups"), method.x_role, is_in, method.fewest_groups)
     if missing == "auto":
         missing = "indicator" if survey.has_missing and not survey.are_genotypes else "draw"
     return Prepared(
         method,
-        survey.source,
+        source,
         is_in,
         traits,
         responses,
@@ -173,12 +189,51 @@ def prepare(
         inferred,
         environment_names,
         groups,
+        is_serial,
         weight_values,
         missing,
         survey.codes,
         survey.are_genotypes,
         Covariates(depths) if depths else None,
     )
+
+
+def is_opt_out(groups: Any) -> bool:
+    """Tell whether the argument `groups` says that the rows are independent."""
+    return isinstance(groups, str) and groups == "none"
+
+
+def _dependence(
+    method: Method,
+    survey: Survey,
+    is_in: Mask,
+    responses: Sequence[Response],
+    covariates: Mapping[str, Column],
+    block_bytes: int,
+) -> Dependence | None:
+    """Look for rows that are not independent, and say so. Return them if they are to be handled."""
+    source = survey.source
+    if is_in.sum() < 2:
+        return None
+    # Relatives among genotypes have a check of their own.
+    is_wide = source.n_features > _MOST_FLAGS or source.variants is not None
+    found = dependence_among(
+        source,
+        rows_of(is_in),
+        responses,
+        list(covariates.values()),
+        min(block_bytes, _EXAMINED_BYTES),
+        only_copies=survey.are_genotypes and is_wide,
+    )
+    if method.dependent_rows == "warn":
+        for seen, _ in found.findings:
+            warn(f"{seen}. That inflates every score; a search with alpha allows for it")
+        return None
+    if found.refusal:
+        raise InputError(found.refusal)
+    for seen, done in found.findings:
+        notice(f"{seen}, so {done}; give your own groups, or {OPT_OUT} if the rows are independent")
+    return found
 
 
 def _responses(method: Method, traits: Responses) -> tuple[Response, ...]:

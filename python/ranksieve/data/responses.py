@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve._checks import InputError, check_choice, listing, notice, warn
-from ranksieve._types import Floats
+from ranksieve._types import Floats, Mask, Rows
 from ranksieve.data.column import NUMBERS, Column
 from ranksieve.data.memory import as_array, as_column, as_variable, is_frame
 from ranksieve.data.missing import column_without_codes
@@ -17,6 +17,7 @@ from ranksieve.data.schema import MissingValues
 
 Y_TYPES = ("auto", "ordered", "nominal")
 MOST_RESPONSES = 10_000
+_CODE_LEVELS, _ROWS_PER_CODE = range(3, 21), 3
 
 
 def named_columns(y: Any) -> tuple[Mapping[str, Any], bool]:
@@ -77,6 +78,8 @@ class Response:
     #: In their order, if it is ordered; else the codes of its classes.
     values: Floats
     nominal: bool
+    #: Whether it is plain numbers, and nobody has said if their order means anything.
+    is_undeclared: bool = False
 
     @classmethod
     def of(cls, column: Column, y_type: str, role: str) -> "Response":
@@ -85,7 +88,19 @@ class Response:
             raise InputError(f"{role} is infinite in row {np.isinf(column.values).argmax()}")
         if column.is_factor and y_type == "ordered":
             return cls(role, column, _in_order(column, role), False)
-        return cls(role, column, column.values, y_type == "nominal" or column.is_factor)
+        is_undeclared = y_type == "auto" and column.type == NUMBERS
+        nominal = y_type == "nominal" or column.is_factor
+        return cls(role, column, column.values, nominal, is_undeclared)
+
+    def may_be_classes(self, rows: Rows | Mask) -> bool:
+        """Tell whether these rows' numbers could be codes of classes, as well as ordered."""
+        return self.is_undeclared and _could_be_codes(self.values[rows])
+
+
+def _could_be_codes(values: Floats) -> bool:
+    levels = np.unique(values)
+    is_repeated = len(values) >= _ROWS_PER_CODE * len(levels)
+    return len(levels) in _CODE_LEVELS and is_repeated and not (levels % 1).any()
 
 
 def _in_order(factor: Column, role: str) -> Floats:
@@ -109,9 +124,9 @@ def warn_of_class_codes(y: Any, y_type: str) -> None:
         if as_array(data, "y").dtype.kind not in "iuf":
             continue
         column = as_column(data, "y")
-        levels = np.unique(column.values[np.isfinite(column.values)])
-        if column.type == NUMBERS and 3 <= len(levels) <= 20 and not (levels % 1).any():
+        values = column.values[np.isfinite(column.values)]
+        if column.type == NUMBERS and _could_be_codes(values):
             warn(
-                f"y has {len(levels)} whole-number levels and is treated as ordered; if they are "
-                "class codes, use y_type='nominal' (--y-type nominal)"
+                f"y has {len(np.unique(values))} whole-number levels and is treated as ordered; if "
+                "they are class codes, use y_type='nominal' (--y-type nominal)"
             )

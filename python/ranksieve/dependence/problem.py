@@ -133,8 +133,12 @@ def make_problem(
     ties: str = "mean",
     random_state: Seed = 0,
     standardize: str | None = None,
+    tests_both: bool = False,
 ) -> Problem:
-    """Derive what every coefficient and search needs from the prepared input."""
+    """Derive what every coefficient and search needs from the prepared input.
+
+    With `tests_both`, whole numbers that may be codes are two responses: ordered, and classes.
+    """
     kernel_ties = look_up("ties", ties, _core.Ties.__members__)
     scaling = look_up("standardize", standardize, SCALINGS)
     seed, source, is_used = seed_from(random_state), prepared.source, prepared.is_in
@@ -147,7 +151,9 @@ def make_problem(
             f"at least 2 rows are needed, but only {n_usable} of {source.n_samples:,} {lacking}"
         )
     if prepared.groups is not None:
-        is_used = _one_of_each_group(prepared.groups, is_used, seed)
+        groups = prepared.groups
+        places = _spaced(groups) if prepared.is_serial else _one_of_each_group(groups, seed)
+        is_used = np.isin(np.arange(len(is_used)), rows_of(is_used)[places])
 
     rows = None if is_used.all() else rows_of(is_used)
     missing = "draw" if prepared.missing == "indicator" else prepared.missing
@@ -158,18 +164,24 @@ def make_problem(
         covariates = given.points()
     elif prepared.depth is not None:  # for a test that takes no other covariate
         covariates = replace(features, source=prepared.depth, scaling=SCALINGS["scale"]).points()
-    responses = tuple(RankedResponse.among(each, is_used) for each in prepared.responses)
+    also = [each for each in prepared.responses if tests_both and each.may_be_classes(is_used)]
+    forms = [*prepared.responses, *(replace(each, nominal=True) for each in also)]
+    responses = tuple(RankedResponse.among(each, is_used) for each in forms)
     n_undrawn = n_usable - features.n_samples
     return Problem(
         features, covariates, responses, kernel_ties, source.n_features, n_undrawn=n_undrawn
     )
 
 
-def _one_of_each_group(groups: Indices, is_used: Mask, seed: int) -> Mask:
+def _one_of_each_group(groups: Indices, seed: int) -> Indices:
     """Draw one row of each group, which leaves independent rows."""
     order = np.random.default_rng(seed).permutation(len(groups))
-    firsts = np.unique(groups[order], return_index=True)[1]
-    return np.isin(np.arange(len(is_used)), rows_of(is_used)[order[firsts]])
+    return order[np.unique(groups[order], return_index=True)[1]]
+
+
+def _spaced(blocks: Indices) -> Indices:
+    """Take two rows of each block of a series, evenly. They lie too far apart to be alike."""
+    return np.arange(0, len(blocks), max(len(blocks) // (2 * (blocks[-1] + 1)), 2))
 
 
 def formula_problem(

@@ -12,7 +12,6 @@ from ranksieve._checks import InputError, check_count, is_instance
 from ranksieve._types import Floats, Indices, Mask
 from ranksieve.data.column import Column
 from ranksieve.data.memory import is_frame, other_than_numbers, reads_raw
-from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import ColumnSubset
 
@@ -128,11 +127,10 @@ def _without_rows(names: Any, n_features: int) -> Any:
     return pd.DataFrame(empty, columns=texts)
 
 
-def check_target(estimator: BaseEstimator, y: Any, y_type: str) -> None:
+def require_target(estimator: BaseEstimator, y: Any) -> None:
     if y is None:
         name = type(estimator).__name__
         raise InputError(f"{name} requires y to be passed, but the target y is None")
-    warn_of_class_codes(y, y_type)
 
 
 def checked_least(min_features: int, max_features: int | None) -> int:

@@ -2,10 +2,11 @@
 
 from typing import Any, Self
 
-from ranksieve._foci.foci import foci
+from ranksieve._foci.foci import foci, tests_both
 from ranksieve._types import Floats, Seed
+from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.execution.progress import Report
-from ranksieve.selectors.base import Selector, check_features, check_target, checked_least
+from ranksieve.selectors.base import Selector, check_features, checked_least, require_target
 
 
 class FOCISelector(Selector):
@@ -82,7 +83,9 @@ class FOCISelector(Selector):
         """Run the search, with `given` as covariates and `groups` as in `foci`."""
         check_features(self, X)
         options = self.get_params(deep=False)
-        check_target(self, y, self.y_type)
+        require_target(self, y)
+        if not tests_both(self.alpha, self.ties):
+            warn_of_class_codes(y, self.y_type)
         least = checked_least(options.pop("min_features"), self.max_features)
         self.result_ = foci(X, y, given=given, groups=groups, **options)
         self._set_support(self.result_.indices, least, self.scores_)

@@ -17,7 +17,7 @@ from ranksieve.data.pairing import Pairing
 from ranksieve.nn.networks import mlp
 from ranksieve.nn.rate_losses import FNRAtFPRLoss, PrecisionAtRecallLoss
 from ranksieve.nn.training import seeded, train
-from ranksieve.selectors.base import check_target
+from ranksieve.selectors.base import require_target
 from ranksieve.selectors.training_data import check_training, standardised, training_data
 
 import torch  # isort: skip (after ranksieve.nn, whose error says how to install it)
@@ -122,7 +122,7 @@ class RateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _labels(self, y: Any) -> Array:
         """Set the classes. Return 1 for the one to find, 0 for the other and NaN for missing."""
-        check_target(self, y, "nominal")
+        require_target(self, y)
         given = column_or_1d(y, warn=True)
         column = as_column(given, "y", as_labels=True)
         is_known = ~np.isnan(column.values)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from ranksieve._sieve.sieve import sieve
 from ranksieve.execution.progress import Report
-from ranksieve.selectors.base import Selector, check_features, check_target, checked_least
+from ranksieve.selectors.base import Selector, check_features, checked_least, require_target
 
 
 class SieveSelector(Selector):
@@ -76,7 +76,7 @@ class SieveSelector(Selector):
         scikit-learn would take them for repeats of a row."""
         check_features(self, X)
         options = self.get_params(deep=False)
-        check_target(self, y, self.y_type)
+        require_target(self, y)
         least = checked_least(options.pop("min_features"), self.max_features)
         self.result_ = sieve(X, y, given=given, groups=groups, sample_weight=weights, **options)
         self.scores_, self.terms_ = self.result_.scores, self.result_.terms

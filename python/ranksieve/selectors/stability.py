@@ -22,7 +22,7 @@ from ranksieve._types import Mask, Rows, Seed
 from ranksieve.data.cells import Keys
 from ranksieve.data.memory import as_source, is_frame
 from ranksieve.data.pairing import Pairing
-from ranksieve.data.prepare import group_numbers
+from ranksieve.data.prepare import group_numbers, is_opt_out
 from ranksieve.data.source import ColumnSource, rows_of
 from ranksieve.data.views import RowSubset
 from ranksieve.selectors.base import Selector, check_features
@@ -78,6 +78,8 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         if not hasattr(self.selector, "get_support"):
             raise InputError(f"selector must have get_support; got {self.selector!r}")
         check_features(self, X)
+        options = {"groups": groups} if is_opt_out(groups) else {}
+        groups = None if options else groups
         paired, is_ours = Pairing(X, "X"), isinstance(self.selector, Selector)
         # Our selectors get the table typed once, so that all subsamples see the same columns.
         table = X
@@ -109,7 +111,8 @@ class StabilitySelector(MetaEstimatorMixin, Selector):  # type: ignore[misc]
             for seed in rng.integers(2**31, size=count)
         )
         outcomes = Parallel(self.n_jobs)(
-            delayed(_fit_subsample)(self.selector, arguments, rows, seed) for rows, seed in draws
+            delayed(_fit_subsample)(self.selector, arguments, options, rows, seed)
+            for rows, seed in draws
         )
         self.frequencies_ = np.mean([support for support, _ in outcomes], axis=0)
         self._set_support(np.flatnonzero(self.frequencies_ >= threshold))
@@ -165,7 +168,7 @@ def _take(value: Any, rows: Rows) -> Any:
 
 
 def _fit_subsample(
-    selector: Any, arguments: dict[str, Any], rows: Rows, seed: int
+    selector: Any, arguments: dict[str, Any], options: dict[str, Any], rows: Rows, seed: int
 ) -> tuple[Mask, list[str]]:
     """The support, and the warnings, which would be lost in another process."""
     selector = clone(selector)
@@ -175,5 +178,5 @@ def _fit_subsample(
         selector.set_params(layer=None)  # X is that layer already
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RanksieveWarning)
-        selector.fit(**{name: _take(value, rows) for name, value in arguments.items()})
+        selector.fit(**{name: _take(value, rows) for name, value in arguments.items()}, **options)
     return selector.get_support(), [str(warning.message) for warning in caught]

@@ -14,10 +14,11 @@ from ranksieve._checks import InputError, check_count, check_number
 from ranksieve._types import Array, Floats, Indices, Mask
 from ranksieve.data.memory import ArraySource, as_source
 from ranksieve.data.prepare import Method, Prepared, prepare
+from ranksieve.data.responses import warn_of_class_codes
 from ranksieve.data.views import WithoutCodes
 from ranksieve.dependence.points import Features
 from ranksieve.dependence.problem import Problem, make_problem
-from ranksieve.selectors.base import check_features, check_target
+from ranksieve.selectors.base import check_features, require_target
 from ranksieve.selectors.inputs import Input, input_values, inputs_of, owners_of
 
 
@@ -195,7 +196,8 @@ def training_data(
     check_features(estimator, X)
     name, role = type(estimator).__name__, "given" if takes_covariates else None
     if supervised:
-        check_target(estimator, y, y_type)
+        require_target(estimator, y)
+        warn_of_class_codes(y, y_type)
         method = Method(name, covariates_role=role)
     else:
         # X is rebuilt in its own units, which text has none of; and no gap can tell of y.

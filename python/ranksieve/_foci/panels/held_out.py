@@ -5,15 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from ranksieve._foci.panels.sample import Draw
-from ranksieve._runtime import stop_if_abandoned
 from ranksieve._types import Array, Floats, Indices, Mask
+from ranksieve.numerics.logistic import fit_logistic
 
 # Folds are run until so many cells of each type have been held out, or none is left.
 _ENOUGH_HELD_OUT = 25
 _SHARES_OF_THE_PANEL = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
-_MOST_ITERATIONS, _TOLERANCE = 200, 3e-4
-# About p (1 - p) for a cell's own class.
-_CURVATURE = 0.2
+# A model is fitted until an iteration lowers its loss by less than this.
+_TOLERANCE = 3e-4
 
 
 def folds_needed(draw: Draw) -> list[int]:
@@ -76,50 +75,5 @@ def _fits(x: Array, codes: Indices, weights: Floats, sizes: Indices) -> Iterator
     coefficients = np.log(shares)[:, None]
     for size in sizes.tolist():
         start = np.pad(coefficients, [(0, 0), (0, 1 + size - coefficients.shape[1])])
-        coefficients = fit_logistic(x[: 1 + size], codes, weights, start)
+        coefficients = fit_logistic(x[: 1 + size], codes, weights, start, _TOLERANCE)
         yield coefficients
-
-
-def fit_logistic(x: Array, codes: Indices, weights: Floats, start: Floats) -> Array:
-    """Fit a multinomial model with scikit-learn's default penalty, in a fraction of its time.
-
-    `x` has a row for each feature, of which the first is 1. The result has a row for each class.
-    """
-    from scipy.optimize import minimize
-
-    cells, shares = np.arange(len(codes)), (weights / weights.sum()).astype(np.float32)
-    penalty = np.r_[0, np.ones(len(x) - 1)] / len(codes)
-
-    # The optimiser sees each class's logit about that class's own mean, which leaves its
-    # coefficients nearly uncorrelated. Rare classes have flat losses, and so get longer steps.
-    class_shares = np.bincount(codes, shares)[:, None]
-    centres = np.array([np.bincount(codes, shares * row) for row in x[1:]]).T / class_shares
-    steps = 1 / np.sqrt(_CURVATURE * class_shares + 1 / len(codes))
-
-    def coefficients_of(scaled: Floats) -> Floats:
-        coefficients = start + scaled.reshape(start.shape) * steps
-        coefficients[:, 0] -= np.sum((coefficients - start)[:, 1:] * centres, axis=1)
-        return np.asarray(coefficients)
-
-    def loss_and_gradient(scaled: Floats) -> tuple[float, Floats]:
-        stop_if_abandoned()
-        coefficients = coefficients_of(scaled)
-        logits = coefficients.astype(np.float32) @ x
-        logits -= logits.max(axis=0)
-        own_logits = logits[codes, cells]
-        # float32 is slow on tiny numbers.
-        errors = np.exp(np.maximum(logits, -30, out=logits), out=logits)
-        totals = errors.sum(axis=0)
-        errors *= shares / totals
-        errors[codes, cells] -= shares
-        loss = shares @ (np.log(totals) - own_logits).astype(float)
-        loss += np.sum(penalty * coefficients**2) / 2
-        gradient = errors @ x.T + penalty * coefficients
-        gradient[:, 1:] -= gradient[:, :1] * centres
-        return float(loss), (gradient * steps).ravel()
-
-    options = {"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE}
-    found = minimize(
-        loss_and_gradient, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
-    )
-    return coefficients_of(found.x).astype(np.float32)

@@ -1,0 +1,128 @@
+"""The sieve's review of what its forward search selected.
+
+Each selected column must pass against all the others, and against its stand-in: its linear
+prediction from them. Where noise is low, a column that only tracks a sum of true ones explains what
+their separate effects can't.
+"""
+
+import math
+from collections.abc import Collection, Hashable
+
+import numpy as np
+
+from ranksieve._runtime import in_threads
+from ranksieve._sieve.bases import Basis
+from ranksieve._sieve.model import LeastSquares, LeavingOut, orthonormal_part
+from ranksieve._sieve.search import Found, SieveSearch, Term, columns_in
+from ranksieve._sieve.testing import log_p_value
+from ranksieve._types import Floats
+from ranksieve.numerics.ranks import NEAR_COPY
+
+# Each drop tightens the thresholds, so a column that passed by less than this is judged again.
+_DOUBTFUL = math.log(1e4)
+
+
+def review(search: SieveSearch) -> None:
+    """Drop the selected columns that don't hold, and fit the search's model to the rest."""
+    if search.found and (kept := _Review(search).kept_terms()) != search.found:
+        search.refit(kept)
+
+
+class _Review:
+    def __init__(self, search: SieveSearch) -> None:
+        self.search, self.kept = search, list(search.found)
+        self.columns = columns_in(self.kept)
+        self.fits = LeavingOut(search.model)
+
+        # A stand-in is made of the first function of each covariate and selected column.
+        places = self.fits.places
+        self._covariates = [("given", k) for k in range(len(search.problem.given))]
+        keys: list[Hashable] = [*self._covariates, *((column,) for column in self.columns)]
+        firsts = {key: places[key][0] for key in keys if len(places[key])}
+        self._line_of = {key: line for line, key in enumerate(firsts)}
+        self._lines = self.fits.coordinates[list(firsts.values())]
+        self._line_products = self._lines @ self._lines.T
+
+    def kept_terms(self) -> list[Found]:
+        """Judge the columns from the latest, and the doubtful again while any is dropped."""
+        due = self.columns[::-1]
+        while due:
+            before = list(self.kept)
+            doubtful = self._round(due)
+            due = [] if self.kept == before else [c for c in doubtful if c in self.columns]
+        return self.kept
+
+    def _round(self, due: list[int]) -> list[int]:
+        """Return the doubtful. Threads run ahead, and what they found before a drop is not used."""
+        doubtful = []
+        while due:
+            margins = in_threads(self._margin, due, self.search.n_threads)
+            for column, (margin, log_p) in zip(due, margins, strict=True):
+                due = due[1:]
+                if margin > 0:
+                    margins.close()
+                    due += [other for other in self._drop(column) if other not in due]
+                    break
+                if margin > -_DOUBTFUL:
+                    doubtful.append(column)
+                if not self._terms_of(column):  # its partner has gone, and it passes alone
+                    margins.close()
+                    self.kept.append(Found((column,), log_p))
+                    break
+        return doubtful
+
+    def _terms_of(self, column: int) -> list[Term]:
+        return [each.term for each in self.kept if column in each.term]
+
+    def _drop(self, column: int) -> Collection[int]:
+        """Drop a column and its terms. Return its partners, which must be judged without it."""
+        own = self._terms_of(column)
+        self.fits.drop({(column,), *own})
+        self.kept = [each for each in self.kept if column not in each.term]
+        self.columns.remove(column)
+        return sorted({other for term in own for other in term} - {column})
+
+    def _log_threshold(self, size: int, further: bool = False) -> float:
+        count = sum(len(each.term) == size for each in self.kept) + further
+        return self.search.rules.log_threshold(size, count, self.search.n_candidates[size])
+
+    def _margin(self, column: int) -> tuple[float, float]:
+        """Return the column's best log p less that term's threshold; and its own log p."""
+        search, own = self.search, self._terms_of(column)
+        basis, pairs = search.basis(column), [term for term in own if len(term) == 2]
+        fit = self._fit_without(column, pairs)
+
+        # The column lies in the model's span, so no pass over that is needed to adjust it.
+        tested = basis.tested() * fit.sample.roots
+        left = fit.adjusted(tested, np.zeros_like(tested))
+        log_p = log_p_value(fit, orthonormal_part(left, tested), basis.levels is None)
+        margin = log_p - self._log_threshold(1, further=(column,) not in own)
+        if pairs and margin > -_DOUBTFUL:
+            best = min(search.tests(fit.plus(basis.fitted()), pairs))
+            margin = min(margin, best - self._log_threshold(2))
+        return margin, log_p
+
+    def _fit_without(self, column: int, pairs: list[Term]) -> LeastSquares:
+        """Return the fit with the column's stand-in in its place, alone and in its pairs."""
+        others = [(other,) for other in self.columns if other != column]
+        prediction, explained = self._predicted(column, [*self._covariates, *others])
+        if pairs and explained > NEAR_COPY**2:
+            # A covariate that copies the column is in no pair, so it mustn't take this one's place.
+            if self._predicted(column, self._covariates)[1] > NEAR_COPY**2:
+                prediction, _ = self._predicted(column, others)
+
+        freed = self.fits.freed([(column,), *pairs])
+        columns = self.search.model.columns.at(np.vstack([freed, prediction]))
+        fit = self.fits.without(columns[:-1])
+        stand_in = Basis(np.round(columns[-1] / fit.sample.roots, 9))
+        partners = [self.search.basis(c) for term in pairs for c in term if c != column]
+        return fit.plus(np.vstack([stand_in.fitted(), *map(stand_in.times, partners)]))
+
+    def _predicted(self, column: int, keys: Collection[Hashable]) -> tuple[Floats, float]:
+        """Return the coordinates of a column's prediction from some parts, and its R squared."""
+        own = self._line_of[column,]
+        lines = [self._line_of[key] for key in keys if key in self._line_of]
+        products, size = self._line_products[np.ix_(lines, lines)], self._line_products[own, own]
+        products[np.diag_indices_from(products)] += 1e-10 * size
+        slopes = np.linalg.solve(products, self._line_products[own, lines])
+        return slopes @ self._lines[lines], float(slopes @ self._line_products[own, lines] / size)

@@ -1,0 +1,254 @@
+"""Rows that are not independent: copies, a subject's repeated rows, and series in time or space."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranksieve._checks import counted
+from ranksieve._types import Array, Floats, Indices, Mask, Rows
+from ranksieve.data.column import Column, Kind
+from ranksieve.data.copies import copies_among
+from ranksieve.data.responses import Response
+from ranksieve.data.source import ColumnSource
+from ranksieve.data.views import ColumnSubset
+from ranksieve.data.words import is_likely_id_name
+
+#: A test needs so many groups.
+FEWEST_GROUPS = 10
+#: What turns all of this off.
+OPT_OUT = "--groups none (groups='none')"
+# So many of the first columns are examined, and any that is named like an ID.
+_COLUMNS_EXAMINED = 128
+# A correlation is clear at so many of its standard errors, and matters from the second number.
+_CLEAR, _LEAST_CORRELATION = 4, 0.05
+# A column names subjects by itself only with so many values. Its first rows rule most out.
+_FEWEST_VALUES, _ROWS_TRIED = 20, 4096
+# Neighbours in a series are more alike than rows that lie up to so far apart.
+_LONGEST_LAG = 25
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """How the rows in use depend on each other, as far as the table shows."""
+
+    #: What was seen, and what a test does about it.
+    findings: tuple[tuple[str, str], ...]
+    #: Which rows are no copy of an earlier one, and each such row's group.
+    is_first: Mask
+    groups: Indices | None = None
+    #: Whether the groups are blocks of consecutive rows.
+    is_serial: bool = False
+    #: The column that names the groups, and so is no feature.
+    id_column: int | None = None
+    #: Why no test can allow for it, if none can.
+    refusal: str | None = None
+
+
+def dependence_among(
+    source: ColumnSource,
+    rows: Rows,
+    responses: Sequence[Response],
+    covariates: Sequence[Column],
+    block_bytes: int,
+    only_copies: bool,
+) -> Dependence:
+    """Look for copies, and then for subjects or else a series."""
+    findings = []
+    others = [each.values[rows] for each in (*responses, *covariates)]
+    originals = copies_among(source, rows, others, _COLUMNS_EXAMINED, block_bytes)
+    is_first = originals == np.arange(len(rows))
+    if not is_first.all():
+        copy = int(is_first.argmin())
+        first, second = (source.label_of_row(int(rows[k])) for k in (originals[copy], copy))
+        seen = f"{counted(int((~is_first).sum()), 'row')} copy another, as {second} does {first}"
+        findings.append((seen, "each counts once"))
+
+    if only_copies:
+        return Dependence(tuple(findings), is_first)
+
+    table = _Examined(source, rows[is_first], block_bytes)
+    ys = [_Variable(each.values[table.rows], each.nominal) for each in responses]
+    if subjects := _subjects(table, ys):
+        column, groups = subjects
+        seen = f"rows that share a value of {source.name_of(column)} are alike in y and in X"
+        findings.append((seen, f"they form {groups.max() + 1:,} groups"))
+        is_id = is_likely_id_name(source.name_of(column))
+        return Dependence(tuple(findings), is_first, groups, id_column=column if is_id else None)
+    if series := _series(table, ys):
+        column, inflation = series
+        n_rows, name = len(table.rows), source.name_of(column)
+        seen = f"neighbouring rows are alike in y and in {name} (autocorrelation)"
+        n_blocks = max(int(n_rows / (4 * inflation)), FEWEST_GROUPS)
+        findings.append((seen, f"blocks of {n_rows // n_blocks:,} rows form groups"))
+        refusal = None
+        if n_rows < FEWEST_GROUPS * inflation:
+            refusal = (
+                f"{seen}, so much that the {n_rows:,} rows are worth under {FEWEST_GROUPS} "
+                "independent ones. Select on the differences from row to row, or give "
+                f"{OPT_OUT} if the rows' order means nothing"
+            )
+        blocks = np.arange(n_rows) * n_blocks // n_rows
+        return Dependence(tuple(findings), is_first, blocks, is_serial=True, refusal=refusal)
+    return Dependence(tuple(findings), is_first)
+
+
+@dataclass(frozen=True)
+class _Variable:
+    """A column or a response, among the rows in use."""
+
+    values: Floats
+    is_nominal: bool
+
+    def codes(self) -> Indices:
+        """Number its distinct values. Missing is one."""
+        return np.unique(self.values, return_inverse=True)[1]
+
+    def scores(self) -> Floats:
+        """Return centred rows that show how alike two values are: ranks, or common classes."""
+        codes = self.codes()
+        counts = np.bincount(codes)
+        if self.is_nominal:
+            scores = 1.0 * (np.argsort(-counts, kind="stable")[:8, None] == codes)
+        else:
+            scores = (np.cumsum(counts) - counts / 2)[None, codes]
+        return np.asarray(scores - scores.mean(axis=1, keepdims=True))
+
+    def is_sorted(self) -> bool:
+        """Tell whether the rows are in order of it, or else each of its values stands together."""
+        steps = np.diff(self.values[~np.isnan(self.values)])
+        is_monotone = (steps >= 0).all() or (steps <= 0).all()
+        n_runs = 1 + np.count_nonzero(steps)
+        return bool(is_monotone or (2 * n_runs < len(steps) and n_runs <= self.codes().max() + 1))
+
+    def within_groups(self, groups: Indices) -> float:
+        """Return its correlation within groups if that is clear and matters, and else 0."""
+        scores, sizes = self.scores(), np.bincount(groups)
+        squares, n_pairs = float(np.vdot(scores, scores)), int(sizes @ (sizes - 1))
+        if not (squares and n_pairs):
+            return 0
+        products = sum(np.sum(np.bincount(groups, each) ** 2) for each in scores) - squares
+        correlation = float(products / n_pairs / (squares / len(groups)))
+        is_clear = correlation > _CLEAR * math.sqrt(2 / n_pairs)
+        return correlation if is_clear and correlation * n_pairs > 0.1 * len(groups) else 0
+
+    def along_rows(self) -> float:
+        """Return its lag-1 correlation if it is a series, and else 0.
+
+        A file that is sorted by something else gives it a trend, with neighbours no more alike than
+        rows that lie a little farther apart.
+        """
+        scores, n_rows = self.scores(), len(self.values)
+        lag = min(max(n_rows // 10, 2), _LONGEST_LAG)
+        near, far = (np.mean((scores[:, k:] - scores[:, :-k]) ** 2) for k in (1, lag))
+        # The ratio of the two has a standard error of the root of 2 / n.
+        if near >= far * math.exp(-_CLEAR * math.sqrt(1.5 / n_rows)) or self.is_sorted():
+            return 0
+        return float(max(1 - near / (2 * np.mean(scores**2)), 0))
+
+
+@dataclass(frozen=True)
+class _Examined:
+    """Reads the columns that are examined, a few at a time."""
+
+    source: ColumnSource
+    rows: Rows
+    block_bytes: int
+
+    def columns(self, places: Indices | None = None) -> Iterator[tuple[int, _Variable]]:
+        """Yield these rising columns, or else the first ones."""
+        if places is None:
+            places = np.arange(min(self.source.n_features, _COLUMNS_EXAMINED))
+        subset = ColumnSubset(self.source, places)
+        for span in subset.spans(self.block_bytes, widened=True):
+            block = subset.to_numpy(span, self.rows).T
+            for column, values in zip(places[span].tolist(), block, strict=True):
+                yield column, _Variable(values, self.source.type_of(column).is_factor)
+
+
+def _subjects(table: _Examined, ys: list[_Variable]) -> tuple[int, Indices] | None:
+    """Return a column whose equal values mark rows that are alike, and each row's group."""
+    source = table.source
+    names = () if source.schema.are_cells else source.names or ()
+    named = [k for k, name in enumerate(names) if is_likely_id_name(name)]
+    named = [k for k in named if source.type_of(k).kind != Kind.IDENTIFIER]
+
+    # An ID column is enough if y and some other column are each alike within its groups.
+    found = []
+    for column, ids in table.columns(np.array(named, np.int64)):
+        groups = _groups_of(ids, FEWEST_GROUPS)
+        if groups is None or (ids.values % 1 > 0).any():
+            continue
+        others = (each for k, each in table.columns() if k not in named)
+        if _any_alike(ys, groups) and _any_alike(others, groups):
+            found.append((column, groups))
+    if found:
+        # Among nested IDs, the coarsest holds all that is shared.
+        return min(found, key=lambda each: int(each[1].max()))
+    return _unnamed_subjects(table, ys)
+
+
+def _any_alike(variables: Iterator[_Variable] | list[_Variable], groups: Indices) -> bool:
+    return any(each.within_groups(groups) for each in variables)
+
+
+def _groups_of(ids: _Variable, fewest: int) -> Indices | None:
+    """Number a column's values if there are enough, and they repeat. A gap is its own group."""
+    is_missing = np.isnan(ids.values)
+    groups = ids.codes()
+    n_known = int(groups.max(initial=-1, where=~is_missing)) + 1
+    groups[is_missing] = n_known + np.arange(is_missing.sum())
+    return groups if fewest <= n_known <= 0.9 * np.sum(~is_missing) else None
+
+
+def _unnamed_subjects(table: _Examined, ys: list[_Variable]) -> tuple[int, Indices] | None:
+    """Find a subject's rows by their being equal in two unrelated columns of many values."""
+    first_rows = _Examined(table.source, table.rows[:_ROWS_TRIED], table.block_bytes)
+    candidates, tried = [], []
+    for column, each in first_rows.columns():
+        n_values = len(np.unique(each.values))
+        if not each.is_nominal and _FEWEST_VALUES <= n_values < len(each.values):
+            candidates.append(column)
+            tried.append(each.values)
+    for column, own in zip(candidates, tried, strict=True):
+        if _has_a_companion(own, tried):
+            ((_, whole),) = table.columns(np.array([column]))
+            groups = _groups_of(whole, _FEWEST_VALUES)
+            # A value that very many rows share, such as 0, is no subject's.
+            is_even = groups is not None and np.bincount(groups).max() < len(groups) / FEWEST_GROUPS
+            if groups is not None and is_even and _any_alike(ys, groups):
+                return column, groups
+    return None
+
+
+def _has_a_companion(values: Floats, columns: list[Floats]) -> bool:
+    """Tell whether some column is equal wherever these values are, and yet jumps about in them."""
+    order = np.argsort(values, kind="stable")[: np.count_nonzero(values == values)]
+    _, starts, counts = np.unique(values[order], return_index=True, return_counts=True)
+    repeated = np.flatnonzero(counts > 1)
+    if len(repeated) < _FEWEST_VALUES:
+        return False
+    firsts, lasts = order[starts[repeated]], order[(starts + counts - 1)[repeated]]
+
+    def is_companion(column: Array) -> bool:
+        if np.mean(column[firsts] == column[lasts]) < 0.9:
+            return False
+        steps = np.sign(np.diff(column[firsts]))
+        return bool(np.mean(steps[1:] * steps[:-1] < 0) > 0.4)
+
+    return any(map(is_companion, columns))
+
+
+def _series(table: _Examined, ys: list[_Variable]) -> tuple[int, float] | None:
+    """Return the column that is most a series, if y is one too.
+
+    With it comes the variance of their product's mean, over that of independent rows.
+    """
+    n_rows = len(table.rows)
+    if n_rows < 2 * FEWEST_GROUPS or not (of_y := max(each.along_rows() for each in ys)):
+        return None
+    of_x, column = max((each.along_rows(), -column) for column, each in table.columns())
+    if (r := of_y * of_x) < _LEAST_CORRELATION:
+        return None
+    return -column, (1 + r) / max(1 - r, 1e-9)
