@@ -36,6 +36,8 @@ def test_every_public_class_has_a_pickle():
 def test_results(name):
     result, records = load("results")[name]
     assert type(result) is getattr(rs, name)
+    if name == "SieveResult":  # a pair's sign was an x
+        records = [row | {"term": " * ".join(row["names"])} for row in records]
     assert result.records() == records != []
     assert pickle.loads(pickle.dumps(result)).records() == records
     if name == "CisStudy":

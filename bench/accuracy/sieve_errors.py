@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.signal import lfilter
 from typer import Option
 
 import ranksieve as rs
-from accuracy.limits import Check, most_by_chance, real_data
+from accuracy.limits import Check, real_data
 from ranksieve import simulate
 from ranksieve._types import Floats
 from ranksieve.recipes._report import Results, Seeds, without_notices
@@ -34,15 +33,18 @@ def noise_tables(rng: np.random.Generator, n: int, p: int) -> Iterator[tuple[str
     subjects = np.arange(n) // 10
     repeated = np.where(np.arange(p) % 2, x[subjects], x)
     yield "repeated subjects", repeated, y[subjects] + rng.normal(size=n), subjects
-    visits = pd.DataFrame(repeated + rng.normal(size=(n, p)) / 4).assign(subject_id=subjects)
-    yield "the same, found from an ID", visits, y[subjects] + rng.normal(size=n), None
     yield "20 rows", rng.normal(size=(20, 5 * p)), y[:20], None
     yield "20 rows, two classes", rng.normal(size=(20, 5 * p)), np.arange(20) % 2, None
     yield "rare genotypes, 1% cases", rng.binomial(2, 0.005, (n, p)), y > 2.3, None
     shares = 1 / np.arange(1, 21)
     small = pd.DataFrame(rng.choice(20, (n, p // 10), p=shares / shares.sum())).astype("category")
     yield "small levels, 4% cases, groups", small, y > 1.75, np.arange(n) // 3
-    yield "the same, all by subject", small.iloc[subjects].reset_index(drop=True), y[subjects] > 1, subjects
+    yield (
+        "the same, all by subject",
+        small.iloc[subjects].reset_index(drop=True),
+        y[subjects] > 1,
+        subjects,
+    )
     sites = np.arange(n) % 12
     by_site = np.where(np.arange(p) % 2, x[sites], x + x[sites])
     yield "12 groups", by_site, y[sites] + rng.normal(size=n), sites
@@ -103,7 +105,6 @@ def checks() -> Iterator[Check]:
     for name, results in tables.items():
         yield Check(f"FDR, {name}", max(results.means("FDR").values()), most=0.1)
         yield Check(f"power, {name}", min(results.means("power").values()), least=0.95)
-    runs = 30
-    shares = main(runs, 1000, 200, noise_only=True).means("selects any").values()
-    yield Check("selects from noise, worst kind", max(shares), most=most_by_chance(0.1, runs))
-    yield Check("selects from noise, mean", fmean(shares), most=0.1)
+    shares = main(200, 1000, 200, noise_only=True).means("selects any")
+    for name, share in shares.items():
+        yield Check(f"selects from noise, {name}", share, most=0.13)

@@ -31,7 +31,10 @@ def main(seeds: Seeds = 100) -> Results:
                 from_noise = len(rs.sieve(x, y).indices) > 0
                 gene = rng.integers(x.shape[1])
                 x[:, gene] += shift * x[:, gene].std() * y
-                shares = {"found": gene in rs.sieve(x, y).indices, "any before the shift": from_noise}
+                shares = {
+                    "found": gene in rs.sieve(x, y).indices,
+                    "any before the shift": from_noise,
+                }
                 results.add(_name(n_samples, shift), shares)
     return results.show()
 
@@ -42,4 +45,6 @@ def checks() -> Iterator[Check]:
     for design, least in DESIGNS.items():
         name = _name(*design)
         yield Check(f"power, {name}", results.mean(name, "found"), least=least)
-        yield Check(f"selects from noise, {name}", results.mean(name, "any before the shift"), most=0.13)
+        yield Check(
+            f"selects from noise, {name}", results.mean(name, "any before the shift"), most=0.13
+        )

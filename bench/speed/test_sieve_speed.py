@@ -40,6 +40,46 @@ def test_sieve_against_foci(in_turns, figure, table):
     figure(theirs / ours, "times faster", detail=f"{ours:.2f} s, {theirs:.2f} s")
 
 
+def on_two_threads(x, y, n_true, **options):
+    def run():
+        assert set(rs.sieve(x, y, n_threads=2, **options).indices) >= set(range(n_true))
+
+    return run
+
+
+def record_growth(in_turns, figure, large, small, at_most):
+    large, small = in_turns(large, small, rounds=2)
+    figure(large / small, "times the cost", at_most=at_most, detail=f"{large:.1f} s, {small:.1f} s")
+
+
+@pytest.mark.full
+def test_sieve_of_200_effects_against_20(in_turns, figure):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(10_000, 1000)), rng.normal(size=10_000)
+    runs = (on_two_threads(x, x[:, :k].sum(axis=1) + noise, k) for k in (200, 20))
+    record_growth(in_turns, figure, *runs, at_most=30)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("n_classes", [30, 300])
+def test_sieve_of_many_classes_against_a_tenth(in_turns, figure, n_classes):
+    def run(count):
+        rng = np.random.default_rng(0)
+        x, y = rng.normal(size=(5000, 1000)), rng.integers(count, size=5000)
+        x[:, :10] += rng.normal(size=(count, 10))[y]
+        return on_two_threads(x, y, 10, y_type="nominal")
+
+    record_growth(in_turns, figure, run(n_classes), run(n_classes // 10), at_most=12)
+
+
+@pytest.mark.full
+def test_sieve_of_50000_rows_against_a_tenth(in_turns, figure, table):
+    rng = np.random.default_rng(0)
+    x = simulate.table_columns(rng, "AR(0.5)", 50_000, 1000)
+    large = on_two_threads(x, simulate.planted_response(rng, x)[0], 0)
+    record_growth(in_turns, figure, large, on_two_threads(*table, 0), at_most=12)
+
+
 @pytest.mark.full
 def test_sieve_against_boruta(fastest, figure, table):
     """With the depth that its manual suggests, and a root of the columns at each split."""

@@ -85,8 +85,8 @@ void bind_bins(py::module_& module) {
         py::gil_scoped_release released;
         double sum = 0;
         for (size_t first = 0; first < size; first += n) {
-          const Direction direction{{weights + first, n}, {residuals + first, n}, by_row,
-                                    share_taken};
+          const Direction direction{
+              {weights + first, n}, {residuals + first, n}, by_row, share_taken};
           sum += chi_square_along(direction, grouping ? &*grouping : nullptr);
         }
         return sum;

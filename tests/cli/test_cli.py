@@ -100,7 +100,7 @@ def test_demo(cli):
     assert run.status == 0
     assert all(
         f"  {name}  " in run.out
-        for name in ("x0", "x2", "x3", "x0 x x1", "x4 x x5", "worst concave points")
+        for name in ("x0", "x2", "x3", "x0 * x1", "x4 * x5", "worst concave points")
     )
 
 

@@ -61,7 +61,7 @@ def test_rows_are_permuted_within_cells_or_leaves():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*duplicate another")
+@pytest.mark.filterwarnings("ignore:.*copy another")
 @pytest.mark.parametrize("design", NOISE)
 def test_noise_is_rarely_selected(design):
     n_selecting = 0

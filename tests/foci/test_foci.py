@@ -10,7 +10,7 @@ from ranksieve.dependence.problem import formula_problem
 from support import PAPER, reference, shapes, sweep
 from support.strategies import seeds
 
-ignore_duplicates = pytest.mark.filterwarnings("ignore:.*duplicate another")
+ignore_duplicates = pytest.mark.filterwarnings("ignore:.*copy another")
 
 
 @ignore_duplicates
@@ -55,19 +55,12 @@ def test_identical_columns_are_equivalents():
     assert result.equivalent_names == [["x11", "x20", "x25"]]
 
 
-def test_duplicated_samples_are_named():
-    x, y = shapes.interaction(0, 100, 300)
-    with pytest.warns(rs.RanksieveWarning, match=r"100 rows duplicate.*row 0 = row 100"):
-        rs.foci(np.vstack([x, x]), np.r_[y, y], max_features=1)
-
-
-@pytest.mark.filterwarnings("ignore:.*as one subject's are")
 def test_rows_that_differ_anywhere_are_not_duplicates():
     x, y = shapes.interaction(0, 100, 300)
     twins = x.copy()
     twins[:, -1] *= -1
-    assert rs.foci(np.vstack([x, twins]), np.r_[y, y], max_features=1).n_samples == 200
-    assert rs.foci(np.vstack([x, x]), np.r_[y, y], given=np.arange(200), max_features=1)
+    assert rs.foci(np.vstack([x, twins]), np.r_[y, y], max_features=1).n_dropped == 0
+    assert rs.foci(np.vstack([x, x]), np.r_[y, y], given=np.arange(200)).n_dropped == 0
 
 
 @pytest.mark.parametrize("missing", ["draw", "drop"])

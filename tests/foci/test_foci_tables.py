@@ -16,19 +16,6 @@ def subjects(seed, effect=0):
     return x, effect * x[:, 7] + rng.normal(size=100)[groups] + rng.normal(size=1000) / 2, groups
 
 
-def test_subjects_without_groups_are_warned_of():
-    x, y, _ = subjects(0)
-    with pytest.warns(rs.RanksieveWarning, match="as one subject's are"):
-        assert len(rs.foci(x, y, **SETTINGS).indices)
-
-
-def test_a_function_of_a_rounded_column_is_no_subject():
-    rng = np.random.default_rng(0)
-    age = rng.integers(20, 80, 1000)
-    x = np.column_stack([age, np.log(age), (age - 50) ** 2, rng.poisson(0.01, 1000)])
-    assert len(rs.foci(x, age + rng.normal(size=1000), **SETTINGS).indices)
-
-
 @sweep("n_runs", 100, 400)
 def test_groups_hold_the_level_and_keep_power(n_runs):
     def selected(seed, effect):

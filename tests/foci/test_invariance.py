@@ -140,4 +140,4 @@ def test_ordered_categories_keep_their_order():
         pd.Categorical(text, falling, ordered=True),
         pl.Series(list(text), dtype=pl.Enum(falling)),
     ):
-        np.testing.assert_array_equal(outputs(x, y), outputs(x, -codes))
+        np.testing.assert_array_equal(outputs(x, y), outputs(x, -codes, y_type="ordered"))

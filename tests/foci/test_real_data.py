@@ -37,7 +37,7 @@ def test_spam(cli, real_data):
     assert scores(nominal)[0] == pytest.approx(0.39547042, abs=1e-8)
     assert ordered.names == ["charExclamation", "capitalAve", "remove"]
     assert scores(ordered) == pytest.approx([0.39478692, 0.58238473, 0.67552123], abs=1e-8)
-    assert "391 rows duplicate" in nominal.err
+    assert "337 rows copy another" in nominal.err
 
 
 def test_hyper(cli, real_data):

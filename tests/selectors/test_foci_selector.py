@@ -20,9 +20,9 @@ def test_in_a_pipeline_with_a_frame():
     np.testing.assert_array_equal(selector.transform(frame), x[:, :3])
 
 
-def test_says_that_class_codes_are_ranked():
+def test_without_a_test_it_says_that_class_codes_are_ranked():
     x, y = shapes.interaction(0, 200, 4)
     codes = np.digitize(y, [-1, 0, 1])
     with pytest.warns(rs.RanksieveWarning, match="y_type='nominal'"):
-        rs.FOCISelector().fit(x, codes)
+        rs.FOCISelector(alpha=None).fit(x, codes)
     assert rs.FOCISelector(y_type="nominal").fit(x, codes).get_support().any()

@@ -63,5 +63,5 @@ def test_around_the_neural_selectors():
 def test_warnings_are_passed_on_once():
     x, y = shapes.interaction(0, 100, 3)
     with pytest.warns(rs.RanksieveWarning, match="4 of 4 subsamples warned.*class codes") as caught:
-        rs.StabilitySelector(rs.FOCISelector(), 4).fit(x, np.digitize(y, [-1, 1]))
+        rs.StabilitySelector(rs.FOCISelector(alpha=None), 4).fit(x, np.digitize(y, [-1, 1]))
     assert len(caught) == 1

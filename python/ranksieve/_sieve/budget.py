@@ -70,7 +70,7 @@ class SieveBudget:
         # These count columns of n floats.
         cached = MOST_CACHED * (N_TESTED + 3) + 3 * len(problem.given)
         adding = 5 * max(self._widest(), *(each.width for each in problem.given), 0)
-        testing = 7 * max(self._widest(), AT_ONCE * (N_TESTED + 1)) + CHUNK_WIDTH
+        testing = 7 * max(self._widest(), AT_ONCE * (N_FITTED + 1)) + CHUNK_WIDTH
         held = cached + adding + 2 * CHUNK_WIDTH + 8 * n_responses
 
         shared = 8 * n * held + p * (900 + 100 * n_responses) + 2 * min(n * p, HELD_BYTES)

@@ -13,7 +13,7 @@ from ranksieve.numerics.least_squares import whitening
 
 # A column is redundant if the model leaves under this many billionths of it.
 _REDUNDANT = 100
-_WELL_CONDITIONED = 1e6
+_WELL_CONDITIONED, _MOST_INFLATED = 1e6, 1e4
 #: The orthonormal columns are kept in chunks of so many.
 CHUNK_WIDTH = 48
 
@@ -124,7 +124,11 @@ class LeastSquares:
     def plus(self, columns: Floats) -> "LeastSquares":
         """Return the fit with these columns too, which are not weighted yet."""
         weighted = columns * self.sample.roots
-        directions = self.new_directions(weighted, self.left_of(weighted))
+        return self.plus_split(weighted, self.model.split(weighted)[1])
+
+    def plus_split(self, columns: Floats, beyond_model: Floats) -> "LeastSquares":
+        """Return the fit with these columns too, from what the model's own leave of them."""
+        directions = self.new_directions(columns, self.adjusted(columns, beyond_model))
         return replace(self.fitted_on(directions), added=np.vstack([self.added, directions]))
 
     def fitted_on(self, directions: Floats) -> "LeastSquares":
@@ -236,10 +240,15 @@ class LeavingOut:
     def __init__(self, model: Model) -> None:
         self.model, self.fit = model, model.fit
         self.coordinates, self.places = model.stacked(), model.places()
+        self._is_in = np.ones(len(self.coordinates), bool)
+        self._inverse = self._inverted()
+
+    def _inverted(self) -> Floats:
         products = self.coordinates @ self.coordinates.T
+        products *= np.outer(self._is_in, self._is_in)
         # A slight ridge stands in for dropping the redundant columns.
-        products[np.diag_indices_from(products)] += 1e-10 * len(model.sample.roots)
-        self._inverse = np.linalg.inv(products)
+        products[np.diag_indices_from(products)] += 1e-10 * len(self.model.sample.roots)
+        return np.asarray(np.linalg.inv(products))
 
     def _rows_of(self, keys: Collection[Hashable]) -> Indices:
         return np.concatenate([self.places[key] for key in keys])
@@ -267,5 +276,10 @@ class LeavingOut:
         self.fit = self.without(self.model.columns.at(self.freed(keys)))
         rows = self._rows_of(keys)
         own = self._inverse[rows]
-        self._inverse -= own.T @ np.linalg.solve(own[:, rows], own)
-        self._inverse[rows], self._inverse[:, rows] = 0, 0
+        self._is_in[rows] = False
+        # An update would lose too many digits if the other parts all but hold these.
+        if own[:, rows].max(initial=0) * len(self.model.sample.roots) > _MOST_INFLATED:
+            self._inverse = self._inverted()
+        else:
+            self._inverse -= own.T @ np.linalg.solve(own[:, rows], own)
+        self._inverse[~self._is_in], self._inverse[:, ~self._is_in] = 0, 0

@@ -6,14 +6,15 @@ their separate effects can't.
 """
 
 import math
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
+from itertools import chain
 
 import numpy as np
 
 from ranksieve._runtime import in_threads
-from ranksieve._sieve.bases import Basis
+from ranksieve._sieve.bases import N_FITTED, Basis
 from ranksieve._sieve.model import LeastSquares, LeavingOut, orthonormal_part
-from ranksieve._sieve.search import Found, SieveSearch, Term, columns_in
+from ranksieve._sieve.search import AT_ONCE, Found, SieveSearch, Term, columns_in
 from ranksieve._sieve.testing import log_p_value
 from ranksieve._types import Floats
 from ranksieve.numerics.ranks import NEAR_COPY
@@ -56,8 +57,8 @@ class _Review:
         """Return the doubtful. Threads run ahead, and what they found before a drop is not used."""
         doubtful = []
         while due:
-            margins = in_threads(self._margin, due, self.search.n_threads)
-            for column, (margin, log_p) in zip(due, margins, strict=True):
+            margins = in_threads(self._margins, self._batches(due), self.search.n_threads)
+            for column, (margin, log_p) in zip(due, chain.from_iterable(margins), strict=True):
                 due = due[1:]
                 if margin > 0:
                     margins.close()
@@ -77,7 +78,7 @@ class _Review:
     def _drop(self, column: int) -> Collection[int]:
         """Drop a column and its terms. Return its partners, which must be judged without it."""
         own = self._terms_of(column)
-        self.fits.drop({(column,), *own})
+        self.fits.drop(self._keys_of(column))
         self.kept = [each for each in self.kept if column not in each.term]
         self.columns.remove(column)
         return sorted({other for term in own for other in term} - {column})
@@ -86,11 +87,50 @@ class _Review:
         count = sum(len(each.term) == size for each in self.kept) + further
         return self.search.rules.log_threshold(size, count, self.search.n_candidates[size])
 
-    def _margin(self, column: int) -> tuple[float, float]:
+    def _batches(self, columns: list[int]) -> Iterator[list[int]]:
+        """Yield a few columns at a time, to share the passes over the model; fewer wide ones."""
+        batch, width = list[int](), 0
+        for column in columns:
+            own = sum(len(self.fits.places[key]) for key in self._keys_of(column))
+            if batch and (len(batch) == AT_ONCE or width + own > AT_ONCE * (N_FITTED + 2)):
+                yield batch
+                batch, width = [], 0
+            batch.append(column)
+            width += own
+        yield batch
+
+    def _keys_of(self, column: int) -> list[Term]:
+        """Return the model's parts that a column is in: its own, and then its pairs."""
+        return [(column,), *(term for term in self._terms_of(column) if len(term) == 2)]
+
+    def _margins(self, columns: list[int]) -> list[tuple[float, float]]:
+        """Judge each column in the fit that has its stand-in in its place, alone and in pairs."""
+        model, roots = self.search.model.columns, self.search.problem.sample.roots
+
+        # One pass gives what each column adds to the others, followed by its prediction from them.
+        coordinates = [
+            np.vstack([self.fits.freed(self._keys_of(column)), self._prediction(column)])
+            for column in columns
+        ]
+        own_parts = _split_like(model.at(np.vstack(coordinates)), coordinates)
+
+        # Another adjusts the stand-ins' functions.
+        stand_ins = [
+            self._functions_of_stand_in(column, own[-1] / roots) * roots
+            for column, own in zip(columns, own_parts, strict=True)
+        ]
+        beyond = _split_like(model.split(np.vstack(stand_ins))[1], stand_ins)
+        return [
+            self._margin(column, self.fits.without(own[:-1]).plus_split(functions, left))
+            for column, own, functions, left in zip(
+                columns, own_parts, stand_ins, beyond, strict=True
+            )
+        ]
+
+    def _margin(self, column: int, fit: LeastSquares) -> tuple[float, float]:
         """Return the column's best log p less that term's threshold; and its own log p."""
         search, own = self.search, self._terms_of(column)
-        basis, pairs = search.basis(column), [term for term in own if len(term) == 2]
-        fit = self._fit_without(column, pairs)
+        basis, pairs = search.basis(column), self._keys_of(column)[1:]
 
         # The column lies in the model's span, so no pass over that is needed to adjust it.
         tested = basis.tested() * fit.sample.roots
@@ -102,21 +142,20 @@ class _Review:
             margin = min(margin, best - self._log_threshold(2))
         return margin, log_p
 
-    def _fit_without(self, column: int, pairs: list[Term]) -> LeastSquares:
-        """Return the fit with the column's stand-in in its place, alone and in its pairs."""
+    def _prediction(self, column: int) -> Floats:
+        """Return the coordinates of a column's prediction from the covariates and the others."""
         others = [(other,) for other in self.columns if other != column]
-        prediction, explained = self._predicted(column, [*self._covariates, *others])
-        if pairs and explained > NEAR_COPY**2:
-            # A covariate that copies the column is in no pair, so it mustn't take this one's place.
-            if self._predicted(column, self._covariates)[1] > NEAR_COPY**2:
-                prediction, _ = self._predicted(column, others)
+        # A covariate that copies a pair's member is in no pair, so it mustn't take its place.
+        is_paired = len(self._keys_of(column)) > 1
+        if is_paired and self._predicted(column, self._covariates)[1] > NEAR_COPY**2:
+            return self._predicted(column, others)[0]
+        return self._predicted(column, [*self._covariates, *others])[0]
 
-        freed = self.fits.freed([(column,), *pairs])
-        columns = self.search.model.columns.at(np.vstack([freed, prediction]))
-        fit = self.fits.without(columns[:-1])
-        stand_in = Basis(np.round(columns[-1] / fit.sample.roots, 9))
-        partners = [self.search.basis(c) for term in pairs for c in term if c != column]
-        return fit.plus(np.vstack([stand_in.fitted(), *map(stand_in.times, partners)]))
+    def _functions_of_stand_in(self, column: int, prediction: Floats) -> Floats:
+        stand_in = Basis(np.round(prediction, 9))
+        partners = [c for term in self._keys_of(column) for c in term if c != column]
+        products = (stand_in.times(self.search.basis(partner)) for partner in partners)
+        return np.vstack([stand_in.fitted(), *products])
 
     def _predicted(self, column: int, keys: Collection[Hashable]) -> tuple[Floats, float]:
         """Return the coordinates of a column's prediction from some parts, and its R squared."""
@@ -126,3 +165,8 @@ class _Review:
         products[np.diag_indices_from(products)] += 1e-10 * size
         slopes = np.linalg.solve(products, self._line_products[own, lines])
         return slopes @ self._lines[lines], float(slopes @ self._line_products[own, lines] / size)
+
+
+def _split_like(stacked: Floats, parts: list[Floats]) -> list[Floats]:
+    """Cut rows into parts that are as long as these."""
+    return np.split(stacked, np.cumsum([len(part) for part in parts])[:-1])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 
@@ -36,11 +36,15 @@ AT_ONCE, _MOST_PAIRS_TESTED = 6, 192
 _MOST_SCREENED = 24
 # A rough z may fall short of the exact one by this much.
 _ROUGH_MARGIN = 1.2
+# A column that fell far short is tested again after a pair only if its rough z has risen so much.
+_RISE = 0.2
+# Past so many values, a pass over the model waits for memory, and two threads gain nothing.
+_VALUES_IN_CACHE = 2 << 20
 # A pair's members are fitted only if its log p without them has this share of the threshold's.
 _NEAR = 0.75
 # A term's first columns, whose overlap with every candidate the next pass measures.
 _TRACKED = 3
-MOST_CACHED = 32
+MOST_CACHED = 64
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class SieveSearch:
         self.deviates = np.full(self.bins.n_features, -np.inf)
         #: The columns whose rough z has proved far too high, as a rare value's can be.
         self._is_overrated = np.zeros(self.bins.n_features, bool)
+        #: The rough z of those that fell far short, since the last single column was selected.
+        self._short_at = np.full(self.bins.n_features, -np.inf)
         self.refit([])
 
         #: About the least that any column could have, given the covariates.
@@ -146,7 +152,10 @@ class SieveSearch:
             self.deviates = np.maximum(self.deviates, ordered)
         z = self.deviates.copy()
         z[columns_in(self.found)] = -np.inf
-        return self._best(np.arange(len(z))[:, None], z)
+        z[z < self._short_at + _RISE] = -np.inf
+        if found := self._best(np.arange(len(z))[:, None], z):
+            self._short_at[:] = -np.inf
+        return found
 
     def _best_pair(self) -> Found | None:
         """From the last shortlist or, once that is spent, from a fresh one."""
@@ -194,13 +203,15 @@ class SieveSearch:
         threshold, batches = self.log_threshold(terms.shape[1]), self._batches(terms, z)
         test = partial(self._tested, threshold)
         # The first batch mostly settles it, so its halves share the threads.
-        halves = [
-            half for first in islice(batches, 1) for half in (first[::2], first[1::2]) if half
-        ]
-        early = [found for some in in_threads(test, halves, self.n_threads) for found in some]
+        n_parts = 1 if self.model.n_columns * len(self.problem.rows) > _VALUES_IN_CACHE else 2
+        first = next(batches, [])
+        parts = [first[k::n_parts] for k in range(min(n_parts, len(first)))]
+        early = [found for some in in_threads(test, parts, self.n_threads) for found in some]
         for tested in chain([early], in_threads(test, batches, self.n_threads)):
-            far_short = [each.term for each in tested if each.log_p > threshold / 2]
-            self._is_overrated[[term[0] for term in far_short if len(term) == 1]] = True
+            if terms.shape[1] == 1:
+                far_short = [each.term[0] for each in tested if each.log_p > threshold / 2]
+                self._is_overrated[far_short] = True
+                self._short_at[far_short] = z[far_short]
             passing = [found for found in tested if found.log_p <= threshold]
             for found in sorted(passing, key=self._precedence):
                 if self._holds_on_second_scale(found.term, threshold):

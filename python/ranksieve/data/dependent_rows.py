@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,12 +21,12 @@ FEWEST_GROUPS = 10
 OPT_OUT = "--groups none (groups='none')"
 # So many of the first columns are examined, and any that is named like an ID.
 _COLUMNS_EXAMINED = 128
-# A correlation is clear at so many of its standard errors, and matters from the second number.
+# A correlation is clear at so many of its standard errors. A product of two matters from this.
 _CLEAR, _LEAST_CORRELATION = 4, 0.05
 # A column names subjects by itself only with so many values. Its first rows rule most out.
 _FEWEST_VALUES, _ROWS_TRIED = 20, 4096
-# Neighbours in a series are more alike than rows that lie up to so far apart.
-_LONGEST_LAG = 25
+# Neighbours in a series are more alike than rows 1% of the file apart, within these bounds.
+_LAGS = (3, 25)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class _Variable:
 
     def is_sorted(self) -> bool:
         """Tell whether the rows are in order of it, or else each of its values stands together."""
-        steps = np.diff(self.values[~np.isnan(self.values)])
+        steps = np.diff(self.values)
         is_monotone = (steps >= 0).all() or (steps <= 0).all()
         n_runs = 1 + np.count_nonzero(steps)
         return bool(is_monotone or (2 * n_runs < len(steps) and n_runs <= self.codes().max() + 1))
@@ -136,14 +136,16 @@ class _Variable:
     def along_rows(self) -> float:
         """Return its lag-1 correlation if it is a series, and else 0.
 
-        A file that is sorted by something else gives it a trend, with neighbours no more alike than
-        rows that lie a little farther apart.
+        A file that is sorted by something else gives it a trend or a few jumps, with neighbours no
+        more alike than rows that lie a little farther apart.
         """
-        scores, n_rows = self.scores(), len(self.values)
-        lag = min(max(n_rows // 10, 2), _LONGEST_LAG)
+        known = replace(self, values=self.values[~np.isnan(self.values)])
+        if (n_rows := len(known.values)) < 2 * FEWEST_GROUPS:
+            return 0
+        scores, lag = known.scores(), int(np.clip(n_rows // 100, *_LAGS))
         near, far = (np.mean((scores[:, k:] - scores[:, :-k]) ** 2) for k in (1, lag))
-        # The ratio of the two has a standard error of the root of 2 / n.
-        if near >= far * math.exp(-_CLEAR * math.sqrt(1.5 / n_rows)) or self.is_sorted():
+        # The ratio of the two has a standard error of about the root of 1.5 / n.
+        if near >= far * math.exp(-_CLEAR * math.sqrt(1.5 / n_rows)) or known.is_sorted():
             return 0
         return float(max(1 - near / (2 * np.mean(scores**2)), 0))
 
@@ -245,8 +247,7 @@ def _series(table: _Examined, ys: list[_Variable]) -> tuple[int, float] | None:
 
     With it comes the variance of their product's mean, over that of independent rows.
     """
-    n_rows = len(table.rows)
-    if n_rows < 2 * FEWEST_GROUPS or not (of_y := max(each.along_rows() for each in ys)):
+    if not (of_y := max(each.along_rows() for each in ys)):
         return None
     of_x, column = max((each.along_rows(), -column) for column, each in table.columns())
     if (r := of_y * of_x) < _LEAST_CORRELATION:

@@ -288,9 +288,18 @@ class Tabular(Contents, ABC):
         return self
 
     def settle(self) -> None:
-        # A frame's unnamed index repeats after a concatenation. Only a join needs it unique.
-        if not any(is_index_name(self.header[column]) for column in self.id_columns):
+        # A frame's unnamed index repeats after a concatenation, and so do the IDs that name groups,
+        # which are left out of the features. Only a join needs them unique.
+        names = [self.header[column] for column in self.id_columns]
+        if any(is_index_name(name) or name.casefold() in self.options.excluded for name in names):
+            return
+        try:
             super().settle()
+        except InputError as error:
+            ids = self.samples.iids or ()
+            if len(names) == 1 and all(ids) and len(set(ids)) < NEARLY_UNIQUE * len(ids):
+                raise InputError(f"{error}, or give --groups {names[0]} for subjects") from None
+            raise
 
     def other_namings(self) -> Iterator[Naming]:
         header = self.header

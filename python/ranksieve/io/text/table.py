@@ -140,6 +140,8 @@ class Table(Tabular):
 
     def values(self, column: int, as_labels: bool = False) -> Array:
         if column in self.id_columns[self.samples.fids is not None :][:1]:
+            if as_labels and self.header[column].casefold() in self.options.excluded:
+                return np.array(self.texts(column), object)  # they name groups
             raise InputError(f"{self.path}: column {self.header[column]!r} holds sample IDs")
         if self._need_the_typer(slice(column, column + 1)).any():
             return self._typed(column, as_labels).to_array()
