@@ -41,6 +41,11 @@ def _lasso(x: Any, y: Array) -> Indices:
     return np.unique(np.array(owners)[model.coef_ != 0])
 
 
+def _at_least(count: int, x: Any, y: Array) -> Indices:
+    selector = rs.SieveSelector(min_features=min(count, x.shape[1]))
+    return np.asarray(selector.fit(x, y).get_support(indices=True))
+
+
 def _boruta(x: Any, y: Array) -> Indices:
     kind = ensemble.RandomForestClassifier if y.dtype == bool else ensemble.RandomForestRegressor
     forest = kind(max_depth=5, max_features="sqrt")
@@ -66,6 +71,7 @@ def _knockpy(x: Any, y: Array) -> Indices:
 METHODS: dict[str, Callable[[Any, Array], Indices]] = {
     "all columns": lambda x, y: np.arange(x.shape[1]),
     "sieve": lambda x, y: rs.sieve(x, y).indices,
+    "sieve, at least 20": lambda x, y: _at_least(20, x, y),
     "FOCI": lambda x, y: rs.foci(_as_numbers(x), y).indices,
     "lasso": _lasso,
     "boruta": _boruta,

@@ -57,12 +57,16 @@ def test_series_that_are_too_slow_are_refused(rng, method):
 
 
 @METHODS
-@pytest.mark.parametrize("order", ["y", "class", "class, unsorted", "a column"])
+@pytest.mark.parametrize(
+    "order", ["y", "y, in three parts", "class", "class, unsorted", "a column"]
+)
 def test_a_sorted_file_gives_the_selection_of_a_shuffled_one(rng, caplog, method, order):
     x = rng.normal(size=(800, 12))
     x[:, 1] += x[:, 0]
     y = x[:, 0] + x[:, 2] ** 2 + rng.normal(size=800) / 2
     key = x[:, 0] if order == "a column" else y
+    if order.endswith("parts"):
+        key = y + 100 * (np.arange(800) % 3)
     if order.startswith("class"):
         codes = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8]))
         y, key = np.array([*"abcde"])[codes], codes if order == "class" else codes * 2 % 5

@@ -226,7 +226,7 @@ class Model:
         products = stacked @ stacked.T
         products[np.diag_indices_from(products)] += 1e-6 * len(self.sample.roots)
         responses = self.columns.split(self.responses[self.shown])[0]
-        found = np.linalg.solve(products, stacked @ responses.T).T
+        found = np.asarray(np.linalg.solve(products, stacked @ responses.T).T, np.float64)
         return {key: found[:, rows] for key, rows in self.places().items()}
 
 

@@ -260,7 +260,7 @@ class SieveSearch:
 
     def _tests_of_columns(self, fit: LeastSquares, columns: list[int]) -> list[float]:
         """Test a few numbers in one pass over the model, and each factor in a pass of its own."""
-        log_p = {}
+        log_p: dict[int, float] = {}
         for first in range(0, len(columns), AT_ONCE):
             bases = {column: self.basis(column) for column in columns[first : first + AT_ONCE]}
             numbers = {k: basis.tested() for k, basis in bases.items() if basis.levels is None}

@@ -56,7 +56,7 @@ def dependence_among(
 ) -> Dependence:
     """Look for copies, and then for subjects or else a series."""
     findings = []
-    others = [each.values[rows] for each in (*responses, *covariates)]
+    others = [y.values[rows] for y in responses] + [each.values[rows] for each in covariates]
     originals = copies_among(source, rows, others, _COLUMNS_EXAMINED, block_bytes)
     is_first = originals == np.arange(len(rows))
     if not is_first.all():
@@ -116,11 +116,15 @@ class _Variable:
         return np.asarray(scores - scores.mean(axis=1, keepdims=True))
 
     def is_sorted(self) -> bool:
-        """Tell whether the rows are in order of it, or else each of its values stands together."""
-        steps = np.diff(self.values)
-        is_monotone = (steps >= 0).all() or (steps <= 0).all()
-        n_runs = 1 + np.count_nonzero(steps)
-        return bool(is_monotone or (2 * n_runs < len(steps) and n_runs <= self.codes().max() + 1))
+        """Tell whether the rows are in its order, perhaps within a few parts, or else by class."""
+        steps = np.diff(self.values / 2)
+        with_order, against = sorted((steps[steps > 0], -steps[steps < 0]), key=len, reverse=True)
+        # Each part starts afresh, far from where the last one ended.
+        are_restarts = (against >= np.ptp(self.values / 2) / 4).all()
+        if are_restarts and 3 * len(against) <= len(with_order):
+            return True
+        n_runs = 1 + len(with_order) + len(against)
+        return bool(2 * n_runs < len(steps) and n_runs <= self.codes().max() + 1)
 
     def within_groups(self, groups: Indices) -> float:
         """Return its correlation within groups if that is clear and matters, and else 0."""
@@ -139,7 +143,7 @@ class _Variable:
         A file that is sorted by something else gives it a trend or a few jumps, with neighbours no
         more alike than rows that lie a little farther apart.
         """
-        known = replace(self, values=self.values[~np.isnan(self.values)])
+        known = replace(self, values=self.values[np.isfinite(self.values)])
         if (n_rows := len(known.values)) < 2 * FEWEST_GROUPS:
             return 0
         scores, lag = known.scores(), int(np.clip(n_rows // 100, *_LAGS))
@@ -217,9 +221,12 @@ def _unnamed_subjects(table: _Examined, ys: list[_Variable]) -> tuple[int, Indic
         if _has_a_companion(own, tried):
             ((_, whole),) = table.columns(np.array([column]))
             groups = _groups_of(whole, _FEWEST_VALUES)
-            # A value that very many rows share, such as 0, is no subject's.
-            is_even = groups is not None and np.bincount(groups).max() < len(groups) / FEWEST_GROUPS
-            if groups is not None and is_even and _any_alike(ys, groups):
+            if groups is None:
+                continue
+            # Most rows must have company, and a value that very many share, such as 0, is nobody's.
+            sizes = np.bincount(groups)
+            is_even = np.mean(sizes[groups] > 1) > 0.5 and sizes.max() < len(groups) / FEWEST_GROUPS
+            if is_even and _any_alike(ys, groups):
                 return column, groups
     return None
 
