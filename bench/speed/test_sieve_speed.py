@@ -66,7 +66,8 @@ def test_sieve_of_many_classes_against_a_tenth(in_turns, figure, n_classes):
     def run(count):
         rng = np.random.default_rng(0)
         x, y = rng.normal(size=(5000, 1000)), rng.integers(count, size=5000)
-        x[:, :10] += rng.normal(size=(count, 10))[y]
+        means = np.tile(np.linspace(-1.7, 1.7, count), (10, 1))
+        x[:, :10] += rng.permuted(means, axis=1).T[y]
         return on_two_threads(x, y, 10, y_type="nominal")
 
     record_growth(in_turns, figure, run(n_classes), run(n_classes // 10), at_most=12)
