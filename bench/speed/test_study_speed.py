@@ -136,7 +136,7 @@ def seconds_to_read(path):
 @pytest.mark.full
 def test_gwas_against_plink2(in_turns, figure, cohort, plink2_version, pheno, form, target, rounds):
     data = f"{cohort}.bed" if form == "bed" else f"{cohort}_imputed.{form}"
-    command = gwas(cohort, pheno, "--no-loci", *["--dosages"] * (form == "pgen"), data=data)
+    command = gwas(cohort, pheno, "--no-loci", data=data)
     ours, theirs = in_turns(command, plink2(cohort, pheno, form), rounds)
     detail = (
         f"{ours:.2f} s, {theirs:.2f} s, {plink2_version}; read in {seconds_to_read(data):.2f} s"
@@ -251,3 +251,11 @@ def test_half_a_million_people_killed_and_resumed(fastest, figure, prefix):
     assert outputs() == expected
     detail = f"{time:.0f} s; scan {scan:.1f} s, or {scan / n / p * 1e9:.2f} ns a genotype"
     figure(peak, "MB at peak", at_most=2000, detail=detail)
+
+
+@pytest.mark.full
+def test_the_check_for_relatives_against_none(in_turns, figure, cohort):
+    checked, plain = in_turns(
+        gwas(cohort, "one", "--no-loci"), gwas(cohort, "one", "--no-loci", "--relatives=none")
+    )
+    figure(checked / plain, "times the cost", at_most=1.1, detail=f"{checked:.2f} s, {plain:.2f} s")

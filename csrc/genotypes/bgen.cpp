@@ -44,13 +44,15 @@ void write(int64_t i, double both, double one, float* copies, float* squares) {
   if (squares) squares[i] = 4 * both + one;
 }
 
-// Three chances a person, in 32768ths. All are 0 for a missing value.
+// Three chances a person, in 32768ths. What they lack of 1 is the chance of no call, so they
+// are divided by their sum. All are 0 for a missing value.
 void decode_first_layout(std::span<const uint8_t> block, int64_t n, float* copies, float* squares) {
   require(std::ssize(block) == 6 * n, "a variant has the wrong length");
   const Numbers numbers(block, 16);
   for (int64_t i = 0; i < n; ++i) {
     const double both = numbers.at(3 * i), one = numbers.at(3 * i + 1);
-    const double scale = both + one + numbers.at(3 * i + 2) > 0 ? 1 / 32768.0 : NAN;
+    const double sum = both + one + numbers.at(3 * i + 2);
+    const double scale = sum > 0 ? 1 / sum : NAN;
     write(i, both * scale, one * scale, copies, squares);
   }
 }

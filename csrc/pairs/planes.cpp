@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <random>
 #include <stdexcept>
 
 #include "core/parallel.h"
@@ -14,6 +15,7 @@ constexpr double kLevelsPerDeviation = 5, kHighestLevel = 250;
 constexpr uint8_t kNoClass = 3;
 // In every class, for the middle one to be told from a line.
 constexpr double kLeastInAClass = 10;
+constexpr double kMostFilled = 0.1, kFewMissing = 30;
 
 // Each rounding makes up for those before it, so that no range of values is biased.
 std::vector<int32_t> levels_of(std::span<const double> values) {
@@ -50,6 +52,25 @@ void classify(std::span<const double> values, bool is_placed, std::vector<double
   }
   for (size_t i = 0; i < values.size(); ++i) {
     classes[i] = values[i] == values[i] ? (values[i] > low) + (values[i] > high) : kNoClass;
+  }
+}
+
+// A few missing values take the commonest class. Many would then make all the columns that a batch
+// lacks look alike, so each takes the class of a person drawn at random, keyed by the column.
+void draw_missing(std::span<uint8_t> classes) {
+  const size_t n_missing = std::ranges::count(classes, kNoClass);
+  if (n_missing <= std::max(kMostFilled * classes.size(), kFewMissing) ||
+      n_missing == classes.size())
+    return;
+  std::vector<uint8_t> known;
+  uint64_t key = 0;
+  for (uint8_t each : classes) {
+    key = key * 0x9E3779B97F4A7C15 + each + 1;
+    if (each != kNoClass) known.push_back(each);
+  }
+  std::mt19937_64 random(key);
+  for (uint8_t& each : classes) {
+    if (each == kNoClass) each = known[random() % known.size()];
   }
 }
 
@@ -104,6 +125,7 @@ void PairScreen::make_planes(const Block& block, bool is_placed, int n_threads,
           });
           classify(values, is_placed, known, classes);
         }
+        draw_missing(std::span(classes).first(n));
         describe(classes, out + k * (kHeaderWords + 2 * n_words()));
       }
     };

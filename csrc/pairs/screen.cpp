@@ -218,9 +218,12 @@ std::vector<Shortlisted> PairScreen::shortlist(Planes firsts, Planes seconds,
 
 double PairScreen::excess(Planes firsts, int64_t a, Planes seconds, int64_t b,
                           const PairRules& rules) const {
+  // n r^2 is a chi-square of one degree of freedom, and 10 has a p of 0.002.
+  constexpr double kLinkedChiSquare = 10;
+  double most_r_squared = rules.most_r_squared;
   if (rules.places &&
       std::abs(rules.places[firsts.first + a] - rules.places[seconds.first + b]) <= rules.reach) {
-    return NAN;
+    most_r_squared = std::min(most_r_squared, kLinkedChiSquare / everybody_.count);
   }
   const PlaneHeader &first = firsts.header(a), &second = seconds.header(b);
   Tally cells[9] = {};
@@ -253,7 +256,7 @@ double PairScreen::excess(Planes firsts, int64_t a, Planes seconds, int64_t b,
     }
   }
   const TableTest test = test_table(cells, first.n_terms, second.n_terms);
-  if (!test.df || n_in_both < kLeastInBoth || test.r_squared >= rules.most_r_squared) return NAN;
+  if (!test.df || n_in_both < kLeastInBoth || test.r_squared >= most_r_squared) return NAN;
   return std::max(std::sqrt(test.product) - std::sqrt(rules.least[0]),
                   std::sqrt(test.pattern) - std::sqrt(rules.least[test.df - 1]));
 }

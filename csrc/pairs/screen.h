@@ -15,7 +15,8 @@ namespace ranksieve {
 struct PairRules {
   // By degrees of freedom, from 1: the chi-square that puts a pair on the shortlist.
   std::array<double, 4> least;
-  // Left out are pairs whose places, if any are given, lie within `reach`, and those as correlated.
+  // Left out are pairs as correlated as `most_r_squared`; and if places are given, those within
+  // `reach` that show any correlation.
   const int64_t* places;
   int64_t reach;
   double most_r_squared;

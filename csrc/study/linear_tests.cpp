@@ -4,9 +4,21 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "core/parallel.h"
+#include "sieve/directions.h"
 #include "study/genotype_saddlepoint.h"
 
 namespace ranksieve {
+namespace {
+
+// The trait may vary more among those with a call, by a factor of up to 1 over their share.
+constexpr double kLeastCalledAtTheMean = 0.95;
+// A trait is not normal if a cumulant is so many standard errors from 0.
+constexpr double kNotNormal = 5;
+// Its p-value is made again if those cumulants may change z by this share.
+constexpr double kNotableChange = 0.03;
+
+}  // namespace
 
 QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, LinearNull null,
                                    bool checks_claims)
@@ -33,9 +45,28 @@ QuantitativeTest::QuantitativeTest(Scan& scan, const Cohort& cohort, LinearNull 
     if (null_.ratio != 1) on_location_[k] = product(k, kLocation) / df_;
   }
   on_location_[kLocation] = 1;
+  measure_tails();
+}
+
+void QuantitativeTest::measure_tails() {
+  const double n = cohort.people().size(), variance = squares_[kTrait] / n;
+  double cubes = 0, fourths = 0;
+  for (double value : score(kTrait)) {
+    cubes += value * value * value;
+    fourths += value * value * value * value;
+  }
+  const double skewness = std::abs(cubes) / n / std::pow(variance, 1.5);
+  const double kurtosis = fourths / n / (variance * variance) - 3;
+  if (skewness > kNotNormal * std::sqrt(6 / n) || kurtosis > kNotNormal * std::sqrt(24 / n)) {
+    skewness_ = skewness;
+    kurtosis_ = std::max(kurtosis, 0.0);
+  }
 }
 
 Verdict QuantitativeTest::run(const Trial& trial) const {
+  if (trial.census.n_called < kLeastCalledAtTheMean * trial.census.n_people) {
+    return test(trial, Adjusted::kLeftOut);
+  }
   const Verdict verdict = test(trial, Adjusted::kAtTheMean);
   return verdict == Verdict::tested && trial.is_hit_with_gaps()
              ? test(trial.cleared(), Adjusted::kLeftOut)
@@ -127,6 +158,36 @@ void QuantitativeTest::regress(const Trial& trial, const Adjusted& adjusted, dou
   trial[Field::beta] = slope * unit;
   trial[Field::standard_error] = error * std::abs(unit);
   trial[Field::p_value] = (df == df_ ? student_ : StudentLaw(df - 1)).log_two_sided(slope / error);
+  if (trial[Field::p_value] < std::log(kHitBelow)) {
+    allow_for_tails(trial, adjusted, std::abs(product) / std::sqrt(d_squared * variance));
+  }
+}
+
+void QuantitativeTest::allow_for_tails(const Trial& trial, const Adjusted& adjusted,
+                                       double z) const {
+  if (!skewness_ && !kurtosis_) return;
+  const std::span<const double> trait = score(kTrait);
+  std::vector<double> d(trait.size());
+  adjusted.write(false, d.data());
+  double squares = 0, cubes = 0, fourths = 0, product = 0;
+  for (size_t i = 0; i < d.size(); ++i) {
+    const double square = d[i] * d[i];
+    squares += square;
+    cubes += square * d[i];
+    fourths += square * square;
+    product += d[i] * trait[i];
+  }
+  // The Cornish-Fisher terms, near a study's threshold.
+  constexpr double kThreshold = 5.5;
+  const double change = skewness_ * std::abs(cubes) / std::pow(squares, 1.5) * kThreshold / 6 +
+                        kurtosis_ * fourths / (squares * squares) * kThreshold * kThreshold / 24;
+  if (change < kNotableChange) return;
+  poll_interrupt();
+  // The deviate is of the upper tail, and for a d of unit length.
+  for (double& value : d) value *= std::copysign(1 / std::sqrt(squares), product);
+  const double normal = std::abs(product) / std::sqrt(squares * squares_[kTrait] / d.size());
+  const double share = std::min(dealt_deviate(d, trait) / normal, 1.0);
+  trial[Field::p_value] = std::max(trial[Field::p_value], log_two_sided(share * z));
 }
 
 }  // namespace ranksieve

@@ -30,6 +30,9 @@ class QuantitativeTest : public Test {
  private:
   Verdict test(const Trial& trial, Adjusted::Missing missing) const;
   void regress(const Trial& trial, const Adjusted& adjusted, double df, double variance) const;
+  void measure_tails();
+  // For a trait that is not normal, raises p_value to that of a saddlepoint. `z` is the score's.
+  void allow_for_tails(const Trial& trial, const Adjusted& adjusted, double z) const;
   std::span<const double> score(int k) const { return null_.scores.column(k, cohort.people()); }
 
   static constexpr int kMostScores = 32;
@@ -39,6 +42,7 @@ class QuantitativeTest : public Test {
   const double df_;
   const StudentLaw student_;
   const ChiSquareSumLaw shape_law_;
+  double skewness_ = 0, kurtosis_ = 0;  // the trait's, in size; 0 if it passes for normal
   double squares_[kMostScores] = {};
   double on_location_[kMostScores] = {};  // each score's slope
 };

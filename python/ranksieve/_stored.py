@@ -358,6 +358,10 @@ def cis_identity(
     """Identify a study of molecular traits as a checkpoint of format 1 did."""
     from ranksieve.execution.checkpoints import Identity, digest
 
+    # These settings came later, and such a file was made with these values.
+    added = {"relatives": "none", "interact": []}
+    settings = {key: value for key, value in settings.items() if value != added.get(key, ...)}
+
     def digests() -> dict[str, str]:
         assert source.variants is not None
         strata = [scan.stratum for scan in scans]

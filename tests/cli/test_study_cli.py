@@ -256,7 +256,7 @@ def test_foci_points_to_gwas(cohort, cli):
 def test_x_needs_sex_for_dominance(cohort, gwas, tmp_path, name):
     bim, fam = tmp_path / "set.bim", tmp_path / "set.fam"
     bim.write_text(re.sub(r"(?m)^20\t", f"{name}\t", bim.read_text()))
-    assert "sex is a covariate there" in gwas().err
+    assert "sex is a covariate there" in gwas("--autosomes=22").err
     assert scan_of("out.PHENO1")["p_dominance"].notna().all()
     fam.write_text(re.sub(r" 0 0 [12] ", " 0 0 0 ", fam.read_text()))
     assert "10 variants on X, where a male counts 0 or 2 copies" in gwas().err
@@ -302,7 +302,8 @@ def test_class_codes_are_nominal_on_request(cohort, gwas):
     people, x = cohort
     codes = np.digitize(people.LDL, [4.5, 6])
     save(people.assign(kind=codes), "p.txt", "kind")
-    assert gwas("--pheno=p.txt").json["traits"][0]["kind"] == "quantitative"
+    assert gwas("--pheno=p.txt").json["traits"][0]["kind"] == "binary"  # PLINK's 0 is missing
+    assert gwas("--pheno=p.txt", "--y-type=ordered").json["traits"][0]["kind"] == "quantitative"
     for options in (["--y-type=nominal"], ["--target=kind", "--categorical=kind"]):
         assert gwas("--pheno=p.txt", *options).json["traits"][0]["kind"] == "nominal"
         assert_like(scan_of("out.kind"), x, np.array(["u", "a", "k"])[codes])

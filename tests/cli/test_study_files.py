@@ -75,7 +75,7 @@ def test_a_new_scan_leaves_no_older_loci_beside_it(gwas):
     endings = "credible.tsv", "loci.png", "loci.tsv", "png", "scan.tsv"
     assert saved() == ["out.log", *(f"out.y.{ending}" for ending in endings)]
     gwas("y", "--no-loci")
-    assert saved() == ["out.log", "out.y.scan.tsv"]
+    assert saved() == ["out.earlier", "out.log", "out.y.scan.tsv"]
     assert "out.y.* are from an earlier run" in gwas("y", size=0).err
 
 

@@ -169,11 +169,12 @@ def test_a_stray_covariate(caplog, is_binary, value):
     y = rng.normal(size=2000) + (age - 55) / 20 + 0.3 * x[:, 0]
     y, age[0] = np.r_[1, y[1:] > 1] if is_binary else y, value
     if value > 1e9:
-        with pytest.raises(rs.InputError, match="1234567890 in row 0, far beyond"):
+        with pytest.raises(rs.InputError, match=r"largest value of .* is far beyond"):
             rs.gwas(x, y, covariates=age)
         return
     found = rs.gwas(x, y, covariates=age).log10_p("p_value")
-    assert f"is {value} in row 0, far beyond" in caplog.text
+    assert f"the {'largest' if value > 0 else 'least'} value of the covariate" in caplog.text
+    assert str(value) not in caplog.text
     if is_binary and value > 0:  # that person is then certain to be a case, and has no weight
         expected = rs.gwas(x[1:], y[1:], covariates=age[1:]).log10_p("p_value")
         np.testing.assert_allclose(found, expected, atol=0.01)
@@ -193,16 +194,10 @@ def test_a_site_without_cases(caplog, relatives):
     np.testing.assert_allclose(found.log10_p(), expected.log10_p(), atol=0.02)
 
 
-def test_rare_variants_on_a_skewed_trait(caplog):
+def test_rare_variants_on_a_skewed_trait():
     rng = np.random.default_rng(0)
     x, y = rng.binomial(2, 0.005, (4000, 2000)), rng.lognormal(0, 1.5, 4000)
     normalised = rs.gwas(x, y, rint=True).scan
-    assert "heavy-tailed" not in caplog.text
     scan = rs.gwas(x, y).scan
-    assert "read p_additive, or run with --rint" in caplog.text
-    assert (
-        scan["p_value"].min()
-        < 1e-7
-        < 1e-5
-        < min(scan["p_additive"].min(), normalised["p_value"].min())
-    )
+    assert (scan["beta"] / scan["standard_error"]).abs().max() > 5.4
+    assert min(scan["p_value"].min(), scan["p_additive"].min(), normalised["p_value"].min()) > 1e-5

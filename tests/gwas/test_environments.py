@@ -69,8 +69,7 @@ def test_a_variant_and_an_environment_that_add_on_some_scale(kind):
     rng = np.random.default_rng(0)
     x, e = rng.binomial(2, 0.3, (20_000, 8)), rng.normal(size=20_000)
     y = simulate.additive_trait(rng, 0.25 * (x - 0.6).sum(axis=1) + 0.45 * e, kind)
-    with pytest.warns(rs.RanksieveWarning, match="inflation"):
-        study = rs.gwas(x, y, interact={"E": e})
+    study = rs.gwas(x, y, interact={"E": e})
     assert study.scan["p_x_E"].min() > 1e-3
     assert (gwas_environments.usual_share(x, y, e, np.empty((len(y), 0))) > 0.4) or kind == "binary"
 

@@ -159,8 +159,7 @@ def test_a_saved_null_model_serves_a_region_and_a_condition(linked, cli):
     whole = cli(*common, "--out=whole")
     saved = Path("null").read_bytes()
     part = cli(*common, "--out=part", "--region=chr1:0.2-1Mb")
-    notice = "not the genome-wide one; for that, give --threshold 5e-8"
-    assert (notice in whole.err, notice in part.err) == (False, True)
+    assert part.json["traits"][0]["threshold"] == 5e-8 < whole.json["traits"][0]["threshold"]
     rows = Path("whole.y.scan.tsv").read_text().splitlines()
     assert Path("part.y.scan.tsv").read_text().splitlines() == [rows[0], *rows[10:51]]
     given = cli(*common, "--out=given", "--region=1:250,000-900,000", "--condition=rs10,rs400")

@@ -364,7 +364,7 @@ def test_a_kinship_from_other_people_in_another_order(sibs, tmp_path, solver, ca
         (["--extract=uneven"], "chromosome 1 .* only 30, too few"),
         (["--kinship-from=absent.bed"], "absent.bed: No such file"),
         (["--kinship-from=age.txt"], "a kinship needs genotypes"),
-        (["--relatives=none", "--kinship-from=set"], "are for --relatives mixed"),
+        (["--relatives=none", "--kinship-from=set"], "are not for --relatives none"),
         (["--relatives=some"], "relatives must be one of"),
         (["--null-model=set.bed"], "is not a ranksieve null model"),
     ],
@@ -396,7 +396,7 @@ def test_a_solver_that_does_not_converge(gwas, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "kind"),
     [
-        (["gwas", "--out=o"], "warning"),
+        (["gwas", "--out=o"], "note"),
         (["foci", "--paper", "--max-features=1"], "warning"),
         (["foci"], "error"),
         (["sieve"], "error"),
@@ -405,7 +405,7 @@ def test_a_solver_that_does_not_converge(gwas, monkeypatch):
 def test_relatives_are_noticed(sibs, cli, tmp_path, monkeypatch, command, kind):
     monkeypatch.chdir(tmp_path)
     found = cli(*command, sibs.folder / "set", "--pheno", sibs.folder / "traits.txt", "--target=y")
-    assert re.search(rf"{kind}: .* close relatives: .*--relatives mixed", found.err)
+    assert re.search(rf"{kind}: .* close relatives: .*mixed model", found.err)
 
 
 def test_one_duplicate_is_noticed_but_ancestry_is_not():
@@ -415,7 +415,7 @@ def test_one_duplicate_is_noticed_but_ancestry_is_not():
     for x in (calls, np.minimum(calls, 1), calls[:, :250]):
         rs.gwas(x, y)
     calls[7] = calls[500]
-    with pytest.warns(rs.RanksieveWarning, match="at least 1 pair, such as row 7 and row 500"):
+    with pytest.raises(rs.InputError, match="at least 1 pair, so a mixed model is needed"):
         rs.gwas(calls, y)
 
 

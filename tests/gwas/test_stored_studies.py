@@ -23,7 +23,7 @@ def files_of(study):
 
 @pytest.mark.parametrize("settings", [{}, {"relatives": "mixed"}, {"chromosomes": None}])
 def test_a_saved_study_loads_whole(tmp_path, settings):
-    study = rs.gwas(**small_cohort() | settings, mac=50)
+    study = rs.gwas(**small_cohort() | settings, mac=50, threshold=2e-4)
     study.save(tmp_path / "study")
     found = rs.Study.load(tmp_path / "study")
     assert_same({"y": found}, {"y": study})
@@ -110,7 +110,7 @@ def test_a_checkpoint_of_e0ff724_is_kept_but_for_sex_chromosomes(tmp_path, caplo
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_stored_checkpoint_still_resumes(tmp_path, version):
     path = shutil.copy(DATA / f"study_format_{version}.ckpt", tmp_path)
-    found = rs.gwas(**small_cohort(), checkpoint=path, progress=pytest.fail)
+    found = rs.gwas(**small_cohort(), threshold=0.05 / 247, checkpoint=path, progress=pytest.fail)
     pd.testing.assert_frame_equal(found.scan, rs.gwas(**small_cohort()).scan, rtol=1e-4)
 
 

@@ -143,7 +143,7 @@ def test_the_inflation_factor():
     people = simulate.simulate_people(rng, 2000)
     x, y = simulate.common_genotypes(rng, people, 3000, False), people.mean + rng.normal(size=2000)
     with pytest.warns(rs.RanksieveWarning, match="inflation factor is .*principal components"):
-        assert rs.gwas(x, y, loci=False).inflation > 3
+        assert rs.gwas(x, y, relatives="none", loci=False).inflation > 3
     study = rs.gwas(x, y, covariates=people.ancestry, loci=False)
     z = reference.z_of(np.log(study.scan["p_additive"]))
     assert study.inflation == pytest.approx(np.median(z**2) / 0.4549364, rel=1e-4)

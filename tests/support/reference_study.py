@@ -30,6 +30,18 @@ def filled(values):
     return np.where(np.isnan(values), np.nanmean(values), values)
 
 
+def clipped(y):
+    ordered, k = np.sort(y), max(2, len(y) // 200)
+    median = ordered[len(y) // 2]
+    reach = 3 * max(median - ordered[k], ordered[-1 - k] - median)
+    return np.clip(y, median - reach, median + reach) if reach else y
+
+
+def is_normal(values):
+    errors = np.sqrt(np.array([6, 24]) / len(values))
+    return (np.array([abs(stats.skew(values)), stats.kurtosis(values)]) < 4.99 * errors).all()
+
+
 def het(x):
     return 1 - np.abs(x - 1)
 
@@ -67,10 +79,14 @@ def brown_forsythe(direction, values, groups, n):
 
 
 class Model:
+    #: A variant that a smaller share of the people have is tested only on them.
+    least_called = 0
+
     def test(self, x, **options):
         """A hit is tested again on the people with a call. Only then do its claims count."""
         found = self.among(x, False, **options)
-        if np.isnan(x).any() and np.nanmin([found[key] for key in ("p_value", *WEIGHTS)]) < HIT:
+        is_hit = np.nanmin([found[key] for key in ("p_value", *WEIGHTS)]) < HIT
+        if np.isnan(x).any() and (is_hit or np.sum(~np.isnan(x)) < self.least_called * len(x)):
             found = self.among(x, True, **options)
         return found | {
             key: np.fmax(found[key], claimed) for key, claimed in found.pop("claims").items()
@@ -111,6 +127,8 @@ def log_chi_square_sum(x, weights):
 
 
 class Quantitative(Model):
+    least_called = 0.95
+
     def __init__(self, y, covariates):
         self.y, self.design = y, np.column_stack([np.ones(len(y)), covariates])
         self.df = len(y) - np.linalg.matrix_rank(self.design)
@@ -135,6 +153,9 @@ class Quantitative(Model):
         error = np.sqrt(left @ left / (df - 1) / (d @ d))
         found = {"beta": beta, "standard_error": error}
         found["p_value"] = np.log(2) + stats.t.logsf(abs(beta / error), df - 1)
+        found["may_be_dealt"] = found["p_value"] < HIT and not is_normal(
+            residual(self.y, self.design)
+        )
         predicted = self.design @ np.linalg.lstsq(design, filled(x)[used], rcond=1e-10)[0]
         predicted += np.nanmean(x) - predicted.mean()
 
@@ -175,11 +196,14 @@ class Quantitative(Model):
 
         called, claims = ~np.isnan(x), {}
         groups = np.rint(x[called]) * is_genotype
-        scales = [residual(self.y, self.design)[called], self.location[called]]
+        measured = clipped(self.y)
+        scales = [residual(measured, self.design)[called], self.location[called]]
         if found["p_dominance"] < HIT:
             z = [robust_z(directions[1][0][called], values, groups) for values in scales]
             if self.is_tied:
-                parts = [scales[0][groups == g] + np.mean(self.y - self.y.min()) for g in range(3)]
+                parts = [
+                    scales[0][groups == g] + np.mean(measured - measured.min()) for g in range(3)
+                ]
                 means, variances = np.array([(v.mean(), v.var() / len(v)) for v in parts]).T
                 contrast = np.array([-0.5, 1, -0.5])
                 z.append(contrast @ np.log(means) / np.sqrt(contrast**2 @ (variances / means**2)))

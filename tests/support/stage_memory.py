@@ -41,7 +41,13 @@ def study(folder, kind, relatives, n):
 
     def run(memory):
         return rs.gwas(
-            data, y, covariates=people.covariates, relatives=relatives, memory=memory, n_threads=1
+            data,
+            y,
+            covariates=people.covariates,
+            threshold=0.05 / 1200,
+            relatives=relatives,
+            memory=memory,
+            n_threads=1,
         )
 
     return run

@@ -191,7 +191,7 @@ def _check_relatives(prepared: Prepared, problem: Problem) -> None:
         rows = prepared.rows if features.rows is None else features.rows
         require_unrelated(prepared, rows, scores_of(problem.responses, features.seed).T)
     elif features.source.variants is not None:
-        remedy = "remove them, or use `ranksieve gwas --relatives mixed`"
+        remedy = "remove them, or use `ranksieve gwas`, which fits a mixed model"
         warn_of_relatives(features.source, features.rows, remedy)
 
 

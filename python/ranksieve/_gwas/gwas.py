@@ -42,7 +42,7 @@ def gwas(
     mac: float | None = 20,
     max_missing: float | None = None,
     min_hwe: float | None = None,
-    relatives: str = "none",
+    relatives: str = "auto",
     kinship_from: Any = None,
     null_model: str | PathLike[str] | None = None,
     threshold: float | None = None,
@@ -93,8 +93,9 @@ def gwas(
         and count, and at most this share of its calls is missing.
     min_hwe : float, optional
         And only if its Hardy-Weinberg p reaches this.
-    relatives : {"none", "mixed"}
+    relatives : {"auto", "none", "mixed"}
         "mixed" fits a mixed model, and tests each chromosome with a kinship from the others.
+        "auto" does so if a check finds relatives or structure, or if either of the next is given.
     kinship_from : path or matrix, optional
         The genotypes that the kinship is made from, joined by sample ID. By default X, thinned.
     null_model : path, optional
@@ -102,7 +103,7 @@ def gwas(
         the checkpoint, if there is one.
     threshold : float, optional
         The `p_any` that a lead must reach. By default the larger of 5e-8 and 0.05 over the number
-        of variants tested.
+        of variants tested; on part of a genome, 5e-8.
     loci, partners : bool
         Whether to search for leads, and then for variants that interact with one.
     pairs : bool
@@ -110,7 +111,7 @@ def gwas(
     on_scan : callable, optional
         Gets each `Study` as soon as its scan is whole, before it has loci, perhaps in a thread.
     on_failure : callable, optional
-        Gets the reason why a trait can't be studied, in place of a warning.
+        Gets the reason why a trait can't be studied, or has no pairs, in place of a warning.
     n_threads, progress, memory, checkpoint, client
         As in `foci`. None changes a bit of the result. The checkpoint keeps each finished block.
     device : str
@@ -165,7 +166,7 @@ def gwas(
     failures = [f"the trait {k!r} was not studied: {v}" for k, v in run.failures.items()]
     if not run.studies and not (on_failure and prepared.traits.is_several):
         raise InputError("; ".join(failures))
-    for failure in failures:
+    for failure in [*failures, *run.lost_parts]:
         (on_failure or warn)(failure)
     return run.studies if prepared.traits.is_several else next(iter(run.studies.values()))
 
@@ -184,7 +185,12 @@ def placed(
             raise InputError(f"chromosomes needs a name for each of X's {p:,} columns")
         variants = variants.with_columns(chromosome=names)
     if positions is not None:
-        if (numbers := np.asarray(positions)).shape != (p,) or numbers.dtype.kind not in "iu":
+        numbers = np.asarray(positions)
+        if numbers.dtype.kind == "f" and np.all(
+            (np.abs(numbers) < 2**53) & (numbers == np.rint(numbers))
+        ):
+            numbers = numbers.astype(np.int64)  # as pandas and R hold positions
+        if numbers.shape != (p,) or numbers.dtype.kind not in "iu":
             raise InputError(f"variant_positions needs an integer for each of X's {p:,} columns")
         variants = variants.with_columns(position=numbers)
     return source.with_schema(variants=variants.placed(autosomes))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ranksieve import _stored
-from ranksieve._checks import InputError, counted, listing, notice, warn
+from ranksieve._checks import InputError, counted, listing, notice
 from ranksieve._gwas.interactions.environments import require_room_for_products
 from ranksieve._gwas.interactions.partners import LEADS_AT_ONCE, screen_load
 from ranksieve._gwas.kinship.relatives import Kinships, Relatives
@@ -37,8 +37,6 @@ from ranksieve._gwas.scan.inflation import (
     Inflation,
     checked_inflation,
     is_part_of_a_genome,
-    notice_of_heavy_tails,
-    notice_of_partial_threshold,
 )
 from ranksieve._gwas.scan.passes import SPOOLED_IN_MEMORY, Load, needs_of
 from ranksieve._gwas.scan.scan import scan
@@ -47,8 +45,6 @@ from ranksieve._gwas.traits import Trait, make_trait, strata_of
 from ranksieve._runtime import in_threads
 from ranksieve._types import Array, Floats
 from ranksieve.data.prepare import Prepared
-from ranksieve.data.relatedness import warn_of_relatives
-from ranksieve.data.source import rows_of
 from ranksieve.data.spool import Spool
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.budget import BLOCKS_AT_ONCE
@@ -66,7 +62,7 @@ from ranksieve.genotypes.variants import reaches_past_linkage
 
 CHECKPOINT = FileKind("gwas", format=3)
 NULL_MODEL = FileKind("gwas", format=2, noun="null model")
-_SAVING_BYTES = 16 << 20
+_SAVING_BYTES = _CHECKING_BYTES = 16 << 20
 # More scores in a pass would save next to no reading, and their sums would leave the cache.
 _MOST_SCORES = 2048
 # A batch leaves room for the results of blocks this wide, since each trait has work for each block.
@@ -96,8 +92,12 @@ class Pipeline:
         self.prepared = prepared
         self.failures: dict[str, InputError] = {}
         self.studies: dict[str, Study] = {}
+        #: What could not be done for a trait that was studied.
+        self.lost_parts: list[str] = []
         relatives = settings.relatives
-        self.kinships = Kinships(relatives, self.source, executor) if relatives else None
+        self.kinships: Kinships | None = None
+        if relatives and not relatives.is_conditional:
+            self.kinships = Kinships(relatives, self.source, executor)
         is_in, covariates = prepared.is_in, checked_covariates(prepared)
         self.conditions = Conditions(self.source, settings.condition)
         # A saved null model is of its own people, so with one they all stay.
@@ -163,6 +163,7 @@ class Pipeline:
         """`on_scan` gets each study as soon as its scan is whole, before it has loci."""
         if not self.traits:
             return
+        self._choose_model()
         self._prepare(checkpoint)
         variants = self.source.described()
         for batch in self._batches():
@@ -181,15 +182,21 @@ class Pipeline:
                 self.source, needs_of(self.source, [Load(0, 0, 0)]), _SAVING_BYTES
             )
             deque(in_threads(on_scan, studies, min(at_once + (at_once > 1), len(batch))), 0)
-        is_default = self.settings.threshold is None and any(
-            s.threshold > GENOME_WIDE for s in self.studies.values()
-        )
-        if is_default and (self.settings.region or is_part_of_a_genome(self.source)):
-            notice_of_partial_threshold()
         if self.settings.loci:
             self._find_loci()
         for name in self.studies if self.settings.pairs else ():
             self._find_pairs(name)
+
+    def _choose_model(self) -> None:
+        """Bring in the mixed model if that was left to the data, and the people are related."""
+        request, everybody = self.settings.relatives, self.strata[0]
+        if request is None or not request.is_conditional:
+            return
+        needs = needs_of(self.source, [Load(0, 0, 0)])
+        n_threads = self.executor.threads_for(self.source, needs, _CHECKING_BYTES)
+        if needed := request.if_needed(self.prepared, self._each(stratum=everybody), n_threads):
+            self.kinships = Kinships(needed, self.source, self.executor)
+            self.kinships.having_genotypes(everybody.is_eligible)
 
     def _studies(
         self, names: Iterable[str], variants: Any, heritabilities: Mapping[str, float | None]
@@ -230,12 +237,6 @@ class Pipeline:
             kinships.fit(self._each(), self._null_model_file(kinships), self._fixed_effects)
         if checkpoint:
             executor.journal = self._journal(checkpoint)
-        if not kinships:
-            people = rows_of(np.bincount(np.concatenate([t.rows for t in self._each()])) > 0)
-            remedy = "use --relatives mixed (relatives='mixed')"
-            warn_of_relatives(
-                source, people, remedy, executor.threads_for(source, largest, 16 << 20)
-            )
 
     def _fixed_effects(self, of_everybody: bool) -> Iterator[dict[Trait, NullModel]]:
         for batch in self._batches():
@@ -272,6 +273,25 @@ class Pipeline:
         former = partial(_stored.null_model_identity, self)
         return CheckpointFile(kinships.null_model, NULL_MODEL, identity, former)
 
+    def _scan_digests(self) -> dict[str, str]:
+        """Return the digests of what a scan depends on, besides the values of its input."""
+        variants, covariates = self.source.variants, self.prepared.covariates
+        names = covariates.columns if covariates else ()
+        digests = {
+            "a chromosome": digest(*(each.columns for each in self.strata)),
+            "a position": digest(None if variants is None else variants.positions),
+            "a covariate's name": digest(text_bytes(map(str, names))),
+            "a trait as measured": digest(*(each[0].measured for each in self.traits.values())),
+        }
+        return digests | (self.kinships.digest if self.kinships else {})
+
+    def _options_for(self, saved: Mapping[str, Any]) -> str:
+        """Name the option that gives a checkpoint's model, if this run has the other."""
+        was_mixed = saved.get("relatives") == "mixed"
+        if was_mixed == bool(self.kinships):
+            return ""
+        return "--relatives mixed" if was_mixed else "--relatives none"
+
     def _journal(self, path: Path) -> Journal:
         settings = asdict(self.settings.filters) | {
             "the traits": [*self.traits],
@@ -279,9 +299,8 @@ class Pipeline:
             "region": self.settings.region and str(self.settings.region),
             "condition": [*self.settings.condition],
         }
-        strata = {"a chromosome": digest(*(each.columns for each in self.strata))}
-        derived = strata | (self.kinships.digest if self.kinships else {})
-        identity = identity_of(self.prepared, settings, self.trait_arrays(), lambda: derived)
+        identity = identity_of(self.prepared, settings, self.trait_arrays(), self._scan_digests)
+        identity = replace(identity, options_for=self._options_for)
         file = CheckpointFile(
             path, CHECKPOINT, identity, partial(_stored.study_identity, self, settings)
         )
@@ -344,14 +363,20 @@ class Pipeline:
             raise InputError(f"no variant is left to test{left_out and ': '}{left_out}")
         dropped = left_out and f"; dropped {left_out}"
         notice(f"{trait.name}: tested {counted(n_tested, 'variant')}{dropped}")
-        threshold = self.settings.threshold or max(GENOME_WIDE, 0.05 / n_tested)
+        threshold = self.settings.threshold or self._default_threshold(n_tested)
+        relatives = "mixed" if self.kinships else "auto" if self.settings.relatives else "none"
         inflation = self.inflations[trait.name] = checked_inflation(
-            trait, table, bool(self.kinships), corrects=self._is_wide
+            trait, table, relatives, corrects=self._is_wide
         )
-        notice_of_heavy_tails(trait, table)
         factors = {k: None if math.isnan(v) else v for k, v in inflation.factors.items()}
         summary = len(trait.rows), n_tested, threshold, inflation.factors["additive"]
         return Study(trait.name, trait.kind, *summary, table, variants, (), heritability, factors)
+
+    def _default_threshold(self, n_tested: int) -> float:
+        """A job for part of a genome is one of many, whose variants it can't count."""
+        if self.settings.region or is_part_of_a_genome(self.source):
+            return GENOME_WIDE
+        return max(GENOME_WIDE, 0.05 / n_tested)
 
     def _find_loci(self) -> None:
         findings = Findings(
@@ -379,7 +404,7 @@ class Pipeline:
         try:
             pairs, threshold = search()
         except InputError as error:
-            warn(f"{name}: no search for pairs, since {error}")
+            self.lost_parts.append(f"{name}: no search for pairs, since {error}")
         else:
             self.studies[name] = replace(study, pair_threshold=threshold, _pairs=pairs)
 

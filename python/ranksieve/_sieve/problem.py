@@ -14,7 +14,7 @@ from ranksieve.data.covariates import MOST_COLUMNS
 from ranksieve.data.prepare import Method, Prepared
 from ranksieve.data.source import ColumnSource
 from ranksieve.data.views import values_of
-from ranksieve.numerics.ranks import normal_scores, places_of
+from ranksieve.numerics.ranks import clipped, normal_scores, places_of
 
 SIEVE = Method("the sieve", dependent_rows="handle")
 FEWEST_ROWS = 8
@@ -75,7 +75,8 @@ class SieveProblem:
         has_both = response.may_be_classes(rows)
         if len(levels) > 2 and not response.nominal:
             responses = normal_scores(places_of(values))[None]
-            measured = (values / 2 - levels[0] / 2) / (levels[-1] / 2 - levels[0] / 2)
+            halves = clipped(values / 2)  # halved, so that no difference overflows
+            measured = (halves - halves.min()) / np.ptp(halves)
             responses = np.vstack([responses, one_hot(values)]) if has_both else responses
         else:
             responses = one_hot(values)[len(levels) == 2 :]

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
@@ -83,16 +84,31 @@ class Notices(logging.Handler):
         tell("note", record.getMessage())
 
 
+@dataclass
+class Transcript:
+    """The state of a run whose messages are being saved."""
+
+    #: Whether it has replaced any result, so that an earlier log no longer describes the files.
+    has_results: bool = False
+
+
 @contextmanager
-def transcript(path: Path) -> Iterator[None]:
-    """Save what is told in this context, and the error that ends it."""
+def transcript(path: Path) -> Iterator[Transcript]:
+    """Save what is told in this context, and the error that ends it.
+
+    A run that fails without a result leaves an earlier log alone, and writes PREFIX.failed.log.
+    """
     _transcripts.append(lines := list[str]())
+    run, is_finished = Transcript(), False
     try:
-        yield
+        yield run
+        is_finished = True
     except (InputError, Stopped, KeyboardInterrupt) as error:
         lines.append(_line("error", str(error) or "stopped by SIGINT"))
         raise
     finally:
         _transcripts.pop()
+        if not (is_finished or run.has_results) and path.exists():
+            path = path.with_suffix(".failed.log")
         with suppress(InputError):  # all of it has been shown, and it must hide no other error
             write_atomically(path, "".join(lines).encode(errors="backslashreplace"))

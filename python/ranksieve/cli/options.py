@@ -61,7 +61,10 @@ class InputOptions:
         list[str] | None, about_input("A number that means missing, or none.", "V")
     ] = None
     transpose: Annotated[bool, flag("--transpose", "The features are in rows.")] = False
-    dosages: Annotated[bool, flag("--dosages", "Read dosages, not genotype calls.")] = False
+    dosages: Annotated[
+        bool | None,
+        flag("--dosages/--no-dosages", "Read dosages, or calls. By default dosages, if any."),
+    ] = None
     layer: Annotated[str | None, about_input("An .h5ad's layer, or raw.", "NAME")] = None
     sample: Annotated[Path | None, about_input("A BGEN's .sample file.", "FILE")] = None
     min_info: Annotated[float | None, _filter("The least imputation quality.", "F")] = None

@@ -1,7 +1,9 @@
 """The commands gwas and cis."""
 
 import json
+import os
 import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +28,15 @@ from ranksieve.io.writing import check_apart, write_atomically
 
 _filter = partial(options.in_panel, "Filters")
 _of_relatives = partial(options.in_panel, "Relatives")
+_Interact = Annotated[
+    list[str] | None, options.about_input("Environments to test for interactions.", "A,B")
+]
+_Relatives = Annotated[
+    str, _of_relatives("auto fits a mixed model where one is needed; or mixed, or none.", "HOW")
+]
+_KinshipFrom = Annotated[
+    list[Path] | None, _of_relatives("Genotypes for the kinship; by default DATA, thinned.", "DATA")
+]
 
 
 def gwas_command(
@@ -36,9 +47,7 @@ def gwas_command(
     ],
     target: options.Traits = None,
     given: options.CovariateNames = None,
-    interact: Annotated[
-        list[str] | None, options.about_input("Environments to test for interactions.", "A,B")
-    ] = None,
+    interact: _Interact = None,
     condition: Annotated[
         list[str] | None, options.about_input("Variants to adjust for.", "NAME,...")
     ] = None,
@@ -52,11 +61,8 @@ def gwas_command(
     loci: Annotated[bool, Option(help="Search for independent loci.")] = True,
     partners: Annotated[bool, Option(help="Search for variants that interact with a lead.")] = True,
     pairs: Annotated[bool, Option("--pairs", help="Test every pair of variants.")] = False,
-    relatives: Annotated[str, _of_relatives("mixed fits a mixed model; or none.", "HOW")] = "none",
-    kinship_from: Annotated[
-        list[Path] | None,
-        _of_relatives("Genotypes for the kinship; by default DATA, thinned.", "DATA"),
-    ] = None,
+    relatives: _Relatives = "auto",
+    kinship_from: _KinshipFrom = None,
     null_model: Annotated[
         Path | None, _of_relatives("Save the fitted mixed model here, or reuse it.", "FILE")
     ] = None,
@@ -84,11 +90,11 @@ def gwas_command(
         raise InputError("workers score on their CPUs; give --device or a cluster, not both")
     log, sources = options.log_of(out), [*inputs.paths, *subset.paths, *(kinship_from or ())]
     others = [log, *([checkpoint] if checkpoint else [])]
-    if relatives == "mixed" and (null_path := null_model_path(null_model, checkpoint)):
-        (sources if null_path.is_file() else others).append(null_path)
+    if relatives != "none" and (null_path := null_model_path(null_model, checkpoint)):
+        (sources if os.path.isfile(null_path) else others).append(null_path)
     check_apart(others, sources)
 
-    with transcript(log):
+    with transcript(log) as run, ExitStack() as stack:
         data = read_input(inputs, target, given, subset, interact)
         if ssf:
             require_places_and_alleles(data.variants)
@@ -96,6 +102,12 @@ def gwas_command(
         files = StudyFiles(log.with_suffix(""), traits)
         check_apart([*others, *files], [*sources, *data.paths])
         failures, problems, n_threads = list[str](), list[str](), thread_count(threads)
+        stack.enter_context(files.keeping_earlier())
+
+        def save_scan(study: Study) -> None:
+            run.has_results = True
+            attempt(problems, files.save_scan, study, n_threads)
+
         with connected(workers, scheduler) as client:
             studies = gwas(
                 data,
@@ -112,7 +124,7 @@ def gwas_command(
                 loci=loci,
                 partners=partners,
                 pairs=pairs,
-                on_scan=lambda study: attempt(problems, files.save_scan, study, n_threads),
+                on_scan=save_scan,
                 on_failure=failures.append,
                 n_threads=threads,
                 progress=sys.stderr.isatty(),
@@ -166,8 +178,11 @@ def cis_command(
     ] = 1_000_000,
     target: options.Traits = None,
     given: options.CovariateNames = None,
+    interact: _Interact = None,
     rint: options.Rint = False,
     min_hwe: options.MinHwe = None,
+    relatives: _Relatives = "auto",
+    kinship_from: _KinshipFrom = None,
     as_json: options.Json = False,
     threads: options.Threads = None,
     memory: options.Memory = None,
@@ -181,9 +196,10 @@ def cis_command(
     log = options.log_of(out)
     table, tests = (log.with_suffix(f".cis.{ending}") for ending in ("tsv", "parquet"))
     outputs = [log, table, tests, *filter(None, [checkpoint])]
-    check_apart(outputs, sources := [*inputs.paths, *subset.paths, *filter(None, [positions])])
-    with transcript(log):
-        data = read_input(inputs, target, given, subset)
+    sources = [*inputs.paths, *subset.paths, *(kinship_from or ()), *filter(None, [positions])]
+    check_apart(outputs, sources)
+    with transcript(log) as run:
+        data = read_input(inputs, target, given, subset, interact)
         check_apart(outputs, [*sources, *data.paths])
         with connected(workers, scheduler) as client:
             study = cis(
@@ -193,6 +209,8 @@ def cis_command(
                 rint=rint,
                 **subset.study_filters,
                 min_hwe=min_hwe,
+                relatives=relatives,
+                kinship_from=kinship_from or None,
                 n_threads=threads,
                 progress=sys.stderr.isatty(),
                 memory=memory,
@@ -200,6 +218,7 @@ def cis_command(
                 client=client,
             )
         problems: list[str] = []
+        run.has_results = True
         attempt(problems, write_atomically, table, study.traits_tsv())
         attempt(problems, study.save_tests, tests)
         attempt(problems, show, _cis_json(study) if as_json else study.report())

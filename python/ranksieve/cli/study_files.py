@@ -2,11 +2,12 @@
 
 import itertools
 import os
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ranksieve._checks import InputError, notice
+from ranksieve._checks import InputError, listing, notice
 from ranksieve._gwas.output.study import Study
 from ranksieve.io.files import Stamp
 from ranksieve.io.writing import check_writable, file_name_part, write_atomically
@@ -32,6 +33,12 @@ _LONGEST_NAME, _RESERVED = 255, 27
 class StudyFiles:
     def __init__(self, prefix: Path, traits: Iterable[str]) -> None:
         self._stems, self._stamps, taken = dict[str, str](), dict[str, Stamp](), set[str]()
+        self._log = Path(f"{prefix}.log")
+        endings = itertools.chain([""], map(str, itertools.count(2)))
+        folders = (Path(f"{prefix}.earlier{ending}") for ending in endings)
+        #: Where an earlier run's files go, and those that have gone there.
+        self._earlier = next(folder for folder in folders if not os.path.lexists(folder))
+        self._set_aside: list[Path] = []
         room = max(_LONGEST_NAME - _RESERVED - len(os.fsencode(prefix.name)), 1)
         for name in traits:
             base = file_name_part(name, room)
@@ -51,11 +58,32 @@ class StudyFiles:
 
     def save_scan(self, study: Study, n_threads: int) -> None:
         scan, *others = (self._path(study.name, ending) for ending in _ENDINGS)
-        for path in others:
-            with suppress(OSError):  # mostly there is none
-                path.unlink()
+        for path in filter(Path.is_file, others):
+            try:
+                self._earlier.mkdir(exist_ok=True)
+                path.rename(self._earlier / path.name)
+            except OSError as error:
+                raise InputError(f"can't move {path} aside: {error.strerror}") from error
+            self._set_aside.append(path)
         write_atomically(scan, study.scan_tsv(n_threads))
         self._stamps[study.name] = Stamp(scan)
+
+    @contextmanager
+    def keeping_earlier(self) -> Iterator[None]:
+        """At the end, keep the earlier files that this run didn't write again, with their log."""
+        try:
+            yield
+        finally:
+            kept = [path.name for path in self._set_aside if not path.is_file()]
+            with suppress(OSError):  # at worst, more is kept than need be
+                for path in filter(Path.is_file, self._set_aside):
+                    shutil.copymode(self._earlier / path.name, path)
+                    (self._earlier / path.name).unlink()
+                if kept:
+                    notice(f"moved an earlier run's {listing(sorted(kept))} to {self._earlier}")
+                    shutil.copy2(self._log, self._earlier)
+                elif self._set_aside:
+                    self._earlier.rmdir()
 
     def save_loci(self, study: Study) -> None:
         write_atomically(self._beside_our_scan(study.name, _LOCI), study.loci_tsv())

@@ -1,5 +1,7 @@
 """A quick look for close relatives and for population structure, in a sample of the variants."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ranksieve._checks import InputError, counted, warn
@@ -17,7 +19,7 @@ _PEOPLE, _RUN, _VARIANTS, _LEAST_VARIANTS = 1000, 10, 2000, 200
 # Between the kinships of first-degree and second-degree relatives, 1/4 and 1/8.
 _CLOSE = 2**-2.5
 _STANDARD_ERRORS, _EXCESS = 7, 12
-# The look for structure reads about so many calls, or a twentieth of the variants, within bounds.
+# The look for structure reads about so many calls, or a share of the variants, within bounds.
 _CALLS, _FEWEST_READ, _FEWEST_COMMON = 4_000_000, 400, 25
 # The z of the halves' agreement on the structure, and of y's following it.
 _SHARED_Z, _FOLLOWED_Z = 4, 3
@@ -34,27 +36,43 @@ def require_unrelated(prepared: Prepared, rows: Rows, responses: Floats) -> None
 
     `responses` has a row for each function of y that the method tests.
     """
-    source = prepared.source
-    if not prepared.are_genotypes or source.n_features < _LEAST_VARIANTS:
-        return
-    if not (source.storage.holds_genotypes or _has_genotypes_proportions(source, rows)):
-        return
-    with one_blas_thread():
-        found = _close_relatives(source, rows)
-        if not found and _follows_structure(prepared, rows, responses):
-            found = "y follows the population's structure, beyond what any covariates explain"
-    if found:
+    if found := find_relatedness(prepared, rows, lambda: responses):
         raise InputError(
-            f"{found}, so {prepared.method.name}'s p-values would be false. Use `ranksieve gwas "
-            "--relatives mixed` (rs.gwas), or leave relatives out and give principal components "
-            "as covariates. To run it as it is, give --relatives none (relatives='none')"
+            f"{found}, so {prepared.method.name}'s p-values would be false. Use `ranksieve gwas` "
+            "(rs.gwas), which fits a mixed model, or leave relatives out and give principal "
+            "components as covariates. To run it as it is, give --relatives none (relatives='none')"
         )
 
 
-def warn_of_relatives(
-    source: ColumnSource, rows: Rows | None, remedy: str, n_threads: int = 1
-) -> None:
-    if found := _close_relatives(source, rows, n_threads):
+def find_relatedness(
+    prepared: Prepared,
+    rows: Rows,
+    responses: Callable[[], Floats],
+    n_threads: int = 1,
+    share_read: float = 0.05,
+) -> str | None:
+    """Describe the close relatives among these rows, or a structure that a response follows.
+
+    `responses` returns a row for each. The look for structure reads `share_read` of the variants.
+    """
+    source = prepared.source
+    if not prepared.are_genotypes or source.n_features < _LEAST_VARIANTS:
+        return None
+    if not (source.storage.holds_genotypes or _has_genotypes_proportions(source, rows)):
+        return None
+    n_threads = n_threads if source.storage.reopens else 1
+    with one_blas_thread():
+        if relatives := _close_relatives(source, rows, n_threads):
+            return relatives
+        if _follows_structure(prepared, rows, responses(), n_threads, share_read):
+            return "y follows the population's structure, beyond what any covariates explain"
+    return None
+
+
+def warn_of_relatives(source: ColumnSource, rows: Rows | None, remedy: str) -> None:
+    """Warn of close relatives, for a method that makes no claim that they would break."""
+    everybody = np.arange(source.n_samples, dtype=np.int32)
+    if found := _close_relatives(source, everybody if rows is None else rows, 1):
         warn(f"{found}. Relatives give false hits; {remedy}")
 
 
@@ -79,7 +97,9 @@ def _has_genotypes_proportions(source: ColumnSource, rows: Rows) -> bool:
     return bool(has_common and has_homozygotes and not is_between)
 
 
-def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> bool:
+def _follows_structure(
+    prepared: Prepared, rows: Rows, responses: Floats, n_threads: int, share_read: float
+) -> bool:
     """Tell whether y follows a structure that both halves of the genome show.
 
     Each half predicts a person's y from other people's, by their kinship. Linkage and true effects
@@ -88,7 +108,9 @@ def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> boo
     source, columns = prepared.source, _autosomal(prepared.source)
     if len(columns) < _LEAST_VARIANTS or not reaches_past_linkage(source.variants):
         return False
-    count = int(np.clip(max(_CALLS / len(rows), len(columns) / 20), _FEWEST_READ, _VARIANTS))
+    count = int(
+        np.clip(max(_CALLS / len(rows), share_read * len(columns)), _FEWEST_READ, _VARIANTS)
+    )
     columns = columns[:: -(-len(columns) // count)]
 
     design = [np.ones((1, len(rows)))]
@@ -104,9 +126,10 @@ def _follows_structure(prepared: Prepared, rows: Rows, responses: Floats) -> boo
     residuals = adjusted(responses)
     # The middle is left out, so that no locus reaches both halves.
     length = int(0.45 * len(columns))
-    first, second = (
-        adjusted(_predicted(ColumnSubset(source, half), rows, residuals))
-        for half in (columns[:length], columns[-length:])
+    first, second = in_threads(
+        lambda half: adjusted(_predicted(ColumnSubset(source, half), rows, residuals)),
+        (columns[:length], columns[-length:]),
+        min(n_threads, 2),
     )
 
     def z(a: Floats, b: Floats) -> Floats:
@@ -151,20 +174,18 @@ def _autosomal(source: ColumnSource) -> Indices:
     return columns if source.variants is None else columns[source.variants.are(Linkage.AUTOSOME)]
 
 
-def _close_relatives(source: ColumnSource, rows: Rows | None, n_threads: int = 1) -> str | None:
+def _close_relatives(source: ColumnSource, rows: Rows, n_threads: int) -> str | None:
     """Describe the close relatives in a sample of the people, if there are any."""
-    rows = np.arange(source.n_samples, dtype=np.int32) if rows is None else rows
     # In short runs, since files often list a family together.
     starts = np.linspace(0, max(len(rows) - _RUN, 0), _PEOPLE // _RUN).astype(int)
     sampled = rows if len(rows) <= _PEOPLE else rows[np.unique(starts[:, None] + np.arange(_RUN))]
     calls = _sampled_calls(source, sampled, n_threads) if len(sampled) >= 20 else None
     if calls is None or not len(pairs := close_pairs(calls, n_threads)):
         return None
-    first, second = (source.label_of_row(int(row)) for row in sampled[pairs[0]])
     among = "the" if len(sampled) == len(rows) else "a sample of"
     return (
         f"among {among} {len(sampled):,} people there are close relatives: at least "
-        f"{counted(len(pairs), 'pair')}, such as {first} and {second}"
+        f"{counted(len(pairs), 'pair')}"
     )
 
 
@@ -196,9 +217,7 @@ def _sampled_calls(source: ColumnSource, rows: Rows, n_threads: int) -> Array | 
         return np.asarray(values[is_genotype & is_common & (n_called > 0.9 * len(rows))])
 
     parts = []
-    for part in in_threads(
-        common_calls, subset.spans(_BLOCK_BYTES), n_threads if source.storage.reopens else 1
-    ):
+    for part in in_threads(common_calls, subset.spans(_BLOCK_BYTES), n_threads):
         if part is None:
             return None
         parts.append(part)

@@ -1,13 +1,16 @@
 """Checkpoint files: a sealed JSON record of the run, and a journal of finished blocks after it."""
 
+import errno
+import fcntl
 import hashlib
 import itertools
 import json
+import os
 import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +18,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ranksieve._checks import InputError, warn
+from ranksieve._checks import InputError, notice, warn
 from ranksieve._types import Array, Floats
 from ranksieve.data.prepare import Prepared
 from ranksieve.data.source import ColumnSource
@@ -25,10 +28,13 @@ _DIGEST_BYTES = 4 << 20
 _REMEDY = "delete it or name another file"
 # The lengths of an entry's label and values, and their CRC-32.
 _ENTRY = struct.Struct("<IQI")
+# What Lustre without its flock option, and NFS without lockd, answer.
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 Record = dict[str, Any]
 _OF_AN_OLDER_RELEASE = (
     "An earlier release wrote it, so if nothing else has changed, a default has: CHANGELOG.md "
-    "names the options that restore them (--numeric, --missing draw, --no-text, --missing-value)"
+    "names the options that restore them (--numeric, --missing draw, --no-text, --missing-value, "
+    "--no-dosages)"
 )
 
 
@@ -209,24 +215,31 @@ class CheckpointFile:
 @contextmanager
 def claimed(path: Path) -> Iterator[None]:
     """Hold a checkpoint for this job. The lock is the system's, so it ends with the process."""
-    from filelock import FileLock, Timeout
-
     check_writable(path)
     check_writable(lock_path := Path(f"{path.resolve()}.lock"))
-    try:
-        (lock := FileLock(lock_path)).acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"another job is using the checkpoint {path}; give each job one of its own"
-        ) from None
-    except OSError as error:
-        raise InputError(f"can't lock {lock_path}: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            lock_path.unlink()
-        lock.release()
+    with ExitStack() as stack:
+        try:
+            _lock(stack.enter_context(lock_path.open("ab")), lock_path)
+        except (BlockingIOError, FileNotFoundError):
+            raise InputError(
+                f"another job is using the checkpoint {path}; give each job one of its own"
+            ) from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise InputError(f"can't lock {lock_path}: {error.strerror}") from error
+            notice(f"{path} is on a file system without locks, so let no other job use it")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock_path.unlink()
+
+
+def _lock(file: BinaryIO, path: Path) -> None:
+    """Lock an open file, which a job that was just ending may have deleted meanwhile."""
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+        raise BlockingIOError
 
 
 def _packed(label: list[Any], values: Floats) -> list[bytes]:

@@ -33,6 +33,7 @@ UNPLACED = ("0", "", ".", "NA", "UN")
 
 def bare(name: str) -> str:
     name = name.upper().removeprefix("CHR")
+    name = name[1:] if name in ("0X", "0Y", "0M") else name  # as QCTOOL writes them
     return str(int(name)) if name.isdecimal() else "MT" if name == "M" else name
 
 

@@ -40,7 +40,8 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     transpose: bool = False
-    dosages: bool = False
+    #: By default, dosages are read from a file that has them.
+    dosages: bool | None = None
     layer: str | None = None
     sample: Path | None = None
     sheet: str | None = None
@@ -81,6 +82,8 @@ class Contents:
     samples: Samples
     #: Whether its header shows that PLINK 2 wrote it.
     is_from_plink2 = False
+    #: Whether each column that it offers is a feature, such as a gene, whatever its name.
+    has_only_features = False
     #: Of the IDs in `samples`.
     standing = Standing.STATED
     #: As in `Sites`.

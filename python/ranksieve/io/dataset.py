@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ranksieve._checks import InputError, check_count, check_number
+from ranksieve._checks import InputError, check_count, check_number, notice
 from ranksieve._types import Array, Indices, Mask
 from ranksieve.data.column import Column, labels_of
 from ranksieve.data.covariates import having_covariates
@@ -19,10 +19,11 @@ from ranksieve.data.missing import checked_missing_values
 from ranksieve.data.schema import Roles
 from ranksieve.data.views import ColumnSubset, overlaid
 from ranksieve.io.contents import ReadOptions, Several
-from ranksieve.io.formats import is_workbook, open_data
+from ranksieve.io.formats import is_workbook, open_data, variant_files
 from ranksieve.io.formats.sites import notice_of_places
 from ranksieve.io.samples.matching import join_tables
 from ranksieve.io.samples.samples import Samples
+from ranksieve.io.species import count_autosomes
 from ranksieve.io.subsets import chosen_samples, chosen_variants, well_imputed
 from ranksieve.io.text.lines import TextFile
 from ranksieve.io.variables import Traits, Variables
@@ -40,7 +41,7 @@ def read(
     id_column: str | None = None,
     decimal: str | None = None,
     transpose: bool = False,
-    dosages: bool = False,
+    dosages: bool | None = None,
     layer: str | None = None,
     y_type: str = "auto",
     covar: FilePath | Sequence[FilePath] = (),
@@ -81,7 +82,7 @@ def read(
     transpose
         For a table or .npy with features in rows. `id_column` then names the features.
     dosages
-        Read a VCF's or .pgen's dosages, not its genotype calls.
+        Whether to read a VCF's or .pgen's dosages, or its calls. By default dosages, if it has any.
     layer
         An .h5ad's layer, or "raw", in place of X.
     y_type
@@ -233,6 +234,7 @@ class Dataset(ColumnSubset):
         data = variables.data
         self.path = data.path
         self.paths = [data.path, data.samples.path, *(t.table.path for t in variables.tables)]
+        self.paths += variant_files(data.path)
         self._variables, self._roles = variables, named
 
         # The candidates are the columns without a role. Those that hold text get their types.
@@ -246,6 +248,12 @@ class Dataset(ColumnSubset):
         source = overlaid(data.source, ((k, data.column(k)) for k in with_text))
 
         if variants := source.variants:
+            if not roles.autosomes and (count := count_autosomes(source, data)):
+                notice(
+                    f"{data.path}: both sexes are heterozygous on the chromosomes past 22, so all "
+                    f"{count} are taken for autosomes; --autosomes 22 takes them for PLINK's codes"
+                )
+                roles = replace(roles, autosomes=count)
             variants = variants.placed(roles.autosomes) if roles.autosomes else variants
             notice_of_places(data.path, variants, are_autosomes_given=bool(roles.autosomes))
         covariates = {name: self._covariate(name) for name in named.covariates}

@@ -9,7 +9,6 @@ import numpy as np
 
 from ranksieve._checks import InputError, clipped, listing
 from ranksieve.data.words import MISSING
-from ranksieve.io.text.lines import TextFile
 
 _CHROMOSOME = r"#?\s*(chr(om(osome)?)?([ _]?name)?|seq_?(names?|id)|chromosome/scaffold name)"
 _START = r"(gene[ _]?|chrom|tx)?start([ _]?pos(ition)?)?( \(bp\))?|left|s1"
@@ -27,14 +26,17 @@ class Start(NamedTuple):
     chromosome: str
     #: Of the first base, counted from 1.
     position: int
+    #: Of the last, for an interval whose strand is unknown: either end may then be its start.
+    last: int | None = None
 
 
 def read_starts(path: Path, traits: Collection[str], encoding: str | None) -> dict[str, Start]:
     from ranksieve._arrow import to_texts
     from ranksieve.data import arrow
+    from ranksieve.io.formats import as_text
     from ranksieve.io.text.layout import batches, find_layout
 
-    layout = find_layout(file := TextFile(path, encoding))
+    layout = find_layout(file := as_text(path, encoding))
     if not any(re.fullmatch(_CHROMOSOME, name, re.IGNORECASE) for name in layout.header):
         layout = layout.under([]) if any(map(_WHOLE.fullmatch, layout.header)) else layout
     width = len(layout.header)
@@ -94,7 +96,11 @@ def starts_in(
         if row[at].upper() in MISSING or row[chromosome].upper() in MISSING:
             continue
         position = _position(role, name, row[at]) + (is_bed and at == start)
-        own = Start(row[chromosome].removesuffix(".0"), position)
+        last = None
+        has_strand = strand is not None and row[strand] not in ("", ".")
+        if point is None and end is not None and not has_strand and row[end].upper() not in MISSING:
+            last = max(_position(role, name, row[end]), position)
+        own = Start(row[chromosome].removesuffix(".0"), position, last)
         if starts.setdefault(name, own) != own:
             raise InputError(f"{role} gives {clipped(name)!r} two positions; keep one")
     return starts

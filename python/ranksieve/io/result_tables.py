@@ -147,13 +147,19 @@ def _shown(value: Any, kind: ValueKind) -> str:
     return printable(listing(value, 3) if kind == "list" else str(value))
 
 
+def _joined(names: list[str]) -> str:
+    """Join a list's names. A spreadsheet may split at semicolons, so each needs a cell's guard."""
+    later = (f"'{name}" if starts_a_formula(name) else name for name in names[1:])
+    return ";".join([*names[:1], *later])
+
+
 def _cells(values: list[Any], kind: ValueKind) -> "Cells":
     if kind in _FLOATS:
         numbers = np.array([math.nan if value is None else value for value in values], float)
         return Logarithms(numbers) if kind == "p" else numbers
     if kind == "count" and None not in values:
         return np.array(values, np.int64)
-    spelled = ";".join if kind == "list" else str
+    spelled = _joined if kind == "list" else str
     return [None if value is None else spelled(value) for value in values]
 
 

@@ -90,7 +90,7 @@ _BLOCK_BYTES = 16 << 20
 
 def imputation_quality(data: ColumnSubset, rows: Indices) -> Floats:
     if data.storage.encoding != "values" or data.variants is None:
-        raise InputError("--min-info needs a BGEN, or the dosages of a .pgen or VCF (--dosages)")
+        raise InputError("--min-info needs a BGEN, or the dosages of a .pgen or VCF")
     sexes, qualities = None if data.sexes is None else data.sexes[rows], []
     moments = _moments(data.source, data.columns)
     for ploidy, (dosages, squares) in zip(data.variants.ploidy, moments, strict=True):

@@ -27,6 +27,9 @@ _IN_PLINK = (
     ". PLINK reads 0 as missing beside 1 (control) and 2 (case); if that is meant, write NA or -9 "
     "for it"
 )
+_ZERO_IS_MISSING = (
+    ", with 1 for a control, 2 for a case and 0 for missing; --missing-value none keeps 0 a value"
+)
 _NUMBERED_RANGE = re.compile(r"(.*?)(?:(\d{1,5})[-\u2013](?:\1)?(\d{1,5})|\{(\d{1,5}):(\d{1,5})\})")
 
 
@@ -48,25 +51,34 @@ class Joined:
         return {name: column for column, name in enumerate(names) if counts[name] == 1}
 
     def variable_names(self) -> list[str]:
-        return [name for name in self.table.variable_names() if name not in _ABOUT_THE_PEDIGREE]
+        return _without_pedigree(self.table, self.table.variable_names())
 
-    def values(self, name: str, as_labels: bool) -> Array:
+    def values(self, name: str, as_labels: bool, may_be_cases: bool = False) -> Array:
         column = self._only_column_of.get(name)
         values = (
             _column(self.table, name, as_labels)
             if column is None
             else self.table.values(column, as_labels)
         )
+        is_plinks = bool(self.table.is_from_plink2 or self.table.samples.fids)
         if values.dtype == object:
-            has_none = self.table.is_from_plink2 or self.table.samples.fids
-            words = ["NONE"] if has_none else []  # PLINK 2's missing category
+            words = ["NONE"] if is_plinks else []  # PLINK 2's missing category
             words += ["-9"] if self.missing_values is None else []
             values[np.array([value in words for value in values], bool)] = None
         where = f"{self.table.path}, {name!r}"
         values = _without_codes(values, where, self.missing_values, is_plink=True)
         if values.dtype == float and _could_be_plink_coded(values):
-            notice(f"{self.table.path}: in {name!r}, 0 is a value{_IN_PLINK}")
+            if is_plinks and may_be_cases and self.missing_values is None:
+                values = np.where(values == 0, np.nan, values)
+                notice(f"{self.table.path}: read {name!r} as PLINK does{_ZERO_IS_MISSING}")
+            else:
+                notice(f"{self.table.path}: in {name!r}, 0 is a value{_IN_PLINK}")
         return np.asarray(np.append(values, np.array([None], values.dtype))[self.rows])
+
+
+def _without_pedigree(table: Contents, names: list[str]) -> list[str]:
+    """Leave out PLINK's columns of parents, though not genes of the same names."""
+    return names if table.has_only_features else [n for n in names if n not in _ABOUT_THE_PEDIGREE]
 
 
 def _without_codes(values: Array, name: str, rule: MissingValues, is_plink: bool = False) -> Array:
@@ -152,7 +164,7 @@ class Variables:
         raise InputError(f"{paths} {verb} no column {name!r}; {hint}")
 
     def trait(self, name: str, y_type: str = "auto") -> Array:
-        values = self._values(name, self.tables, as_labels=y_type == "nominal")
+        values = self._values(name, self.tables, y_type == "nominal", y_type == "auto")
         if y_type == "ordered" and values.dtype == object:
             with suppress(ValueError):  # classes that are numbers have those numbers' order
                 return np.array([np.nan if v is None else float(v) for v in values])
@@ -167,10 +179,12 @@ class Variables:
             raise InputError(f"{paths[0]} and {paths[1]} both have a column {name!r}; rename one")
         return self._values(name, [*self.covars, *self.tables], as_labels)
 
-    def _values(self, name: str, tables: list[Joined], as_labels: bool) -> Array:
+    def _values(
+        self, name: str, tables: list[Joined], as_labels: bool, may_be_cases: bool = False
+    ) -> Array:
         for joined in tables:
             if name in joined.names:
-                return joined.values(name, as_labels)
+                return joined.values(name, as_labels, may_be_cases)
         values = _column(self.data, name, as_labels)
         if as_labels and self.missing_values is None:
             return values  # any number may name a class
@@ -232,8 +246,8 @@ class Variables:
     def default_traits(self, taken: set[str]) -> list[str]:
         """The traits when none is named."""
         known = self.pheno.table.trait_names() if self.pheno else self.data.own_phenotype_names()
-        left_out = {*taken, *_ABOUT_THE_PEDIGREE}
-        return [name for name in dict.fromkeys(known) if name not in left_out]
+        known = _without_pedigree(self.pheno.table if self.pheno else self.data, known)
+        return [name for name in dict.fromkeys(known) if name not in taken]
 
     def phenotype_names(self, taken: set[str]) -> list[str]:
         if not (names := self.default_traits(taken)) and self.pheno:

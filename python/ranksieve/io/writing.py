@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,12 +27,14 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes this one's place once it is whole."""
+    """A file that takes this one's place, and its permissions, once it is whole."""
     target = path.resolve()
     # Short, so that it fits wherever the target does.
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
+            with suppress(OSError):  # there may be none, and some file systems have no modes
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

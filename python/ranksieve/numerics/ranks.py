@@ -80,3 +80,18 @@ def places_of(values: Floats) -> Indices:
 def normal_scores(places: Indices) -> Floats:
     """Return the normal quantiles at (rank - 1/2) / n, from `places_of`."""
     return _quantiles(len(places))[places]
+
+
+def clipped(values: Floats) -> Floats:
+    """Pull in outliers, to thrice as far from the median as the outer 200th of the values begins.
+
+    If there is none, the array itself is returned.
+    """
+    n_outer = min(max(2, len(values) // 200), (len(values) - 1) // 2)
+    places = [n_outer, len(values) // 2, len(values) - 1 - n_outer]
+    low, median, high = np.partition(values, places)[places].tolist()
+    # Both sides get the longer reach, so that a trait with a floor keeps its few values below it.
+    reach = 3 * max(median - low, high - median)
+    if reach == 0 or (median - reach <= values.min() and values.max() <= median + reach):
+        return values
+    return np.clip(values, median - reach, median + reach)

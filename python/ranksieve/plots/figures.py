@@ -100,6 +100,13 @@ def _lay_out(axes: Any, variants: Variants) -> tuple[Floats, Any]:
     x = (starts - low)[codes] + positions
     x[~is_placed] = starts[-1] + lengths[-1] * (np.arange(n_unplaced) + 0.5) / max(n_unplaced, 1)
 
+    shades = (np.cumsum(is_drawn) - 1) % 2
+    shades[-1] = 2
+    if is_placed.all() and is_drawn.sum() == 1 and (variants.positions > 0).all():
+        axes.set_xlabel(f"Position on chromosome {plot_text(names[codes[0]])} (Mb)")
+        axes.ticklabel_format(axis="x", useOffset=False)
+        return positions / 1e6, shades.astype(np.int8)[codes]
+
     ticks, labels, free_from = list[float](), list[str](), -np.inf
     for code in np.flatnonzero(is_drawn).tolist():
         label = plot_text(names[code][:_LONGEST_LABEL]) if code < len(names) else "unplaced"
@@ -111,9 +118,7 @@ def _lay_out(axes: Any, variants: Variants) -> tuple[Floats, Any]:
             labels.append(label)
             free_from = centre + half
     axes.set_xticks(ticks, labels, size=_LABEL_SIZE)
-    axes.set_xlabel("chromosome, by position")
-    shades = (np.cumsum(is_drawn) - 1) % 2
-    shades[-1] = 2
+    axes.set_xlabel("Chromosome")
     return x, shades.astype(np.int8)[codes]
 
 

@@ -23,7 +23,7 @@ _STYLES = {
 _MOST_LABELS = 20
 # Above this height the axis turns logarithmic, if a peak would otherwise flatten the rest.
 _KNEE, _TALL = 20, 80
-_LABEL = r"$-\log_{10}$ p_any"
+_LABEL = r"$-\log_{10}(p)$"
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,18 @@ def _draw_qq(axes: Any, heights: Floats, inflation: float) -> None:
     axes.plot(
         expected[shown], observed[shown], ".", markersize=3.5, color=SHADES[0], rasterized=True
     )
-    axes.set(xlabel=f"expected {_LABEL}", ylabel="observed", xlim=(0, None))
-    axes.set_title(f"inflation {inflation:.2f}")
+    axes.set(xlabel=f"Expected {_LABEL}", ylabel=f"Observed {_LABEL}", xlim=(0, None))
+    axes.set_title(rf"$\lambda_{{GC}}$ = {inflation:.2f}")
+    _draw_null_band(axes, len(observed))
+
+
+def _draw_null_band(axes: Any, n: int) -> None:
+    """Shade the 95% interval of each ordered p-value, were all null and independent."""
+    from scipy.special import betaincinv
+
+    ranks = np.unique(np.geomspace(1, n, 200).round())
+    high, low = (-np.log10(betaincinv(ranks, n + 1 - ranks, q)) for q in (0.025, 0.975))
+    axes.fill_between(-np.log10((ranks - 0.5) / n), low, high, color="0.85", linewidth=0, zorder=0)
 
 
 # From each r squared upward. These differ in lightness too, so they stay apart in grey.
@@ -168,7 +178,9 @@ def _draw_region(axes: Any, picture: LocusPicture, threshold: float) -> None:
     axes.plot(x[lead], y[lead], "D", markersize=6, color="#0072b2", label="lead")
     axes.axhline(line := -np.log10(threshold), color="0.3", linestyle="--", linewidth=0.8)
     axes.set_ylim(0, 1.2 * max(y.max(), line))
-    axes.set(xlabel=plot_text(picture.x_label), ylabel=rf"$-\log_{{10}}$ {plot_text(picture.test)}")
+    environment = picture.test.partition("p_x_")[2]
+    of_test = environment and f" of the interaction with {plot_text(environment)}"
+    axes.set(xlabel=plot_text(picture.x_label), ylabel=_LABEL + of_test)
     axes.ticklabel_format(axis="x", useOffset=False)
     axes.set_title(plot_text(picture.title), loc="left", size=11, pad=18)
     spacing = {"borderaxespad": 0, "handletextpad": 0.1, "columnspacing": 0.8}
@@ -185,11 +197,12 @@ def _draw_genotypes(axes: Any, picture: LocusPicture, trait: str, is_binary: boo
     if picture.alleles and n[2]:
         other, effect = (allele[:_LONGEST_ALLELE] for allele in picture.alleles)
         labels = [f"{other}/{other}", f"{other}/{effect}", f"{effect}/{effect}"]
-    if not is_binary:
+    described = np.flatnonzero(~np.isnan(means))
+    if not is_binary and len(described):
         keys = "whislo", "q1", "med", "q3", "whishi"
-        boxes = [dict(zip(keys, np.array(quantiles)[:, k], strict=True)) for k in copies]
+        boxes = [dict(zip(keys, np.array(quantiles)[:, k], strict=True)) for k in described]
         grey = {f"{part}props": {"color": "0.45"} for part in ("box", "whisker", "cap", "median")}
-        axes.bxp(boxes, copies, widths=0.55, showfliers=False, **grey)
+        axes.bxp(boxes, described, widths=0.55, showfliers=False, **grey)
     errors = 1.96 * deviations[copies] / np.sqrt(n[copies])
     axes.errorbar(copies, means[copies], errors, fmt="o-", color="#0072b2", markersize=4, lw=1.2)
     axes.set_xticks(copies, [f"{plot_text(labels[k])}\nn = {n[k]:,.0f}" for k in copies], size=9)

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,29 @@ import numpy as np
 
 from ranksieve import _stored
 from ranksieve._checks import InputError, check_count, check_flag, counted, listing, notice
+from ranksieve._gwas.cis.kinship import CisKinship
+from ranksieve._gwas.cis.people import Measured
 from ranksieve._gwas.cis.result import CisStudy
-from ranksieve._gwas.cis.scan import FARTHEST, CisScan, Windows, places_of_starts
+from ranksieve._gwas.cis.scan import CisScan
+from ranksieve._gwas.cis.windows import FARTHEST, Windows, places_of_starts
 from ranksieve._gwas.gwas import GWAS, placed
-from ranksieve._gwas.models.design import checked_covariates
-from ranksieve._gwas.traits import strata_of
+from ranksieve._gwas.kinship.relatives import Kinships, Relatives, checked_relatives
+from ranksieve._gwas.models.design import Stratum, checked_covariates
+from ranksieve._gwas.traits import Trait, strata_of
 from ranksieve._runtime import one_blas_thread
-from ranksieve._types import Floats
 from ranksieve.data.prepare import Prepared, prepare
-from ranksieve.data.relatedness import warn_of_relatives
-from ranksieve.data.source import rows_of
 from ranksieve.execution.blocks import Execution, executing
 from ranksieve.execution.budget import Size
-from ranksieve.execution.checkpoints import CheckpointFile, FileKind, Journal, digest, identity_of
+from ranksieve.execution.checkpoints import (
+    CheckpointFile,
+    FileKind,
+    Identity,
+    Journal,
+    Record,
+    digest,
+    identity_of,
+    text_bytes,
+)
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
 from ranksieve.io.contents import Tabular
@@ -33,6 +43,8 @@ from ranksieve.io.variables import Traits
 
 CHECKPOINT = FileKind("cis", format=2)
 CIS = replace(GWAS, name="cis")
+# The check for structure looks at so many traits.
+_TRAITS_EXAMINED = 50
 
 
 def cis(
@@ -42,6 +54,7 @@ def cis(
     *,
     covariates: Any = None,
     numeric: str | Sequence[str] = (),
+    interact: Any = None,
     missing_values: Any = None,
     window: int = 1_000_000,
     chromosomes: Any = None,
@@ -52,6 +65,8 @@ def cis(
     mac: float | None = 20,
     max_missing: float | None = None,
     min_hwe: float | None = None,
+    relatives: str = "auto",
+    kinship_from: Any = None,
     n_threads: int | None = None,
     progress: Report | bool | None = None,
     memory: Size = None,
@@ -73,11 +88,14 @@ def cis(
         Each trait's chromosome and start, as in `{"APOE": ("19", 44_905_796)}`. By default those
         in the phenotype BED that y comes from.
     window : int
-        A trait's variants lie within this many base pairs of its start.
+        A trait's variants lie within this many base pairs of its start or, for an interval
+        without a strand, of any part of it.
     chromosomes, variant_positions : array_like, shape (p,), optional
         For an X that doesn't say where its variants lie.
     covariates, numeric, missing_values, autosomes, rint, maf, mac, max_missing, min_hwe
         As in `gwas`.
+    interact, relatives, kinship_from
+        As in `gwas`. A mixed model runs on this machine, even with a `client`.
     n_threads, progress, memory, checkpoint, client
         As in `gwas`. None changes a bit of the result.
 
@@ -109,11 +127,15 @@ def cis(
         covariates,
         missing_values=missing_values,
         numeric=numeric,
+        environments=interact,
         memory=execution.budget,
     )
     source = placed(prepared.source, chromosomes, autosomes, variant_positions)
     starts = _starts_for(prepared.traits.given, positions)
-    return _run(replace(prepared, source=source), starts, settings, execution)
+    request = checked_relatives(
+        relatives, kinship_from, None, None, autosomes or source.schema.roles.autosomes
+    )
+    return _run(replace(prepared, source=source), starts, settings, request, execution)
 
 
 @dataclass(frozen=True)
@@ -147,7 +169,11 @@ def _starts_for(traits: Mapping[str, Any], positions: Any) -> dict[str, Start]:
 
 
 def _run(
-    prepared: Prepared, starts: Mapping[str, Start], settings: CisSettings, execution: Execution
+    prepared: Prepared,
+    starts: Mapping[str, Start],
+    settings: CisSettings,
+    relatives: Relatives | None,
+    execution: Execution,
 ) -> CisStudy:
     source, names = prepared.source, list(prepared.traits)
     if (
@@ -161,56 +187,99 @@ def _run(
         )
     own = [starts.get(name) for name in names]
     places = places_of_starts(own, variants)
-    is_in, covariates = prepared.is_in, checked_covariates(prepared)
-    values, reasons = _values_of(prepared, starts)
-    scans = [
-        CisScan(stratum, windows, values, settings.filters, settings.rint)
-        for stratum in strata_of(source, is_in, covariates)
+    measured = Measured.of(prepared, starts)
+    strata = {
+        stratum: windows
+        for stratum in strata_of(source, prepared.is_in, checked_covariates(prepared))
         if len((windows := Windows.of(variants, stratum.columns, places, settings.window)).traits)
-    ]
+    }
+    options = measured.values, settings.filters, settings.rint, prepared.environments
+    scans = [CisScan(measured.stratum(each), windows, *options) for each, windows in strata.items()]
     if not scans:
         raise InputError(
             f"no variant lies within {settings.window:,} base pairs of any trait. The variants are "
             f"on chromosome {listing(variants.coded[0])}, and the traits on "
             f"{listing([*dict.fromkeys(s.chromosome for s in starts.values())]) or 'none'}"
         )
-    study = CisStudy(names, np.array([s.position if s else 0 for s in own]), source.described())
+    positions = np.array([start.position if start else 0 for start in own])
+    study = CisStudy(names, positions, source.described(), prepared.environments)
+    if relatives and relatives.is_conditional:
+        examined = _some_traits(scans[0], measured)
+        relatives = relatives.if_needed(prepared, examined, 1) if examined else None
+    if relatives and execution.client is not None:
+        notice("the mixed model of molecular traits runs on this machine, not on the workers")
+        execution = replace(execution, client=None)
+    scanned = measured.genotypes(source)
     with one_blas_thread(), executing(execution, "variants") as executor:
-        executor.beside = values.nbytes
-        plans = [executor.plan(source, scan.needs(source)) for scan in scans]
+        executor.beside = measured.values.nbytes
+        needs = [scan.needs(scanned, bool(relatives)) for scan in scans]
+        if relatives:
+            spare = min(executor.spare(scanned, each) for each in needs)
+            scans = _with_kinship(
+                scans, Kinships(relatives, source, executor), prepared, measured, spare
+            )
+        plans = [executor.plan(scanned, each) for each in needs]
         if execution.checkpoint:
-            executor.journal = _open_journal(execution.checkpoint, prepared, scans, settings)
-        people = rows_of(is_in & ~np.isnan(values).all(axis=0))
-        warn_of_relatives(source, people, "leave one of each pair out with --remove")
+            executor.journal = _open_journal(
+                execution.checkpoint, prepared, scans, settings, [*strata], measured
+            )
         for scan, plan in zip(scans, plans, strict=True):
-            key, some = f"cis {scan.stratum.name}", scan.windows.source(source)
+            key, some = f"cis {scan.stratum.name}", scan.windows.source(scanned)
             for _, results in executor.map_blocks(scan, some, plan, [key]):
                 study._add(results[key])
-        _account_for_the_untested(study, scans, reasons)
+        _account_for_the_untested(study, scans, measured.reasons)
     return study
 
 
-def _values_of(prepared: Prepared, starts: Mapping[str, Start]) -> tuple[Floats, dict[int, str]]:
-    """Return a row for each trait, and why some have none."""
-    values = np.full((len(prepared.traits), prepared.source.n_samples), np.nan)
-    reasons = {}
-    for k, name in enumerate(prepared.traits):
-        if name not in starts:
-            reasons[k] = "there is no position"
-        elif (column := prepared.traits[name]).is_factor or np.isinf(column.values).any():
-            reasons[k] = "some values are text or infinite"
-        else:
-            values[k] = column.values
-    return values, reasons
+def _some_traits(scan: CisScan, measured: Measured) -> list[Trait]:
+    """Return a sample of the traits that can be tested, with their people's rows in X."""
+    usable = [k for k in range(len(scan.values)) if k not in measured.reasons]
+    traits = []
+    for k in usable[:: len(usable) // _TRAITS_EXAMINED + 1]:
+        with suppress(InputError):  # it is reported with the others that were not tested
+            trait = scan.trait(scan.values[k])
+            traits.append(replace(trait, rows=measured.rows[trait.rows]))
+    return traits
+
+
+def _with_kinship(
+    scans: list[CisScan], kinships: Kinships, prepared: Prepared, measured: Measured, spare: float
+) -> list[CisScan]:
+    """Give the scans their GRM, and leave out the people who are not in it."""
+    is_in = kinships.having_genotypes(prepared.is_in)[measured.rows]
+    has_a_trait = ~np.isnan(np.fmax.reduce(measured.values))
+    kinship = CisKinship(kinships, measured.rows, measured.rows[is_in & has_a_trait], spare)
+    kinships.executor.beside += kinship.n_bytes
+    strata = (replace(s.stratum, is_eligible=s.stratum.is_eligible & is_in) for s in scans)
+    return [replace(s, stratum=own, kinship=kinship) for s, own in zip(scans, strata, strict=True)]
 
 
 def _open_journal(
-    path: Path, prepared: Prepared, scans: list[CisScan], settings: CisSettings
+    path: Path,
+    prepared: Prepared,
+    scans: list[CisScan],
+    settings: CisSettings,
+    strata: list[Stratum],
+    measured: Measured,
 ) -> Journal:
+    """Open the checkpoint. `strata` are the scans', with a row for everybody in X."""
+    source, kinship = prepared.source, scans[0].kinship
     options = {"window": settings.window, "rint": settings.rint} | asdict(settings.filters)
-    windows = digest(*(array for scan in scans for array in vars(scan.windows).values()))
-    identity = identity_of(prepared, options, [scans[0].values], lambda: {"a position": windows})
-    former = partial(_stored.cis_identity, prepared.source, scans, options)
+    options["relatives"] = "mixed" if kinship else "none"
+    options["interact"] = [*prepared.environments]
+
+    def digests() -> dict[str, str]:
+        windows = (array for scan in scans for array in vars(scan.windows).values())
+        names = prepared.covariates.columns if prepared.covariates else ()
+        found = {"a position": digest(*windows), "a covariate's name": digest(text_bytes(names))}
+        return found | (kinship.digest if kinship else {})
+
+    def former(record: Record) -> Identity:
+        values = measured.for_everybody(source.n_samples)
+        whole = [replace(a, stratum=b, values=values) for a, b in zip(scans, strata, strict=True)]
+        return _stored.cis_identity(source, whole, options, record)
+
+    identity = identity_of(prepared, options, [measured.rows, measured.values], digests)
     file = CheckpointFile(path, CHECKPOINT, identity, former)
     if file.record is None:
         return Journal.begun(file, ())
@@ -221,15 +290,20 @@ def _open_journal(
 
 
 def _account_for_the_untested(study: CisStudy, scans: list[CisScan], known: dict[int, str]) -> None:
-    scan_of = {trait: scan for scan in reversed(scans) for trait in scan.windows.traits.tolist()}
+    window_of = {
+        trait: (scan, window)
+        for scan in reversed(scans)
+        for window, trait in enumerate(scan.windows.traits.tolist())
+    }
     untested = defaultdict(list)
     for k, name in enumerate(study._names):
         if k in study._runs:
             continue
-        if k in known or k not in scan_of:
+        if k in known or k not in window_of:
             reason = known.get(k, "no variant lies in the window")
         else:
-            fit = scan_of[k].model(k)
+            scan, window = window_of[k]
+            fit = scan.models(window)
             reason = (
                 str(fit)
                 if isinstance(fit, InputError)

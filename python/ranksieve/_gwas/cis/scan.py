@@ -1,12 +1,21 @@
-"""Each molecular trait's window of variants, and the one pass that tests them all."""
+"""The one pass that tests each molecular trait against the variants in its window."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ranksieve._checks import InputError
+from ranksieve._gwas.cis.kinship import CisKinship
+from ranksieve._gwas.cis.windows import Windows
+from ranksieve._gwas.interactions.environments import (
+    Environment,
+    environments_of,
+    require_room_for_products,
+)
 from ranksieve._gwas.models.design import SPARE_PEOPLE, Stratum, count_columns
 from ranksieve._gwas.models.fitting import (
     fit_null_model,
@@ -14,121 +23,52 @@ from ranksieve._gwas.models.fitting import (
     model_load,
     rank_normalised,
 )
+from ranksieve._gwas.models.linear import LinearModel
 from ranksieve._gwas.models.protocol import NullModel
-from ranksieve._gwas.scan.columns import FIELDS, rows_named
-from ranksieve._gwas.scan.passes import Job, needs_of
+from ranksieve._gwas.scan.columns import FIELDS, HIT_BELOW, environment_columns, rows_named
+from ranksieve._gwas.scan.passes import Job, KernelTest, needs_of
+from ranksieve._gwas.scan.scan import DECISIVE
 from ranksieve._gwas.traits import Trait
 from ranksieve._runtime import in_threads
-from ranksieve._types import Array, Floats, Indices
-from ranksieve.data.schema import Schema
+from ranksieve._types import Floats
 from ranksieve.data.source import ColumnSource, rows_of
 from ranksieve.data.views import ColumnSubset
 from ranksieve.execution.budget import Needs, Plan
 from ranksieve.genotypes.block import Genotypes
-from ranksieve.genotypes.chromosomes import Linkage, bare
 from ranksieve.genotypes.filters import Filters, Verdict
-from ranksieve.genotypes.variants import Variants
-from ranksieve.io.positions import Start
-
-#: No position, and no window, is larger. A place is a position with its chromosome above it.
-FARTHEST = 1 << 40
-_CHROMOSOME = 4 * FARTHEST
-_LINKAGES = {"X": Linkage.X, "Y": Linkage.Y, "MT": Linkage.ORGANELLE}
-_NUMBERED = {"23": "X", "24": "Y", "26": "MT"}
-
-
-def places_of_starts(starts: Sequence[Start | None], variants: Variants) -> Indices:
-    """Far below 0 for a trait that has no position, or is on a chromosome without variants."""
-    names, codes = variants.coded
-    code_of = {name: code for code, name in enumerate(names)}
-    for letter, kind in _LINKAGES.items():  # one file may say X where the other says 23
-        if len(on_it := codes[variants.are(kind)]):
-            code_of.setdefault(letter, int(on_it[0]))
-    if not any(name.isdecimal() and int(name) > 22 for name in names):
-        code_of |= {k: code_of[letter] for k, letter in _NUMBERED.items() if letter in code_of}
-    places = [
-        code_of.get(bare(start.chromosome), -1) * _CHROMOSOME + start.position
-        if start
-        else -_CHROMOSOME
-        for start in starts
-    ]
-    return np.array(places, np.int64)
-
-
-@dataclass(frozen=True)
-class Windows:
-    #: The variants that lie in any window, along the genome.
-    columns: Indices
-    #: The traits that have any, along the genome; and each one's first of `columns`, and its end.
-    traits: Indices
-    ranges: Indices
-
-    @classmethod
-    def of(cls, variants: Variants, among: Indices, starts: Indices, reach: int) -> "Windows":
-        codes, positions = variants.coded[1][among], variants.positions[among]
-        is_placed = (codes >= 0) & (positions > 0) & (positions < FARTHEST)
-        places = (codes * _CHROMOSOME + positions)[is_placed]
-        order, traits = np.argsort(places, kind="stable"), np.argsort(starts, kind="stable")
-        ranges = np.searchsorted(places[order], starts[traits, None] + [-reach, reach + 1])
-        has_any = ranges[:, 0] < ranges[:, 1]
-        opened, closed = (np.bincount(ends, minlength=len(order) + 1) for ends in ranges.T)
-        is_used = np.cumsum(opened - closed)[:-1] > 0
-        n_before = np.r_[0, np.cumsum(is_used)]
-        return cls(among[is_placed][order][is_used], traits[has_any], n_before[ranges[has_any]])
-
-    def open_in(self, first: int, end: int) -> range:
-        """Places in `traits`."""
-        low = np.searchsorted(self.ranges[:, 1], first, "right")
-        return range(int(low), int(np.searchsorted(self.ranges[:, 0], end)))
-
-    @property
-    def block_width(self) -> int:
-        """Half a usual window, since a trait's scores are summed over all of each of its blocks."""
-        return int(np.clip(np.median(np.diff(self.ranges)) / 2, 32, 1024))
-
-    @property
-    def most_open(self) -> int:
-        """In any block."""
-        firsts, ends = self.ranges.T
-        return int((np.searchsorted(firsts, ends + self.block_width) - np.arange(len(ends))).max())
-
-    def source(self, whole: ColumnSource) -> ColumnSource:
-        is_sorted = (np.diff(self.columns) > 0).all()
-        return (ColumnSubset if is_sorted else _Reordered)(whole, self.columns)
-
-
-class _Reordered(ColumnSubset):
-    """Columns in any order."""
-
-    def _sliced_schema(self) -> Schema:
-        return self.source.schema.of_columns(self.columns)
-
-    def read(self, span: slice) -> Array:
-        return self.take(np.arange(span.start, span.stop))
-
-    def take(self, columns: Indices) -> Array:
-        rising, places = np.unique(self.columns[columns], return_inverse=True)
-        return np.asarray(self.source.take(rising).T[places].T)
-
-    def write_rounded(self, columns: Indices, steps: int, out: Array) -> bool:
-        return False
-
-    def detached(self, span: slice) -> ColumnSource:
-        rising, places = np.unique(self.columns[span], return_inverse=True)
-        return _Reordered(ColumnSubset(self.source, rising).detached(slice(0, len(rising))), places)
-
 
 #: What is kept of each test.
 KEPT = (
     *("effect_allele_frequency", "n", "beta", "standard_error", "p_value", "p_any"),
     *("p_additive", "p_dominance", "p_spread", "p_shape"),
 )
-_ROWS = rows_named(KEPT)
+_ROWS, _VERDICT = rows_named(KEPT), FIELDS.index("verdict")
+
+
+def kept_columns(environments: Sequence[str]) -> list[str]:
+    """Name what is kept of each test, in a study with these environments."""
+    return [*KEPT, *(column.name for name in environments for column in environment_columns(name))]
+
+
+class Models(NamedTuple):
+    """One trait's null model, with the environments that vary among its people."""
+
+    null: NullModel
+    environments: list[Environment]
+    #: For the kernel: the model's scores, and then each environment's.
+    tests: list[KernelTest]
+
+
+class _Block(NamedTuple):
+    span: slice
+    genotypes: Genotypes
+    #: Of the windows that are open there, by their places in `windows`.
+    models: dict[int, Models]
 
 
 @dataclass(frozen=True)
 class CisScan:
-    """Gives a row for each test: its trait, its variant's column in the study, and `KEPT`."""
+    """Gives a row for each test: its trait, its variant's column, and the `kept_columns`."""
 
     stratum: Stratum
     windows: Windows
@@ -136,27 +76,42 @@ class CisScan:
     values: Floats
     filters: Filters
     rint: bool
+    environments: tuple[str, ...] = ()
+    kinship: CisKinship | None = None
 
-    def _trait(self, values: Floats) -> Trait:
+    def trait(self, values: Floats) -> Trait:
+        """Make the trait that has these values, among the stratum's people."""
         rows = rows_of(self.stratum.is_eligible & ~np.isnan(values))
         if len(rows) < SPARE_PEOPLE:
             raise InputError(f"fewer than {SPARE_PEOPLE} people have a value")
         if not np.ptp(values := values[rows]):
             raise InputError("the value is constant")
         n_covariates = count_columns(self.stratum.covariates, rows)
-        return Trait("", self.stratum, "quantitative", rows, values, [], n_covariates)
+        trait = Trait("", self.stratum, "quantitative", rows, values, [], n_covariates)
+        return replace(trait, environments=self.environments)
 
-    def model(self, trait: int) -> NullModel | InputError:
+    def models(self, window: int) -> Models | InputError:
+        """Fit the trait that has this place in `windows`, or say why that can't be done."""
         try:
-            own = self._trait(self.values[trait])
-            return fit_null_model(rank_normalised(own) if self.rint else own)
+            trait = self.trait(self.values[self.windows.traits[window]])
+            trait = rank_normalised(trait) if self.rint else trait
+            plain = fit_null_model(trait)
+            require_room_for_products(trait, plain.design)
+            null: NullModel = plain
+            if self.kinship:
+                assert isinstance(plain, LinearModel)
+                first = self.windows.columns[self.windows.ranges[window, 0]]
+                null = self.kinship.mixed(plain, int(first))
+            environments = list(environments_of(trait, null.design))
+            tests = [null.scores, *(each.scores(null) for each in environments)]
+            return Models(null, environments, tests)
         except InputError as error:
             return error
 
-    def needs(self, source: ColumnSource) -> Needs:
+    def needs(self, source: ColumnSource, is_mixed: bool) -> Needs:
         """Each thread has a block of its own, and one more is being prepared."""
-        everybody = self._trait(np.arange(source.n_samples, dtype=float))
-        each = needs_of(source, [model_load(everybody, False)] * self.windows.most_open)
+        everybody = self.trait(np.arange(source.n_samples, dtype=float))
+        each = needs_of(source, [model_load(everybody, is_mixed)] * self.windows.most_open)
         own = each.shared + each.per_thread + 3 * each.per_column * self.windows.block_width
         return replace(each, shared=own + fitting_bytes(everybody), per_thread=own, per_column=0)
 
@@ -164,34 +119,74 @@ class CisScan:
         self, source: ColumnSource, first: int, plan: Plan
     ) -> Iterator[tuple[slice, list[Floats]]]:
         widest = self.windows.block_width * source.storage.bytes_per_value * source.n_samples
-        spans = source.spans(int(min(plan.block_bytes / plan.n_threads, widest)) + 1)
-        blocks = self._blocks(source, spans, first)
-        return in_threads(partial(self._test, source, first), blocks, plan.n_threads)
+        # A BLAS's rounding may depend on a block's width, so a mixed model's is fixed.
+        size = widest if self.kinship else min(plan.block_bytes / plan.n_threads, widest)
+        blocks = self._blocks(source, source.spans(int(size) + 1), first)
+        tested = in_threads(partial(self._test, source, first), blocks, plan.n_threads)
+        for block, results in tested:
+            # Here, since threads may share neither the source nor the solver.
+            self._retest(source, block, results, plan)
+            yield block.span, [self._kept(first, block, results)]
 
-    def _blocks(
-        self, source: ColumnSource, spans: Iterator[slice], first: int
-    ) -> Iterator[tuple[slice, Genotypes, dict[int, NullModel]]]:
-        """Each with the models of its open windows, by their places in `windows`."""
-        fits: dict[int, NullModel | InputError] = {}
+    def _blocks(self, source: ColumnSource, spans: Iterator[slice], first: int) -> Iterator[_Block]:
+        fits: dict[int, Models | InputError] = {}
         for span in spans:
             fits = {
-                k: fits.get(k) or self.model(int(self.windows.traits[k]))
+                k: fits.get(k) or self.models(k)
                 for k in self.windows.open_in(first + span.start, first + span.stop)
             }
             models = {k: fit for k, fit in fits.items() if not isinstance(fit, InputError)}
-            yield span, source.genotypes(span), models
+            yield _Block(span, source.genotypes(span), models)
 
-    def _test(
-        self, source: ColumnSource, first: int, task: tuple[slice, Genotypes, dict[int, NullModel]]
-    ) -> tuple[slice, list[Floats]]:
-        span, block, models = task
+    def _test(self, source: ColumnSource, first: int, block: _Block) -> tuple[_Block, Floats]:
+        """Return the block and its results: by trait, the `FIELDS` and the environments' rows."""
+        span, genotypes, models = block
+        names = [*FIELDS, *kept_columns(self.environments)[len(KEPT) :]]
+        results = np.full((len(models), len(names), span.stop - span.start), np.nan)
         if not models:
-            return span, [np.empty((0, 2 + len(KEPT)))]
-        start, windows = first + span.start, self.windows
-        tests = [model.scores for model in models.values()]
-        job = Job(tests, self.filters, True, ranges=windows.ranges[[*models]] - start)
-        results = np.stack(job.on_block(job.kernel(source.n_samples), source, span, block, 1), 1)
-        is_tested = results[FIELDS.index("verdict")] == Verdict.tested.value
-        traits, columns = np.nonzero(is_tested)
-        places = windows.traits[[*models]][traits], windows.columns[start + columns]
-        return span, [np.column_stack([*places, *(results[row][is_tested] for row in _ROWS)])]
+            return block, results
+        windows = [k for k, each in models.items() for _ in each.tests]
+        tests = [test for each in models.values() for test in each.tests]
+        ranges = self.windows.ranges[windows] - (first + span.start)
+        job = Job(tests, self.filters, True, ranges=ranges)
+        found = iter(job.on_block(job.kernel(source.n_samples), source, span, genotypes, 1))
+        for rows, each in zip(results, models.values(), strict=True):
+            rows[: len(FIELDS)] = next(found)
+            for environment in each.environments:
+                rows[self._rows_of(environment)] = next(found)[1:]
+        return block, results
+
+    def _rows_of(self, environment: Environment) -> slice:
+        count = len(environment.names)
+        first = len(FIELDS) + count * self.environments.index(environment.name)
+        return slice(first, first + count)
+
+    def _retest(self, source: ColumnSource, block: _Block, results: Floats, plan: Plan) -> None:
+        """Replace the kernel's approximations by exact tests, where the models ask for those."""
+        if not (self.kinship or self.environments):
+            return
+        plan, start = replace(plan, n_threads=1), block.span.start
+        # Traits that retest the same variants get one subset, and so share the work on it.
+        subsets: dict[bytes, ColumnSource] = {}
+        for rows, (null, environments, _) in zip(results, block.models.values(), strict=True):
+            tested = np.flatnonzero(rows[_VERDICT] == Verdict.tested.value)
+            if null.is_approximate:
+                log_p = np.fmin.reduce(rows[rows_named(DECISIVE)][:, tested])
+                if len(some := tested[null.worth_retesting(log_p, is_scan=True)]):
+                    if (key := some.tobytes()) not in subsets:
+                        subsets[key] = ColumnSubset(source, start + some)
+                    rows[: len(FIELDS), some] = null.exact_tests(subsets[key], plan, True)
+            for environment in environments:
+                own = rows[self._rows_of(environment)]
+                if len(hits := tested[own[-1, tested] < math.log(HIT_BELOW)]):
+                    own[:, hits] = environment.exact_tests(
+                        source, start + hits, own[-1, hits], plan
+                    )
+
+    def _kept(self, first: int, block: _Block, results: Floats) -> Floats:
+        is_tested = results[:, _VERDICT] == Verdict.tested.value
+        windows, columns = np.nonzero(is_tested)
+        traits = self.windows.traits[[*block.models]][windows]
+        variants = self.windows.columns[first + block.span.start + columns]
+        rows = [*_ROWS, *range(len(FIELDS), results.shape[1])]
+        return np.column_stack([traits, variants, *(results[:, row][is_tested] for row in rows)])

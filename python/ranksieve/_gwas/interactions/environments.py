@@ -110,9 +110,13 @@ class Environment:
     def check_hits(self, source: ColumnSource, table: ScanTable, plan: Plan) -> None:
         hits, (log_p,) = self._below(table, math.log(HIT_BELOW))
         if len(hits):
-            working = WorkingSet(source, hits, self.trait.rows, plan)
-            claimed, *effect = np.array([self._test(working, k) for k in range(len(hits))]).T
-            table.add(hits, np.array([*effect, np.maximum(claimed, log_p)]), self.names)
+            table.add(hits, self.exact_tests(source, hits, log_p, plan), self.names)
+
+    def exact_tests(self, source: ColumnSource, hits: Indices, log_p: Floats, plan: Plan) -> Floats:
+        """Return the rows of `names` for some rising columns, given the scan's log p of each."""
+        working = WorkingSet(source, hits, self.trait.rows, plan)
+        claimed, *effect = np.array([self._test(working, k) for k in range(len(hits))]).T
+        return np.array([*effect, np.maximum(claimed, log_p)])
 
     def _below(self, table: ScanTable, log_p: float) -> tuple[Indices, Floats]:
         name, columns = self.names[-1], self.trait.stratum.columns

@@ -10,7 +10,7 @@ import numpy as np
 from ranksieve._checks import counted, notice, warn
 from ranksieve._gwas.interactions.products import ProductFit, ProductTest
 from ranksieve._gwas.loci.leads import given_all
-from ranksieve._gwas.loci.locus import Locus
+from ranksieve._gwas.loci.locus import FEWEST_DESCRIBED, Locus
 from ranksieve._gwas.loci.working_set import NEAR, REGION, WorkingSet
 from ranksieve._gwas.models.fitting import fitting_bytes, model_load
 from ranksieve._gwas.models.protocol import NullModel, Residual
@@ -152,9 +152,10 @@ class PairTests:
         unit, cells = float(np.abs(trait.measured).max()), []  # so that no square overflows
         for cell in range(9):
             values = trait.measured[(first == cell // 3) & (second == cell % 3)] / unit
-            mean = values.mean() if len(values) else math.nan
-            deviation = values.std(ddof=1) if len(values) > 1 else math.nan
-            cells.append([len(values), float(unit * mean), float(unit * deviation)])
+            summary = [math.nan, math.nan]
+            if len(values) >= FEWEST_DESCRIBED:
+                summary = [float(unit * values.mean()), float(unit * values.std(ddof=1))]
+            cells.append([len(values), *summary])
         return cells
 
 
@@ -273,7 +274,7 @@ class PairSearch:
                 message += f", in about {_duration(seconds)} on {counted(plan.n_threads, 'thread')}"
                 message += "; --extract or --maf narrows them"
             notice(message)
-        key = f"pairs {digest(planes.values, np.array(rules.least), *tested)}"
+        key = f"pairs {digest(planes.values, np.array(rules.least), rules.places, *tested)}"
         return planes.shortlist(rules, self.executor, plan, first, key)
 
 

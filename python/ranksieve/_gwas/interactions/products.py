@@ -22,6 +22,7 @@ from ranksieve._gwas.models.logistic import fit_class
 from ranksieve._gwas.traits import Trait
 from ranksieve._types import Floats, Mask
 from ranksieve.numerics.least_squares import adjusted, extended, orthonormal, whitening
+from ranksieve.numerics.ranks import clipped
 from ranksieve.numerics.tails import log_chi_square_tail
 
 # The logit of so small a share is its logarithm.
@@ -103,6 +104,10 @@ class ProductTest:
     basis: Floats
 
     @cached_property
+    def _own_values(self) -> Floats:
+        return self.trait.values if self.trait.classes else clipped(self.trait.values)
+
+    @cached_property
     def _scales(self) -> list[list[_Scale]]:
         """For the trait, or for each of its classes."""
 
@@ -113,7 +118,8 @@ class ProductTest:
             return [[logit(y), _Scale(y)] for y in self.trait.outcomes().values()]
         ranked = Ranked.of(self.trait)
         shares = (ranked.measured - ranked.measured.min()) / np.ptp(ranked.measured)
-        first = _Scale((ranked.values - ranked.values.min()) / np.ptp(ranked.values))
+        own = self._own_values
+        first = _Scale((own - own.min()) / np.ptp(own))
         scales = [first, _Scale(ranked.normal_scores if self.trait.raw is None else shares)]
         if ranked.is_tied:  # effects on a count multiply, which neither of those straightens
             has_ceiling = np.mean(shares == 1) >= TIED_SHARE
@@ -150,7 +156,7 @@ class ProductTest:
         together = min(together + math.log(n_classes), 0)
         if self.trait.kind == "nominal":
             return Claim(log_p), together
-        unit = np.ptp(self.trait.values)
+        unit = np.ptp(self._own_values)
         return Claim(log_p, float(unit * slopes[0]), float(unit * errors[0])), together
 
 

@@ -1,7 +1,7 @@
 """A study's GRMs: where they come from, which traits share one, and fitting each trait's model."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -17,25 +17,60 @@ from ranksieve._gwas.kinship.solver import Fits, Solver
 from ranksieve._gwas.models.mixed import Kinship, linears_of
 from ranksieve._gwas.models.protocol import WHOLE, NullModel
 from ranksieve._gwas.traits import Trait
-from ranksieve._types import Indices, Mask
-from ranksieve.data.prepare import Method, prepare
-from ranksieve.data.source import ColumnSource
+from ranksieve._types import Floats, Indices, Mask, Rows
+from ranksieve.data.prepare import Method, Prepared, prepare
+from ranksieve.data.relatedness import find_relatedness
+from ranksieve.data.source import ColumnSource, rows_of
 from ranksieve.execution.blocks import Executor
 from ranksieve.execution.checkpoints import CheckpointFile, digest
 from ranksieve.io.dataset import Dataset, read
 from ranksieve.io.samples.samples import Samples, join
+from ranksieve.numerics.ranks import normal_scores, places_of
 
 # Tested variants are thinned to twice the people, within these bounds.
 _FEWEST_THINNED, _MOST_THINNED = 20_000, 100_000
 # The solvers take at most this share of the memory that one trait's pass leaves.
 _SOLVERS_SHARE = 0.7
 _GRM = Method("a kinship", "none", x_role="kinship_from", takes_text=False)
+# A scan costs so little for each variant that the look for structure can read only this share.
+_SHARE_READ = 0.01
 
 
 @dataclass(frozen=True)
 class Relatives:
+    """The request for a mixed model."""
+
     kinship_from: ColumnSource | None
     null_model: Path | None
+    #: Whether the model is wanted only if the people turn out to be related.
+    is_conditional: bool = False
+    #: What was then found.
+    finding: str = ""
+
+    def if_needed(
+        self, prepared: Prepared, traits: list[Trait], n_threads: int
+    ) -> "Relatives | None":
+        """Return the request if the traits' people are related or structured, and say so."""
+        rows = rows_of(np.bincount(np.concatenate([trait.rows for trait in traits])) > 0)
+        responses = partial(_responses, traits, rows)
+        finding = find_relatedness(prepared, rows, responses, n_threads, _SHARE_READ)
+        if finding is None:
+            return None
+        notice(f"{finding}, so a mixed model is used; --relatives none gives the plain one")
+        return replace(self, finding=finding)
+
+
+def _responses(traits: list[Trait], rows: Rows) -> Floats:
+    """Return each trait's normal scores, or its classes, centred. People without it have 0."""
+    responses = []
+    for trait in traits:
+        own = (
+            trait.outcomes().values() if trait.classes else [normal_scores(places_of(trait.values))]
+        )
+        for values in own:
+            responses.append(np.zeros(len(rows)))
+            responses[-1][np.searchsorted(rows, trait.rows)] = values - values.mean()
+    return np.array(responses)
 
 
 def checked_relatives(
@@ -45,15 +80,17 @@ def checked_relatives(
     checkpoint: Any,
     autosomes: int | None,
 ) -> Relatives | None:
-    if check_choice("relatives", relatives, ("none", "mixed")) == "none":
-        if kinship_from is not None or null_model is not None:
-            raise InputError("--kinship-from and --null-model are for --relatives mixed; add that")
+    is_set_up = kinship_from is not None or null_model is not None
+    if check_choice("relatives", relatives, ("auto", "none", "mixed")) == "none":
+        if is_set_up:
+            raise InputError("--kinship-from and --null-model are not for --relatives none")
         return None
     paths = kinship_from if isinstance(kinship_from, list | tuple) else [kinship_from]
     if all(isinstance(path, str | PathLike) for path in paths):
         kinship_from = read(paths, autosomes=autosomes, text=False)
     source = None if kinship_from is None else prepare(_GRM, kinship_from).source
-    return Relatives(source, null_model_path(null_model, checkpoint))
+    is_conditional = relatives == "auto" and not is_set_up
+    return Relatives(source, null_model_path(null_model, checkpoint), is_conditional)
 
 
 def null_model_path(null_model: str | PathLike[str] | None, checkpoint: Any) -> Path | None:
@@ -71,6 +108,7 @@ class Kinships:
     def __init__(self, relatives: Relatives, source: ColumnSource, executor: Executor) -> None:
         self.tested, self.given, self.executor = source, relatives.kinship_from, executor
         self.null_model, self.fits = relatives.null_model, Fits()
+        self._finding, self._store = relatives.finding, exact.Store()
         #: Each sample's row in the GRM's source, or -1.
         self.rows = np.arange(source.n_samples)
         if (given := self.given) is not None:
@@ -92,8 +130,20 @@ class Kinships:
         shares = len(trait.rows) > max(exact.MOST_PEOPLE, self.is_in.sum() / 2)
         rows = self.rows[self.is_in if shares else trait.rows]
         if (key := rows.tobytes()) not in self._by_people:
-            self._by_people[key] = self._choose_markers(rows)
+            self._by_people[key] = self.markers_of(rows)
         self._markers[trait] = self._by_people[key]
+
+    def markers_of(self, rows: Indices) -> Markers:
+        """Choose the GRM's variants for some rows of its source."""
+        try:
+            return self._choose_markers(rows)
+        except InputError as error:
+            if not self._finding:
+                raise
+            raise InputError(
+                f"{self._finding}, so a mixed model is needed. But {error}. To test the people as "
+                "if they were unrelated, give --relatives none (relatives='none')"
+            ) from None
 
     def _choose_markers(self, rows: Indices) -> Markers:
         if self.given is None and self.tested.variants is None:
@@ -108,20 +158,23 @@ class Kinships:
 
     def make_solvers(self, spare: float) -> float:
         """Return the bytes that they need."""
-        store, spare = exact.Store(), _SOLVERS_SHARE * spare
         for key, markers in self._by_people.items():
-            if len(rows := np.frombuffer(key, np.int64)) <= exact.MOST_PEOPLE:
-                solver: Solver = exact.ExactSolver(
-                    markers, markers.places(rows), store, spare, self.executor.n_threads
-                )
-            else:
-                solver = IterativeSolver(markers, spare, self.executor)
-            self._solvers[markers] = solver
-            notice(
-                f"the GRM of {len(rows):,} people has {counted(len(markers.folds), 'variant')}; "
-                f"its solver is {'exact' if solver.is_exact else 'iterative'}"
-            )
+            self._solvers[markers] = self.solver_of(markers, np.frombuffer(key, np.int64), spare)
         return max(solver.n_bytes for solver in self._solvers.values())
+
+    def solver_of(self, markers: Markers, rows: Indices, spare: float) -> Solver:
+        """Make the solver for some rows of the GRM's source, in a share of the `spare` bytes."""
+        room, n_threads = _SOLVERS_SHARE * spare, self.executor.n_threads
+        solver = (
+            exact.ExactSolver(markers, markers.places(rows), self._store, room, n_threads)
+            if len(rows) <= exact.MOST_PEOPLE
+            else IterativeSolver(markers, room, self.executor)
+        )
+        notice(
+            f"the GRM of {len(rows):,} people has {counted(len(markers.folds), 'variant')}; "
+            f"its solver is {'exact' if solver.is_exact else 'iterative'}"
+        )
+        return solver
 
     @cached_property
     def digest(self) -> dict[str, str]:

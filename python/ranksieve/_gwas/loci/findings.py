@@ -19,7 +19,7 @@ from ranksieve._gwas.loci.leads import (
     most_exact_leads,
     search_load,
 )
-from ranksieve._gwas.loci.locus import Locus
+from ranksieve._gwas.loci.locus import FEWEST_DESCRIBED, Locus
 from ranksieve._gwas.loci.working_set import WorkingSet
 from ranksieve._gwas.models.linear import LinearModel
 from ranksieve._gwas.models.logistic import LogisticModel
@@ -132,10 +132,10 @@ class Description:
         for copies in range(3):
             values = self.sorted.compress(in_order == copies)
             summary = [math.nan] * (2 + len(QUANTILES))
-            if len(values) and self.trait.kind != "nominal":
+            if len(values) >= FEWEST_DESCRIBED and self.trait.kind != "nominal":
                 unit = float(max(-values[0], values[-1])) or 1  # so that no square overflows
                 scaled, places = values / unit, np.rint(np.array(QUANTILES) * (len(values) - 1))
-                deviation = unit * scaled.std(ddof=1) if len(values) > 1 else math.nan
+                deviation = unit * scaled.std(ddof=1)
                 summary = [unit * scaled.mean(), deviation, *values[places.astype(int)]]
             found.append([len(values), *map(float, summary)])
         return found

@@ -14,6 +14,8 @@ CLAIMED_BELOW = 1e-4
 #: It stands for any change, so it names an effect only when no other test can.
 _VAGUE = "shape"
 EFFECTS = [name.removeprefix("p_") for name in TESTS]
+#: No figure of the trait is given for fewer people, since results get published.
+FEWEST_DESCRIBED = 5
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from ranksieve._types import Floats, Indices, Mask, Rows
 from ranksieve.data.covariates import MOST_COLUMNS
 from ranksieve.data.memory import Covariates
 from ranksieve.data.prepare import Prepared
-from ranksieve.data.source import ColumnSource
 from ranksieve.numerics.least_squares import extended, orthonormal
 
 
@@ -83,13 +82,13 @@ def checked_covariates(prepared: Prepared) -> Covariates | None:
         return None
     for name, column in covariates.columns.items():
         if not column.is_factor:
-            _check_for_strays(name, np.where(prepared.is_in, column.values, np.nan), covariates)
+            _check_for_strays(name, np.where(prepared.is_in, column.values, np.nan))
     names = [f"{k} (factor)" if v.is_factor else k for k, v in covariates.columns.items()]
     notice(f"{counted(len(names), 'covariate')}: {listing(names, 30)}")
     return covariates
 
 
-def _check_for_strays(name: str, values: Floats, source: ColumnSource) -> None:
+def _check_for_strays(name: str, values: Floats) -> None:
     """A few values far beyond all the others leave a regression nothing of the rest."""
     known = values[~np.isnan(values)]
     if len(known) < _FEWEST_JUDGED or np.ptp(known / 2) == 0:
@@ -100,9 +99,10 @@ def _check_for_strays(name: str, values: Floats, source: ColumnSource) -> None:
     jumps = distances[:-1] / distances[1:]
     if not len(jumps) or jumps.min() * _NOTABLE_JUMP > 1:
         return
-    row = int(np.nanargmax(np.abs(values / 2 - centre / 2)))
+    # The log gets published, so it has neither the person nor the value.
+    is_high = known[np.argmax(np.abs(known / 2 - centre / 2))] > centre
     fact = (
-        f"the covariate {name!r} is {values[row]:.12g} in {source.label_of_row(row)}, far beyond "
+        f"the {'largest' if is_high else 'least'} value of the covariate {name!r} is far beyond "
         "its other values. If that stands for a missing value, write NA"
     )
     if jumps.min() * _REFUSED_JUMP < 1:

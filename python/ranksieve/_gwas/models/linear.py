@@ -18,7 +18,7 @@ from ranksieve._gwas.scan.columns import (
 from ranksieve._gwas.traits import Trait
 from ranksieve._types import Floats
 from ranksieve.numerics.least_squares import adjusted, adjusted_among_called, least_squares
-from ranksieve.numerics.ranks import normal_scores, places_of
+from ranksieve.numerics.ranks import clipped, normal_scores, places_of
 
 _LEAST_SCALE = 0.2
 # Residuals are ranked on this grid, so that rounding errors don't break the ties of equal people.
@@ -33,7 +33,7 @@ class Ranked:
     """What a trait's models share."""
 
     values: Floats
-    #: The same, unless those were rank-normalised.
+    #: The same before any rank-normalising, with outliers clipped so that none erases a finding.
     measured: Floats
     normal_scores: Floats
     is_tied: bool
@@ -42,7 +42,7 @@ class Ranked:
     def of(cls, trait: Trait) -> "Ranked":
         places = places_of(trait.values)
         is_tied = np.bincount(places).max() >= max(TIED_SHARE * len(places), 2)
-        return cls(trait.values, trait.measured, normal_scores(places), bool(is_tied))
+        return cls(trait.values, clipped(trait.measured), normal_scores(places), bool(is_tied))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ import gzip
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,14 +32,24 @@ def _stored_name(field: str) -> str:
     return f"log_{field}" if field.startswith("p_") else field
 
 
+def _checksum(facts: dict[str, Any], fields: Sequence[str], variants: Variants) -> str:
+    """Digest what the file's footer holds, since Parquet checks only its pages."""
+    described = json.dumps([facts, fields, variants.table.schema.names, len(variants)])
+    return hashlib.sha256(described.encode()).hexdigest()
+
+
 def save_study(path: Path, facts: dict[str, Any], table: ScanTable, variants: Variants) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     check_writable(path)
-    record = json.dumps({"kind": _KIND, "format": FORMAT, "fields": table.names, "study": facts})
+    checksum = _checksum(facts, table.names, variants)
+    record = {"kind": _KIND, "format": FORMAT, "fields": table.names, "study": facts}
     results = [pa.field(_stored_name(field), pa.float64()) for field in table.names]
-    schema = pa.schema([*variants.table.schema, *results], {"ranksieve": record})
+    schema = pa.schema(
+        [*variants.table.schema, *results],
+        {"ranksieve": json.dumps(record | {"checksum": checksum})},
+    )
     with (
         replacing(path) as file,
         pq.ParquetWriter(file, schema, write_page_checksum=True) as writer,
@@ -75,6 +85,9 @@ def load_study(path: Path) -> tuple[dict[str, Any], ScanTable, Variants]:
             table.add(np.arange(first, first := first + len(batch)), results, table.names)
         about = [name for name in file.schema_arrow.names if name not in names]
         (variants,) = file.read(about).unify_dictionaries().combine_chunks().to_batches()
+        checksum = _checksum(record["study"], fields, Variants(variants))
+        if record.get("checksum", checksum) != checksum or first != len(variants):
+            raise ValueError("its checksum is wrong")
     return record["study"], table, Variants(variants)
 
 
@@ -103,8 +116,10 @@ def _chromosome_codes(variants: Variants) -> Indices:
     return found
 
 
-def _rows(table: ScanTable, variants: Variants, n_threads: int) -> Iterator[tuple[Indices, bytes]]:
-    """Each piece of the file, after its rows' chromosomes."""
+def _rows(
+    table: ScanTable, variants: Variants, n_threads: int
+) -> Iterator[tuple[Indices, Indices, bytes]]:
+    """Yield each piece of the file, after its rows' chromosomes and positions."""
     for columns, results in table.parts(names=[*_NUMBERS, "info", "n"]):
         some = variants[columns]
         codes = _chromosome_codes(some)
@@ -118,17 +133,29 @@ def _rows(table: ScanTable, variants: Variants, n_threads: int) -> Iterator[tupl
         cells += [[each[k] for k in kept] for each in alleles]
         rsids = [name if _RSID.fullmatch(name) else None for name in some[is_in].texts("name")]
         cells += [*numbers, Logarithms(log_p), rsids, info, n.astype(np.int64)]
-        yield codes[is_in], tsv_rows(cells, len(kept), n_threads)
+        yield codes[is_in], some.positions[is_in], tsv_rows(cells, len(kept), n_threads)
+
+
+class About(NamedTuple):
+    """What the metadata says of a study."""
+
+    trait: str
+    n_samples: int
+    n_tested: int
+    assembly: str
 
 
 def save_ssf(
-    path: Path, table: ScanTable, variants: Variants, n_tested: int, assembly: str, n_threads: int
+    path: Path, table: ScanTable, variants: Variants, about: About, n_threads: int
 ) -> None:
     require_places_and_alleles(variants)
     counts = np.zeros(max(_CODE_OF.values()) + 1, np.int64)
+    places, is_sorted = np.zeros(1, np.int64), True
     with replacing(path) as file, gzip.GzipFile("", "wb", 4, file, mtime=0) as packed:
         packed.write(tsv_header([*_HEADER, "rsid", "info", "n"]))
-        for codes, text in _rows(table, variants, n_threads):
+        for codes, positions, text in _rows(table, variants, n_threads):
+            places = np.append(places[-1], (codes << 40) + positions)
+            is_sorted &= bool((np.diff(places) >= 0).all())
             counts += np.bincount(codes, minlength=len(counts))
             packed.write(text)
         if not counts.any():
@@ -138,17 +165,21 @@ def save_ssf(
         for piece in iter(lambda: saved.read(1 << 20), b""):
             checksum.update(piece)
     facts = {
-        "genome_assembly": assembly,
+        "trait_description": [about.trait],
+        "genome_assembly": about.assembly,
         "coordinate_system": "1-based",
-        "date_metadata_last_modified": datetime.date.today().isoformat(),
+        "samples": [{"sample_size": about.n_samples}],
+        "is_sorted": is_sorted,
+        "is_harmonised": False,
         "data_file_name": path.name,
         "data_file_md5sum": checksum.hexdigest(),
         "file_type": "GWAS-SSF v1.0",
         "analysis_software": "ranksieve",
     }
-    lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in facts.items())
+    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in facts.items()]
+    lines.append(f"date_metadata_last_modified: {datetime.date.today()}\n")  # a date has no quotes
     write_atomically(Path(f"{path}-meta.yaml"), "".join(lines).encode(errors="backslashreplace"))
-    if n_left_out := n_tested - int(counts.sum()):
+    if n_left_out := about.n_tested - int(counts.sum()):
         notice(f"{path} leaves out {counted(n_left_out, 'variant')} without {_REQUIRED}")
     if counts.sum() < _FEWEST_ROWS or not counts[1 : _AUTOSOMES + 1].all():
         notice(

@@ -13,7 +13,7 @@ from ranksieve import _stored
 from ranksieve._checks import InputError, check_choice, counted, listing, printable
 from ranksieve._gwas.loci.locus import Locus
 from ranksieve._gwas.loci.working_set import REGION
-from ranksieve._gwas.output.files import load_study, save_ssf, save_study
+from ranksieve._gwas.output.files import About, load_study, save_ssf, save_study
 from ranksieve._gwas.output.tables import (
     PAIR_COLUMNS,
     Pair,
@@ -205,7 +205,8 @@ class Study(Result):
         `assembly` is the genome's, as in "GRCh38". "NR" is the Catalog's word for not reported.
         """
         target = Path(path).expanduser()
-        save_ssf(target, self._table, self._labels, self.n_variants, assembly, n_threads)
+        about = About(self.name, self.n_samples, self.n_variants, assembly)
+        save_ssf(target, self._table, self._labels, about, n_threads)
 
     def summary(self) -> str:
         return (
@@ -300,11 +301,13 @@ def locus_picture(locus: Locus, table: ScanTable, variants: Variants) -> LocusPi
     near = near[places.positions[near] > 0] if is_placed else near
     columns, (log_p,) = table.fields(test, among=near)
     (name,), effects = own.texts("name"), " and ".join([locus.effect, *locus.also])
+    if locus.mode and locus.mode != locus.effect:
+        effects += f"; mode: {locus.mode}"
     doubts = f" (flags: {', '.join(locus.flags)})" if locus.flags else ""
     return LocusPicture(
         f"{name}: {effects}{doubts}",
         name,
-        f"chromosome {own.chromosomes[0]}, Mb" if is_placed else "column",
+        f"Position on chromosome {own.chromosomes[0]} (Mb)" if is_placed else "column",
         test,
         places.positions[columns] / 1e6 if is_placed else variants.numbers("index")[columns] * 1.0,
         log_p,

@@ -1,4 +1,4 @@
-"""What a scan's figures don't mean: genomic inflation, heavy tails, and part of a genome."""
+"""What a scan's figures don't mean: genomic inflation, and part of a genome."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ranksieve import _core
-from ranksieve._checks import counted, notice, warn
+from ranksieve._checks import notice, warn
 from ranksieve._gwas.scan.columns import FIELDS, OMNIBUS, TESTS, rows_named
 from ranksieve._gwas.scan.table import ScanTable
 from ranksieve._gwas.traits import Trait
@@ -68,9 +68,12 @@ class Inflation:
         return results
 
 
-def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool, corrects: bool) -> Inflation:
+def checked_inflation(trait: Trait, table: ScanTable, relatives: str, corrects: bool) -> Inflation:
     """Warn of a high factor. Real traits have next to no polygenic dominance or spread, so those
-    tests are corrected in the table, if `corrects`, and with them the test of shape."""
+    tests are corrected in the table, if `corrects`, and with them the test of shape.
+
+    `relatives` is "mixed", "none", or "auto" where the check chose the plain model.
+    """
     factors, divisors = {}, {}
     for name, row in OMNIBUS.items():
         effect, (_, (log_p,)) = name.removeprefix("p_"), table.fields(row)
@@ -81,7 +84,7 @@ def checked_inflation(trait: Trait, table: ScanTable, is_mixed: bool, corrects: 
         judged = log_p[is_known & _has_enough_in_each_class(trait, table, effect)]
         fact = f"{trait.name}: the {effect} test's inflation factor is {factor:.2f}"
         if effect == "additive" and _is_high(judged):
-            _tell_of_additive(f"{trait.name}: the inflation factor is {factor:.2f}", is_mixed)
+            _tell_of_additive(f"{trait.name}: the inflation factor is {factor:.2f}", relatives)
         elif effect in _CAUSES and corrects and _is_high_throughout(judged):
             divisors[name] = divisor = inflation_of(judged)
             warn(f"{fact}, so its chi-squares were divided by {divisor:.2f}. {_CAUSES[effect]}")
@@ -109,39 +112,23 @@ def _has_enough_in_each_class(trait: Trait, table: ScanTable, effect: str) -> Ma
     return np.asarray(~(2 * n_rarest * minor < _LEAST_EXPECTED))
 
 
-def _tell_of_additive(fact: str, is_mixed: bool) -> None:
-    if is_mixed:
+def _tell_of_additive(fact: str, relatives: str) -> None:
+    if relatives == "auto":
+        notice(
+            f"{fact}. No relatives or structure were found, so the trait may be polygenic; a "
+            "structure too weak to be found takes principal components, or --relatives mixed"
+        )
+    elif relatives == "mixed":
         notice(f"{fact}; a polygenic trait has more than 1 under a mixed model too")
     else:
         warn(
             f"{fact}, where 1 is expected. Relatives, or ancestry that the covariates miss, give "
-            "false loci: use --relatives mixed, and add principal components. A very polygenic "
-            "trait raises it too"
+            "false loci: leave out --relatives none, and add principal components. A very "
+            "polygenic trait raises it too"
         )
 
 
 GENOME_WIDE = 5e-8
-_MOST_SKEWNESS, _MOST_KURTOSIS, _FEW_COPIES = 1, 6, 200
-
-
-def notice_of_heavy_tails(trait: Trait, table: ScanTable) -> None:
-    if trait.classes:
-        return
-    values = (trait.values - trait.values[0]) / np.ptp(trait.values)
-    z = (values - values.mean()) / values.std()
-    if abs((z * z) @ z) / len(z) <= _MOST_SKEWNESS and (z * z) @ (z * z) / len(z) <= _MOST_KURTOSIS:
-        return
-    n_rare = sum(
-        np.count_nonzero(2 * n * np.minimum(frequency, 1 - frequency) <= _FEW_COPIES)
-        for _, (n, frequency) in table.parts(names=["n", "effect_allele_frequency"])
-    )
-    if n_rare:
-        remedy = ", or run with --rint" * (trait.raw is None)
-        notice(
-            f"{trait.name} is skewed or heavy-tailed, so the regression's p_value can be far too "
-            f"small for the {counted(int(n_rare), 'variant')} with up to {_FEW_COPIES} copies of "
-            f"an allele; read p_additive{remedy}"
-        )
 
 
 def is_part_of_a_genome(source: ColumnSource) -> bool:
@@ -155,10 +142,3 @@ def is_part_of_a_genome(source: ColumnSource) -> bool:
     ]
     numbers = [int(name) for name in autosomes if name.isdecimal()]
     return bool(names) and (len(autosomes) <= 2 or len(numbers) < max(numbers, default=0))
-
-
-def notice_of_partial_threshold() -> None:
-    notice(
-        "this run covers part of the genome, so its default threshold, 0.05 over the variants "
-        "tested, is not the genome-wide one; for that, give --threshold 5e-8"
-    )

@@ -7,6 +7,7 @@ from pathlib import Path
 from ranksieve._checks import InputError
 from ranksieve.io.contents import Contents, ReadOptions
 from ranksieve.io.files import first_bytes, member
+from ranksieve.io.text.lines import TextFile
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class _Format:
 
 _TABLE = _Format(("",), "plink_tables", "read_table", ("transpose",))
 _PARQUET = _Format((".parquet", ".pq"), "parquet", "ParquetTable")
+_PARQUET_BED = _Format((".bed.parquet",), "parquet", "read_phenotype_bed")
 _WORKBOOK = _Format(
     (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook", "read_workbook", ("transpose", "sheet")
 )
@@ -68,6 +70,11 @@ def open_data(path: Path, options: ReadOptions) -> Contents:
     return _open(path, kind, options)
 
 
+def variant_files(path: Path) -> list[Path]:
+    """Return the other files of a PLINK set, whether or not they exist."""
+    return [path.with_suffix(ending) for ending, sets in _MEMBERS.items() if path.suffix in sets]
+
+
 def is_workbook(path: Path) -> bool:
     return path.name.lower().endswith(_WORKBOOK.endings)
 
@@ -76,10 +83,19 @@ def open_table(path: Path, options: ReadOptions) -> Contents:
     """Phenotypes or covariates."""
     kinds = (
         kind
-        for kind in (_PARQUET, _CLS, _H5AD, _WORKBOOK, _TABLE)
+        for kind in (_PARQUET_BED, _PARQUET, _CLS, _H5AD, _WORKBOOK, _TABLE)
         if path.name.lower().endswith(kind.endings)
     )
     return _open(path, _PARQUET if path.is_dir() else next(kinds), options)
+
+
+def as_text(path: Path, encoding: str | None) -> TextFile:
+    """Open a text file, or a Parquet file as the text that it would be saved as."""
+    if not path.name.lower().endswith(_PARQUET.endings):
+        return TextFile(path, encoding)
+    from ranksieve.io.formats.parquet import ParquetText
+
+    return ParquetText(path)
 
 
 def _open(path: Path, kind: _Format, options: ReadOptions) -> Contents:

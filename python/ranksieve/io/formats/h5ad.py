@@ -51,6 +51,8 @@ class H5adSource(Hdf5Matrix):
 
 
 class H5ad(Annotated):
+    has_only_features = True
+
     #: The labels of obs's ordered categories, whose annotations hold their codes.
     ordered_levels: Mapping[str, tuple[Any, ...]] = MappingProxyType({})
 

@@ -23,9 +23,12 @@ from ranksieve.data.typer import (
     typed_cells,
     with_codes_as_classes,
 )
-from ranksieve.io.contents import Naming, ReadOptions, Tabular
+from ranksieve.io.contents import Contents, Naming, ReadOptions, Tabular
 from ranksieve.io.files import Stamp, reading, unchanged
 from ranksieve.io.samples.samples import Samples, Standing
+from ranksieve.io.text.lines import Numbered, TextFile
+
+_CELLS_PER_BLOCK = 1 << 19
 
 
 def _is_numeric(kind: Any) -> bool:
@@ -232,6 +235,43 @@ class ParquetTable(Tabular):
                 f"{self.path}: its parts don't agree on the order of {self.header[column]!r}"
             )
         return np.array([rank_of.get(label, np.nan) for label in labels], float)
+
+
+class ParquetText(TextFile):
+    """A Parquet file as tab-separated lines, for tables whose conventions are those of text."""
+
+    separator = "\t"
+
+    def blocks(self, first_line: int = 1) -> Iterator[Numbered]:
+        part, number = _Part(self.path), 2
+        # pandas stores an index that has no name of its own as a column.
+        names = [name for name in part.names if not name.startswith("__index_level_")]
+        if first_line == 1:
+            yield 1, "\t".join(names)
+        with (
+            unchanged(self.stamp),
+            reading(self.path, "Parquet"),
+            pq.ParquetFile(self.path, page_checksum_verification=True) as file,
+        ):
+            for batch in file.iter_batches(_CELLS_PER_BLOCK // len(names) + 1, columns=names):
+                if wanted := batch.slice(max(first_line - number, 0)):
+                    yield max(number, first_line), _tab_separated(wanted)
+                number += len(batch)
+
+
+def _tab_separated(batch: Any) -> str:
+    from pyarrow import csv
+
+    text = pa.BufferOutputStream()
+    csv.write_csv(batch, text, csv.WriteOptions(include_header=False, delimiter="\t"))
+    return str(text.getvalue().to_pybytes().decode().removesuffix("\n"))
+
+
+def read_phenotype_bed(path: Path, options: ReadOptions) -> Contents:
+    """Read tensorQTL's Parquet form of a phenotype BED."""
+    from ranksieve.io.formats.plink_tables import table_in
+
+    return table_in(ParquetText(path), options)
 
 
 def _as_text(item: object) -> str:

@@ -187,8 +187,7 @@ class PgenSource(ColumnSource):
     def __init__(self, path: Path, n_samples: int, options: ReadOptions) -> None:
         self.path, self.n_samples, self.stamp = path.absolute(), n_samples, Stamp(path)
         in_place = partial(Storage, reads_ahead=True, reopens=True)
-        dosages = in_place(4, dosage_steps=_DOSAGE_STEPS)
-        self.storage = dosages if options.dosages else in_place(1, "calls")
+        self.storage = in_place(1, "calls")
         pvar = member(path.with_suffix(""), ".pvar", ".pvar.zst", ".bim", ".bim.zst")
         file = TextFile(pvar, options.encoding)
         if next(file.lines(), (0, ""))[1].startswith("#"):
@@ -197,6 +196,11 @@ class PgenSource(ColumnSource):
             names, variants = read_bim(file)
             self.schema, self.n_features = Schema(names, variants=variants), len(names)
         self.read(slice(self.n_features - 1, self.n_features))  # a truncated file fails here
+        are_found = options.dosages is None and self._has_dosages()
+        if are_found:
+            notice(f"{path}: its dosages are used; --no-dosages reads its calls")
+        if options.dosages or are_found:
+            self.storage = in_place(4, dosage_steps=_DOSAGE_STEPS)
 
     def _read_pvar(self, pvar: Path) -> None:
         sites = Sites()
@@ -222,7 +226,7 @@ class PgenSource(ColumnSource):
     def take(self, columns: Indices) -> Array:
         return self._decoded(columns, is_calls=self.storage.encoding == "calls")
 
-    def has_dosages(self) -> bool:
+    def _has_dosages(self) -> bool:
         """As far as a sample of the variants shows."""
         columns = np.unique(np.linspace(0, self.n_features - 1, _VARIANTS_EXAMINED).astype(int))
         dosages = (
@@ -269,9 +273,4 @@ class PgenSource(ColumnSource):
 def read_pgen(path: Path, options: ReadOptions) -> Contents:
     psam = read_psam(member(path.with_suffix(""), ".psam", ".fam"), options)
     source = PgenSource(path, psam.samples.count, options)
-    if not options.dosages and source.has_dosages():
-        notice(
-            f"{path} holds dosages, but only its calls are read, and an uncertain one is missing; "
-            "--dosages reads the dosages"
-        )
     return Described(path, source, psam)

@@ -81,14 +81,17 @@ def read_vcf(path: Path, options: ReadOptions) -> Contents:
     return contents
 
 
-def _reads_dosages(path: Path, first: Any, are_asked_for: bool) -> bool:
+def _reads_dosages(path: Path, first: Any, are_asked_for: bool | None) -> bool:
+    """Tell whether to read dosages. Unless the user said, the first record's fields decide."""
     field = next((each for each in _DOSAGE_FIELDS if each in first.FORMAT), None)
-    if are_asked_for or field is None:
-        return are_asked_for
-    if "GT" in first.FORMAT:
-        notice(f"{path} holds dosages ({field}), but its calls are read; --dosages reads those")
+    if are_asked_for is not None or field is None:
+        return bool(are_asked_for)
+    if "GT" not in first.FORMAT:
+        notice(f"{path} has no genotypes (GT), so its dosages ({field}) are used")
+        return True
+    if field == "GP" and (first.format(field) > 1).any():  # phred-scaled, as some callers write it
         return False
-    notice(f"{path} has no genotypes (GT), so its dosages ({field}) are used")
+    notice(f"{path}: its dosages ({field}) are used; --no-dosages reads its calls")
     return True
 
 
@@ -179,7 +182,7 @@ def _expected_copies(path: Path, record: Any, chances: Array) -> Array:
     if (np.abs(totals - 1)[totals != 0] > 0.1).any() or (chances < 0).any():
         raise InputError(
             f"{path}: GP at {record.CHROM}:{record.POS} doesn't add up to 1, as probabilities do; "
-            "if it is phred-scaled, leave out --dosages"
+            "if it is phred-scaled, give --no-dosages"
         )
     copies = np.arange(chances.shape[1])  # with one ALT, at any ploidy
     if n_alleles > 2:

@@ -27,6 +27,9 @@ OXFORD = Dialect("an Oxford .sample", r"ID_1\t(ID_2\t)?(missing\t)?", skipped_ro
 HTSEQ = Dialect("an htseq-count or STAR table", names_at=0)
 GCT = Dialect("a GCT file", names_at=0, n_annotations=2)
 RES = Dialect("a RES file", r"Description\tAccession\t", 1, (), r"\t.*|\d+\t*")
+BED = Dialect(
+    "a phenotype BED", r"#chr\w*\t\w*start\t\w*end\t[^\t]+\t([^\t]+\t(strand|strd)\t)?", 3, (0, 2)
+)
 _BY_HEADER = (
     PEDIGREE,
     OXFORD,
@@ -36,12 +39,7 @@ _BY_HEADER = (
     ),
     Dialect("a PLINK .traw", r"CHR\tSNP\t\(C\)M\tPOS\tCOUNTED\tALT\t", 1, (0, 3, 4, 5)),
     Dialect("a featureCounts table", r"Geneid\tChr\tStart\tEnd\tStrand\tLength\t", 0),
-    Dialect(
-        "a phenotype BED",
-        r"#chr\w*\t\w*start\t\w*end\t[^\t]+\t([^\t]+\t(strand|strd)\t)?",
-        3,
-        (0, 2),
-    ),
+    BED,
     Dialect("a GEO table", r"ID_REF\t(IDENTIFIER\t)?", 0),
     Dialect("a GSEA table", r"NAME\tDESCRIPTION\t", 0),
     Dialect("a PCL file", r"\w+\tNAME\tGWEIGHT\t(GORDER\t)?", 0, (), r"E(WEIGHT|ORDER)\t.*"),

@@ -16,6 +16,7 @@ from ranksieve._types import Indices
 from ranksieve.data import arrow
 from ranksieve.data.words import is_number, is_word
 from ranksieve.io.text.dialects import (
+    BED,
     COMMENT,
     FACTOR_TYPES,
     FENCE,
@@ -165,6 +166,8 @@ def _find_separator(path: Path, lines: list[Numbered]) -> str:
 
 def _is_title(rows: list[list[str]], n_used: int, width: int) -> bool:
     line, following = rows[0], rows[1]
+    if dialect_of(line, []).name == BED.name:
+        return False
     n_filled = sum(map(bool, line))
     if n_filled >= n_used:
         return line[0].startswith(("# ", "##")) and not _count_numbers(following)
@@ -176,6 +179,10 @@ def _is_title(rows: list[list[str]], n_used: int, width: int) -> bool:
 
 
 def _fit_header(header: list[str], rows: list[list[str]], width: int) -> list[str]:
+    is_short_bed = len(header) == width - 2 and dialect_of(header, []).name == BED.name
+    if is_short_bed and all(row[5:6] in (["+"], ["-"]) for row in rows):
+        # `QTLtools correct` leaves these two out of its header.
+        return [*header[:4], "gid", "strand", *header[4:]]
     if len(header) == width - 1:
         ends_unnamed = not any(row[-1] for row in rows) or re.match(
             RES.start, "\t".join(header[:3])

@@ -51,6 +51,10 @@ class Table(Tabular):
             source.corrected |= {} if exact is parsed_values else {k: exact}
         vars(self).pop("_last_read", None)  # from before those corrections
 
+    @property
+    def has_only_features(self) -> bool:  # type: ignore[override]
+        return bool(self.grid.plan.samples)
+
     def _parse(self, layout: Layout) -> None:
         options, header, dialect = self.options, layout.header, layout.dialect
         folded, names_at, samples = list(map(str.casefold, header)), dialect.names_at, None
