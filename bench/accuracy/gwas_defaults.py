@@ -23,7 +23,9 @@ def _three_populations(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
     return rng.binomial(2, frequencies[groups]).astype(np.int8), groups
 
 
-def _choice_of_model(results: Results, rng: np.random.Generator, people: int) -> None:
+def _choice_of_model(
+    results: Results, rng: np.random.Generator, people: int, with_related: bool
+) -> None:
     chromosomes = simulate.chromosomes_of(_VARIANTS)
     is_null = chromosomes % 2 == 0
     calls, groups = _three_populations(rng, people)
@@ -32,7 +34,8 @@ def _choice_of_model(results: Results, rng: np.random.Generator, people: int) ->
         "sibships": (simulate.sibling_genotypes(rng, people, _VARIANTS, 8), 0),
         "unrelated": (rng.binomial(2, rng.uniform(0.05, 0.5, _VARIANTS), (people, _VARIANTS)), 0),
     }
-    for label, (calls, shift) in cohorts.items():
+    for label in cohorts if with_related else ["unrelated"]:
+        calls, shift = cohorts[label]
         y = shift + simulate.polygenic_trait(rng, calls, ~is_null, 0.5)
         with warnings.catch_warnings(action="ignore", category=rs.RanksieveWarning):
             study = rs.gwas(calls, y, chromosomes=chromosomes, loci=False)
@@ -55,11 +58,14 @@ def _rare_variants(results: Results, rng: np.random.Generator, people: int) -> N
 
 @without_notices()
 def main(people: int = 1500, seeds: int = 20) -> Results:
-    """Polygenic traits leave the even chromosomes alone. Rare variants have 20 to 100 copies."""
+    """Polygenic traits leave the even chromosomes alone. Rare variants have 20 to 100 copies.
+
+    The unrelated cohorts get every seed, and the slower cases every fourth.
+    """
     results = Results(f"Studies of {people:,} people, with no option")
     for seed in range(seeds):
-        _choice_of_model(results, np.random.default_rng(seed), people)
-    for seed in range(-(-seeds // 4)):
+        _choice_of_model(results, np.random.default_rng(seed), people, seed % 4 == 0)
+    for seed in range(0, seeds, 4):
         _rare_variants(results, np.random.default_rng(seed), people)
     return results.show(2)
 

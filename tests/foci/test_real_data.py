@@ -118,18 +118,12 @@ def test_a_study_of_a_bed_and_its_vcf_agree(real_data):
     assert bed.names[1] in [first.loci["name"][0], *first.loci["proxies"][0]]
 
 
-def test_a_study_of_related_mice_warns(real_data):
+def test_a_plain_study_of_related_mice_warns(real_data):
     data = rs.read(real_data / "mouse_hs1940", pheno=real_data / "mouse_hs1940.pheno", target="CD8")
     with pytest.warns(rs.RanksieveWarning) as caught:
-        assert rs.gwas(data, data.y).loci["chromosome"][0] == "17"
-    assert ["close relatives" in str(each.message) for each in caught] == [
-        True,
-        False,
-        False,
-        False,
-    ]
-    assert "inflation factor is 2" in str(caught[1].message)
-    assert ["were divided" in str(each.message) for each in caught[2:]] == [True, True]
+        assert rs.gwas(data, data.y, relatives="none").loci["chromosome"][0] == "17"
+    assert "inflation factor is 2" in str(caught[0].message)
+    assert ["were divided" in str(each.message) for each in caught[1:]] == [True, True]
 
 
 def test_the_mice_under_a_mixed_model(real_data):

@@ -147,7 +147,8 @@ def test_against_the_bgen_package(isa, save, layout, bits, phased, compression):
             writer.add_variant("", f"v{k}", "1", k, ["A", "C"], chances, 2, bool(phased), bits)
     with BgenReader("t.bgen") as reader:
         weights = [1, 0, 1, 0] if phased else [2, 1, 0]
-        expected = [variant.probabilities @ weights for variant in reader]
+        chances = np.array([variant.probabilities for variant in reader])
+    expected = chances @ weights / (chances.sum(axis=2) if layout == 1 else 1)
     data = rs.read("t.bgen")
     np.testing.assert_allclose(data.to_numpy().T, np.minimum(expected, 2), atol=1e-6)
     rounded = data.rounded(slice(0, 3), 1)

@@ -72,11 +72,11 @@ def test_vcf_genotype_forms(tmp_path):
         "2\t9\tx\tA\tC\t.\t.\t.\tGT:DS\t0:0.25\t1:2\t.:.\t1:2",
     ]
     (tmp_path / "v.vcf").write_text(formats.VCF_HEADER + "a\tb\tc\td\n" + "\n".join(rows) + "\n")
-    data = rs.read(tmp_path / "v.vcf")
+    data = rs.read(tmp_path / "v.vcf", dosages=False)
     assert data.names == ["1:5", "x"]
     np.testing.assert_array_equal(data.to_numpy().T, [[1, 2, np.nan, 2], [0, 2, np.nan, 2]])
     np.testing.assert_allclose(
-        rs.read(tmp_path / "v.vcf", dosages=True).to_numpy().T,
+        rs.read(tmp_path / "v.vcf").to_numpy().T,
         [[0.9, 2, np.nan, 2], [0.25, 2, np.nan, 2]],
         rtol=1e-6,
     )

@@ -11,6 +11,7 @@ from bgen import BgenWriter
 
 import ranksieve as rs
 from ranksieve import simulate
+from ranksieve.data.memory import as_source
 from support import formats
 
 NAN = np.nan
@@ -159,18 +160,19 @@ def test_the_quality_of_haploid_dosages(form, chromosome, n_women):
         rs.read(f"t.{form.split()[-1]}", dosages=True, min_info=0.9)
 
 
-def test_unread_dosages_are_mentioned(every_format, caplog):
+def test_dosages_are_read_where_a_file_has_them(every_format, caplog):
     rs.read(every_format[0] / "set.pgen")
-    assert "--dosages" not in caplog.text
+    assert "dosages" not in caplog.text
     with pgenlib.PgenWriter(b"t.pgen", 3, 1, False, dosage_present=True) as writer:
         writer.append_dosages(np.array([0.3, 1.4, 2]))
     Path("t.pvar").write_text("#CHROM\tPOS\tID\tREF\tALT\n1\t1\tv\tA\tC\n")
     Path("t.psam").write_text("#IID\na\nb\nc\n")
     for read in (lambda **k: rs.read("t.pgen", **k), lambda **k: vcf("1 C GT:DS 0/1:0.7", **k)):
-        for dosages in (True, False):
+        for dosages in (None, True, False):
             caplog.clear()
-            read(dosages=dosages)
-            assert ("holds dosages" in caplog.text) != dosages
+            first = np.ravel(as_source(read(dosages=dosages)).to_numpy())[0]
+            assert (0 < first < 1) == (dosages is not False)
+            assert ("--no-dosages" in caplog.text) == (dosages is None)
 
 
 @pytest.mark.parametrize("name", ["set.bed", "set.pgen", "set.traw"])

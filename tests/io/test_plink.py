@@ -54,7 +54,8 @@ def test_fam_phenotype_codes(tmp_path, caplog, codes, expected, reading):
 def test_phenotypes_are_joined_by_id_as_text(tmp_path, caplog, content, keys):
     path, *_ = write_set(tmp_path, n=4, ids=["02003", "2003", "y", "x"])
     (tmp_path / "p.txt").write_text(content)
-    np.testing.assert_array_equal(rs.read(path, pheno=tmp_path / "p.txt").y, [0, np.nan, np.nan, 2])
+    y = rs.read(path, pheno=tmp_path / "p.txt", y_type="ordered").y
+    np.testing.assert_array_equal(y, [0, np.nan, np.nan, 2])
     assert f"joined 3 samples on {keys}; 1 only in set.fam, 1 only in p.txt" in caplog.text
     assert "-9 is missing (1 found)" in caplog.text
     assert "0 is a value" in caplog.text

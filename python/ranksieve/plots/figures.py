@@ -78,6 +78,14 @@ def draw_along_genome(
     return x
 
 
+def _megabase_ticks(low: int, high: int, start: float) -> tuple[list[float], list[str]]:
+    """Return round positions from `low` to `high`, which are drawn from `start`, and their Mb."""
+    from matplotlib.ticker import MaxNLocator
+
+    places = [at for at in MaxNLocator(8).tick_values(low, high) if low <= at <= high]
+    return [start + at - low for at in places], [f"{at / 1e6:.9g}" for at in places]
+
+
 def _lay_out(axes: Any, variants: Variants) -> tuple[Floats, Any]:
     """Variants without a place get a band of their own, so that they pile up into no peak."""
     names, codes = variants.coded
@@ -102,10 +110,15 @@ def _lay_out(axes: Any, variants: Variants) -> tuple[Floats, Any]:
 
     shades = (np.cumsum(is_drawn) - 1) % 2
     shades[-1] = 2
-    if is_placed.all() and is_drawn.sum() == 1 and (variants.positions > 0).all():
-        axes.set_xlabel(f"Position on chromosome {plot_text(names[codes[0]])} (Mb)")
-        axes.ticklabel_format(axis="x", useOffset=False)
-        return positions / 1e6, shades.astype(np.int8)[codes]
+    if is_drawn[:-1].sum() == 1 and (variants.positions > 0).any():
+        code = int(np.argmax(is_drawn))
+        ticks, labels = _megabase_ticks(low[code], high[code], starts[code])
+        if n_unplaced:
+            ticks.append(starts[-1] + lengths[-1] / 2)
+            labels.append("unplaced")
+        axes.set_xticks(ticks, labels, size=_LABEL_SIZE)
+        axes.set_xlabel(f"Position on chromosome {plot_text(names[code][:_LONGEST_LABEL])} (Mb)")
+        return x, shades.astype(np.int8)[codes]
 
     ticks, labels, free_from = list[float](), list[str](), -np.inf
     for code in np.flatnonzero(is_drawn).tolist():
