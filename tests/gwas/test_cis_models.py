@@ -74,7 +74,7 @@ def test_people_without_a_trait_change_nothing(unrelated, tmp_path):
     assert rs.cis(data, {"a": y}, starts, covariates=age).tests.equals(expected.tests)
 
 
-@pytest.mark.parametrize("form", ["text", "parquet", "short header"])
+@pytest.mark.parametrize("form", ["text", "floats", "parquet", "short header"])
 def test_each_form_of_a_phenotype_bed(unrelated, tmp_path, form):
     rng, calls, _ = unrelated
     about = {"#chr": "chr1", "start": [99_999, 399_999], "end": [2_500_000, 400_000]}
@@ -84,6 +84,8 @@ def test_each_form_of_a_phenotype_bed(unrelated, tmp_path, form):
     path = tmp_path / ("e.bed.parquet" if form == "parquet" else "e.bed")
     if form == "parquet":
         table.to_parquet(path)
+    elif form == "floats":
+        table.astype({"start": float, "end": float}).to_csv(path, sep="\t", index=False)
     elif form == "text":
         table.to_csv(path, sep="\t", index=False)
     else:

@@ -115,12 +115,17 @@ def _header_for(names: int, columns: list[list[str]]) -> list[str]:
     ]
 
 
-def _position(role: str, name: str, text: str) -> int:
+def base_pairs(text: str) -> int | None:
+    """Read a position such as 1000000, 1e+06 or 1,000,000. Return None if the text is none."""
     digits = re.sub(r"\D", "", text) if re.fullmatch(_GROUPED, text) else text
     value = float(digits) if _WHOLE.fullmatch(text) else -1.0
-    if not (0 <= value < 2**40 and value.is_integer()):
+    return int(value) if 0 <= value < 2**40 and value.is_integer() else None
+
+
+def _position(role: str, name: str, text: str) -> int:
+    if (position := base_pairs(text)) is None:
         raise InputError(
             f"{role}: the position of {clipped(name)!r} is {clipped(text)!r}, which is no count of "
             "base pairs"
         )
-    return int(value)
+    return position

@@ -10,6 +10,7 @@ from ranksieve._checks import counted, listing, notice
 from ranksieve._types import Array
 from ranksieve.genotypes.chromosomes import Linkage
 from ranksieve.genotypes.variants import SOME_HAPLOID, UNEVEN, UNSTATED, Variants
+from ranksieve.io.positions import base_pairs
 
 
 def named_variant(name: str, chromosome: str, position: int) -> str:
@@ -56,10 +57,14 @@ class Sites:
 
 def variants_in_text(columns: list[list[str]]) -> Variants | None:
     """From a table's chromosomes, positions and perhaps alleles, if the positions are whole."""
-    if not columns or not all(t.removeprefix("-").isdecimal() and len(t) < 19 for t in columns[1]):
+    positions = [
+        int(text) if text.removeprefix("-").isdecimal() and len(text) < 19 else base_pairs(text)
+        for text in (columns[1] if columns else ())
+    ]
+    if not columns or None in positions:
         return None
     alleles = dict(zip(("counted_allele", "other_allele"), columns[2:], strict=False))
-    return Variants.of(chromosome=columns[0], position=list(map(int, columns[1])), **alleles)
+    return Variants.of(chromosome=columns[0], position=positions, **alleles)
 
 
 def notice_of_places(path: Path, variants: Variants, are_autosomes_given: bool) -> None:
