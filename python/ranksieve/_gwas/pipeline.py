@@ -52,6 +52,7 @@ from ranksieve.execution.checkpoints import (
     CheckpointFile,
     FileKind,
     Journal,
+    covariate_names_digest,
     digest,
     identity_of,
     text_bytes,
@@ -275,12 +276,11 @@ class Pipeline:
 
     def _scan_digests(self) -> dict[str, str]:
         """Return the digests of what a scan depends on, besides the values of its input."""
-        variants, covariates = self.source.variants, self.prepared.covariates
-        names = covariates.columns if covariates else ()
+        variants = self.source.variants
         digests = {
             "a chromosome": digest(*(each.columns for each in self.strata)),
             "a position": digest(None if variants is None else variants.positions),
-            "a covariate's name": digest(text_bytes(map(str, names))),
+            **covariate_names_digest(self.prepared),
             "a trait as measured": digest(*(each[0].measured for each in self.traits.values())),
         }
         return digests | (self.kinships.digest if self.kinships else {})

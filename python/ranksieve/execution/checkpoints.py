@@ -93,6 +93,12 @@ def identity_of(
     return Identity({**shape, **settings} if has_features else settings, digests)
 
 
+def covariate_names_digest(prepared: Prepared) -> dict[str, str]:
+    """Return the digest of the covariates' names, by which a study finds its environments."""
+    names = prepared.covariates.columns if prepared.covariates else ()
+    return {"a covariate's name": digest(text_bytes(map(str, names)))}
+
+
 def _factors_of(source: ColumnSource | None) -> Array | None:
     return None if source is None else np.array(sorted(source.factors), np.int64)
 

@@ -31,9 +31,9 @@ from ranksieve.execution.checkpoints import (
     Identity,
     Journal,
     Record,
+    covariate_names_digest,
     digest,
     identity_of,
-    text_bytes,
 )
 from ranksieve.execution.progress import Report
 from ranksieve.genotypes.filters import Filters
@@ -270,8 +270,7 @@ def _open_journal(
 
     def digests() -> dict[str, str]:
         windows = (array for scan in scans for array in vars(scan.windows).values())
-        names = prepared.covariates.columns if prepared.covariates else ()
-        found = {"a position": digest(*windows), "a covariate's name": digest(text_bytes(names))}
+        found = {"a position": digest(*windows)} | covariate_names_digest(prepared)
         return found | (kinship.digest if kinship else {})
 
     def former(record: Record) -> Identity:
